@@ -1,0 +1,45 @@
+# A source file is built by being in its folder. NAME_cuda.c needs CUDA and NAME_absent.c stands in
+# for it. Likewise kernels/cuda/cudnn/ needs cuDNN.
+set(patterns)
+foreach(folder runtime kernels comm placement sbp autocast engine ops nn)
+  list(APPEND patterns ${folder}/*.c ${folder}/*.cu)
+endforeach()
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${patterns})
+if(GESTALT_WITH_CUDA)
+  list(FILTER sources EXCLUDE REGEX "_absent\\.c$")
+else()
+  list(FILTER sources EXCLUDE REGEX "^kernels/cuda/|_cuda\\.c$")
+endif()
+if(NOT GESTALT_WITH_CUDNN)
+  list(FILTER sources EXCLUDE REGEX "^kernels/cuda/cudnn/")
+endif()
+
+# What code that includes the private headers is compiled and linked with.
+add_library(gestalt_private INTERFACE)
+target_include_directories(gestalt_private INTERFACE ${PROJECT_SOURCE_DIR}/include
+                           ${PROJECT_SOURCE_DIR})
+target_link_libraries(gestalt_private INTERFACE MPI::MPI_C OpenMP::OpenMP_C PkgConfig::OPENBLAS m)
+if(GESTALT_WITH_CUDA)
+  target_compile_definitions(gestalt_private INTERFACE GESTALT_WITH_CUDA)
+  target_include_directories(gestalt_private SYSTEM INTERFACE ${NCCL_INCLUDE_DIR})
+  target_link_libraries(gestalt_private INTERFACE CUDA::cudart CUDA::cublasLt ${NCCL_LIBRARY}
+                        ${CMAKE_DL_LIBS})
+endif()
+if(GESTALT_WITH_CUDNN)
+  target_compile_definitions(gestalt_private INTERFACE GESTALT_WITH_CUDNN)
+  target_include_directories(gestalt_private SYSTEM INTERFACE ${CUDNN_INCLUDE_DIR})
+  target_link_libraries(gestalt_private INTERFACE ${CUDNN_LIBRARY})
+endif()
+
+add_library(gestalt_objects OBJECT ${sources})
+target_link_libraries(gestalt_objects PRIVATE gestalt_private)
+target_compile_options(gestalt_objects PRIVATE
+  "$<$<COMPILE_LANGUAGE:C>:-fno-semantic-interposition;-fno-math-errno;-fno-trapping-math>"
+  "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xfatbin=-compress-all>")
+gestalt_strict(gestalt_objects)
+
+add_library(gestalt SHARED $<TARGET_OBJECTS:gestalt_objects>)
+add_library(gestalt::gestalt ALIAS gestalt)
+target_include_directories(gestalt PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(gestalt PRIVATE gestalt_private)
+target_link_options(gestalt PRIVATE LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map)

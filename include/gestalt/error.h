@@ -1,0 +1,31 @@
+/* What happens when a call fails. None of these functions communicates. */
+#ifndef GESTALT_ERROR_H
+#define GESTALT_ERROR_H
+
+#include "gestalt/types.h"
+
+GT_BEGIN_DECLS
+
+typedef enum gt_error_mode {
+  /* The default: print the message and end the whole job, since a rank that carried on alone
+   * would hang the rest. */
+  GT_ERRORS_END_JOB = 0,
+  /* A failed call gives a null handle, NULL or false, and a call that is given a null handle
+   * fails in turn. With several ranks, only errors that all of them see are returned: any other
+   * still ends the job. */
+  GT_ERRORS_RETURN = 1,
+} gt_error_mode;
+
+/* Gives the mode that was in force before. May be called before gt_init. */
+gt_error_mode gt_set_error_mode(gt_error_mode mode);
+
+/* The first message since gt_clear_error, or NULL. The text lasts until gt_clear_error. */
+const char *gt_error(void);
+void gt_clear_error(void);
+
+/* Raises an error of the caller's own, as a user-defined op's check does. Every rank must raise
+ * it. Always gives false. */
+bool gt_fail(const char *format, ...) GT_PRINTF(1, 2);
+
+GT_END_DECLS
+#endif

@@ -1,0 +1,52 @@
+/* The caching allocator. Device memory is reused in the order of the compute stream, so a block
+ * may be released as soon as the kernels that use it have been launched. */
+#ifndef RUNTIME_ALLOCATOR_H
+#define RUNTIME_ALLOCATOR_H
+
+#include "gestalt/types.h"
+
+GT_BEGIN_DECLS
+
+/* Counted memory, aligned to 256 bytes unless it is borrowed. */
+typedef struct storage {
+  void *data;
+  size_t bytes;
+  gt_device device;
+  int references;
+  bool aliased; /* tensors that are not views of each other share it, so a write copies first */
+  bool fixed;   /* something outside relies on its address, so it is never aliased */
+  struct block *block;
+  void (*release)(void *context); /* for borrowed memory */
+  void *context;
+} storage;
+
+/* The one function that all tensor and workspace memory comes from. When the device is full it
+ * frees the cache and tries again, then raises an error and gives NULL. */
+storage *storage_create(gt_device device, size_t bytes);
+/* Wraps the caller's memory. `release`, if given, is called when the last reference goes. */
+storage *storage_borrow(gt_device device, void *data, void (*release)(void *), void *context);
+/* Both accept NULL. */
+storage *storage_retain(storage *memory);
+void storage_release(storage *memory);
+
+typedef struct memory_usage {
+  size_t in_use, peak, reserved;
+} memory_usage;
+memory_usage *memory_usage_of(gt_device device);
+/* Returns the cached memory that nothing uses to the system. */
+void memory_trim(gt_device device);
+
+/* A captured graph keeps the addresses that it was given, so it has a pool of its own. */
+typedef struct pool pool;
+pool *pool_create(void);
+/* GPU memory comes from `chosen` until this is called with NULL. */
+void pool_use(pool *chosen);
+/* Blocks still in use outlive it. */
+void pool_destroy(pool *old);
+
+/* With guards on, new memory is filled with NaNs and has guard bytes on both sides. A changed
+ * guard ends the job when the memory is released. */
+void memory_set_guards(bool on);
+
+GT_END_DECLS
+#endif

@@ -1,0 +1,79 @@
+#include "runtime/device.h"
+
+#include "runtime/allocator.h"
+#include "runtime/cache.h"
+#include "runtime/error.h"
+#include "runtime/gpu.h"
+#include "runtime/recycler.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { ALIGNMENT = 256, MOST_SHUTDOWN_CALLS = 16 };
+
+device_settings settings = {.cpu_threads = 1};
+
+static void (*shutdown_calls[MOST_SHUTDOWN_CALLS])(void);
+static int shutdown_call_count;
+
+const char *gt_device_name(gt_device device) {
+  if (device == GT_CPU)
+    return "cpu";
+  return device == GT_CUDA ? "cuda" : "invalid";
+}
+
+void *device_allocate(gt_device device, size_t bytes) {
+  if (device == GT_CUDA)
+    return gpu_allocate(bytes);
+  void *data = NULL;
+  return posix_memalign(&data, ALIGNMENT, bytes) ? NULL : data;
+}
+
+void device_free(gt_device device, void *data) {
+  if (device == GT_CUDA)
+    gpu_free(data);
+  else
+    free(data);
+}
+
+bool device_copy(void *to, gt_device to_device, const void *from, gt_device from_device,
+                 size_t bytes) {
+  if (bytes == 0)
+    return true;
+  if (to_device == GT_CPU && from_device == GT_CPU) {
+    memcpy(to, from, bytes);
+    return true;
+  }
+  return gpu_copy(to, from, bytes) && (to_device == GT_CUDA || device_synchronize(GT_CUDA));
+}
+
+bool device_set_bytes(gt_device device, void *to, int byte, size_t bytes) {
+  if (bytes == 0)
+    return true;
+  if (device == GT_CUDA)
+    return gpu_set_bytes(to, byte, bytes);
+  memset(to, byte, bytes);
+  return true;
+}
+
+bool device_synchronize(gt_device device) {
+  if (device == GT_CUDA && gpu_started() && !gpu_wait())
+    return false;
+  return fault_raise(device);
+}
+
+void at_shutdown(void (*release)(void)) {
+  if (shutdown_call_count == MOST_SHUTDOWN_CALLS)
+    fatal("at_shutdown holds at most %d calls", MOST_SHUTDOWN_CALLS);
+  shutdown_calls[shutdown_call_count++] = release;
+}
+
+void devices_shutdown(void) {
+  caches_clear();
+  while (shutdown_call_count > 0)
+    shutdown_calls[--shutdown_call_count]();
+  memory_trim(GT_CPU);
+  memory_trim(GT_CUDA);
+  recyclers_clear();
+  gpu_stop();
+}

@@ -1,0 +1,86 @@
+#include "runtime/dtype.h"
+
+#include <math.h>
+
+static const struct {
+  const char *name;
+  size_t size;
+} DTYPES[] = {
+    {"invalid", 0},          [GT_BOOL] = {"bool", 1}, [GT_U8] = {"u8", 1},
+    [GT_I32] = {"i32", 4},   [GT_I64] = {"i64", 8},   [GT_F16] = {"f16", 2},
+    [GT_BF16] = {"bf16", 2}, [GT_F32] = {"f32", 4},   [GT_F64] = {"f64", 8},
+};
+
+const char *gt_dtype_name(gt_dtype dtype) {
+  return DTYPES[(unsigned)dtype <= GT_F64 ? dtype : 0].name;
+}
+
+size_t gt_dtype_size(gt_dtype dtype) {
+  return DTYPES[(unsigned)dtype <= GT_F64 ? dtype : 0].size;
+}
+
+gt_dtype dtype_promote(gt_dtype a, gt_dtype b) {
+  if (a != b && dtype_is_half(a) && dtype_is_half(b))
+    return GT_F32;
+  return a > b ? a : b;
+}
+
+bool dtype_keeps_sums(gt_dtype from, gt_dtype to) {
+  return from == to ||
+         (dtype_is_float(from) && dtype_is_float(to) && gt_dtype_size(to) > gt_dtype_size(from));
+}
+
+double element_load(const void *data, gt_dtype dtype, int64_t index) {
+  switch (dtype) {
+  case GT_I32:
+    return ((const int32_t *)data)[index];
+  case GT_I64:
+    return (double)((const int64_t *)data)[index];
+  case GT_F16:
+    return f16_to_float(((const uint16_t *)data)[index]);
+  case GT_BF16:
+    return bf16_to_float(((const uint16_t *)data)[index]);
+  case GT_F32:
+    return ((const float *)data)[index];
+  case GT_F64:
+    return ((const double *)data)[index];
+  default:
+    return ((const uint8_t *)data)[index];
+  }
+}
+
+static int64_t saturate(double value, int64_t lowest, int64_t highest) {
+  if (isnan(value))
+    return 0;
+  if (value <= (double)lowest)
+    return lowest;
+  return value >= (double)highest ? highest : (int64_t)value;
+}
+
+void element_store(void *data, gt_dtype dtype, int64_t index, double value) {
+  switch (dtype) {
+  case GT_U8:
+    ((uint8_t *)data)[index] = (uint8_t)saturate(value, 0, UINT8_MAX);
+    break;
+  case GT_I32:
+    ((int32_t *)data)[index] = (int32_t)saturate(value, INT32_MIN, INT32_MAX);
+    break;
+  case GT_I64:
+    ((int64_t *)data)[index] = saturate(value, INT64_MIN, INT64_MAX);
+    break;
+  case GT_F16:
+    ((uint16_t *)data)[index] = float_to_f16((float)value);
+    break;
+  case GT_BF16:
+    ((uint16_t *)data)[index] = float_to_bf16((float)value);
+    break;
+  case GT_F32:
+    ((float *)data)[index] = (float)value;
+    break;
+  case GT_F64:
+    ((double *)data)[index] = value;
+    break;
+  default:
+    ((uint8_t *)data)[index] = value != 0;
+  }
+}

@@ -1,0 +1,108 @@
+#include "runtime/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { MESSAGE_BYTES = 2048, RANK_SUFFIX_BYTES = 48 };
+
+static struct {
+  gt_error_mode mode;
+  uint64_t count;
+  bool kept;
+  char first[MESSAGE_BYTES + RANK_SUFFIX_BYTES];
+  int rank, ranks;
+  abort_hook hook;
+} errors = {.ranks = 1};
+
+static void with_rank(char *out, size_t size, const char *text) {
+  if (errors.ranks > 1)
+    snprintf(out, size, "%s (rank %d of %d)", text, errors.rank, errors.ranks);
+  else
+    snprintf(out, size, "%s", text);
+}
+
+__attribute__((noreturn)) static void end_job(const char *text, bool all_ranks) {
+  char message[sizeof errors.first];
+  with_rank(message, sizeof message, text);
+  fflush(stdout);
+  if (errors.hook)
+    errors.hook(message, all_ranks);
+  fprintf(stderr, "gestalt: %s\n", message);
+  _Exit(EXIT_FAILURE);
+}
+
+GT_PRINTF(2, 0) static void raise_error(bool all_ranks, const char *format, va_list arguments) {
+  char text[MESSAGE_BYTES];
+  vsnprintf(text, sizeof text, format, arguments);
+  if (errors.mode == GT_ERRORS_END_JOB || (!all_ranks && errors.ranks > 1))
+    end_job(text, all_ranks);
+  errors.count++;
+  if (!errors.kept)
+    with_rank(errors.first, sizeof errors.first, text);
+  errors.kept = true;
+}
+
+bool gt_fail(const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  raise_error(true, format, arguments);
+  va_end(arguments);
+  return false;
+}
+
+bool fail_alone(const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  raise_error(false, format, arguments);
+  va_end(arguments);
+  return false;
+}
+
+void fatal(const char *format, ...) {
+  char text[MESSAGE_BYTES];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(text, sizeof text, format, arguments);
+  va_end(arguments);
+  end_job(text, false);
+}
+
+uint64_t error_count(void) {
+  return errors.count;
+}
+
+void error_set_job(int rank, int ranks, abort_hook hook) {
+  errors.rank = rank;
+  errors.ranks = ranks;
+  errors.hook = hook;
+}
+
+gt_error_mode gt_set_error_mode(gt_error_mode mode) {
+  gt_error_mode before = errors.mode;
+  errors.mode = mode;
+  return before;
+}
+
+const char *gt_error(void) {
+  return errors.kept ? errors.first : NULL;
+}
+
+void gt_clear_error(void) {
+  errors.kept = false;
+}
+
+void *checked_calloc(size_t count, size_t size) {
+  void *memory = calloc(count ? count : 1, size ? size : 1);
+  if (!memory)
+    fatal("out of host memory for %zu records of %zu bytes", count, size);
+  return memory;
+}
+
+void *checked_realloc(void *old, size_t count, size_t size) {
+  size_t bytes = 0;
+  void *memory = __builtin_mul_overflow(count, size, &bytes) ? NULL : realloc(old, bytes + !bytes);
+  if (!memory)
+    fatal("out of host memory for %zu records of %zu bytes", count, size);
+  return memory;
+}

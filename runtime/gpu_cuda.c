@@ -1,0 +1,192 @@
+#include "runtime/cuda.h"
+#include "runtime/device.h"
+#include "runtime/error.h"
+#include "runtime/gpu.h"
+
+#include <nvtx3/nvToolsExt.h>
+#include <string.h>
+
+enum { OLDEST_ARCHITECTURE = 80 };
+
+gpu_info gpu;
+static fault *fault_page;
+static cudaEvent_t handover;
+
+bool cuda_ok(cudaError_t status, const char *what) {
+  if (status == cudaSuccess)
+    return true;
+  cudaGetLastError();
+  return fail_alone("CUDA failed in %s: %s", what, cudaGetErrorString(status));
+}
+
+int gpu_count(void) {
+  int count = 0;
+  if (cudaGetDeviceCount(&count) == cudaSuccess)
+    return count;
+  cudaGetLastError();
+  return 0;
+}
+
+void gpu_choose(int index) {
+  gpu.index = index;
+}
+
+bool gpu_uuid(char uuid[GPU_UUID_BYTES]) {
+  struct cudaDeviceProp properties;
+  if (!cuda_ok(cudaGetDeviceProperties(&properties, gpu.index), "cudaGetDeviceProperties"))
+    return false;
+  memcpy(uuid, properties.uuid.bytes, GPU_UUID_BYTES);
+  return true;
+}
+
+static bool read_properties(void) {
+  struct cudaDeviceProp properties;
+  if (!cuda_ok(cudaGetDeviceProperties(&properties, gpu.index), "cudaGetDeviceProperties"))
+    return false;
+  gpu.architecture = properties.major * 10 + properties.minor;
+  gpu.multiprocessors = properties.multiProcessorCount;
+  gpu.shared_bytes_per_block = (int)properties.sharedMemPerBlockOptin;
+  gpu.l2_bytes = properties.l2CacheSize;
+  return gpu.architecture >= OLDEST_ARCHITECTURE ||
+         fail_alone("%s is sm_%d, and Gestalt needs sm_%d or later. Use the cpu device",
+                    properties.name, gpu.architecture, OLDEST_ARCHITECTURE);
+}
+
+static bool make_fault_page(void) {
+  void *page = NULL;
+  void *claim = NULL;
+  if (!cuda_ok(cudaHostAlloc(&page, sizeof(fault), cudaHostAllocMapped), "cudaHostAlloc") ||
+      !cuda_ok(cudaMalloc(&claim, sizeof(int)), "cudaMalloc"))
+    return false;
+  fault_page = page;
+  *fault_page = (fault){.claim = claim};
+  return gpu_set_bytes(claim, 0, sizeof(int));
+}
+
+bool gpu_start(void) {
+  if (gpu_started())
+    return true;
+  if (gpu_count() == 0)
+    return fail_alone("the cuda device was asked for, but no GPU is visible. Use the cpu device");
+  return cuda_ok(cudaSetDevice(gpu.index), "cudaSetDevice") && read_properties() &&
+         cuda_ok(cudaStreamCreateWithFlags(&gpu.stream, cudaStreamNonBlocking), "a new stream") &&
+         cuda_ok(cudaEventCreateWithFlags(&handover, cudaEventDisableTiming), "a new event") &&
+         make_fault_page();
+}
+
+bool gpu_started(void) {
+  return fault_page != NULL;
+}
+
+void gpu_stop(void) {
+  if (!gpu_started())
+    return;
+  cudaStreamSynchronize(gpu.stream);
+  cudaFree(fault_page->claim);
+  cudaFreeHost(fault_page);
+  cudaEventDestroy(handover);
+  cudaStreamDestroy(gpu.stream);
+  fault_page = NULL;
+}
+
+fault *gpu_fault_record(void) {
+  return fault_page;
+}
+
+void *gpu_allocate(size_t bytes) {
+  void *data = NULL;
+  cudaError_t status = cudaMalloc(&data, bytes);
+  if (status == cudaErrorMemoryAllocation)
+    cudaGetLastError();
+  else
+    cuda_ok(status, "cudaMalloc");
+  return status == cudaSuccess ? data : NULL;
+}
+
+void gpu_free(void *data) {
+  /* Kernels that use the memory may still be queued. */
+  cudaStreamSynchronize(gpu.stream);
+  cuda_ok(cudaFree(data), "cudaFree");
+}
+
+bool gpu_copy(void *to, const void *from, size_t bytes) {
+  return cuda_ok(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, gpu.stream), "a copy");
+}
+
+bool gpu_set_bytes(void *to, int byte, size_t bytes) {
+  return cuda_ok(cudaMemsetAsync(to, byte, bytes, gpu.stream), "cudaMemsetAsync");
+}
+
+bool gpu_wait(void) {
+  return cuda_ok(cudaStreamSynchronize(gpu.stream), "work launched earlier");
+}
+
+static bool order_streams(cudaStream_t first, cudaStream_t second) {
+  return cuda_ok(cudaEventRecord(handover, first), "cudaEventRecord") &&
+         cuda_ok(cudaStreamWaitEvent(second, handover, 0), "cudaStreamWaitEvent");
+}
+
+bool gpu_follow_stream(void *stream) {
+  return order_streams(stream, gpu.stream);
+}
+
+bool gpu_lead_stream(void *stream) {
+  return order_streams(gpu.stream, stream);
+}
+
+bool gpu_capture_begin(void) {
+  /* Relaxed, because the graph's memory pool calls cudaMalloc while the capture is open. */
+  settings.capturing = cuda_ok(cudaStreamBeginCapture(gpu.stream, cudaStreamCaptureModeRelaxed),
+                               "cudaStreamBeginCapture");
+  return settings.capturing;
+}
+
+gpu_graph *gpu_capture_end(bool keep) {
+  cudaGraph_t graph = NULL;
+  cudaGraphExec_t executable = NULL;
+  settings.capturing = false;
+  cudaError_t status = cudaStreamEndCapture(gpu.stream, &graph);
+  if (!keep)
+    cudaGetLastError();
+  else if (cuda_ok(status, "cudaStreamEndCapture"))
+    cuda_ok(cudaGraphInstantiate(&executable, graph, 0), "cudaGraphInstantiate");
+  if (graph)
+    cudaGraphDestroy(graph);
+  return (gpu_graph *)executable;
+}
+
+bool gpu_graph_launch(gpu_graph *graph) {
+  return cuda_ok(cudaGraphLaunch((cudaGraphExec_t)graph, gpu.stream), "cudaGraphLaunch");
+}
+
+void gpu_graph_destroy(gpu_graph *graph) {
+  gpu_wait();
+  cuda_ok(cudaGraphExecDestroy((cudaGraphExec_t)graph), "cudaGraphExecDestroy");
+}
+
+void gpu_range_push(const char *name) {
+  nvtxRangePushA(name);
+}
+
+void gpu_range_pop(void) {
+  nvtxRangePop();
+}
+
+gpu_mark *gpu_mark_now(void) {
+  cudaEvent_t event = NULL;
+  if (cuda_ok(cudaEventCreate(&event), "a new event"))
+    cuda_ok(cudaEventRecord(event, gpu.stream), "cudaEventRecord");
+  return (gpu_mark *)event;
+}
+
+double gpu_mark_seconds(gpu_mark *earlier, gpu_mark *later) {
+  float milliseconds = 0;
+  if (cuda_ok(cudaEventSynchronize((cudaEvent_t)later), "work launched earlier"))
+    cuda_ok(cudaEventElapsedTime(&milliseconds, (cudaEvent_t)earlier, (cudaEvent_t)later),
+            "cudaEventElapsedTime");
+  return (double)milliseconds * 1e-3;
+}
+
+void gpu_mark_destroy(gpu_mark *mark) {
+  cudaEventDestroy((cudaEvent_t)mark);
+}

@@ -1,0 +1,51 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka>=1.1.5)
+
+# The library again, with its private names visible, and the helpers that tests share.
+add_library(gestalt_testing SHARED $<TARGET_OBJECTS:gestalt_objects>)
+file(GLOB support CONFIGURE_DEPENDS support/*.c)
+target_sources(gestalt_testing PRIVATE ${support})
+target_link_libraries(gestalt_testing PUBLIC gestalt_private PkgConfig::CMOCKA)
+target_compile_options(gestalt_testing INTERFACE "$<$<COMPILE_LANGUAGE:C>:-Wall>")
+
+set(test_environment OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+    OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
+    OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1
+    OMPI_MCA_btl=self,vader LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/leaks.txt)
+
+# gestalt_add_test(NAME DEVICE RANKS COMMAND...) registers NAME.DEVICE.RANKS, labelled with the
+# device. A command that exits with 77 is reported as skipped.
+function(gestalt_add_test name device ranks)
+  set(test ${name}.${device}.${ranks})
+  add_test(NAME ${test} COMMAND ${ARGN})
+  set_tests_properties(${test} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600 LABELS ${device}
+                       ENVIRONMENT "${test_environment}")
+endfunction()
+
+# gestalt_test(NAME SOURCES ... [RANKS 1 2 ...] [DEVICES cpu cuda]) builds test_NAME and runs it on
+# each number of ranks, with the device as its first argument.
+function(gestalt_test name)
+  cmake_parse_arguments(arg "" "" "SOURCES;RANKS;DEVICES" ${ARGN})
+  if(NOT arg_RANKS)
+    set(arg_RANKS 1)
+  endif()
+  if(NOT arg_DEVICES)
+    set(arg_DEVICES cpu cuda)
+  endif()
+  add_executable(test_${name} ${arg_SOURCES})
+  target_link_libraries(test_${name} PRIVATE gestalt_testing)
+  foreach(device ${arg_DEVICES})
+    foreach(ranks ${arg_RANKS})
+      set(launcher)
+      if(ranks GREATER 1)
+        set(launcher ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} ${ranks})
+      endif()
+      gestalt_add_test(${name} ${device} ${ranks} ${launcher} $<TARGET_FILE:test_${name}> ${device})
+    endforeach()
+  endforeach()
+endfunction()
+
+file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(suite ${suites})
+  get_filename_component(folder ${suite} DIRECTORY)
+  add_subdirectory(${folder})
+endforeach()

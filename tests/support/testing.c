@@ -1,0 +1,42 @@
+#include "tests/support/testing.h"
+
+#include "runtime/allocator.h"
+#include "runtime/device.h"
+
+#include <stdio.h>
+#include <string.h>
+
+gt_device test_device = GT_CPU;
+static uint64_t state;
+
+bool test_choose_device(int argc, char **argv) {
+  if (argc > 1 && !strcmp(argv[1], "cuda"))
+    test_device = GT_CUDA;
+  if (argc > 2)
+    cmocka_set_test_filter(argv[2]);
+  memory_set_guards(true);
+  if (test_device == GT_CPU || gpu_count() > 0)
+    return true;
+  puts("skipped: this test needs a GPU and a build with CUDA");
+  return false;
+}
+
+void test_seed(uint64_t seed) {
+  state = seed;
+}
+
+/* SplitMix64. */
+uint64_t test_random(void) {
+  uint64_t z = state += 0x9E3779B97F4A7C15U;
+  z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9U;
+  z = (z ^ z >> 27) * 0x94D049BB133111EBU;
+  return z ^ z >> 31;
+}
+
+int64_t test_between(int64_t low, int64_t high) {
+  return low + (int64_t)(test_random() % (uint64_t)(high - low + 1));
+}
+
+double test_uniform(double low, double high) {
+  return low + (high - low) * (double)(test_random() >> 11) * 0x1p-53;
+}
