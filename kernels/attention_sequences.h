@@ -7,6 +7,7 @@
 
 /* The dimensions of query, key, value and output. */
 enum { ATTENTION_ROW, ATTENTION_TOKEN, ATTENTION_HEAD, ATTENTION_CHANNEL };
+enum { ATTENTION_MOST_CHANNELS = 256 };
 
 /* The part of attention_args that bounds and masks depend on. A GPU kernel takes it by value. */
 typedef struct sequence_table {
