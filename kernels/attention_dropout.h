@@ -37,7 +37,7 @@ PORTABLE dropout_seed dropout_seed_of(const dropout_rule *rule, int64_t row, int
 }
 
 /* `key` counts within the row. The multipliers are those of MurmurHash3's finaliser. */
-PORTABLE bool dropout_keeps(uint32_t threshold, dropout_seed seed, uint32_t key) {
+PORTABLE bool seed_keeps_key(uint32_t threshold, dropout_seed seed, uint32_t key) {
   uint32_t hash = key * 0x9E3779B9U + seed.low;
   hash = (hash ^ hash >> 16) * 0x85EBCA6BU;
   hash = (hash ^ hash >> 13 ^ seed.high) * 0xC2B2AE35U;

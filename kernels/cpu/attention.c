@@ -1,6 +1,7 @@
 /* Attention on the CPU: divides a call into tasks that share no output, so the result does not
  * depend on the number of threads. The arithmetic is in attention_passes.h. */
 #include "kernels/cpu/attention_task.h"
+#include "kernels/elementary.h"
 #include "kernels/kernels.h"
 #include "runtime/allocator.h"
 #include "runtime/device.h"
@@ -19,26 +20,6 @@
 #define INLINE static inline __attribute__((always_inline))
 
 enum { TASKS_PER_THREAD = 4 };
-
-/* For x <= 0 or NaN, to 2 units in the last place, in a form that vectorises. */
-INLINE float exp_f32(float x) {
-  const float rounder = 0x1.8p23F;
-  const float least = -87; /* below it, the result would be subnormal */
-  float shifted = x * 1.44269504F + rounder;
-  float whole = shifted - rounder;
-  float r = x - whole * 0.693359375F + whole * 2.12194440e-4F;
-  float series = 1.F / 720 + r * (1.F / 5040);
-  series = 1.F / 120 + r * series;
-  series = 1.F / 24 + r * series;
-  series = 1.F / 6 + r * series;
-  series = 1.F / 2 + r * series;
-  series = 1 + r * (1 + r * series);
-  return x < least ? 0 : series * float_from_bits((float_bits(shifted) + 127) << 23);
-}
-
-INLINE double exp_f64(double x) {
-  return exp(x);
-}
 
 INLINE float log_f32(float x) {
   return logf(x);

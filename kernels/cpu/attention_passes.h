@@ -87,7 +87,7 @@ INLINE void TYPED(drop)(const attention_task *task, const attention_tile *tile,
   for (int64_t j = 0; threshold && j < tile->keys; j++) {
     uint32_t key = (uint32_t)(task->sequence.first_key + tile->first_key + j);
     for (int64_t i = tile->lanes.begin; i < tile->lanes.end; i++)
-      tile_t[j * QUERY_TILE + i] *= dropout_keeps(threshold, seeds[i], key) ? gain : 0;
+      tile_t[j * QUERY_TILE + i] *= seed_keeps_key(threshold, seeds[i], key) ? gain : 0;
   }
 }
 

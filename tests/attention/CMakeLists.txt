@@ -1,0 +1,1 @@
+gestalt_test(attention SOURCES test_attention.c problem.c reference.c)
