@@ -71,6 +71,7 @@ static void tile_edges(void **state) {
   for (int i = 0; i < COUNT_OF(lengths); i++) {
     for (int64_t size = 64; size <= 256; size *= 2) {
       description is = {.queries = lengths[i][0], .keys = lengths[i][1], .head_size = size};
+      is.heads = is.queries == 1 ? 32 : 2; /* two largest errors compare only over many queries */
       for (int causal = 0; causal < 2; causal++) {
         is.causal = causal;
         is.dtype = size == 256 && causal ? GT_F32 : (i + causal) % 2 ? GT_F16 : GT_BF16;
