@@ -1,0 +1,167 @@
+#include "kernels/cuda/norm/sums.cuh"
+
+namespace {
+
+template <typename X, typename Y>
+struct forward_arrays {
+  Y *out;
+  const X *x;
+  const Y *addend;
+  X *sum;
+  const void *weight, *bias;
+  compute_type<X> *statistics;
+  compute_type<X> epsilon;
+  gt_dtype parameter_dtype;
+  bool rms;
+};
+
+/* The two-pass statistics of the elements that the `lanes` lanes round this one hold. */
+template <typename C, int PACKS, int WIDTH>
+DEVICE row_sums<C> warp_statistics(const C (&x)[PACKS][WIDTH], unsigned held, C count, int lanes,
+                                   bool rms) {
+  using columns = thread_columns<PACKS, WIDTH>;
+  row_sums<C> sums = {0, 0, count, 0};
+  if (!rms) {
+    C of_pack[PACKS] = {};
+    columns::each([&](int p, int i) { of_pack[p] += x[p][i]; });
+#pragma unroll
+    for (const C part : of_pack)
+      sums.first += part;
+    sums.first = warp_reduce(sums.first, plus{}, lanes);
+    sums.center = sums.first / max(count, (C)1);
+  }
+#pragma unroll
+  for (int p = 0; p < PACKS; p++) {
+    const auto squares = [&](unsigned mask) {
+      C total = 0;
+#pragma unroll
+      for (int i = 0; i < WIDTH; i++)
+        if (mask >> i & 1)
+          total += (x[p][i] - sums.center) * (x[p][i] - sums.center);
+      return total;
+    };
+    if (columns::of_pack(held, p) == columns::WHOLE_PACK)
+      sums.second += squares(columns::WHOLE_PACK);
+    else if (columns::of_pack(held, p))
+      sums.second += squares(columns::of_pack(held, p));
+  }
+  sums.second = warp_reduce(sums.second, plus{}, lanes);
+  return sums;
+}
+
+/* Tiled as plan.cuh describes. It reads and writes each element once, and is bound by memory. */
+template <typename X, typename Y, int ELEMENTS, int MOST_THREADS>
+__global__ void __launch_bounds__(MOST_THREADS)
+    norm_forward(const __grid_constant__ norm_tiling tiling, const forward_arrays<X, Y> arrays) {
+  using C = compute_type<X>;
+  constexpr int WIDTH = vector_width<X>;
+  constexpr int PACKS = ELEMENTS / WIDTH;
+  const thread_columns<PACKS, WIDTH> mine(tiling);
+  const staged<X> x = {arrays.x, 0};
+  const staged<Y> addend = {arrays.addend, x.end(blockDim.x * ELEMENTS)};
+  const C count = (C)warp_reduce(__popc(mine.held), plus{}, tiling.lanes);
+  const C per_column = 1 / (C)tiling.columns;
+  row_exchange<C> exchange(tiling);
+  C weight[PACKS][WIDTH], bias[PACKS][WIDTH];
+
+  const auto prepare = [&] {
+    mine.read_parameter(arrays.weight, arrays.parameter_dtype, (C)1, weight);
+    mine.read_parameter(arrays.bias, arrays.parameter_dtype, (C)0, bias);
+    exchange.open();
+  };
+  const auto normalize = [&](const tile_row &row) {
+    const unsigned held = row.exists ? mine.held : 0;
+    C value[PACKS][WIDTH];
+    mine.read(row.in(x), held, value);
+    if (addend.data) {
+      C added[PACKS][WIDTH];
+      mine.read(row.in(addend), held, added);
+      mine.each([&](int p, int i) { value[p][i] += added[p][i]; });
+#pragma unroll
+      for (auto &values : value)
+        unpack(pack<X>(values), values);
+      if (tiling.exchange != slice_exchange::publish)
+        mine.write(row.in(arrays.sum), held, value);
+    }
+    row_sums<C> sums = warp_statistics(value, held, count, tiling.lanes, arrays.rms);
+    if (!exchange.total(row, mine.team, sums))
+      return;
+    const C rstd = rsqrt(sums.second * per_column + arrays.epsilon);
+    mine.each([&](int p, int i) {
+      value[p][i] = (value[p][i] - sums.center) * rstd * weight[p][i] + bias[p][i];
+    });
+    mine.write(row.in(arrays.out), held, value);
+    if (row.exists && mine.lane == 0 && blockIdx.x == 0) {
+      arrays.statistics[2 * row.index] = sums.center;
+      arrays.statistics[2 * row.index + 1] = rstd;
+    }
+  };
+  for_each_tile(tiling, mine, prepare, normalize, x, addend);
+}
+
+template <typename X, typename Y, int ELEMENTS, int MOST_THREADS>
+width_class forward_class() {
+  return {(const void *)norm_forward<X, Y, ELEMENTS, MOST_THREADS>, ELEMENTS, MOST_THREADS};
+}
+
+template <typename X, typename Y>
+norm_family forward_family() {
+  if constexpr (std::is_same_v<X, double>)
+    return {vector_width<X>, true, {forward_class<X, Y, 8, 512>()}};
+  else
+    return {vector_width<X>,
+            false,
+            {forward_class<X, Y, 8, 512>(), forward_class<X, Y, 16, 512>(),
+             forward_class<X, Y, 24, 512>(), forward_class<X, Y, 32, 256>()}};
+}
+
+template <typename X, typename Y>
+void launch_forward(const norm_args *args) {
+  using C = compute_type<X>;
+  static const norm_family family = forward_family<X, Y>();
+  const array *parameter = args->weight ? args->weight : args->bias;
+  forward_arrays<X, Y> arrays = {(Y *)args->out->data,
+                                 (const X *)args->x->data,
+                                 data_or_null<Y>(args->addend),
+                                 data_or_null<X>(args->sum),
+                                 data_or_null<void>(args->weight),
+                                 data_or_null<void>(args->bias),
+                                 (C *)args->statistics->data,
+                                 (C)args->epsilon,
+                                 parameter ? parameter->dtype : GT_F32,
+                                 args->rms};
+  norm_plan plan;
+  if (norm_plan_for(&family, args->x->shape.dims[0], args->x->shape.dims[1],
+                    sizeof(X) + (args->addend ? sizeof(Y) : 0), &plan))
+    norm_launch(plan, &arrays);
+}
+
+/* For the mixes of dtypes that have no kernel: adds first, then widens x to f32. */
+void normalize_in_steps(norm_args args) {
+  if (args.addend) {
+    const map_args add = {MAP_ADD, GT_F32, args.sum, {{args.x}, {args.addend}}};
+    cuda_map(&add);
+    args.x = args.sum;
+    args.addend = args.sum = nullptr;
+    cuda_norm(&args);
+  } else if (const f32_workspace x(args.x); x) {
+    array_copy(&x.view, args.x);
+    args.x = &x.view;
+    cuda_norm(&args);
+  }
+}
+
+} // namespace
+
+void cuda_norm(const norm_args *args) {
+  const gt_dtype x = args->x->dtype;
+  const gt_dtype y = args->out->dtype;
+  if (array_count(args->x) == 0)
+    array_fill(args->statistics, 0);
+  else if (!norm_has_mix(x, y) || (args->addend && args->addend->dtype != y))
+    normalize_in_steps(*args);
+  else
+    dispatch_mix(x, y, [&](auto x_zero, auto y_zero) {
+      launch_forward<decltype(x_zero), decltype(y_zero)>(args);
+    });
+}
