@@ -1,0 +1,108 @@
+/* Brings a product of any strides into the form that cuBLASLt takes. */
+#include "kernels/cuda/matmul/product.h"
+
+#include "runtime/allocator.h"
+
+factor_layout factor_layout_of(const array *factor) {
+  const int64_t rows = factor->shape.dims[ROWS];
+  const int64_t columns = factor->shape.dims[COLUMNS];
+  const int64_t row_stride = rows == 1 ? columns : factor->stride[ROWS];
+  const int64_t column_stride = columns == 1 ? 1 : factor->stride[COLUMNS];
+  factor_layout layout = {0};
+  if (column_stride == 1 && row_stride >= columns) {
+    layout.leading = row_stride;
+  } else if ((rows == 1 || row_stride == 1) && column_stride >= rows) {
+    layout.leading = column_stride;
+    layout.transposed = true;
+  }
+  if (factor->shape.dims[BATCH] > 1)
+    layout.batch_stride = factor->stride[BATCH];
+  layout.alignment = alignment_of((uintptr_t)factor->data |
+                                  (uintptr_t)layout.batch_stride * gt_dtype_size(factor->dtype));
+  return layout;
+}
+
+static gt_shape batched_shape(const array *matrices) {
+  const gt_shape *shape = &matrices->shape;
+  return GT_SHAPE(shape_span(shape, 0, shape->ndim - 2), shape->dims[shape->ndim - 2],
+                  shape->dims[shape->ndim - 1]);
+}
+
+static array batched_output(const array *out) {
+  const gt_shape shape = batched_shape(out);
+  return array_dense(out->data, out->dtype, GT_CUDA, &shape);
+}
+
+/* Sees a factor as [batch, rows, columns] with a layout, by way of a copy in `packed` if need be.
+ */
+static bool prepare_factor(const array *factor, array *view, storage **packed) {
+  const gt_shape shape = batched_shape(factor);
+  const bool reshaped = array_reshape(factor, &shape, view);
+  if (array_count(factor) == 0 || (reshaped && factor_layout_of(view).leading))
+    return true;
+  const bool one_matrix = reshaped && view->stride[BATCH] == 0;
+  const array source = one_matrix ? array_slice(view, BATCH, 0, 1, 1) : *factor;
+  *packed = storage_create(GT_CUDA, array_bytes(&source));
+  if (!*packed)
+    return false;
+  const array copy = array_dense((*packed)->data, source.dtype, GT_CUDA, &source.shape);
+  array_copy(&copy, &source);
+  *view = one_matrix ? array_expand(&copy, &shape) : batched_output(&copy);
+  return true;
+}
+
+/* A batch that shares one b is a single taller product, if the rows of a are evenly spaced. */
+static void fold_batch(product *job) {
+  const int64_t *dims = job->a.shape.dims;
+  const gt_shape tall = GT_SHAPE(1, dims[BATCH] * dims[ROWS], dims[COLUMNS]);
+  array a;
+  if (dims[BATCH] == 1 || job->b.stride[BATCH] != 0 || !array_reshape(&job->a, &tall, &a) ||
+      !factor_layout_of(&a).leading)
+    return;
+  job->a = a;
+  job->b.shape.dims[BATCH] = 1;
+  job->out.shape = GT_SHAPE(1, tall.dims[ROWS], job->b.shape.dims[COLUMNS]);
+}
+
+static void run_empty(const product *job) {
+  if (array_count(&job->out) > 0 && !job->accumulate) {
+    array_fill(product_target(job, CUBLASLT_EPILOGUE_DEFAULT), 0);
+    product_finish(job, CUBLASLT_EPILOGUE_DEFAULT);
+  }
+  if (job->bias_gradient.data)
+    sum_bias_gradient(job);
+}
+
+static void multiply(product *job, const array *a, const array *b) {
+  storage *packed_a = NULL;
+  storage *packed_b = NULL;
+  if (prepare_factor(a, &job->a, &packed_a) && prepare_factor(b, &job->b, &packed_b)) {
+    if (array_count(a) == 0 || array_count(b) == 0) {
+      run_empty(job);
+    } else {
+      fold_batch(job);
+      product_run(job);
+    }
+  }
+  storage_release(packed_a);
+  storage_release(packed_b);
+}
+
+void cuda_matmul(const matmul_args *args) {
+  product job = {.out = batched_output(args->out),
+                 .activation = args->activation,
+                 .accumulate = args->accumulate};
+  if (args->bias)
+    job.bias = *args->bias;
+  if (args->pre_activation)
+    job.pre_activation = batched_output(args->pre_activation);
+  multiply(&job, args->a, args->b);
+}
+
+void cuda_weight_gradient(const weight_gradient_args *args) {
+  product job = {.out = batched_output(args->weight), .accumulate = args->accumulate};
+  if (args->bias && array_count(args->bias) > 0)
+    job.bias_gradient = *args->bias;
+  const array dy_transposed = array_transpose(args->dy, 0, 1);
+  multiply(&job, &dy_transposed, args->x);
+}

@@ -1,0 +1,194 @@
+/* The calls to cuBLASLt, and the kernels that do what an epilogue leaves undone. */
+#include "kernels/cuda/matmul/product.h"
+
+#include "runtime/allocator.h"
+#include "runtime/cuda.h"
+#include "runtime/device.h"
+#include "runtime/error.h"
+
+enum {
+  MOST_WORKSPACE_BYTES = 32 << 20,
+  FUSED_ACTIVATION = CUBLASLT_EPILOGUE_RELU | CUBLASLT_EPILOGUE_GELU,
+};
+
+#define SET_OPERATION(described, name, value)                                                      \
+  cublasLtMatmulDescSetAttribute(&(described)->operation, CUBLASLT_MATMUL_DESC_##name, &(value),   \
+                                 sizeof(value))
+#define SET_LAYOUT(layout, name, value)                                                            \
+  cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_##name, &(value), sizeof(value))
+#define SET_PREFERENCE(preference, name, value)                                                    \
+  cublasLtMatmulPreferenceSetAttribute(preference, CUBLASLT_MATMUL_PREF_##name, &(value),          \
+                                       sizeof(value))
+
+static cublasLtHandle_t handle;
+static cudaStream_t side_stream;
+static cudaEvent_t handover;
+
+static void stop_library(void) {
+  cublasLtDestroy(handle);
+  cudaStreamDestroy(side_stream);
+  cudaEventDestroy(handover);
+  handle = NULL;
+}
+
+static bool start_library(void) {
+  if (handle)
+    return true;
+  if (!cuda_ok(cudaStreamCreateWithFlags(&side_stream, cudaStreamNonBlocking), "a new stream") ||
+      !cuda_ok(cudaEventCreateWithFlags(&handover, cudaEventDisableTiming), "a new event"))
+    return false;
+  const cublasStatus_t status = cublasLtCreate(&handle);
+  if (status != CUBLAS_STATUS_SUCCESS)
+    return fail_alone("cuBLASLt could not start: %s", cublasLtGetStatusString(status));
+  at_shutdown(stop_library);
+  return true;
+}
+
+static cudaDataType data_type(gt_dtype dtype) {
+  if (dtype_is_half(dtype))
+    return dtype == GT_F16 ? CUDA_R_16F : CUDA_R_16BF;
+  return dtype == GT_F32 ? CUDA_R_32F : CUDA_R_64F;
+}
+
+/* Describes the transpose of a [rows, columns] matrix. */
+static bool describe_matrix(cublasLtMatrixLayout_t matrix, gt_dtype dtype, int64_t batch,
+                            int64_t rows, int64_t columns, const factor_layout *layout) {
+  const int32_t count = (int32_t)batch;
+  return count == batch &&
+         !cublasLtMatrixLayoutInit(
+             matrix, data_type(dtype), (uint64_t)(layout->transposed ? rows : columns),
+             (uint64_t)(layout->transposed ? columns : rows), layout->leading) &&
+         !SET_LAYOUT(matrix, BATCH_COUNT, count) &&
+         !SET_LAYOUT(matrix, STRIDED_BATCH_OFFSET, layout->batch_stride);
+}
+
+bool describe(const product_key *key, description *described) {
+  const gt_dtype scale = dtype_compute(key->factor_dtype);
+  const cublasComputeType_t f32 = key->tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+  const int32_t first = key->b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+  const int32_t second = key->a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+  const factor_layout out = {.leading = key->n,
+                             .batch_stride = key->batch > 1 ? key->m * key->n : 0};
+  return start_library() &&
+         !cublasLtMatmulDescInit(&described->operation, scale == GT_F64 ? CUBLAS_COMPUTE_64F : f32,
+                                 data_type(scale)) &&
+         !SET_OPERATION(described, TRANSA, first) && !SET_OPERATION(described, TRANSB, second) &&
+         describe_matrix(&described->first, key->factor_dtype, key->batch, key->k, key->n,
+                         &key->b) &&
+         describe_matrix(&described->second, key->factor_dtype, key->batch, key->m, key->k,
+                         &key->a) &&
+         describe_matrix(&described->out, key->out_dtype, key->batch, key->m, key->n, &out);
+}
+
+static void set_epilogue(description *described, const product *job, cublasLtEpilogue_t epilogue) {
+  const bool writes_aux = (epilogue & CUBLASLT_EPILOGUE_GELU_AUX) == CUBLASLT_EPILOGUE_GELU_AUX;
+  const void *bias = epilogue & CUBLASLT_EPILOGUE_BIAS ? job->bias.data : NULL;
+  const void *vector = epilogue == CUBLASLT_EPILOGUE_BGRADB ? job->bias_gradient.data : bias;
+  const void *aux = writes_aux ? job->pre_activation.data : NULL;
+  const int64_t aux_leading = writes_aux ? job->out.shape.dims[COLUMNS] : 0;
+  SET_OPERATION(described, EPILOGUE, epilogue);
+  SET_OPERATION(described, BIAS_POINTER, vector);
+  SET_OPERATION(described, EPILOGUE_AUX_POINTER, aux);
+  SET_OPERATION(described, EPILOGUE_AUX_LD, aux_leading);
+}
+
+static bool prefer(const product_key *key, cublasLtMatmulPreference_t preference) {
+  const uint64_t workspace_bytes = MOST_WORKSPACE_BYTES;
+  /* The other schemes add the parts of a split sum in the output's dtype. */
+  const uint32_t reductions = dtype_is_half(key->out_dtype) || key->deterministic
+                                  ? CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE
+                                  : CUBLASLT_REDUCTION_SCHEME_MASK;
+  return !cublasLtMatmulPreferenceInit(preference) &&
+         !SET_PREFERENCE(preference, MAX_WORKSPACE_BYTES, workspace_bytes) &&
+         !SET_PREFERENCE(preference, REDUCTION_SCHEME_MASK, reductions) &&
+         !SET_PREFERENCE(preference, MIN_ALIGNMENT_A_BYTES, key->b.alignment) &&
+         !SET_PREFERENCE(preference, MIN_ALIGNMENT_B_BYTES, key->a.alignment) &&
+         !SET_PREFERENCE(preference, MIN_ALIGNMENT_C_BYTES, key->out_alignment) &&
+         !SET_PREFERENCE(preference, MIN_ALIGNMENT_D_BYTES, key->out_alignment);
+}
+
+int suggest_methods(const product_key *key, description *described, const product *job,
+                    cublasLtEpilogue_t epilogue, method *methods, int most) {
+  cublasLtMatmulPreferenceOpaque_t preference;
+  cublasLtMatmulHeuristicResult_t results[MOST_METHODS];
+  int found = 0;
+  set_epilogue(described, job, epilogue);
+  if (!prefer(key, &preference) ||
+      cublasLtMatmulAlgoGetHeuristic(handle, &described->operation, &described->first,
+                                     &described->second, &described->out, &described->out,
+                                     &preference, most, results, &found))
+    return 0;
+  for (int i = 0; i < found; i++)
+    methods[i] = (method){results[i].algo, results[i].workspaceSize, epilogue};
+  return found;
+}
+
+const array *product_target(const product *job, cublasLtEpilogue_t epilogue) {
+  const bool activates_later = !(epilogue & FUSED_ACTIVATION);
+  return job->pre_activation.data && activates_later ? &job->pre_activation : &job->out;
+}
+
+void product_finish(const product *job, cublasLtEpilogue_t epilogue) {
+  const array *target = product_target(job, epilogue);
+  const gt_dtype compute = dtype_compute(target->dtype);
+  if (job->bias.data && !(epilogue & CUBLASLT_EPILOGUE_BIAS)) {
+    const array bias = array_expand(&job->bias, &target->shape);
+    cuda_map(&(map_args){MAP_ADD, compute, target, {{target}, {&bias}}});
+  }
+  if (target != &job->out || (job->activation != MAP_COPY && !(epilogue & FUSED_ACTIVATION)))
+    cuda_map(&(map_args){job->activation, compute, &job->out, {{target}}});
+}
+
+void sum_bias_gradient(const product *job) {
+  const array sums = array_dense(job->bias_gradient.data, job->bias_gradient.dtype, GT_CUDA,
+                                 &GT_SHAPE(1, 1, job->a.shape.dims[ROWS]));
+  const array dy = array_transpose(&job->a, ROWS, COLUMNS);
+  cuda_reduce(&(reduce_args){.function = REDUCE_SUM, .out = &sums, .in = &dy});
+}
+
+static void order_streams(cudaStream_t first, cudaStream_t second) {
+  if (cuda_ok(cudaEventRecord(handover, first), "cudaEventRecord"))
+    cuda_ok(cudaStreamWaitEvent(second, handover, 0), "cudaStreamWaitEvent");
+}
+
+/* The compute stream waits for the sum before anything else can be given its workspace. */
+static void sum_on_side_stream(const product *job) {
+  cudaStream_t compute = gpu.stream;
+  gpu.stream = side_stream;
+  sum_bias_gradient(job);
+  gpu.stream = compute;
+  order_streams(side_stream, compute);
+}
+
+static cublasStatus_t call_library(const method *way, description *described, const product *job,
+                                   void *workspace) {
+  static const float f32[] = {0, 1};
+  static const double f64[] = {0, 1};
+  const bool is_f64 = job->out.dtype == GT_F64;
+  const void *alpha = is_f64 ? (const void *)&f64[1] : &f32[1];
+  const void *beta = is_f64 ? (const void *)&f64[job->accumulate] : &f32[job->accumulate];
+  void *target = product_target(job, way->epilogue)->data;
+  set_epilogue(described, job, way->epilogue);
+  return cublasLtMatmul(handle, &described->operation, alpha, job->b.data, &described->first,
+                        job->a.data, &described->second, beta, target, &described->out, target,
+                        &described->out, &way->algorithm, workspace, way->workspace_bytes,
+                        gpu.stream);
+}
+
+cublasStatus_t method_run(const method *way, description *described, const product *job) {
+  storage *workspace = storage_create(GT_CUDA, way->workspace_bytes);
+  if (!workspace)
+    return CUBLAS_STATUS_ALLOC_FAILED;
+  const bool sums = job->bias_gradient.data && way->epilogue != CUBLASLT_EPILOGUE_BGRADB;
+  if (sums && way->concurrent)
+    order_streams(gpu.stream, side_stream);
+  const cublasStatus_t status = call_library(way, described, job, workspace->data);
+  if (sums && way->concurrent)
+    sum_on_side_stream(job);
+  else if (sums)
+    sum_bias_gradient(job);
+  storage_release(workspace);
+  if (status == CUBLAS_STATUS_SUCCESS)
+    product_finish(job, way->epilogue);
+  return status;
+}
