@@ -53,6 +53,17 @@ void dispatch_float(gt_dtype dtype, Body body) {
     dispatch_half(dtype, body);
 }
 
+/* For one of the dtypes that arithmetic is done in: f32, f64 or i64. */
+template <typename Body>
+void dispatch_compute(gt_dtype dtype, Body body) {
+  if (dtype == GT_F32)
+    body(float{});
+  else if (dtype == GT_F64)
+    body(double{});
+  else
+    body(int64_t{});
+}
+
 /* For kernels that only move elements: an unsigned integer of that many bytes. */
 template <typename Body>
 void dispatch_size(size_t bytes, Body body) {
@@ -99,9 +110,19 @@ struct alignas(sizeof(T) * N < VECTOR_BYTES ? sizeof(T) * N : VECTOR_BYTES) pack
 
 template <typename T, int N, typename C>
 DEVICE void unpack(const packed<T, N> &from, C (&to)[N]) {
+  if constexpr (std::is_same_v<T, bf16> && N % 2 == 0) {
+    /* A mask widens the upper value of a word, where the intrinsic takes two instructions. */
 #pragma unroll
-  for (int i = 0; i < N; i++)
-    to[i] = convert<C>(from.element[i]);
+    for (int i = 0; i < N; i += 2) {
+      const uint32_t word = *(const uint32_t *)&from.element[i];
+      to[i] = convert<C>(__uint_as_float(word << 16));
+      to[i + 1] = convert<C>(__uint_as_float(word & 0xFFFF0000U));
+    }
+  } else {
+#pragma unroll
+    for (int i = 0; i < N; i++)
+      to[i] = convert<C>(from.element[i]);
+  }
 }
 
 template <typename T, int N, typename C>

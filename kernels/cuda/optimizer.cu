@@ -1,0 +1,218 @@
+#include "kernels/cuda/common.cuh"
+
+namespace {
+
+constexpr int THREADS = 256;
+constexpr int WIDTH = 4;
+constexpr int ADAMW_CHUNK = 4 * THREADS * WIDTH;
+constexpr int NORM_CHUNK = 16 * THREADS * WIDTH;
+/* With a kernel's other arguments, a list stays within the 4 KiB that every driver takes. */
+constexpr int LIST_BYTES = 3968;
+
+/* The arrays of one launch. A block takes one chunk of one of them. */
+template <typename Item, int Chunk>
+struct item_list {
+  static constexpr int CAPACITY = LIST_BYTES / (sizeof(Item) + sizeof(unsigned));
+  int count;
+  unsigned blocks;
+  unsigned first_block[CAPACITY];
+  Item items[CAPACITY];
+
+  /* Finds this block's item, and where its chunk starts. */
+  DEVICE const Item &find(int64_t *start) const {
+    int found = 0;
+    for (int step = 1 << (31 - __clz(count)); step > 0; step /= 2)
+      if (found + step < count && first_block[found + step] <= blockIdx.x)
+        found += step;
+    *start = (int64_t)(blockIdx.x - first_block[found]) * Chunk;
+    return items[found];
+  }
+
+  /* Calls `body(index, values)` on this thread's share of the chunk, with an array to hold it. */
+  template <typename C, int Unroll, typename Body>
+  static DEVICE void walk(const Item &item, int64_t start, Body body) {
+    const int length = (int)min(item.count - start, int64_t{Chunk});
+    const int in_vectors = item.aligned ? length / WIDTH * WIDTH : 0;
+#pragma unroll Unroll
+    for (int i = threadIdx.x * WIDTH; i < in_vectors; i += THREADS * WIDTH)
+      body(start + i, packed<C, WIDTH>{});
+#pragma unroll 1
+    for (int i = in_vectors + threadIdx.x; i < length; i += THREADS)
+      body(start + i, packed<C, 1>{});
+  }
+};
+
+/* Calls `launch(zero, list)` on lists of one dtype, which between them hold every array that has
+ * elements. `item_of(i)` describes array i. */
+template <typename List, typename ArrayOf, typename ItemOf, typename Launch>
+void for_each_list(int count, int chunk, ArrayOf array_of, ItemOf item_of, Launch launch) {
+  for (const gt_dtype dtype : {GT_F16, GT_BF16, GT_F32, GT_F64}) {
+    for (int i = 0; i < count;) {
+      List list;
+      list.count = 0;
+      list.blocks = 0;
+      for (; i < count && list.count < List::CAPACITY; i++) {
+        const array *a = array_of(i);
+        if (a->dtype != dtype || array_count(a) == 0)
+          continue;
+        list.first_block[list.count] = list.blocks;
+        list.items[list.count++] = item_of(i);
+        list.blocks += blocks_for(array_count(a), chunk);
+      }
+      if (list.count > 0)
+        dispatch_float(dtype, [&](auto zero) { launch(zero, list); });
+    }
+  }
+}
+
+struct norm_item {
+  const void *data;
+  int64_t count : 63;
+  uint64_t aligned : 1;
+};
+using norm_list = item_list<norm_item, NORM_CHUNK>;
+
+/* Sums each chunk in f64, where no square of a finite f32 overflows. The bound is memory. */
+template <typename T>
+__global__ void __launch_bounds__(THREADS)
+    squares_kernel(const __grid_constant__ norm_list list, double *sums) {
+  int64_t start = 0;
+  const norm_item item = list.find(&start);
+  double sum = 0;
+  norm_list::walk<double, 8>(item, start, [&](int64_t index, auto values) {
+    load_vector((const T *)item.data + index, values.element);
+    for (const double x : values.element)
+      sum += x * x;
+  });
+  sum = block_reduce(sum);
+  if (threadIdx.x == 0)
+    sums[blockIdx.x] = sum;
+}
+
+/* One block. The bound is latency. */
+__global__ void __launch_bounds__(MOST_BLOCK_THREADS)
+    total_kernel(double *out, const double *sums, int count) {
+  double sum = 0;
+#pragma unroll 4
+  for (int i = threadIdx.x; i < count; i += MOST_BLOCK_THREADS)
+    sum += sums[i];
+  sum = block_reduce(sum);
+  if (threadIdx.x == 0)
+    *out = sum;
+}
+
+struct update_item {
+  void *parameter, *mean, *square, *low;
+  const void *gradient;
+  const double *step;
+  double weight_decay, lr_scale;
+  int64_t count;
+  bool low_is_f16, aligned;
+};
+using update_list = item_list<update_item, ADAMW_CHUNK>;
+
+template <typename C>
+struct step_factors {
+  C decay, step_size, root_correction;
+};
+
+template <typename C>
+DEVICE step_factors<C> factors_for(const update_item &item, const adamw_args &args) {
+  const double lr = *args.lr * item.lr_scale;
+  const double step = *item.step;
+  return {(C)(1 - lr * item.weight_decay), (C)(lr / (1 - pow(args.beta1, step))),
+          (C)sqrt(1 - pow(args.beta2, step))};
+}
+
+/* A thread updates a vector at a time, with its four loads in flight together. One thread works out
+ * the bias corrections for the block, in f64. The bound is memory. */
+template <typename T, typename C = compute_type<T>>
+__global__ void __launch_bounds__(THREADS)
+    adamw_kernel(const __grid_constant__ update_list list, adamw_args args) {
+  __shared__ step_factors<C> factors;
+  int64_t start = 0;
+  const update_item &item = list.find(&start);
+  if (threadIdx.x == 0)
+    factors = factors_for<C>(item, args);
+  const double scale = args.gradient_scale ? *args.gradient_scale : 1;
+  if (scale < 0)
+    return;
+  __syncthreads();
+  update_list::walk<C, 1>(item, start, [&](int64_t index, auto zeros) {
+    decltype(zeros.element) parameter, gradient, mean, square;
+    load_vector((const T *)item.parameter + index, parameter);
+    load_vector((const T *)item.gradient + index, gradient);
+    load_vector((const C *)item.mean + index, mean);
+    load_vector((const C *)item.square + index, square);
+#pragma unroll
+    for (int j = 0; j < (int)(sizeof zeros / sizeof(C)); j++) {
+      const C g = gradient[j] * (C)scale;
+      mean[j] += (g - mean[j]) * (C)(1 - args.beta1);
+      square[j] = square[j] * (C)args.beta2 + g * g * (C)(1 - args.beta2);
+      const C denominator = sqrt(square[j]) / factors.root_correction + (C)args.epsilon;
+      const C updated = parameter[j] * factors.decay - factors.step_size * (mean[j] / denominator);
+      parameter[j] = convert<C>(convert<T>(updated));
+    }
+    store_vector((T *)item.parameter + index, parameter);
+    store_vector((C *)item.mean + index, mean);
+    store_vector((C *)item.square + index, square);
+    if (item.low && item.low_is_f16)
+      store_vector((f16 *)item.low + index, parameter);
+    else if (item.low)
+      store_vector((bf16 *)item.low + index, parameter);
+  });
+}
+
+bool holds_vectors(const void *data, gt_dtype dtype) {
+  return is_aligned(data, min64(WIDTH * gt_dtype_size(dtype), VECTOR_BYTES));
+}
+
+update_item update_item_of(const adamw_item &from) {
+  const gt_dtype dtype = from.parameter.dtype;
+  const bool aligned = holds_vectors(from.parameter.data, dtype) &&
+                       holds_vectors(from.gradient, dtype) && is_aligned(from.mean) &&
+                       is_aligned(from.square) && holds_vectors(from.low, GT_F16);
+  return {from.parameter.data,
+          from.mean,
+          from.square,
+          from.low,
+          from.gradient,
+          from.step,
+          from.weight_decay,
+          from.lr_scale,
+          array_count(&from.parameter),
+          from.low_dtype == GT_F16,
+          aligned};
+}
+
+} // namespace
+
+void cuda_squared_norm(const squared_norm_args *args) {
+  int chunks = 0;
+  for (int i = 0; i < args->count; i++)
+    chunks += (int)blocks_for(array_count(&args->arrays[i]), NORM_CHUNK);
+  const workspace sums(chunks * sizeof(double));
+  if (!sums)
+    return;
+  double *next = sums.data<double>();
+  const auto item_of = [&](int i) {
+    const array &a = args->arrays[i];
+    return norm_item{a.data, array_count(&a), holds_vectors(a.data, a.dtype)};
+  };
+  for_each_list<norm_list>(
+      args->count, NORM_CHUNK, [&](int i) { return &args->arrays[i]; }, item_of,
+      [&](auto zero, const norm_list &list) {
+        squares_kernel<decltype(zero)><<<list.blocks, THREADS, 0, gpu.stream>>>(list, next);
+        next += list.blocks;
+      });
+  total_kernel<<<1, MOST_BLOCK_THREADS, 0, gpu.stream>>>(args->out, sums.data<double>(), chunks);
+}
+
+void cuda_adamw(const adamw_args *args) {
+  for_each_list<update_list>(
+      args->count, ADAMW_CHUNK, [&](int i) { return &args->items[i].parameter; },
+      [&](int i) { return update_item_of(args->items[i]); },
+      [&](auto zero, const update_list &list) {
+        adamw_kernel<decltype(zero)><<<list.blocks, THREADS, 0, gpu.stream>>>(list, *args);
+      });
+}

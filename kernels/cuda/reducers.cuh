@@ -1,0 +1,190 @@
+/* The reductions, each as a state that takes in batches of values and merges with another:
+ *
+ *   state start()
+ *   void add(state &, values, valid, position)  takes the first `valid` vectors of a batch, at
+ *                                               least one; position(k, j) places values[k][j]
+ *   state operator()(state, state)              merges
+ *   C result(state) */
+#ifndef KERNELS_CUDA_REDUCERS_CUH
+#define KERNELS_CUDA_REDUCERS_CUH
+
+#include "kernels/cuda/common.cuh"
+#include "kernels/elementary.h"
+
+DEVICE float fast_exp(float x) {
+  return fast_exp_f32(x);
+}
+
+DEVICE double fast_exp(double x) {
+  return fast_exp_f64(x);
+}
+
+template <typename C, int Count, int Width, typename Body>
+DEVICE void for_each_value(const C (&values)[Count][Width], int valid, Body body) {
+#pragma unroll
+  for (int k = 0; k < Count; k++)
+#pragma unroll
+    for (int j = 0; j < Width; j++)
+      if (k < valid)
+        body(values[k][j], k * Width + j);
+}
+
+template <typename C>
+struct sum_reducer : plus {
+  using value = C;
+  using state = C;
+  reduce_function function;
+  C divisor;
+
+  DEVICE state start() const {
+    return 0;
+  }
+
+  template <int Count, int Width, typename Position>
+  DEVICE void add(state &to, const C (&values)[Count][Width], int valid, Position) const {
+    C sum = 0;
+    if (!is_float<C> || function == REDUCE_SUM)
+      for_each_value(values, valid, [&](C x, int) { sum += x; });
+    else if (function == REDUCE_SUM_ABS)
+      for_each_value(values, valid, [&](C x, int) { sum += abs(x); });
+    else
+      for_each_value(values, valid, [&](C x, int) { sum += x * x; });
+    to += sum;
+  }
+
+  DEVICE C result(state sum) const {
+    if constexpr (is_float<C>)
+      return sum / divisor;
+    else
+      return sum;
+  }
+};
+
+/* The minimum is the maximum with the order of values reversed. */
+template <typename C>
+struct extreme_reducer {
+  using value = C;
+  struct state {
+    C best;
+    int64_t position;
+  };
+  C sign; /* -1 for the minimum, and 1 for the maximum */
+  C of_nothing;
+
+  DEVICE C orient(C x) const {
+    if constexpr (is_float<C>)
+      return x * sign;
+    else
+      return sign < 0 ? ~x : x;
+  }
+
+  static DEVICE bool beats(C challenger, C holder) {
+    return !(challenger <= holder) && holder == holder;
+  }
+
+  DEVICE state start() const {
+    return {orient(of_nothing), 0};
+  }
+
+  /* Positions must grow from one call to the next. */
+  template <int Count, int Width, typename Position>
+  DEVICE void add(state &to, const C (&values)[Count][Width], int valid, Position position) const {
+    int found = -1;
+    for_each_value(values, valid, [&](C x, int i) {
+      const bool better = beats(orient(x), to.best);
+      to.best = better ? orient(x) : to.best;
+      found = better ? i : found;
+    });
+    if (found >= 0)
+      to.position = position((unsigned)found / Width, (unsigned)found % Width);
+  }
+
+  DEVICE state operator()(state a, state b) const {
+    const bool tie = !beats(a.best, b.best);
+    return beats(b.best, a.best) || (tie && b.position < a.position) ? b : a;
+  }
+
+  DEVICE C result(state of) const {
+    return orient(of.best);
+  }
+};
+
+/* Two passes over each batch, and the merge of Chan, Golub and LeVeque (1979). */
+template <typename C>
+struct deviation_reducer {
+  using value = C;
+  struct state {
+    C count, mean, squares;
+  };
+  C divisor;
+
+  DEVICE state start() const {
+    return {};
+  }
+
+  template <int Count, int Width, typename Position>
+  DEVICE void add(state &to, const C (&values)[Count][Width], int valid, Position) const {
+    const C count = (C)(valid * Width);
+    const C origin = values[0][0];
+    C sum = 0;
+    for_each_value(values, valid, [&](C x, int) { sum += x - origin; });
+    const C mean = sum * (1 / count);
+    C squares = 0;
+    for_each_value(values, valid,
+                   [&](C x, int) { squares += (x - origin - mean) * (x - origin - mean); });
+    to = (*this)(to, {count, origin + mean, squares});
+  }
+
+  DEVICE state operator()(state a, state b) const {
+    const C count = a.count + b.count;
+    const C step = b.mean - a.mean;
+    const C shift = step * (b.count / max(count, C{1}));
+    return {count, a.mean + shift, a.squares + b.squares + step * a.count * shift};
+  }
+
+  DEVICE C result(state of) const {
+    return of.squares / divisor;
+  }
+};
+
+template <typename C>
+struct logsumexp_reducer {
+  using value = C;
+  struct state {
+    C largest;
+    C sum; /* of exp(x - origin(largest)) */
+  };
+
+  /* Subtracting an infinity from itself would give NaN. */
+  static DEVICE C origin(C largest) {
+    return isinf(largest) ? 0 : largest;
+  }
+
+  static DEVICE C rescaled(state of, C largest) {
+    return of.sum * fast_exp(of.largest - origin(largest));
+  }
+
+  DEVICE state start() const {
+    return {-INFINITY, 0};
+  }
+
+  template <int Count, int Width, typename Position = std::nullptr_t>
+  DEVICE void add(state &to, const C (&values)[Count][Width], int valid, Position = {}) const {
+    C largest = to.largest;
+    for_each_value(values, valid, [&](C x, int) { largest = max(largest, x); });
+    C sum = 0;
+    for_each_value(values, valid, [&](C x, int) { sum += fast_exp(x - origin(largest)); });
+    to = {largest, rescaled(to, largest) + sum};
+  }
+
+  DEVICE state operator()(state a, state b) const {
+    const C largest = max(a.largest, b.largest);
+    return {largest, rescaled(a, largest) + rescaled(b, largest)};
+  }
+
+  DEVICE C result(state of) const {
+    return log(of.sum) + origin(of.largest);
+  }
+};
+
+#endif

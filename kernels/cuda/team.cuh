@@ -1,0 +1,120 @@
+/* Teams: the threads of a block that work along one line of an array. Where a line is contiguous a
+ * team's lanes are neighbours. Where lines lie side by side, neighbouring threads take neighbouring
+ * lines instead. Either way a warp's accesses are coalesced. */
+#ifndef KERNELS_CUDA_TEAM_CUH
+#define KERNELS_CUDA_TEAM_CUH
+
+#include "kernels/cuda/common.cuh"
+
+constexpr int TEAM_BLOCK_THREADS = 256;
+
+struct team {
+  int lane_bits;    /* a team has 2^lane_bits threads */
+  int spacing_bits; /* and they are 2^spacing_bits apart: either neighbours or all over the block */
+
+  __host__ DEVICE int lanes() const {
+    return 1 << lane_bits;
+  }
+
+  DEVICE int lane() const {
+    return (threadIdx.x >> spacing_bits) & (lanes() - 1);
+  }
+
+  /* The last block may have teams that are past the last line. They still take part in barriers. */
+  DEVICE int64_t line() const {
+    const int within =
+        spacing_bits ? threadIdx.x & ((1 << spacing_bits) - 1) : threadIdx.x >> lane_bits;
+    return (int64_t)blockIdx.x * (TEAM_BLOCK_THREADS >> lane_bits) + within;
+  }
+
+  unsigned blocks(int64_t lines) const {
+    return blocks_for(lines, TEAM_BLOCK_THREADS >> lane_bits);
+  }
+
+  /* Deals items [begin, end) to the lanes in turn, and calls `body(first, valid)` for this lane's,
+   * Count at a time: `first`, `first + lanes()` and so on, of which `valid` exist. */
+  template <int Count, typename Body>
+  DEVICE void for_each_batch(int64_t begin, int64_t end, Body body) const {
+#pragma unroll 1
+    for (int64_t first = begin + lane(); first < end; first += Count << lane_bits)
+      body(first, (int)min((end - first + lanes() - 1) >> lane_bits, int64_t{Count}));
+  }
+
+  /* Combines the lanes' values in a fixed order. The whole block calls it, and gets the results. */
+  template <typename T, typename Combine>
+  DEVICE T reduce(T value, Combine combine) const {
+#pragma unroll 1
+    for (int bit = spacing_bits; bit < spacing_bits + lane_bits; bit++)
+      value = combine(value, exchange(value, 1 << bit));
+    return value;
+  }
+
+  /* Gives the sum over the lanes before this one, and turns `value` into the sum over all. */
+  template <typename T>
+  DEVICE T scan(T &value) const {
+    T before = 0;
+#pragma unroll 1
+    for (int bit = spacing_bits; bit < spacing_bits + lane_bits; bit++) {
+      const T other = exchange(value, 1 << bit);
+      if (threadIdx.x >> bit & 1)
+        before += other;
+      value += other;
+    }
+    return before;
+  }
+
+private:
+  template <typename T>
+  static DEVICE T exchange(T value, int distance) {
+    if (distance < WARP_THREADS)
+      return shuffle_xor(value, distance);
+    __shared__ T posted[TEAM_BLOCK_THREADS];
+    __syncthreads();
+    posted[threadIdx.x] = value;
+    __syncthreads();
+    return posted[threadIdx.x ^ distance];
+  }
+};
+
+/* For `lines` lines of `items` items, a lane being meant to take about `per_lane` of them. */
+static inline team team_for(int64_t lines, int64_t items, int64_t per_lane, bool side_by_side) {
+  constexpr int fewest_neighbours = 4; /* enough to use whole sectors of memory */
+  int lanes = power_of_two_for(ceil_div(items, per_lane), TEAM_BLOCK_THREADS);
+  if (!side_by_side)
+    return {__builtin_ctz(max(lanes, power_of_two_for(items, fewest_neighbours))), 0};
+  lanes = min(lanes, TEAM_BLOCK_THREADS / power_of_two_for(lines, WARP_THREADS));
+  return {__builtin_ctz(lanes), __builtin_ctz(TEAM_BLOCK_THREADS / lanes)};
+}
+
+/* Where there are too few lines to fill the GPU, each is cut into spans: a block's span is its
+ * blockIdx.y. */
+struct spans {
+  int64_t items; /* in each but the last */
+  unsigned count;
+};
+
+static inline spans spans_for(team by, int64_t lines, int64_t items, int64_t least_per_lane) {
+  constexpr int blocks_per_multiprocessor = 32;
+  const int64_t wanted =
+      ceil_div(gpu.multiprocessors * blocks_per_multiprocessor, by.blocks(lines));
+  const int64_t unit = least_per_lane * by.lanes();
+  const int64_t each = max64(ceil_div(items, wanted * unit), 1) * unit;
+  return {each, (unsigned)max64(ceil_div(items, each), 1)};
+}
+
+/* The lines along the middle dimension of a dense [outer, length, inner] array. */
+struct dense_lines {
+  int64_t count, length, inner;
+
+  explicit dense_lines(const array *a)
+      : count(a->shape.dims[0] * a->shape.dims[2]), length(a->shape.dims[1]),
+        inner(a->shape.dims[2]) {
+  }
+
+  DEVICE int64_t start(int64_t line) const {
+    const int64_t outer = inner == 1 ? line : (uint64_t)line / inner;
+    return outer * length * inner + (line - outer * inner);
+  }
+};
+
+#endif
