@@ -39,8 +39,7 @@ __global__ void __launch_bounds__(TEAM_BLOCK_THREADS)
     const int64_t first = tile + BATCH * by.lane();
     const int valid = exists ? (int)min(end - first, int64_t{BATCH}) : 0;
     C values[BATCH][1];
-    load_batch(values, p.in.dtype, valid,
-               [&](int k) { return p.in.at(start + (first + k) * step); });
+    load_batch(values, p.in.dtype, valid, spaced(p.in.at(start + first * step), step * p.in.bytes));
     for (int k = 1; k < BATCH; k++)
       values[k][0] += values[k - 1][0];
     C total = values[BATCH - 1][0];
@@ -50,7 +49,7 @@ __global__ void __launch_bounds__(TEAM_BLOCK_THREADS)
       values[k][0] += before;
     if (!only_total)
       store_batch(values, p.out.dtype, valid,
-                  [&](int k) { return p.out.at(start + (first + k) * step); });
+                  spaced(p.out.at(start + first * step), step * p.out.bytes));
   }
   if (only_total && exists && by.lane() == 0)
     p.totals[blockIdx.y * p.lines.count + line] = carry;

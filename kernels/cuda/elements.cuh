@@ -30,6 +30,22 @@ static inline elements elements_of(const array *a) {
   return {(char *)a->data, a->dtype, (int)gt_dtype_size(a->dtype)};
 }
 
+/* The addresses of vectors that are evenly spaced. */
+struct spaced {
+  char *first;
+  int64_t distance;
+
+  /* The empty statement stops the compiler from working both out afresh for every vector. */
+  DEVICE spaced(const char *first, int64_t distance) : first((char *)first), distance(distance) {
+    asm("" : "+l"(this->first), "+l"(this->distance));
+    __builtin_assume(__isGlobal(this->first));
+  }
+
+  DEVICE char *operator()(int k) const {
+    return first + k * distance;
+  }
+};
+
 /* Calls `body` with a value of the dtype's type. */
 template <int Width, typename Body>
 DEVICE void with_type(gt_dtype dtype, Body body) {

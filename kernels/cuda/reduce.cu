@@ -84,8 +84,7 @@ __global__ void __launch_bounds__(TEAM_BLOCK_THREADS)
   by.for_each_batch<BATCH>(begin, min(begin + span, vectors), [&](int64_t first, int valid) {
     const char *address = start + head * lines.in.bytes + first * step;
     C values[BATCH][Along * Across];
-    load_batch(values, lines.in.dtype, valid,
-               [&](int k) { return address + k * (step << by.lane_bits); });
+    load_batch(values, lines.in.dtype, valid, spaced(address, step << by.lane_bits));
 #pragma unroll
     for (int j = 0; j < Across; j++) {
       C of_line[BATCH][Along];

@@ -24,10 +24,8 @@ struct line_view {
     by.for_each_batch<BATCH>(0, vectors, body);
   }
 
-  DEVICE auto addresses(const elements &of, int64_t first) const {
-    char *address = of.at(start + first * step);
-    const int64_t distance = step * of.bytes << by.lane_bits;
-    return [=](int k) { return address + k * distance; };
+  DEVICE spaced addresses(const elements &of, int64_t first) const {
+    return {of.at(start + first * step), step * of.bytes << by.lane_bits};
   }
 
   DEVICE void load(batch &to, const elements &from, int64_t first, int valid) const {
