@@ -1,3 +1,4 @@
+#include "kernels/cuda/norm/columns.cuh"
 #include "kernels/cuda/norm/sums.cuh"
 
 namespace {
@@ -11,6 +12,7 @@ struct backward_arrays {
   const compute_type<X> *statistics;
   const void *weight;
   compute_type<X> *column_sums; /* optional: [2, the grid's height, columns], dweight then dbias */
+  compute_type<X> per_column;
   gt_dtype weight_dtype;
   bool rms;
 };
@@ -20,10 +22,10 @@ struct backward_arrays {
 template <typename Columns, typename C, int PACKS, int WIDTH>
 DEVICE void write_block_sums(const norm_tiling &tiling, const Columns &mine,
                              const C (&sums)[PACKS][WIDTH], C *row) {
-  C *of_team = (C *)norm_shared();
+  C *of_team = (C *)ring_start();
   __syncthreads();
   mine.each([&](int p, int i) {
-    if (mine.of_pack(mine.held, p) >> i & 1)
+    if (mine.has(mine.held, p, i))
       of_team[mine.team * mine.slice_width + mine.first + p * mine.step + i] = sums[p][i];
   });
   __syncthreads();
@@ -44,11 +46,10 @@ __global__ void __launch_bounds__(MOST_THREADS)
   constexpr int WIDTH = vector_width<X>;
   constexpr int PACKS = ELEMENTS / WIDTH;
   const thread_columns<PACKS, WIDTH> mine(tiling);
-  const staged<X> x = {arrays.x, 0};
-  const staged<Y> dy = {arrays.dy, x.end(blockDim.x * ELEMENTS)};
-  const staged<X> dsum = {arrays.dsum, dy.end(blockDim.x * ELEMENTS)};
-  const C per_column = 1 / (C)tiling.columns;
-  row_exchange<C> exchange(tiling);
+  const staged<X> x(arrays.x, 0, tiling, mine);
+  const staged<Y> dy(arrays.dy, x.end, tiling, mine);
+  const staged<X> dsum(arrays.dsum, dy.end, tiling, mine);
+  row_exchange<C> exchange(tiling, mine.team);
   C weight[PACKS][WIDTH], dweight[PACKS][WIDTH] = {}, dbias[PACKS][WIDTH] = {};
   C next_mean, next_rstd;
 
@@ -67,8 +68,10 @@ __global__ void __launch_bounds__(MOST_THREADS)
     const C rstd = next_rstd;
     fetch_statistics(row.index + gridDim.y * tiling.teams);
     C normal[PACKS][WIDTH], gradient[PACKS][WIDTH];
-    mine.read(row.in(x), held, normal);
-    mine.read(row.in(dy), held, gradient);
+    mine.read(row.in(x), normal);
+    mine.read(row.in(dy), gradient);
+    mine.zero_outside(held, normal);
+    mine.zero_outside(held, gradient);
     row_sums<C> sums = {};
     mine.each([&](int p, int i) {
       normal[p][i] = (normal[p][i] - mean) * rstd;
@@ -78,18 +81,17 @@ __global__ void __launch_bounds__(MOST_THREADS)
       sums.first += gradient[p][i];
       sums.second += gradient[p][i] * normal[p][i];
     });
-    sums.first = warp_reduce(sums.first, plus{}, tiling.lanes);
-    sums.second = warp_reduce(sums.second, plus{}, tiling.lanes);
-    if (!exchange.total(row, mine.team, sums))
+    sum_over_lanes(tiling.lanes, sums.first, sums.second);
+    if (!exchange.total(row.index, sums))
       return;
-    const C shift = arrays.rms ? 0 : sums.first * per_column;
-    const C slope = sums.second * per_column;
+    const C shift = arrays.rms ? 0 : sums.first * arrays.per_column * rstd;
+    const C slope = sums.second * arrays.per_column * rstd;
     mine.each([&](int p, int i) {
-      gradient[p][i] = (gradient[p][i] - shift - slope * normal[p][i]) * rstd;
+      gradient[p][i] = fma(gradient[p][i], rstd, -fma(slope, normal[p][i], shift));
     });
     if (dsum.data) {
       C added[PACKS][WIDTH];
-      mine.read(row.in(dsum), held, added);
+      mine.read(row.in(dsum), added);
       mine.each([&](int p, int i) { gradient[p][i] += added[p][i]; });
     }
     mine.write(row.in(arrays.dx), held, gradient);
@@ -193,6 +195,7 @@ void launch_backward(const norm_backward_args *args) {
                                   (const C *)args->statistics->data,
                                   data_or_null<void>(args->weight),
                                   column_sums.data<C>(),
+                                  1 / (C)columns,
                                   args->weight ? args->weight->dtype : GT_F32,
                                   args->rms};
   if (!norm_launch(plan, &arrays))

@@ -1,3 +1,4 @@
+#include "kernels/cuda/norm/columns.cuh"
 #include "kernels/cuda/norm/sums.cuh"
 
 namespace {
@@ -10,43 +11,24 @@ struct forward_arrays {
   X *sum;
   const void *weight, *bias;
   compute_type<X> *statistics;
-  compute_type<X> epsilon;
+  compute_type<X> epsilon, per_column;
   gt_dtype parameter_dtype;
   bool rms;
 };
 
-/* The two-pass statistics of the elements that the `lanes` lanes round this one hold. */
-template <typename C, int PACKS, int WIDTH>
-DEVICE row_sums<C> warp_statistics(const C (&x)[PACKS][WIDTH], unsigned held, C count, int lanes,
-                                   bool rms) {
-  using columns = thread_columns<PACKS, WIDTH>;
-  row_sums<C> sums = {0, 0, count, 0};
-  if (!rms) {
-    C of_pack[PACKS] = {};
-    columns::each([&](int p, int i) { of_pack[p] += x[p][i]; });
-#pragma unroll
-    for (const C part : of_pack)
-      sums.first += part;
-    sums.first = warp_reduce(sums.first, plus{}, lanes);
-    sums.center = sums.first / max(count, (C)1);
-  }
-#pragma unroll
-  for (int p = 0; p < PACKS; p++) {
-    const auto squares = [&](unsigned mask) {
-      C total = 0;
-#pragma unroll
-      for (int i = 0; i < WIDTH; i++)
-        if (mask >> i & 1)
-          total += (x[p][i] - sums.center) * (x[p][i] - sums.center);
-      return total;
-    };
-    if (columns::of_pack(held, p) == columns::WHOLE_PACK)
-      sums.second += squares(columns::WHOLE_PACK);
-    else if (columns::of_pack(held, p))
-      sums.second += squares(columns::of_pack(held, p));
-  }
-  sums.second = warp_reduce(sums.second, plus{}, lanes);
-  return sums;
+template <typename C, int PACKS, int WIDTH, typename Term>
+DEVICE C sum_of(const C (&values)[PACKS][WIDTH], Term term) {
+  C even = 0, odd = 0;
+  thread_columns<PACKS, WIDTH>::each(
+      [&](int p, int i) { (i % 2 ? odd : even) += term(values[p][i]); });
+  return even + odd;
+}
+
+/* A step of Newton's method makes this as exact as a division. */
+template <typename C>
+DEVICE C divide(C value, C divisor, C reciprocal) {
+  const C rough = value * reciprocal;
+  return fma(fma(-rough, divisor, value), reciprocal, rough);
 }
 
 /* Tiled as plan.cuh describes. It reads and writes each element once, and is bound by memory. */
@@ -57,11 +39,12 @@ __global__ void __launch_bounds__(MOST_THREADS)
   constexpr int WIDTH = vector_width<X>;
   constexpr int PACKS = ELEMENTS / WIDTH;
   const thread_columns<PACKS, WIDTH> mine(tiling);
-  const staged<X> x = {arrays.x, 0};
-  const staged<Y> addend = {arrays.addend, x.end(blockDim.x * ELEMENTS)};
-  const C count = (C)warp_reduce(__popc(mine.held), plus{}, tiling.lanes);
-  const C per_column = 1 / (C)tiling.columns;
-  row_exchange<C> exchange(tiling);
+  const staged<X> x(arrays.x, 0, tiling, mine);
+  const staged<Y> addend(arrays.addend, x.end, tiling, mine);
+  C count = (C)__popc(mine.held);
+  sum_over_lanes(tiling.lanes, count);
+  const C per_element = 1 / max(count, (C)1);
+  row_exchange<C> exchange(tiling, mine.team);
   C weight[PACKS][WIDTH], bias[PACKS][WIDTH];
 
   const auto prepare = [&] {
@@ -72,10 +55,10 @@ __global__ void __launch_bounds__(MOST_THREADS)
   const auto normalize = [&](const tile_row &row) {
     const unsigned held = row.exists ? mine.held : 0;
     C value[PACKS][WIDTH];
-    mine.read(row.in(x), held, value);
+    mine.read(row.in(x), value);
     if (addend.data) {
       C added[PACKS][WIDTH];
-      mine.read(row.in(addend), held, added);
+      mine.read(row.in(addend), added);
       mine.each([&](int p, int i) { value[p][i] += added[p][i]; });
 #pragma unroll
       for (auto &values : value)
@@ -83,16 +66,30 @@ __global__ void __launch_bounds__(MOST_THREADS)
       if (tiling.exchange != slice_exchange::publish)
         mine.write(row.in(arrays.sum), held, value);
     }
-    row_sums<C> sums = warp_statistics(value, held, count, tiling.lanes, arrays.rms);
-    if (!exchange.total(row, mine.team, sums))
+
+    /* Each warp makes two passes over its own elements. */
+    mine.zero_outside(held, value);
+    C total = sum_of(value, [](C element) { return element; });
+    sum_over_lanes(tiling.lanes, total);
+    const C center = arrays.rms ? 0 : divide(total, count, per_element);
+    mine.each([&](int p, int i) { value[p][i] -= center; });
+    mine.zero_outside(held, value);
+    row_sums<C> sums = {0, sum_of(value, [](C distance) { return distance * distance; }), count,
+                        center};
+    sum_over_lanes(tiling.lanes, sums.second);
+    if (!exchange.total(row.index, sums))
       return;
-    const C rstd = rsqrt(sums.second * per_column + arrays.epsilon);
+
+    const C offset = sums.first * arrays.per_column;
+    const C mean = sums.center + offset;
+    const C rstd = rsqrt(sums.second * arrays.per_column - offset * offset + arrays.epsilon);
+    const C shift = (center - mean) * rstd;
     mine.each([&](int p, int i) {
-      value[p][i] = (value[p][i] - sums.center) * rstd * weight[p][i] + bias[p][i];
+      value[p][i] = (value[p][i] * rstd + shift) * weight[p][i] + bias[p][i];
     });
     mine.write(row.in(arrays.out), held, value);
     if (row.exists && mine.lane == 0 && blockIdx.x == 0) {
-      arrays.statistics[2 * row.index] = sums.center;
+      arrays.statistics[2 * row.index] = mean;
       arrays.statistics[2 * row.index + 1] = rstd;
     }
   };
@@ -128,6 +125,7 @@ void launch_forward(const norm_args *args) {
                                  data_or_null<void>(args->bias),
                                  (C *)args->statistics->data,
                                  (C)args->epsilon,
+                                 1 / (C)args->x->shape.dims[1],
                                  parameter ? parameter->dtype : GT_F32,
                                  args->rms};
   norm_plan plan;

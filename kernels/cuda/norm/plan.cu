@@ -10,7 +10,7 @@ constexpr int BLOCK_THREADS = 256; /* unless one team needs more */
 constexpr int MOST_CLUSTER_BLOCKS = 16;
 constexpr int PLAN_CAPACITY = 256;
 /* Shared memory that is not the tiles themselves is never more than this. */
-constexpr int SPARE_SHARED_BYTES = 9 * 1024;
+constexpr int SPARE_SHARED_BYTES = 11 * 1024;
 /* What a thread should have on its way to cover the latency of memory. */
 constexpr int BYTES_IN_FLIGHT = 96;
 /* A team of fewer threads writes runs that are too short. */
@@ -112,7 +112,6 @@ bool fill_device(norm_plan *plan) {
 
 bool make_plan(const plan_key &key, norm_plan *plan) {
   const row_split split = best_split(key);
-  const int pack = key.family->pack_elements;
   const int thread_bytes = split.width->elements * (int)key.column_bytes;
   const int room = gpu.shared_bytes_per_block - SPARE_SHARED_BYTES;
   const int block_threads = (int)min64(BLOCK_THREADS, room / (2 * thread_bytes) & -WARP_THREADS);
@@ -128,7 +127,7 @@ bool make_plan(const plan_key &key, norm_plan *plan) {
   plan->tiling.lanes = split.lanes;
   plan->tiling.teams = teams;
   plan->tiling.stages = stages;
-  plan->tiling.stage_bytes = threads * thread_bytes + MOST_STAGED_ARRAYS * VECTOR_BYTES;
+  plan->tiling.stage_bytes = threads * thread_bytes + (MOST_STAGED_ARRAYS + 1) * TILE_MARGIN_BYTES;
   if (split.slices > 1)
     plan->tiling.exchange = may_cluster ? slice_exchange::cluster : slice_exchange::publish;
   plan->kernel = split.width->kernel;
@@ -136,16 +135,17 @@ bool make_plan(const plan_key &key, norm_plan *plan) {
   plan->is_f64 = key.family->is_f64;
   plan->shared_bytes = stages * plan->tiling.stage_bytes + BARRIER_BYTES +
                        posted_sums * (int)sums_bytes(plan->is_f64);
-  plan->height_unit = pack / (int)std::gcd(teams * key.columns, (int64_t)pack);
+  plan->height_unit =
+      vector_width<f16> / (int)std::gcd(teams * key.columns, (int64_t)vector_width<f16>);
   return fill_device(plan);
 }
 
 /* A warp for each row puts the total of its published sums in place of the first. It moves 16 bytes
  * for every few hundred elements of the row, so it is bound by latency. */
 template <typename C>
-__global__ void merge_published(row_sums<C> *sums, int count, int64_t rows, int64_t columns) {
+__global__ void merge_published(row_sums<C> *sums, int count, int64_t rows) {
   for (int64_t row = blockIdx.x; row < rows; row += gridDim.x) {
-    const row_sums<C> total = merge_sums(sums + row * count, count, columns);
+    const row_sums<C> total = merge_sums(sums + row * count, count);
     __syncwarp();
     if (threadIdx.x == 0)
       sums[row * count] = total;
@@ -169,8 +169,8 @@ bool launch_twice(const norm_plan &plan, void *arrays) {
   if (!launch(plan, tiling, arrays))
     return false;
   const auto merge = [&](auto *typed) {
-    merge_published<<<blocks_for(tiling.rows), WARP_THREADS, 0, gpu.stream>>>(
-        typed, count, tiling.rows, tiling.columns);
+    merge_published<<<blocks_for(tiling.rows), WARP_THREADS, 0, gpu.stream>>>(typed, count,
+                                                                              tiling.rows);
   };
   if (plan.is_f64)
     merge(sums.data<row_sums<double>>());
