@@ -246,8 +246,13 @@ bool expect_within(const char *what, const array *actual, const double *expected
 }
 
 bool expect_close(const char *what, const array *actual, const double *expected, double scale) {
+  return expect_close_by(what, actual, expected, scale, COMPUTE_EPSILONS);
+}
+
+bool expect_close_by(const char *what, const array *actual, const double *expected, double scale,
+                     double epsilons) {
   gt_dtype dtype = actual->dtype;
-  double noise = COMPUTE_EPSILONS * test_epsilon(dtype_compute(dtype));
+  double noise = epsilons * test_epsilon(dtype_compute(dtype));
   /* f16's subnormal values are coarse, and a GPU may flush f32's to zero. */
   double smallest = dtype == GT_F16 ? 0x1p-25 : dtype == GT_F64 ? 0x1p-1022 : 0x1p-126;
   return expect_within(what, actual, expected, test_epsilon(dtype) / 2 + noise,

@@ -59,6 +59,9 @@ bool expect_within(const char *what, const array *actual, const double *expected
 /* Allows one rounding to the dtype, and 8 epsilons of the dtype computed in times |expected| +
  * `scale`, which is the size of any terms that may cancel. Integers must be equal. */
 bool expect_close(const char *what, const array *actual, const double *expected, double scale);
+/* The same with another number of epsilons, for a result that takes many steps. */
+bool expect_close_by(const char *what, const array *actual, const double *expected, double scale,
+                     double epsilons);
 /* The expected values, rounded to the dtype, exactly. */
 bool expect_equal(const char *what, const array *actual, const double *expected);
 bool expect_same_bits(const char *what, const array *actual, const array *expected);

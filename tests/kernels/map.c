@@ -1,0 +1,278 @@
+#include "tests/kernels/harness.h"
+#include "tests/kernels/map_reference.h"
+
+static bool is_for_floats(map_function function) {
+  return (function >= MAP_EXP && function < MAP_ADD) ||
+         (function >= MAP_DIV && function < MAP_WHERE);
+}
+
+/* Whether it is correctly rounded, so that the reference gives the very same value. */
+static bool is_exact(map_function function) {
+  return !is_for_floats(function) && function != MAP_POW;
+}
+
+/* The size of the terms that cancel in a result near zero. */
+static double scale_of(map_function function) {
+  if (function == MAP_GELU || function == MAP_GELU_TANH)
+    return 1;
+  return function >= MAP_BCE_WITH_LOGITS && function != MAP_RELU_GRAD ? 6 : 0;
+}
+
+static double converted(gt_dtype dtype, double value) {
+  int64_t integer = 0;
+  element_store(&integer, GT_I64, 0, value);
+  if (dtype == GT_U8 || dtype == GT_I32)
+    return dtype == GT_U8 ? (uint8_t)integer : (int32_t)integer;
+  return test_round(dtype, value);
+}
+
+static void check_map(const map_args *args) {
+  int64_t count = array_count(args->out);
+  double *in[MAP_MOST_OPERANDS];
+  for (int k = 0; k < MAP_MOST_OPERANDS; k++) {
+    const map_operand *operand = &args->in[k];
+    double constant = args->compute == GT_I64 ? (double)operand->integer : operand->real;
+    in[k] = operand->array ? test_read(operand->array) : doubles(count);
+    for (int64_t i = 0; i < count && k < map_arity(args->function); i++)
+      in[k][i] = converted(args->compute, operand->array ? in[k][i] : constant);
+  }
+  double *expected = doubles(count);
+  for (int64_t i = 0; i < count; i++) {
+    expected[i] = map_reference(args->function, in[0][i], in[1][i], in[2][i]);
+    if (is_exact(args->function))
+      expected[i] = converted(args->out->dtype, converted(args->compute, expected[i]));
+  }
+  kernel_map(test_device, args);
+  if (is_exact(args->function))
+    expect_equal("out", args->out, expected);
+  else
+    expect_close("out", args->out, expected, scale_of(args->function));
+}
+
+/* Every combination of edge values, and then ordinary ones. */
+static array *float_operand(gt_dtype dtype, map_function function, int which) {
+  static const double EDGES[] = {0, -0.0, 1, -1, 2, -2.5, 1e-3, 20, -200, NAN, INFINITY, -INFINITY};
+  const int64_t edges = COUNT_OF(EDGES);
+  const int64_t periods[] = {1, edges, edges * edges};
+  array *operand = test_uniform_array(dtype, GT_SHAPE(4099), ARRAY_DENSE, -6, 6);
+  double *values = test_read(operand);
+  /* A huge gradient times a slope that may underflow has no one right answer. */
+  bool ordinary = which == 0 && function > MAP_RELU_GRAD && function < MAP_WHERE;
+  for (int64_t i = 0; !ordinary && i < edges * periods[map_arity(function) - 1]; i++)
+    values[i] = EDGES[i / periods[which] % edges];
+  test_write(operand, values);
+  return operand;
+}
+
+static void float_functions(void **state) {
+  test_seed(1);
+  for (map_function function = MAP_COPY; function <= MAP_CLAMP; function++) {
+    for (gt_dtype dtype = GT_F16; dtype <= GT_F64; dtype++) {
+      test_case("function %d in %s", function, gt_dtype_name(dtype));
+      map_args args = {function, dtype_compute(dtype)};
+      for (int k = 0; k < map_arity(function); k++)
+        args.in[k].array = float_operand(dtype, function, k);
+      args.out = test_array(dtype, args.in[0].array->shape, ARRAY_DENSE);
+      check_map(&args);
+    }
+  }
+  test_end();
+}
+
+static void exp_covers_the_range_of_f32(void **state) {
+  test_seed(2);
+  test_case("exp");
+  array *in = test_uniform_array(GT_F32, GT_SHAPE(20000), ARRAY_DENSE, -110, 95);
+  check_map(&(map_args){MAP_EXP, GT_F32, test_array(GT_F32, in->shape, ARRAY_DENSE), {{in}}});
+  test_end();
+}
+
+static void zeros_keep_their_signs(void **state) {
+  static const map_function FUNCTIONS[] = {MAP_COPY, MAP_NEG, MAP_ABS, MAP_SQRT, MAP_TANH, MAP_SIN};
+  static const double ZEROS[] = {0, -0.0};
+  for (int f = 0; f < COUNT_OF(FUNCTIONS); f++) {
+    for (gt_dtype dtype = GT_F16; dtype <= GT_F64; dtype++) {
+      test_case("function %d of zeros in %s", FUNCTIONS[f], gt_dtype_name(dtype));
+      array *a = test_array_of(dtype, GT_SHAPE(2), ARRAY_DENSE, ZEROS);
+      kernel_map(test_device, &(map_args){FUNCTIONS[f], dtype_compute(dtype), a, {{a}}});
+      double expected[] = {map_reference(FUNCTIONS[f], ZEROS[0], 0, 0),
+                           map_reference(FUNCTIONS[f], ZEROS[1], 0, 0)};
+      expect_same_bits("out", a, test_array_of(dtype, a->shape, ARRAY_DENSE, expected));
+    }
+  }
+  test_end();
+}
+
+static void integer_functions(void **state) {
+  test_seed(3);
+  for (map_function function = MAP_COPY; function <= MAP_CLAMP; function++) {
+    for (gt_dtype dtype = GT_BOOL; dtype <= GT_I64 && is_exact(function); dtype++) {
+      test_case("function %d in %s", function, gt_dtype_name(dtype));
+      map_args args = {function, GT_I64, test_array(dtype, GT_SHAPE(1027), ARRAY_DENSE)};
+      for (int k = 0; k < map_arity(function); k++)
+        args.in[k].array = test_uniform_array(dtype, args.out->shape, ARRAY_DENSE, -20, 20);
+      check_map(&args);
+    }
+  }
+  test_end();
+}
+
+static void i64_is_exact_and_wraps(void **state) {
+  static const struct {
+    map_function function;
+    int64_t a, b, result;
+  } CASES[] = {
+      {MAP_COPY, INT64_MAX - 1, 0, INT64_MAX - 1},
+      {MAP_ADD, INT64_MAX, 1, INT64_MIN},
+      {MAP_SUB, INT64_MIN, 2, INT64_MAX - 1},
+      {MAP_MUL, INT64_MAX, 3, INT64_MAX - 2},
+      {MAP_NEG, INT64_MIN, 0, INT64_MIN},
+      {MAP_ABS, INT64_MIN + 1, 0, INT64_MAX},
+      {MAP_LT, INT64_MAX - 1, INT64_MAX, 1},
+      {MAP_MINIMUM, INT64_MAX, INT64_MAX - 1, INT64_MAX - 1},
+      {MAP_POW, 3, 39, 4052555153018976267},
+      {MAP_POW, -2, 63, INT64_MIN},
+      {MAP_POW, 2, 64, 0},
+      {MAP_POW, 0, 0, 1},
+      {MAP_POW, 2, -1, 0},
+      {MAP_POW, 1, -5, 1},
+      {MAP_POW, -1, -5, -1},
+      {MAP_POW, -1, INT64_MIN, 1},
+  };
+  for (int i = 0; i < COUNT_OF(CASES); i++) {
+    test_case("i64 case %d", i);
+    array *a = test_array(GT_I64, GT_SCALAR, ARRAY_DENSE);
+    test_write_raw(a, &CASES[i].a);
+    kernel_map(test_device,
+               &(map_args){CASES[i].function, GT_I64, a, {{a}, {.integer = CASES[i].b}}});
+    int64_t result = *(int64_t *)test_read_raw(a);
+    expect_that(result == CASES[i].result, "the result is %" PRId64, result);
+  }
+  test_end();
+}
+
+static void casts(void **state) {
+  static const double EDGES[] = {-0.6,       0.6,   255.9, 256,      -1,   257, 1 + 0x1p-8,
+                                 1 + 0x3p-8, 2049,  65519, 65520,    1e-7, 3e9, -3e9,
+                                 1e19,       -1e19, 1e300, INFINITY, NAN};
+  test_seed(4);
+  for (gt_dtype from = GT_BOOL; from <= GT_F64; from++) {
+    for (gt_dtype to = GT_BOOL; to <= GT_F64; to++) {
+      test_case("%s to %s", gt_dtype_name(from), gt_dtype_name(to));
+      array *in = test_uniform_array(from, GT_SHAPE(2053), ARRAY_DENSE, -300, 300);
+      array start = array_slice(in, 0, 0, COUNT_OF(EDGES), 1);
+      if (dtype_is_float(from))
+        test_write(&start, EDGES);
+      check_map(&(map_args){
+          MAP_COPY, dtype_compute(from), test_array(to, in->shape, ARRAY_DENSE), {{in}}});
+    }
+  }
+  test_end();
+}
+
+static void sizes_and_alignments(void **state) {
+  static const int64_t SIZES[] = {0, 1, 3, 7, 8, 9, 17, 511, 512, 513, 1024, 4095, 8193, 70001};
+  static const gt_dtype DTYPES[] = {GT_U8, GT_BF16, GT_F32, GT_F64};
+  test_seed(5);
+  for (int i = 0; i < COUNT_OF(SIZES) * COUNT_OF(DTYPES) * 2; i++) {
+    gt_shape shape = GT_SHAPE(SIZES[i / 2 / COUNT_OF(DTYPES)]);
+    gt_dtype dtype = DTYPES[i / 2 % COUNT_OF(DTYPES)];
+    int64_t misaligned = i % 2 ? test_between(1, 7) : 0;
+    test_case("%s %s, misaligned %" PRId64, gt_dtype_name(dtype), shape_text(&shape).text,
+              misaligned);
+    array *arrays[3];
+    for (int k = 0; k < 3; k++)
+      arrays[k] = test_uniform_array(dtype, shape,
+                                     misaligned >> k & 1 ? ARRAY_MISALIGNED : ARRAY_DENSE, -99, 99);
+    check_map(&(map_args){MAP_ADD, dtype_compute(dtype), arrays[0], {{arrays[1]}, {arrays[2]}}});
+    array_fill(arrays[0], 7);
+    double *sevens = doubles(shape.dims[0]);
+    for (int64_t j = 0; j < shape.dims[0]; j++)
+      sevens[j] = 7;
+    expect_equal("filled", arrays[0], sevens);
+  }
+  test_end();
+}
+
+/* A constant, the output itself, or an array that is broadcast along some dimensions. */
+static map_operand any_operand(const array *out, gt_dtype dtype) {
+  int64_t kind = test_between(0, 7);
+  if (kind == 0)
+    return (map_operand){.real = 2.25, .integer = -3};
+  if (kind == 1)
+    return (map_operand){.array = out};
+  gt_shape shape = out->shape;
+  for (int64_t d = 0; d < shape.ndim && kind < 4; d++)
+    shape.dims[d] = coin() ? 1 : shape.dims[d];
+  array *view = test_scratch(1, sizeof *view);
+  *view = array_expand(test_uniform_array(dtype, shape, any_layout(), -4, 4), &out->shape);
+  return (map_operand){.array = view};
+}
+
+static void mixed_dtypes_and_strides(void **state) {
+  static const map_function FUNCTIONS[] = {MAP_COPY, MAP_NEG,   MAP_SUB,   MAP_MUL,      MAP_ADD,
+                                           MAP_LT,   MAP_WHERE, MAP_CLAMP, MAP_GELU_GRAD};
+  test_seed(6);
+  for (int trial = 0; trial < 400; trial++) {
+    map_function function = PICK(FUNCTIONS);
+    gt_shape shape = any_shape(20000);
+    gt_dtype dtype = is_exact(function) ? any_dtype() : any_float();
+    bool mixed = coin();
+    gt_dtype compute = dtype_compute(mixed && is_exact(function) ? any_dtype() : dtype);
+    test_case("trial %d: function %d to %s %s in %s", trial, function, gt_dtype_name(dtype),
+              shape_text(&shape).text, gt_dtype_name(compute));
+    map_args args = {function, compute,
+                     test_uniform_array(dtype, shape, any_writable_layout(), -4, 4)};
+    for (int k = 0; k < map_arity(function); k++)
+      args.in[k] = any_operand(args.out, mixed ? any_dtype() : dtype);
+    check_map(&args);
+  }
+  test_end();
+}
+
+static void large_arrays(void **state) {
+  const gt_shape shapes[] = {GT_SHAPE(1031, 1048), GT_SHAPE(5, 131, 257), GT_SHAPE(70001, 3),
+                             GT_SHAPE(3, 2, 3, 2, 3, 4, 5, 67)};
+  static const array_layout LAYOUTS[] = {ARRAY_DENSE, ARRAY_TRANSPOSED, ARRAY_REPEAT_FIRST};
+  test_seed(7);
+  for (int s = 0; s < COUNT_OF(shapes); s++) {
+    for (int l = 0; l < COUNT_OF(LAYOUTS); l++) {
+      test_case("%s with layout %d", shape_text(&shapes[s]).text, LAYOUTS[l]);
+      array *in = test_uniform_array(GT_BF16, shapes[s], LAYOUTS[l], -4, 4);
+      array *out = test_array(s % 2 ? GT_BF16 : GT_F32, shapes[s], ARRAY_DENSE);
+      check_map(&(map_args){MAP_COPY, GT_F32, out, {{in}}});
+      check_map(&(map_args){MAP_MUL, GT_F32, out, {{out}, {in}}});
+    }
+  }
+  test_end();
+}
+
+static void arange(void **state) {
+  static const int64_t SIZES[] = {0, 1, 513, 70001};
+  for (gt_dtype dtype = GT_U8; dtype <= GT_F64; dtype++) {
+    for (int s = 0; s < COUNT_OF(SIZES); s++) {
+      test_case("arange of %" PRId64 " %s", SIZES[s], gt_dtype_name(dtype));
+      arange_args args = {test_array(dtype, GT_SHAPE(SIZES[s]), ARRAY_MISALIGNED), -7,
+                          dtype_is_float(dtype) ? 0.1 : -3, s == 2 ? (int64_t)5 << 32 : 11};
+      double *expected = doubles(SIZES[s]);
+      for (int64_t i = 0; i < SIZES[s]; i++) {
+        volatile double distance = (double)(args.first + i) * args.step;
+        expected[i] = converted(dtype, args.start + distance);
+      }
+      kernel_arange(test_device, &args);
+      expect_equal("out", args.out, expected);
+    }
+  }
+  test_end();
+}
+
+int main(int argc, char **argv) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(float_functions),        cmocka_unit_test(exp_covers_the_range_of_f32),
+      cmocka_unit_test(zeros_keep_their_signs), cmocka_unit_test(integer_functions),
+      cmocka_unit_test(i64_is_exact_and_wraps), cmocka_unit_test(casts),
+      cmocka_unit_test(sizes_and_alignments),   cmocka_unit_test(mixed_dtypes_and_strides),
+      cmocka_unit_test(large_arrays),           cmocka_unit_test(arange),
+  };
+  return RUN_KERNEL_TESTS(argc, argv, tests);
+}

@@ -1,0 +1,161 @@
+#include "tests/kernels/harness.h"
+
+/* More arrays than one launch is likely to hold. */
+enum { MANY = 150 };
+
+static gt_shape shape_of_item(int i) {
+  static const int64_t SIZES[] = {300001, 0, 1, 7, 65536, 8, 513, 4096, 16385};
+  return i < COUNT_OF(SIZES) ? GT_SHAPE(SIZES[i]) : any_shape(300);
+}
+
+static array *scalar(double value) {
+  return test_array_of(GT_F64, GT_SCALAR, ARRAY_DENSE, &value);
+}
+
+static void check_squared_norm(const array *arrays, int count) {
+  long double sum = 0;
+  gt_dtype narrowest = GT_F64;
+  for (int i = 0; i < count; i++) {
+    const double *x = test_read(&arrays[i]);
+    for (int64_t k = 0; k < array_count(&arrays[i]); k++)
+      sum += x[k] * x[k];
+    narrowest = arrays[i].dtype == GT_F64 ? narrowest : GT_F32;
+  }
+  array *out = scalar(-1);
+  array *again = scalar(-2);
+  kernel_squared_norm(test_device, &(squared_norm_args){out->data, arrays, count});
+  vary_threads();
+  kernel_squared_norm(test_device, &(squared_norm_args){again->data, arrays, count});
+  if (isfinite(sum))
+    expect_within("sum", out, &(double){(double)sum}, 8 * test_epsilon(narrowest), 0);
+  else
+    expect_that(!isfinite(*test_read(out)), "the sum is finite");
+  expect_same_bits("a second run", again, out);
+}
+
+static void squared_norm(void **state) {
+  static const int COUNTS[] = {0, 1, 9, MANY};
+  test_seed(1);
+  for (gt_dtype dtype = GT_I64; dtype <= GT_F64; dtype++) {
+    for (int c = 0; c < COUNT_OF(COUNTS); c++) {
+      bool mixed = !dtype_is_float(dtype);
+      test_case("%d arrays of %s", COUNTS[c], mixed ? "all dtypes" : gt_dtype_name(dtype));
+      array arrays[MANY];
+      for (int i = 0; i < COUNTS[c]; i++) {
+        gt_shape shape = shape_of_item(i);
+        gt_dtype chosen = mixed ? any_float() : dtype;
+        arrays[i] = *test_uniform_array(chosen, shape, any_dense_layout(), -500, 500);
+      }
+      check_squared_norm(arrays, COUNTS[c]);
+      if (COUNTS[c] == 9) {
+        sprinkle(&arrays[8], dtype % 2 ? NAN : -INFINITY, 1);
+        check_squared_norm(arrays, COUNTS[c]);
+      }
+    }
+  }
+  test_end();
+}
+
+typedef struct item_arrays {
+  array *gradient, *mean, *square, *low;
+  double step;
+  double *parameters, *means, *squares; /* what is expected */
+} item_arrays;
+
+static adamw_item make_item(gt_dtype dtype, gt_shape shape, item_arrays *a) {
+  bool aligned = test_between(0, 3);
+  gt_dtype compute = dtype_compute(dtype);
+  array *parameter =
+      test_uniform_array(dtype, shape, aligned ? ARRAY_DENSE : any_dense_layout(), -1, 1);
+  a->gradient = test_uniform_array(dtype, shape, aligned ? ARRAY_DENSE : any_dense_layout(), -1, 1);
+  a->mean = test_uniform_array(compute, shape, aligned ? ARRAY_DENSE : any_dense_layout(), -1, 1);
+  a->square = test_uniform_array(compute, shape, ARRAY_DENSE, 0.1, 1);
+  gt_dtype low_dtype = coin() ? GT_F16 : GT_BF16;
+  bool has_low = !dtype_is_half(dtype) && coin();
+  a->low = has_low ? test_array(low_dtype, shape, aligned ? ARRAY_DENSE : ARRAY_MISALIGNED) : NULL;
+  a->step = coin() ? 1 : (double)test_between(2, 3000);
+  a->parameters = test_read(parameter);
+  a->means = test_read(a->mean);
+  a->squares = test_read(a->square);
+  adamw_item item = {*parameter, a->gradient->data, a->mean->data, a->square->data};
+  item.low = has_low ? a->low->data : NULL;
+  item.low_dtype = low_dtype;
+  item.step = scalar(a->step)->data;
+  item.weight_decay = coin() ? 0.1 : 0;
+  item.lr_scale = coin() ? 0.5 : 1;
+  return item;
+}
+
+static void reference_step(const adamw_args *args, const adamw_item *item, const item_arrays *a,
+                           double lr, double scale) {
+  const double *gradient = test_read(a->gradient);
+  double mean_correction = 1 - pow(args->beta1, a->step);
+  double square_correction = 1 - pow(args->beta2, a->step);
+  lr *= item->lr_scale;
+  for (int64_t i = 0; i < array_count(a->gradient); i++) {
+    double g = gradient[i] * scale;
+    a->means[i] = args->beta1 * a->means[i] + (1 - args->beta1) * g;
+    a->squares[i] = args->beta2 * a->squares[i] + (1 - args->beta2) * g * g;
+    a->parameters[i] -= lr * item->weight_decay * a->parameters[i];
+    a->parameters[i] -= lr * a->means[i] / mean_correction /
+                        (sqrt(a->squares[i] / square_correction) + args->epsilon);
+  }
+}
+
+/* A scale of 1 is given as none. A `dtype` that is no float stands for a mixture. */
+static void check_adamw(gt_dtype dtype, int count, double scale) {
+  const double lr = 0.05;
+  test_case("%d items of %s, scale %g", count, gt_dtype_name(dtype), scale);
+  adamw_item items[MANY];
+  item_arrays arrays[MANY];
+  for (int i = 0; i < count; i++) {
+    gt_shape shape = shape_of_item(i);
+    items[i] = make_item(dtype_is_float(dtype) ? dtype : any_float(), shape, &arrays[i]);
+  }
+  adamw_args args = {items, count, scalar(lr)->data, scale == 1 ? NULL : scalar(scale)->data, 0.9,
+                     0.999, 1e-3};
+  kernel_adamw(test_device, &args);
+  for (int i = 0; i < count; i++) {
+    const item_arrays *a = &arrays[i];
+    if (scale >= 0)
+      reference_step(&args, &items[i], a, lr, scale);
+    bool right = expect_close("parameter", &items[i].parameter, a->parameters, scale >= 0) &
+                 expect_close("mean", a->mean, a->means, scale >= 0) &
+                 expect_close("square", a->square, a->squares, 0);
+    if (a->low && scale >= 0)
+      right &= expect_equal("low", a->low, test_read(&items[i].parameter));
+    else if (a->low)
+      right &=
+          expect_same_bits("low", a->low, test_array(a->low->dtype, a->low->shape, ARRAY_DENSE));
+    if (!expect_that(right, "in item %d", i))
+      break;
+  }
+}
+
+static void adamw(void **state) {
+  test_seed(2);
+  for (gt_dtype dtype = GT_F16; dtype <= GT_F64; dtype++) {
+    check_adamw(dtype, 9, 1);
+    check_adamw(dtype, 9, 0.37);
+  }
+  check_adamw(GT_F32, 0, 1);
+  check_adamw(GT_F32, 3, 0);
+  check_adamw(GT_F32, MANY, 0.37);
+  check_adamw(GT_DTYPE_DEFAULT, MANY, 1);
+  test_end();
+}
+
+static void a_negative_scale_skips_the_step(void **state) {
+  test_seed(3);
+  check_adamw(GT_DTYPE_DEFAULT, 20, -1);
+  test_end();
+}
+
+int main(int argc, char **argv) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(squared_norm),
+      cmocka_unit_test(adamw),
+      cmocka_unit_test(a_negative_scale_skips_the_step),
+  };
+  return RUN_KERNEL_TESTS(argc, argv, tests);
+}
