@@ -15,6 +15,11 @@ bool gpu_wait(void);
 /* NULL until the GPU has started. */
 fault *gpu_fault_record(void);
 void gpu_stop(void);
+/* The model, or NULL if there is no GPU. */
+const char *gpu_name(void);
+int gpu_index(void);
+/* The compute stream, a cudaStream_t. */
+void *gpu_stream(void);
 
 /* Orders the compute stream after what is on the caller's cudaStream_t, and the reverse. */
 bool gpu_follow_stream(void *stream);
@@ -32,9 +37,9 @@ void gpu_graph_destroy(gpu_graph *graph);
 void gpu_range_push(const char *name);
 void gpu_range_pop(void);
 
-/* A point in the compute stream, for profiles. */
+/* A point in a cudaStream_t, or for NULL in the compute stream, for profiles. */
 typedef struct gpu_mark gpu_mark;
-gpu_mark *gpu_mark_now(void);
+gpu_mark *gpu_mark_now(void *stream);
 /* Waits for `later`. */
 double gpu_mark_seconds(gpu_mark *earlier, gpu_mark *later);
 void gpu_mark_destroy(gpu_mark *mark);

@@ -28,6 +28,18 @@ bool gpu_uuid(char uuid[GPU_UUID_BYTES]) {
 void gpu_stop(void) {
 }
 
+const char *gpu_name(void) {
+  return NULL;
+}
+
+int gpu_index(void) {
+  return 0;
+}
+
+void *gpu_stream(void) {
+  return NULL;
+}
+
 fault *gpu_fault_record(void) {
   return NULL;
 }
@@ -80,7 +92,7 @@ void gpu_range_push(const char *name) {
 void gpu_range_pop(void) {
 }
 
-gpu_mark *gpu_mark_now(void) {
+gpu_mark *gpu_mark_now(void *stream) {
   return NULL;
 }
 

@@ -39,6 +39,22 @@ bool gpu_uuid(char uuid[GPU_UUID_BYTES]) {
   return true;
 }
 
+const char *gpu_name(void) {
+  static struct cudaDeviceProp properties;
+  if (gpu_count() == 0 ||
+      !cuda_ok(cudaGetDeviceProperties(&properties, gpu.index), "cudaGetDeviceProperties"))
+    return NULL;
+  return properties.name;
+}
+
+int gpu_index(void) {
+  return gpu.index;
+}
+
+void *gpu_stream(void) {
+  return gpu.stream;
+}
+
 static bool read_properties(void) {
   struct cudaDeviceProp properties;
   if (!cuda_ok(cudaGetDeviceProperties(&properties, gpu.index), "cudaGetDeviceProperties"))
@@ -109,8 +125,12 @@ void gpu_free(void *data) {
   cuda_ok(cudaFree(data), "cudaFree");
 }
 
+/* CUDA stages ordinary host memory before it returns, but reads pinned memory later. */
 bool gpu_copy(void *to, const void *from, size_t bytes) {
-  return cuda_ok(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, gpu.stream), "a copy");
+  struct cudaPointerAttributes source;
+  return cuda_ok(cudaPointerGetAttributes(&source, from), "a copy") &&
+         cuda_ok(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, gpu.stream), "a copy") &&
+         (source.type != cudaMemoryTypeHost || gpu_wait());
 }
 
 bool gpu_set_bytes(void *to, int byte, size_t bytes) {
@@ -172,10 +192,10 @@ void gpu_range_pop(void) {
   nvtxRangePop();
 }
 
-gpu_mark *gpu_mark_now(void) {
+gpu_mark *gpu_mark_now(void *stream) {
   cudaEvent_t event = NULL;
   if (cuda_ok(cudaEventCreate(&event), "a new event"))
-    cuda_ok(cudaEventRecord(event, gpu.stream), "cudaEventRecord");
+    cuda_ok(cudaEventRecord(event, stream ? stream : gpu.stream), "cudaEventRecord");
   return (gpu_mark *)event;
 }
 

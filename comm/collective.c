@@ -1,0 +1,111 @@
+#include "comm/collective.h"
+
+#include "comm/mpi.h"
+#include "comm/timeline.h"
+#include "comm/world.h"
+#include "runtime/error.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { KINDS = GT_EXCHANGE + 1 };
+
+static group *groups;
+static struct { int64_t counts[KINDS], bytes[KINDS]; } counters;
+
+group *group_of(const int *ranks, int size) {
+  size_t bytes = (size_t)size * sizeof *ranks;
+  for (group *g = groups; g; g = g->next)
+    if (g->size == size && !memcmp(g->ranks, ranks, bytes))
+      return g;
+  group *g = checked_calloc(1, sizeof *g);
+  *g = (group){.size = size, .host = MPI_COMM_NULL, .next = groups};
+  g->ranks = memcpy(checked_calloc(bytes, 1), ranks, bytes);
+  while (ranks[g->me] != world.rank)
+    g->me++;
+  groups = g;
+  return g;
+}
+
+MPI_Comm group_on_host(group *members) {
+  if (members->host == MPI_COMM_NULL) {
+    MPI_Group all = MPI_GROUP_NULL;
+    MPI_Group some = MPI_GROUP_NULL;
+    mpi_check(MPI_Comm_group(world_communicator, &all), "MPI_Comm_group");
+    mpi_check(MPI_Group_incl(all, members->size, members->ranks, &some), "MPI_Group_incl");
+    mpi_check(MPI_Comm_create_group(world_communicator, some, 1, &members->host),
+              "MPI_Comm_create_group");
+    mpi_check(MPI_Comm_set_errhandler(members->host, MPI_ERRORS_RETURN), "a new communicator");
+    MPI_Group_free(&some);
+    MPI_Group_free(&all);
+  }
+  return members->host;
+}
+
+/* Every rank made its groups in program order, so all destroy them in one order too. */
+void groups_destroy(void) {
+  while (groups) {
+    group *g = groups;
+    groups = g->next;
+    if (g->device)
+      device_communicator_destroy(g);
+    if (g->host != MPI_COMM_NULL)
+      MPI_Comm_free(&g->host);
+    free(g->ranks);
+    free(g);
+  }
+}
+
+const char *collective_name(gt_collective kind) {
+  static const char *const NAMES[KINDS] = {"all-reduce", "reduce-scatter", "all-gather",
+                                           "all-to-all", "exchange"};
+  return NAMES[kind];
+}
+
+int64_t collective_bytes(const collective *c) {
+  int64_t elements = c->kind == GT_ALL_REDUCE || c->kind == GT_ALL_GATHER ? c->count : 0;
+  if (c->kind != GT_ALL_REDUCE && c->kind != GT_ALL_GATHER)
+    for (int member = 0; member < c->members->size; member++)
+      if (c->kind == GT_REDUCE_SCATTER || member != c->members->me)
+        elements += c->send_counts[member];
+  return elements * (int64_t)gt_dtype_size(c->dtype);
+}
+
+void collectives_start(gt_device device, const collective *list, int count) {
+  for (int i = 0; i < count; i++) {
+    counters.counts[list[i].kind]++;
+    counters.bytes[list[i].kind] += collective_bytes(&list[i]);
+  }
+  if (device == GT_CUDA) {
+    device_collectives_start(list, count);
+    return;
+  }
+  timeline_begin(collective_name(list->kind), TRACK_HOST_COLLECTIVES);
+  host_collectives(list, count);
+  timeline_end(TRACK_HOST_COLLECTIVES);
+}
+
+void collectives_finish(gt_device device) {
+  if (device == GT_CUDA)
+    device_collectives_finish();
+}
+
+static int64_t read_counter(const int64_t *counter, gt_collective kind) {
+  int64_t total = 0;
+  for (int k = 0; k < KINDS; k++)
+    if (kind == k || kind == GT_ANY_COLLECTIVE)
+      total += counter[k];
+  return total;
+}
+
+int64_t gt_collective_count(gt_collective kind) {
+  return read_counter(counters.counts, kind);
+}
+
+int64_t gt_collective_bytes(gt_collective kind) {
+  return read_counter(counters.bytes, kind);
+}
+
+void gt_collective_reset(void) {
+  memset(&counters, 0, sizeof counters);
+}

@@ -1,0 +1,41 @@
+/* Collectives among a group of ranks: MPI for host memory, NCCL for device memory. */
+#ifndef COMM_COLLECTIVE_H
+#define COMM_COLLECTIVE_H
+
+#include "gestalt/boxing.h"
+
+/* An ordered list of ranks that includes this one. Only its members make its communicators, when
+ * they first use it. */
+typedef struct group group;
+group *group_of(const int *ranks, int size);
+
+/* Counts are in elements. Where a buffer has a count for each member, it holds their pieces one
+ * after another, in the group's order.
+ *
+ *                        send           receive
+ *   all-reduce           count          count; may be the send buffer
+ *   reduce-scatter       send_counts    count
+ *   all-gather           count          receive_counts
+ *   all-to-all, exchange send_counts    receive_counts */
+typedef struct collective {
+  gt_collective kind;
+  group *members;
+  gt_dtype dtype;
+  const void *send;
+  void *receive;
+  int64_t count;
+  const int64_t *send_counts, *receive_counts;
+} collective;
+
+/* The one function that all tensor communication passes through. It posts the list as one group.
+ * The buffers must be kept, and left alone, until collectives_finish. */
+void collectives_start(gt_device device, const collective *list, int count);
+/* Orders what comes next after every collective started so far. The host does not wait for a GPU.
+ */
+void collectives_finish(gt_device device);
+
+const char *collective_name(gt_collective kind);
+/* The bytes that this rank puts in. */
+int64_t collective_bytes(const collective *c);
+
+#endif

@@ -1,0 +1,10 @@
+#ifndef COMM_HOST_H
+#define COMM_HOST_H
+
+#include <stdint.h>
+
+/* The most elements in one MPI call, whose counts are ints. Larger collectives go in pieces. It is
+ * a variable so that tests can reach that path with small tensors. */
+extern int64_t host_message_limit;
+
+#endif

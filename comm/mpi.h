@@ -1,0 +1,34 @@
+/* What comm's files share about MPI. */
+#ifndef COMM_MPI_H
+#define COMM_MPI_H
+
+#include "comm/collective.h"
+
+#include <mpi.h>
+
+struct group {
+  int size;
+  int me; /* this rank's position */
+  int *ranks;
+  MPI_Comm host; /* made on first use, as is the next */
+  void *device;  /* an ncclComm_t */
+  group *next;
+};
+
+/* Gestalt's own copy of the job's communicator. A job of one rank may have none. */
+extern MPI_Comm world_communicator;
+
+/* A failure in MPI ends the job. */
+void mpi_check(int status, const char *what);
+MPI_Comm group_on_host(group *members);
+
+void host_collectives(const collective *list, int count);
+void host_collectives_stop(void);
+
+void device_collectives_start(const collective *list, int count);
+void device_collectives_finish(void);
+void device_communicator_destroy(group *members);
+
+void groups_destroy(void);
+
+#endif

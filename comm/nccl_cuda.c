@@ -1,0 +1,173 @@
+/* Collectives on device memory, over NCCL. All go on one stream, in program order, which rules out
+ * deadlock between groups. */
+#include "comm/mpi.h"
+#include "comm/timeline.h"
+#include "comm/world.h"
+#include "runtime/cuda.h"
+#include "runtime/device.h"
+#include "runtime/error.h"
+
+#include <nccl.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static cudaStream_t stream;
+static cudaEvent_t handover;
+static bool unfinished;
+
+static void nccl_check(ncclResult_t status, const char *what) {
+  if (status != ncclSuccess && status != ncclInProgress)
+    fatal("NCCL failed in %s: %s. %s", what, ncclGetErrorString(status), ncclGetLastError(NULL));
+}
+
+/* Communicators are non-blocking, since only those can be aborted safely. */
+static void await(ncclComm_t communicator, const char *what) {
+  for (ncclResult_t state = ncclInProgress;; sched_yield()) {
+    nccl_check(ncclCommGetAsyncError(communicator, &state), what);
+    nccl_check(state, what);
+    if (state == ncclSuccess)
+      return;
+  }
+}
+
+static void release_stream(void) {
+  cudaEventDestroy(handover);
+  cudaStreamDestroy(stream);
+}
+
+/* NCCL refuses two ranks on one GPU unless it takes them for different hosts. */
+static void pose_as_own_host(void) {
+  char name[32];
+  if (world.first_gpu_sharer < 0 || getenv("NCCL_HOSTID"))
+    return;
+  snprintf(name, sizeof name, "gestalt-rank-%d", world.rank);
+  setenv("NCCL_HOSTID", name, 1);
+  if (world.rank == world.first_gpu_sharer)
+    fputs(
+        "gestalt: ranks share a GPU, so each has its own NCCL_HOSTID. That is slow, and meant for "
+        "testing\n",
+        stderr);
+}
+
+static void make_stream(void) {
+  int least = 0;
+  int greatest = 0;
+  pose_as_own_host();
+  if (!gpu_start())
+    return;
+  cuda_ok(cudaDeviceGetStreamPriorityRange(&least, &greatest), "reading stream priorities");
+  cuda_ok(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, greatest), "a new stream");
+  cuda_ok(cudaEventCreateWithFlags(&handover, cudaEventDisableTiming), "a new event");
+  at_shutdown(release_stream);
+}
+
+static void connect_group(group *members) {
+  ncclUniqueId id = {{0}};
+  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+  ncclComm_t communicator = NULL;
+  config.blocking = 0;
+  if (members->me == 0)
+    nccl_check(ncclGetUniqueId(&id), "ncclGetUniqueId");
+  mpi_check(MPI_Bcast(&id, sizeof id, MPI_BYTE, 0, group_on_host(members)), "MPI_Bcast");
+  nccl_check(ncclCommInitRankConfig(&communicator, members->size, id, members->me, &config),
+             "ncclCommInitRankConfig");
+  await(communicator, "ncclCommInitRankConfig");
+  members->device = communicator;
+}
+
+void device_communicator_destroy(group *members) {
+  cuda_ok(cudaStreamSynchronize(stream), "a collective");
+  nccl_check(ncclCommFinalize(members->device), "ncclCommFinalize");
+  await(members->device, "ncclCommFinalize");
+  nccl_check(ncclCommDestroy(members->device), "ncclCommDestroy");
+}
+
+static ncclDataType_t type_of(gt_dtype dtype) {
+  static const ncclDataType_t TYPES[] = {
+      [GT_BOOL] = ncclUint8,  [GT_U8] = ncclUint8,    [GT_I32] = ncclInt32,
+      [GT_I64] = ncclInt64,   [GT_F16] = ncclFloat16, [GT_BF16] = ncclBfloat16,
+      [GT_F32] = ncclFloat32, [GT_F64] = ncclFloat64};
+  return TYPES[dtype];
+}
+
+static bool all_equal(const int64_t *counts, int size) {
+  for (int member = 1; member < size; member++)
+    if (counts[member] != counts[0])
+      return false;
+  return true;
+}
+
+/* NCCL's reduce-scatter and all-gather take equal pieces, so uneven ones go one root at a time. */
+static void post_pieces(const collective *c) {
+  ncclComm_t comm = c->members->device;
+  ncclDataType_t type = type_of(c->dtype);
+  size_t element = gt_dtype_size(c->dtype);
+  const char *send = c->send;
+  char *receive = c->receive;
+  for (int peer = 0; peer < c->members->size; peer++) {
+    size_t sent = c->send_counts ? (size_t)c->send_counts[peer] : 0;
+    size_t received = c->receive_counts ? (size_t)c->receive_counts[peer] : 0;
+    if (sent) {
+      nccl_check(c->kind == GT_REDUCE_SCATTER
+                     ? ncclReduce(send, c->receive, sent, type, ncclSum, peer, comm, stream)
+                     : ncclSend(send, sent, type, peer, comm, stream),
+                 collective_name(c->kind));
+      send += sent * element;
+    }
+    if (received) {
+      nccl_check(c->kind == GT_ALL_GATHER
+                     ? ncclBroadcast(c->send, receive, received, type, peer, comm, stream)
+                     : ncclRecv(receive, received, type, peer, comm, stream),
+                 collective_name(c->kind));
+      receive += received * element;
+    }
+  }
+}
+
+static void post(const collective *c) {
+  ncclComm_t comm = c->members->device;
+  ncclDataType_t type = type_of(c->dtype);
+  size_t count = (size_t)c->count;
+  ncclResult_t status = ncclSuccess;
+  if (c->kind == GT_ALL_REDUCE)
+    status = ncclAllReduce(c->send, c->receive, count, type, ncclSum, comm, stream);
+  else if (c->kind == GT_REDUCE_SCATTER && all_equal(c->send_counts, c->members->size))
+    status = ncclReduceScatter(c->send, c->receive, count, type, ncclSum, comm, stream);
+  else if (c->kind == GT_ALL_GATHER && all_equal(c->receive_counts, c->members->size))
+    status = ncclAllGather(c->send, c->receive, count, type, comm, stream);
+  else
+    post_pieces(c);
+  nccl_check(status, collective_name(c->kind));
+}
+
+static void order_streams(cudaStream_t first, cudaStream_t second) {
+  cuda_ok(cudaEventRecord(handover, first), "cudaEventRecord");
+  cuda_ok(cudaStreamWaitEvent(second, handover, 0), "cudaStreamWaitEvent");
+}
+
+void device_collectives_start(const collective *list, int count) {
+  const char *name = collective_name(list->kind);
+  if (!stream)
+    make_stream();
+  for (int i = 0; i < count; i++)
+    if (!list[i].members->device)
+      connect_group(list[i].members);
+  order_streams(gpu.stream, stream);
+  timeline_use_stream(TRACK_DEVICE_COLLECTIVES, stream);
+  timeline_begin(name, TRACK_DEVICE_COLLECTIVES);
+  nccl_check(ncclGroupStart(), "ncclGroupStart");
+  for (int i = 0; i < count; i++)
+    post(&list[i]);
+  nccl_check(ncclGroupEnd(), name);
+  for (int i = 0; i < count; i++)
+    await(list[i].members->device, name);
+  timeline_end(TRACK_DEVICE_COLLECTIVES);
+  unfinished = true;
+}
+
+void device_collectives_finish(void) {
+  if (unfinished)
+    order_streams(stream, gpu.stream);
+  unfinished = false;
+}

@@ -1,0 +1,255 @@
+#include "comm/world.h"
+
+#include "comm/mpi.h"
+#include "runtime/device.h"
+#include "runtime/error.h"
+
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#define LENGTH(list) (sizeof(list) / sizeof((list)[0]))
+
+world_info world = {.size = 1, .first_gpu_sharer = -1};
+MPI_Comm world_communicator = MPI_COMM_NULL;
+static MPI_Comm error_communicator = MPI_COMM_NULL;
+static bool owns_mpi;
+
+static const char *const LAUNCHER_MARKS[] = {"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK"};
+static const char *const TASK_COUNTS[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE",
+                                          "SLURM_STEP_NUM_TASKS", "LOCAL_WORLD_SIZE"};
+
+static int environment_number(const char *name) {
+  const char *text = getenv(name);
+  return text ? (int)strtol(text, NULL, 10) : 0;
+}
+
+void mpi_check(int status, const char *what) {
+  char text[MPI_MAX_ERROR_STRING];
+  int length = 0;
+  if (status == MPI_SUCCESS)
+    return;
+  MPI_Error_string(status, text, &length);
+  fatal("MPI failed in %s: %s", what, text);
+}
+
+/* Waits briefly to learn whether every rank is raising the error, so that it is printed once. */
+static bool all_ranks_arrive(void) {
+  const double patience_seconds = 5;
+  MPI_Request request = MPI_REQUEST_NULL;
+  int arrived = 0;
+  MPI_Ibarrier(error_communicator, &request);
+  for (double start = MPI_Wtime(); !arrived && MPI_Wtime() - start < patience_seconds;) {
+    nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    MPI_Test(&request, &arrived, MPI_STATUS_IGNORE);
+  }
+  return arrived;
+}
+
+static void abort_job(const char *message, bool all_ranks) {
+  bool together = all_ranks && all_ranks_arrive();
+  if (!together || world.rank == 0)
+    fprintf(stderr, "gestalt: %s\n", message);
+  if (together)
+    MPI_Barrier(error_communicator);
+  if (together && owns_mpi)
+    MPI_Finalize();
+  else
+    MPI_Abort(world_communicator, EXIT_FAILURE);
+  _Exit(EXIT_FAILURE);
+}
+
+static bool launcher_present(void) {
+  for (size_t i = 0; i < LENGTH(LAUNCHER_MARKS); i++)
+    if (getenv(LAUNCHER_MARKS[i]))
+      return true;
+  return false;
+}
+
+static bool join_mpi(int *argc, char ***argv, const gt_init_options *options) {
+  int initialized = 0;
+  int finalized = 0;
+  MPI_Initialized(&initialized);
+  MPI_Finalized(&finalized);
+  if (finalized || (options->use_communicator && !initialized))
+    return gt_fail("gt_init: MPI %s", finalized ? "has already been finalised"
+                                                : "must be initialised before its communicator is "
+                                                  "given. Call MPI_Init first");
+  if (!initialized && !launcher_present())
+    return true;
+  if (!initialized) {
+    int provided = 0;
+    /* Open MPI would otherwise catch SIGSEGV and its like. */
+    setenv("OMPI_MCA_opal_signal", "", 0);
+    mpi_check(MPI_Init_thread(argc, argv, MPI_THREAD_FUNNELED, &provided), "MPI_Init_thread");
+    owns_mpi = true;
+  }
+  MPI_Comm given = options->use_communicator ? MPI_Comm_f2c(options->communicator) : MPI_COMM_WORLD;
+  if (!given || given == MPI_COMM_NULL)
+    return gt_fail("gt_init: %d is not the handle of a communicator. Use MPI_Comm_c2f",
+                   options->communicator);
+  mpi_check(MPI_Comm_dup(given, &world_communicator), "MPI_Comm_dup");
+  mpi_check(MPI_Comm_set_errhandler(world_communicator, MPI_ERRORS_RETURN), "start-up");
+  mpi_check(MPI_Comm_dup(world_communicator, &error_communicator), "MPI_Comm_dup");
+  MPI_Comm_rank(world_communicator, &world.rank);
+  MPI_Comm_size(world_communicator, &world.size);
+  error_set_job(world.rank, world.size, world.size > 1 ? abort_job : NULL);
+  return true;
+}
+
+/* Otherwise each task would quietly do the whole job alone. */
+static bool launcher_agrees(void) {
+  for (size_t i = 0; i < LENGTH(TASK_COUNTS); i++) {
+    int tasks = environment_number(TASK_COUNTS[i]);
+    if (tasks > 1 && world.size == 1)
+      return gt_fail("gt_init: the launcher started %d tasks (%s), but MPI sees one rank. Launch "
+                     "with the mpirun of the MPI that Gestalt was built with, or srun --mpi=pmix",
+                     tasks, TASK_COUNTS[i]);
+    if (tasks > 0)
+      return true;
+  }
+  return true;
+}
+
+/* The cores that this rank may use, divided among the ranks of its host that may use them too. */
+static int share_of_cores(MPI_Comm host) {
+  cpu_set_t mine;
+  if (sched_getaffinity(0, sizeof mine, &mine))
+    return 1;
+  int sharers = 1;
+  if (host != MPI_COMM_NULL) {
+    int ranks = 0;
+    MPI_Comm_size(host, &ranks);
+    cpu_set_t *all = checked_calloc((size_t)ranks, sizeof mine);
+    mpi_check(MPI_Allgather(&mine, sizeof mine, MPI_BYTE, all, sizeof mine, MPI_BYTE, host),
+              "start-up");
+    sharers = 0;
+    for (int i = 0; i < ranks; i++) {
+      CPU_AND(&all[i], &all[i], &mine);
+      sharers += CPU_COUNT(&all[i]) > 0;
+    }
+    free(all);
+  }
+  return sharers > 0 && CPU_COUNT(&mine) > sharers ? CPU_COUNT(&mine) / sharers : 1;
+}
+
+static void survey_gpus(bool has_gpu) {
+  struct survey {
+    char uuid[GPU_UUID_BYTES];
+    bool has_gpu;
+  } mine = {0};
+  mine.has_gpu = has_gpu && (world.size == 1 || gpu_uuid(mine.uuid));
+  struct survey *all = checked_calloc((size_t)world.size, sizeof mine);
+  world_all_gather(&mine, all, sizeof mine);
+  world.all_have_gpus = true;
+  bool shares = false;
+  for (int a = 0; a < world.size; a++) {
+    world.all_have_gpus &= all[a].has_gpu;
+    shares |= mine.has_gpu && a != world.rank && !memcmp(&all[a], &mine, sizeof mine);
+  }
+  for (int a = 0; shares && world.first_gpu_sharer < 0; a++)
+    for (int b = a + 1; b < world.size; b++)
+      if (all[a].has_gpu && !memcmp(&all[a], &all[b], sizeof mine))
+        world.first_gpu_sharer = a;
+  free(all);
+}
+
+static bool choose_devices(const gt_init_options *options) {
+  MPI_Comm host = MPI_COMM_NULL;
+  int rank_in_host = 0;
+  if (world.size > 1) {
+    mpi_check(MPI_Comm_split_type(world_communicator, MPI_COMM_TYPE_SHARED, world.rank,
+                                  MPI_INFO_NULL, &host),
+              "MPI_Comm_split_type");
+    MPI_Comm_rank(host, &rank_in_host);
+  }
+  int share = share_of_cores(host);
+  int asked = environment_number("OMP_NUM_THREADS");
+  settings.cpu_threads = asked > 0 ? asked : share;
+  if (host != MPI_COMM_NULL)
+    MPI_Comm_free(&host);
+
+  int gpus = gpu_count();
+  if (options->use_gpu && (options->gpu < 0 || options->gpu >= gpus))
+    return fail_alone("gt_init: GPU %d was asked for, but %d are visible", options->gpu, gpus);
+  if (gpus > 0)
+    gpu_choose(options->use_gpu ? options->gpu : rank_in_host % gpus);
+  survey_gpus(gpus > 0);
+  return true;
+}
+
+static void leave_mpi(void) {
+  if (world_communicator == MPI_COMM_NULL)
+    return;
+  error_set_job(world.rank, world.size, NULL);
+  MPI_Comm_free(&error_communicator);
+  MPI_Comm_free(&world_communicator);
+}
+
+bool world_start(int *argc, char ***argv, const gt_init_options *options) {
+  if (world.phase != WORLD_NOT_STARTED)
+    return gt_fail("gt_init: Gestalt can be started only once in a process");
+  if (!join_mpi(argc, argv, options) || (!options->use_communicator && !launcher_agrees()) ||
+      !choose_devices(options)) {
+    leave_mpi();
+    return false;
+  }
+  world.phase = WORLD_RUNNING;
+  return true;
+}
+
+void world_stop(void) {
+  groups_destroy();
+  host_collectives_stop();
+  leave_mpi();
+  if (owns_mpi)
+    MPI_Finalize();
+  world.phase = WORLD_ENDED;
+}
+
+bool world_check(const char *caller) {
+  return world.phase == WORLD_RUNNING ||
+         gt_fail("%s: called %s", caller,
+                 world.phase == WORLD_ENDED ? "after gt_finalize" : "before gt_init");
+}
+
+void world_barrier(void) {
+  if (world.size > 1)
+    mpi_check(MPI_Barrier(world_communicator), "MPI_Barrier");
+}
+
+void world_all_gather(const void *mine, void *all, int bytes) {
+  if (world.size == 1)
+    memcpy(all, mine, (size_t)bytes);
+  else
+    mpi_check(MPI_Allgather(mine, bytes, MPI_BYTE, all, bytes, MPI_BYTE, world_communicator),
+              "MPI_Allgather");
+}
+
+void world_collect(const char *mine, size_t bytes,
+                   void (*receive)(const char *data, size_t bytes, void *context), void *context) {
+  enum { PIECE_BYTES = 1 << 20 };
+  if (world.rank > 0) {
+    /* A short piece is the last. */
+    for (size_t sent = 0; sent <= bytes; sent += PIECE_BYTES) {
+      int piece = bytes - sent < PIECE_BYTES ? (int)(bytes - sent) : PIECE_BYTES;
+      mpi_check(MPI_Ssend(mine + sent, piece, MPI_CHAR, 0, 0, world_communicator), "MPI_Ssend");
+    }
+    return;
+  }
+  receive(mine, bytes, context);
+  char *data = checked_calloc(PIECE_BYTES, 1);
+  for (int rank = 1; rank < world.size; rank++) {
+    for (int piece = PIECE_BYTES; piece == PIECE_BYTES;) {
+      MPI_Status status;
+      mpi_check(MPI_Recv(data, PIECE_BYTES, MPI_CHAR, rank, 0, world_communicator, &status),
+                "MPI_Recv");
+      MPI_Get_count(&status, MPI_CHAR, &piece);
+      receive(data, (size_t)piece, context);
+    }
+  }
+  free(data);
+}

@@ -1,0 +1,221 @@
+/* The backward pass: the nodes that the root depends on, latest first. */
+#include "autocast/autocast.h"
+#include "engine/capture.h"
+#include "engine/gradient.h"
+#include "engine/launch.h"
+#include "engine/recompute.h"
+#include "gestalt/autograd.h"
+#include "runtime/list.h"
+#include "runtime/options.h"
+#include "sbp/boxing.h"
+
+static LIST(node *) order;
+static uint64_t passes;
+static bool under_way;
+
+static int latest_first(const void *a, const void *b) {
+  return (*(node *const *)a)->sequence < (*(node *const *)b)->sequence ? 1 : -1;
+}
+
+static void visit(node *n) {
+  if (!n || n->visited == passes)
+    return;
+  n->visited = passes;
+  n->references++;
+  LIST_PUSH(order, n);
+}
+
+static void gather_nodes(node *root) {
+  passes++;
+  visit(root);
+  for (int next = 0; next < order.count; next++) {
+    const node *n = order.items[next];
+    for (int i = 0; i < n->op->inputs; i++) {
+      visit(n->edges[i].node);
+      if (n->edges[i].leaf)
+        n->edges[i].leaf->uses_left++;
+    }
+  }
+  if (order.count > 1)
+    qsort(order.items, (size_t)order.count, sizeof(node *), latest_first);
+}
+
+static bool saved_is_usable(node *n) {
+  if (n->spent)
+    return gt_fail("gt_backward: an earlier backward pass freed what %s saved. Give that pass the "
+                   "keep_graph option",
+                   n->op->name);
+  for (int i = 0; i < MOST_SAVED; i++)
+    if (n->saved[i] && tensor_is_stale(n->saved[i]))
+      return gt_fail("gt_backward: %s saved %s for its gradient, and that has since been written. "
+                     "Write after the backward pass, or into a copy",
+                     n->op->name, global_text(&n->saved[i]->value).text);
+  return recompute_restore(n);
+}
+
+static gt_tensor lend(tensor *t) {
+  return t ? handle_create(tensor_retain(t)) : GT_NONE;
+}
+
+static bool prepare_pass(node *n, op_backward *pass, tensor **offered) {
+  for (int o = 0; o < MOST_OUTPUTS; o++) {
+    pass->out[o] = lend(n->saved[MOST_INPUTS + o]);
+    if (!n->gradients[o])
+      continue;
+    gt_dtype given = n->gradients[o]->value.local.dtype;
+    gt_dtype wanted = n->outputs[o].dtype;
+    if (!gradient_settle(&n->gradients[o], &n->outputs[o],
+                         n->op->narrow_gradient && dtype_keeps_sums(given, wanted) ? given : wanted,
+                         n->op->name))
+      return false;
+    pass->dout[o] = handle_create(n->gradients[o]);
+    n->gradients[o] = NULL;
+  }
+  for (int i = 0; i < n->op->inputs; i++) {
+    tensor *leaf = n->edges[i].leaf;
+    pass->in[i] = lend(n->saved[i]);
+    pass->needs[i] = leaf || n->edges[i].node;
+    if (leaf && !capture_note_gradient("gt_backward", leaf, true))
+      return false;
+    if (leaf && leaf->gradient && leaf->gradient->references == 1 &&
+        global_is_exclusive(&leaf->gradient->value))
+      offered[i] = leaf->gradient;
+    pass->existing[i] = lend(offered[i]);
+  }
+  return true;
+}
+
+/* Gives a reference to each gradient that has still to be added where it belongs. */
+static bool take_results(const node *n, const op_backward *pass, tensor *const *offered,
+                         tensor **results) {
+  for (int i = 0; i < n->op->inputs; i++) {
+    if (!pass->needs[i] || handle_is_none(pass->din[i]))
+      continue;
+    tensor *t = handle_resolve(n->op->name, pass->din[i]);
+    if (!t)
+      return false;
+    if (!shape_equal(&t->value.shape, &n->inputs[i].shape) || !dtype_is_float(t->value.local.dtype))
+      return gt_fail("%s: the gradient of input %d must be a float tensor of shape %s, not %s",
+                     n->op->name, i + 1, shape_text(&n->inputs[i].shape).text,
+                     global_text(&t->value).text);
+    if (t != offered[i])
+      results[i] = tensor_retain(t);
+  }
+  return true;
+}
+
+static bool deliver(const edge *to, tensor *gradient, const char *op_name) {
+  if (to->leaf)
+    return leaf_add_gradient(to->leaf, gradient, op_name);
+  return gradient_add(&to->node->gradients[to->output], gradient, &to->node->outputs[to->output],
+                      op_name);
+}
+
+static bool run_node(node *n, bool keep_graph) {
+  bool reached = false;
+  for (int o = 0; o < MOST_OUTPUTS; o++)
+    reached |= n->gradients[o] != NULL;
+  if (!reached)
+    return true;
+  if (!saved_is_usable(n))
+    return false;
+  uint64_t errors = error_count();
+  op_backward pass = {.op = n->op, .attributes = n->attributes, .input = n->inputs};
+  tensor *offered[MOST_INPUTS] = {0};
+  tensor *results[MOST_INPUTS] = {0};
+  gt_scope scope = gt_scope_begin();
+  if (prepare_pass(n, &pass, offered))
+    n->op->backward(&pass);
+  bool done = error_count() == errors && take_results(n, &pass, offered, results);
+  gt_scope_end(scope);
+  if (!keep_graph)
+    node_drop_saved(n);
+  for (int i = 0; i < n->op->inputs; i++) {
+    if (results[i] && done)
+      done = deliver(&n->edges[i], results[i], n->op->name);
+    else
+      tensor_release(results[i]);
+  }
+  return done;
+}
+
+/* After a failure the remaining nodes are still passed, to leave nothing half counted. */
+static bool run_nodes(const gt_backward_options *options, bool done) {
+  for (int next = 0; next < order.count; next++) {
+    node *n = order.items[next];
+    done = done && run_node(n, options->keep_graph);
+    for (int i = 0; i < n->op->inputs; i++) {
+      tensor *leaf = n->edges[i].leaf;
+      if (leaf && --leaf->uses_left == 0 && !options->more_follow)
+        done = done && leaf_reduce_gradient(leaf);
+    }
+    for (int o = 0; o < MOST_OUTPUTS; o++) {
+      tensor_release(n->gradients[o]);
+      n->gradients[o] = NULL;
+    }
+    node_release(n);
+  }
+  order.count = 0;
+  boxing_buckets_finish();
+  return done;
+}
+
+static tensor *seed_gradient(const tensor *root, gt_tensor given) {
+  const global *value = &root->value;
+  global seed;
+  if (!handle_is_none(given)) {
+    const tensor *t = handle_use("gt_backward", given);
+    if (!t)
+      return NULL;
+    if (!shape_equal(&t->value.shape, &value->shape) || !dtype_is_float(t->value.local.dtype) ||
+        t->value.layout.placement != value->layout.placement) {
+      gt_fail("gt_backward: the gradient must be a float tensor of shape %s on %s, not %s on %s",
+              shape_text(&value->shape).text, placement_text(value->layout.placement).text,
+              global_text(&t->value).text, placement_text(t->value.layout.placement).text);
+      return NULL;
+    }
+    seed = global_share(&t->value);
+    return tensor_create(&seed);
+  }
+  if (shape_count(&value->shape) != 1) {
+    gt_fail("gt_backward: %s is not a single element. Reduce it, or give the gradient option",
+            global_text(value).text);
+    return NULL;
+  }
+  gt_layout layout = gradient_layout(&value->layout);
+  if (!global_create(&seed, &value->shape, value->local.dtype, &layout))
+    return NULL;
+  launch_fill("backward", &seed.local, 1);
+  return tensor_create(&seed);
+}
+
+bool gt_backward_with(gt_tensor t, const gt_backward_options *options) {
+  gt_backward_options chosen;
+  tensor *root = handle_resolve("gt_backward", t);
+  if (!root || !options_read("gt_backward", &chosen, sizeof chosen, options))
+    return false;
+  if (under_way)
+    return gt_fail("gt_backward: a gradient or a recomputed function cannot start another pass");
+  if (!tensor_requires_grad(root))
+    return gt_fail("gt_backward: %s depends on no leaf that needs a gradient. Were gradients off?",
+                   global_text(&root->value).text);
+  tensor *seed = seed_gradient(root, chosen.gradient);
+  if (!seed)
+    return false;
+  autocast_state outer_autocast = autocast;
+  bool outer_recording = gt_set_grad_enabled(false);
+  autocast = (autocast_state){0};
+  under_way = true;
+  gather_nodes(root->node);
+  bool done =
+      deliver(&(edge){root->node, root->output, root->node ? NULL : root}, seed, "backward");
+  done = run_nodes(&chosen, done);
+  under_way = false;
+  autocast = outer_autocast;
+  gt_set_grad_enabled(outer_recording);
+  return done;
+}
+
+bool gt_backward(gt_tensor t) {
+  return gt_backward_with(t, NULL);
+}

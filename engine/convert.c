@@ -1,0 +1,97 @@
+/* The engine's own ops on global tensors: cast, and to-global. */
+#include "engine/convert.h"
+
+#include "engine/capture.h"
+#include "engine/tape.h"
+#include "gestalt/creation.h"
+#include "gestalt/elementwise.h"
+#include "runtime/error.h"
+#include "sbp/boxing.h"
+
+void pass_gradient_on(op_backward *pass) {
+  pass->din[0] = pass->dout[0];
+}
+
+#define CONVERSION(op_name, rule)                                                                  \
+  {                                                                                                \
+    .name = (op_name), .inputs = 1, .rule_text = (rule), .backward = pass_gradient_on,             \
+    .narrow_gradient = true                                                                        \
+  }
+
+static const op CAST = CONVERSION("cast", "keeps splits; passes P only when it widens a float");
+static const op TO_GLOBAL = CONVERSION("to_global", "gives the layout asked for");
+static const op TO_DEVICE = CONVERSION("to_device", "keeps the layout");
+
+static gt_tensor convert(const op *definition, tensor *source, gt_dtype dtype,
+                         const gt_layout *layout, const boxing_cause *cause) {
+  global value = global_share(&source->value);
+  if ((layout->placement->device != value.local.device && !capture_allows(definition->name)) ||
+      !global_convert(&value, dtype, layout, cause)) {
+    global_release(&value);
+    return FAILED;
+  }
+  tensor *result = tensor_create_independent(&value);
+  if (result)
+    result->is_parameter = source->is_parameter;
+  return tape_record_unary(definition, NULL, source, result);
+}
+
+gt_tensor gt_cast(gt_tensor x, gt_dtype dtype) {
+  tensor *source = handle_use("cast", x);
+  if (!source || (!gt_dtype_size(dtype) && !gt_fail("cast: %d is not a dtype", dtype)))
+    return FAILED;
+  gt_layout layout = source->value.layout;
+  if (!dtype_keeps_sums(source->value.local.dtype, dtype))
+    layout = layout_replace(layout, GT_P, GT_B);
+  return convert(&CAST, source, dtype, &layout, &(boxing_cause){"cast", "x", false});
+}
+
+gt_tensor gt_to_global(gt_tensor t, gt_layout layout) {
+  tensor *source = handle_use("to_global", t);
+  if (!source)
+    return FAILED;
+  if (layout.placement && layout.placement->local) {
+    gt_fail("to_global: the placement is local. Use gt_to_local or gt_to_device");
+    return FAILED;
+  }
+  if (source->value.layout.placement->local)
+    return convert_from_local(source, &layout);
+  gt_dtype dtype = source->value.local.dtype;
+  if (!layout_check("to_global", &layout, source->value.shape.ndim, dtype))
+    return FAILED;
+  return convert(&TO_GLOBAL, source, dtype, &layout, &(boxing_cause){"to_global", "t", true});
+}
+
+gt_tensor gt_to_device(gt_tensor t, gt_device device) {
+  tensor *source = handle_use("to_device", t);
+  if (!source)
+    return FAILED;
+  gt_layout layout = source->value.layout;
+  layout.placement = placement_on_device(layout.placement, device);
+  if (!layout.placement)
+    return FAILED;
+  return convert(&TO_DEVICE, source, source->value.local.dtype, &layout,
+                 &(boxing_cause){"to_device", "t", true});
+}
+
+gt_tensor convert_layout(const char *caller, gt_tensor t, gt_layout layout) {
+  tensor *source = handle_use(caller, t);
+  if (!source)
+    return FAILED;
+  if (layout_equal(&source->value.layout, &layout))
+    return t;
+  return convert(&TO_GLOBAL, source, source->value.local.dtype, &layout,
+                 &(boxing_cause){caller, "input", false});
+}
+
+gt_tensor convert_replicas(gt_tensor local, gt_placement placement) {
+  const tensor *source = handle_use("to_global", local);
+  if (!source)
+    return FAILED;
+  global value = global_share(&source->value);
+  value.layout = gt_layout_broadcast(placement);
+  box held = global_box(&value);
+  if (placement->me < 0)
+    value.local = array_dense(NULL, value.local.dtype, placement->device, &held.shape);
+  return handle_create(tensor_create_view(&value, source));
+}

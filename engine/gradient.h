@@ -1,0 +1,29 @@
+/* Adding up gradients, and the gradients of leaves. */
+#ifndef ENGINE_GRADIENT_H
+#define ENGINE_GRADIENT_H
+
+#include "engine/tape.h"
+
+/* The layout that a tensor's gradient ends in: its own, with B for P. */
+static inline gt_layout gradient_layout(const gt_layout *layout) {
+  return layout_replace(*layout, GT_P, GT_B);
+}
+
+/* Adds `term` to *sum, which may be NULL, and takes over the reference to `term`. Partial sums are
+ * added as they are, so that they are reduced once. `owner` is the tensor that the gradient is of.
+ */
+bool gradient_add(tensor **sum, tensor *term, const tensor_record *owner, const char *op_name);
+
+/* Gives *gradient its owner's layout, and `dtype`. A parameter's stays P where it is B. */
+bool gradient_settle(tensor **gradient, const tensor_record *owner, gt_dtype dtype,
+                     const char *op_name);
+
+/* As gradient_add. A leaf's gradient has the leaf's dtype, and memory of its own. */
+bool leaf_add_gradient(tensor *leaf, tensor *term, const char *op_name);
+/* Starts reducing what is partial. boxing_buckets_finish must follow. */
+bool leaf_reduce_gradient(tensor *leaf);
+/* Sets *gradient to the leaf's finished gradient, which the leaf still owns, or to NULL. */
+bool leaf_gradient(const char *caller, tensor *leaf, tensor **gradient);
+void leaf_drop_gradient(tensor *leaf);
+
+#endif

@@ -1,0 +1,121 @@
+/* Starting and ending the job, and its settings. */
+#include "gestalt/job.h"
+
+#include "autocast/autocast.h"
+#include "comm/timeline.h"
+#include "comm/world.h"
+#include "engine/capture.h"
+#include "engine/handle.h"
+#include "runtime/device.h"
+#include "runtime/error.h"
+#include "runtime/gpu.h"
+#include "runtime/options.h"
+#include "sbp/boxing.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+static bool start(int *argc, char ***argv, const gt_init_options *options) {
+  gt_init_options chosen;
+  if (!options_read("gt_init", &chosen, sizeof chosen, options) ||
+      !world_start(argc, argv, &chosen))
+    return false;
+  gt_manual_seed(0);
+  if (boxing_start() && timeline_start())
+    return true;
+  world_stop();
+  return false;
+}
+
+bool gt_init(int *argc, char ***argv) {
+  return start(argc, argv, NULL);
+}
+
+bool gt_init_with(const gt_init_options *options) {
+  return start(NULL, NULL, options);
+}
+
+void gt_finalize(void) {
+  if (!world_check("gt_finalize") || !capture_allows("gt_finalize"))
+    return;
+  device_synchronize(GT_CUDA);
+  timeline_stop();
+  /* A graph may hold NCCL calls, so graphs go before communicators. */
+  graphs_destroy_all();
+  handles_release_all();
+  world_stop();
+  autocast_reset();
+  devices_shutdown();
+  placements_destroy();
+}
+
+int gt_rank(void) {
+  return world_check("gt_rank") ? world.rank : 0;
+}
+
+int gt_world_size(void) {
+  return world_check("gt_world_size") ? world.size : 1;
+}
+
+gt_device gt_default_device(void) {
+  return world_check("gt_default_device") && world.all_have_gpus ? GT_CUDA : GT_CPU;
+}
+
+const char *gt_gpu_name(void) {
+  return gpu_name();
+}
+
+void gt_report(const char *format, ...) {
+  if (world.rank != 0)
+    return;
+  va_list arguments;
+  va_start(arguments, format);
+  vprintf(format, arguments);
+  va_end(arguments);
+  putchar('\n');
+  fflush(stdout);
+}
+
+bool gt_synchronize(void) {
+  return world_check("gt_synchronize") && capture_allows("gt_synchronize") &&
+         device_synchronize(GT_CUDA);
+}
+
+bool gt_barrier(void) {
+  if (!capture_allows("gt_barrier") || !gt_synchronize())
+    return false;
+  world_barrier();
+  return true;
+}
+
+void gt_set_deterministic(bool on) {
+  settings.deterministic = on;
+}
+
+void gt_set_matmul_tf32(bool on) {
+  settings.matmul_tf32 = on;
+}
+
+static memory_usage *usage_of(gt_device device) {
+  return memory_usage_of(device == GT_CUDA ? GT_CUDA : GT_CPU);
+}
+
+size_t gt_memory_in_use(gt_device device) {
+  return usage_of(device)->in_use;
+}
+
+size_t gt_memory_peak(gt_device device) {
+  return usage_of(device)->peak;
+}
+
+size_t gt_memory_reserved(gt_device device) {
+  return usage_of(device)->reserved;
+}
+
+void gt_memory_reset_peak(gt_device device) {
+  usage_of(device)->peak = usage_of(device)->in_use;
+}
+
+void gt_memory_trim(gt_device device) {
+  memory_trim(device == GT_CUDA ? GT_CUDA : GT_CPU);
+}

@@ -1,0 +1,201 @@
+/* From local tensors to a global one, and back. */
+#include "comm/world.h"
+#include "engine/capture.h"
+#include "engine/convert.h"
+#include "engine/gradient.h"
+#include "gestalt/creation.h"
+#include "runtime/error.h"
+#include "sbp/boxing.h"
+
+#include <stdlib.h>
+
+/* What each rank tells the others about its local tensor. */
+typedef struct offer {
+  gt_shape shape;
+  gt_dtype dtype;
+  bool needs_gradient;
+} offer;
+
+typedef struct joined_parts {
+  box mine;      /* where this rank's part lay, before it was evened out */
+  bool has_part; /* false outside the placement, or where its part was not used and differs */
+  bool even;
+} joined_parts;
+
+static gt_tensor local_handle(global *value) {
+  value->shape = value->local.shape;
+  value->layout = GT_LOCAL(value->local.device);
+  return handle_create(tensor_create(value));
+}
+
+static void from_local_backward(op_backward *pass) {
+  const joined_parts *parts = pass->attributes;
+  global value = global_share(&handle_peek(pass->dout[0])->value);
+  gt_layout whole = gt_layout_broadcast(value.layout.placement);
+  if ((!parts->even &&
+       !global_rebox(&value, &whole, &(boxing_cause){"to_global", "gradient", true})) ||
+      !parts->has_part) {
+    global_release(&value);
+    return;
+  }
+  box held = global_box(&value);
+  value.local = array_part(&value.local, &held, &parts->mine);
+  pass->din[0] = local_handle(&value);
+}
+
+static const op FROM_LOCAL = {.name = "to_global",
+                              .inputs = 1,
+                              .attribute_bytes = sizeof(joined_parts),
+                              .backward = from_local_backward};
+
+/* The ranks whose data counts: those that are first along every B axis. */
+static gt_placement contributors(const gt_layout *layout) {
+  gt_placement all = layout->placement;
+  gt_shape mesh = all->mesh;
+  int *ranks = checked_calloc((size_t)all->size, sizeof *ranks);
+  for (int member = 0, count = 0; member < all->size; member++)
+    if (member_is_first(layout, member, GT_B))
+      ranks[count++] = all->ranks[member];
+  for (int axis = 0; axis < mesh.ndim; axis++)
+    if (layout->sbp[axis] == GT_B)
+      mesh.dims[axis] = 1;
+  gt_placement result = placement_intern(all->device, false, &mesh, ranks);
+  free(ranks);
+  return result;
+}
+
+/* The member with the same place along `dim` that is first in every other way. */
+static int leader_along(const gt_layout *layout, int member, int dim) {
+  for (int axis = 0; axis < placement_axes(layout->placement); axis++)
+    if (layout->sbp[axis] != GT_S(dim))
+      member = member_along(layout->placement, member, axis, 0);
+  return member;
+}
+
+/* Members in row-major order meet a dimension's shards in their nested order. */
+static bool join_parts(const gt_layout *layout, const offer *offers, box *held, gt_shape *whole) {
+  const int *ranks = layout->placement->ranks;
+  *whole = (gt_shape){.ndim = offers[ranks[0]].shape.ndim};
+  for (int member = 0; member < layout->placement->size; member++) {
+    const offer *part = &offers[ranks[member]];
+    int other = 0;
+    bool fits = part->dtype == offers[ranks[0]].dtype && part->shape.ndim == whole->ndim;
+    held[member].shape = part->shape;
+    for (int d = 0; fits && d < whole->ndim; d++) {
+      other = leader_along(layout, member, d);
+      fits = held[other].shape.dims[d] == part->shape.dims[d];
+      held[member].offset[d] = other == member ? whole->dims[d] : held[other].offset[d];
+      whole->dims[d] += other == member ? part->shape.dims[d] : 0;
+    }
+    if (!fits)
+      return gt_fail("to_global: the parts do not join as %s: rank %d has %s %s, and rank %d has "
+                     "%s %s",
+                     sbp_text(layout).text, ranks[other], shape_text(&held[other].shape).text,
+                     gt_dtype_name(offers[ranks[other]].dtype), ranks[member],
+                     shape_text(&part->shape).text, gt_dtype_name(part->dtype));
+  }
+  return true;
+}
+
+static joined_parts locate_parts(const global *value, const box *held, const gt_layout *to,
+                                 const gt_shape *own_shape) {
+  gt_placement from = value->layout.placement;
+  joined_parts parts = {.even = true};
+  for (int member = 0; member < from->size; member++) {
+    box even = shard_box(&value->shape, &value->layout, member);
+    parts.even &= shape_equal(&even.shape, &held[member].shape);
+  }
+  int first = to->placement->me;
+  for (int axis = 0; first >= 0 && axis < placement_axes(from); axis++)
+    if (to->sbp[axis] == GT_B)
+      first = member_along(to->placement, first, axis, 0);
+  if (first >= 0) {
+    parts.mine = held[placement_member(from, to->placement->ranks[first])];
+    parts.has_part = shape_equal(&parts.mine.shape, own_shape);
+  }
+  return parts;
+}
+
+static tensor *assemble(const tensor *source, const gt_layout *to, const offer *offers,
+                        joined_parts *parts) {
+  gt_layout from = *to;
+  from.placement = contributors(to);
+  box *held = checked_calloc((size_t)from.placement->size, sizeof *held);
+  global value = {0};
+  gt_shape whole;
+  bool done = join_parts(&from, offers, held, &whole);
+  if (done && from.placement->me < 0) {
+    done = global_create(&value, &whole, offers[from.placement->ranks[0]].dtype, &from);
+  } else if (done) {
+    value = global_share(&source->value);
+    done = global_move(&value, from.placement);
+    value.shape = whole;
+    value.layout = from;
+  }
+  if (done) {
+    boxing_cause cause = {"to_global", "local parts", true};
+    *parts = locate_parts(&value, held, to, &source->value.shape);
+    done =
+        parts->even ? global_rebox(&value, to, &cause) : global_rebalance(&value, held, to, &cause);
+  }
+  free(held);
+  if (done)
+    return tensor_create_independent(&value);
+  global_release(&value);
+  return NULL;
+}
+
+gt_tensor convert_from_local(tensor *source, const gt_layout *layout) {
+  gt_layout to = *layout;
+  if (!to.placement)
+    layout_check("to_global", &to, 0, GT_F32);
+  if (!to.placement || !capture_allows("gt_to_global of a local tensor"))
+    return FAILED;
+  offer mine;
+  memset(&mine, 0, sizeof mine);
+  mine.shape = source->value.shape;
+  mine.dtype = source->value.local.dtype;
+  mine.needs_gradient = tape_wants(&FROM_LOCAL, &source);
+  offer *offers = checked_calloc((size_t)world.size, sizeof mine);
+  world_all_gather(&mine, offers, sizeof mine);
+  /* Every rank records the op if any does, so that their backward passes agree. */
+  bool recorded = false;
+  for (int member = 0; member < to.placement->size; member++)
+    recorded |= offers[to.placement->ranks[member]].needs_gradient;
+  const offer *first = &offers[to.placement->ranks[0]];
+  joined_parts parts;
+  tensor *outputs[MOST_OUTPUTS] = {NULL};
+  if (layout_check("to_global", &to, first->shape.ndim, first->dtype))
+    outputs[0] = assemble(source, &to, offers, &parts);
+  free(offers);
+  if (outputs[0] && recorded)
+    tape_record(&FROM_LOCAL, &parts, &source, NULL, outputs);
+  return handle_create(outputs[0]);
+}
+
+static void to_local_backward(op_backward *pass) {
+  global value = global_share(&handle_peek(pass->dout[0])->value);
+  value.shape = pass->input[0].shape;
+  value.layout = gradient_layout(&pass->input[0].layout);
+  value.local.device = value.layout.placement->device;
+  pass->din[0] = handle_create(tensor_create(&value));
+}
+
+static const op TO_LOCAL = {.name = "to_local",
+                            .inputs = 1,
+                            .rule_text = "takes this rank's part as it is",
+                            .backward = to_local_backward};
+
+gt_tensor gt_to_local(gt_tensor t) {
+  tensor *source = handle_use("to_local", t);
+  if (!source)
+    return FAILED;
+  global value = global_share(&source->value);
+  value.shape = value.local.shape;
+  value.layout = GT_LOCAL(value.local.device);
+  if (!value.layout.placement) {
+    global_release(&value);
+    return FAILED;
+  }
+  return tape_record_unary(&TO_LOCAL, NULL, source, tensor_create_independent(&value));
+}

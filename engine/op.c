@@ -1,0 +1,194 @@
+#include "engine/op.h"
+
+#include "autocast/autocast.h"
+#include "engine/launch.h"
+#include "engine/op_plan.h"
+#include "engine/tape.h"
+#include "gestalt/elementwise.h"
+#include "runtime/error.h"
+#include "sbp/boxing.h"
+
+void (*op_observer)(const op *definition);
+
+/* One call on its way along the path. */
+typedef struct op_state {
+  const op_call *call;
+  const op_plan *plan;
+  tensor *const *inputs;
+  const global *used[MOST_INPUTS];
+  unsigned copied; /* INPUT bits of those that point into `copies` */
+  global copies[MOST_INPUTS];
+  tensor *outputs[MOST_OUTPUTS];
+  op_run run;
+} op_state;
+
+static global *own_copy(op_state *s, int i) {
+  if (!(s->copied & INPUT(i)))
+    s->copies[i] = global_share(s->used[i]);
+  s->copied |= INPUT(i);
+  s->used[i] = &s->copies[i];
+  s->run.in[i] = &s->copies[i].local;
+  return &s->copies[i];
+}
+
+static bool prepare_input(op_state *s, int i) {
+  const op *definition = s->call->op;
+  tensor *t = s->inputs[i];
+  s->used[i] = t ? &t->value : NULL;
+  s->run.in[i] = t ? &t->value.local : NULL;
+  if (!t)
+    return true;
+  if (s->plan->converts & INPUT(i)) {
+    gt_dtype dtype = s->plan->in_dtype[i];
+    if (t->is_parameter && !t->is_view && !t->node && dtype_is_half(dtype) &&
+        t->value.local.dtype == GT_F32 && !layout_has(&t->value.layout, GT_P))
+      s->used[i] = tensor_cached_cast(t, dtype);
+    boxing_cause cause = {definition->name, op_operand_name(definition, i), false};
+    if (!s->used[i] || !global_convert(own_copy(s, i), dtype, &s->plan->layouts.in[i], &cause))
+      return false;
+  }
+  return definition->strided || definition->view || array_is_dense(s->run.in[i]) ||
+         global_make_dense(own_copy(s, i));
+}
+
+static bool make_view(op_state *s) {
+  const op_plan *plan = s->plan;
+  global view = {.shape = plan->out_shape[0], .layout = plan->layouts.out[0]};
+  view.local = array_dense(NULL, plan->out_dtype[0], s->run.device, &plan->out_box[0].shape);
+  if (plan->has_work && !s->call->op->view(&s->run, &view.local)) {
+    if (!global_make_dense(own_copy(s, 0)))
+      return false;
+    s->call->op->view(&s->run, &view.local);
+  }
+  view.memory = storage_retain(s->used[0]->memory);
+  s->outputs[0] = tensor_create_view(&view, s->inputs[0]);
+  return true;
+}
+
+static tensor *accumulation_target(const op_state *s) {
+  tensor *t = s->call->op->accumulates ? handle_peek(s->call->accumulate) : NULL;
+  bool fits = t && t->value.local.dtype == s->plan->out_dtype[0] &&
+              shape_equal(&t->value.shape, &s->plan->out_shape[0]) &&
+              layout_equal(&t->value.layout, &s->plan->layouts.out[0]);
+  return fits ? tensor_retain(t) : NULL;
+}
+
+static void call_kernel(const void *argument) {
+  const op_run *run = argument;
+  run->op->run(run);
+}
+
+static bool compute(op_state *s) {
+  const op_plan *plan = s->plan;
+  s->outputs[0] = accumulation_target(s);
+  s->run.accumulate = s->outputs[0] != NULL;
+  for (int o = 0; o < plan->output_count; o++) {
+    if (!s->outputs[o] && plan->out_dtype[o]) {
+      global made = {.shape = plan->out_shape[o], .layout = plan->layouts.out[o]};
+      if (!global_allocate(&made, &plan->out_box[o].shape, plan->out_dtype[o], s->run.device))
+        return false;
+      s->outputs[o] = tensor_create(&made);
+    }
+    s->run.out[o] = s->outputs[o] ? &s->outputs[o]->value.local : NULL;
+  }
+  return !plan->has_work ||
+         launch(s->call->op->name, s->run.device, plan->replicated, call_kernel, &s->run);
+}
+
+static bool run_planned(const op_call *call, tensor *const *inputs, gt_tensor *outputs) {
+  const op_plan *plan = op_plan_for(call, inputs);
+  if (!plan)
+    return false;
+  op_state s; /* not zeroed, since `copies` is large and seldom used */
+  s.call = call;
+  s.plan = plan;
+  s.inputs = inputs;
+  s.copied = 0;
+  memset(s.outputs, 0, sizeof s.outputs);
+  s.run = (op_run){.op = call->op,
+                   .attributes = call->attributes,
+                   .device = plan->placement->device,
+                   .in_box = plan->in_box,
+                   .out_box = plan->out_box,
+                   .in_shape = plan->in_shape,
+                   .out_shape = plan->out_shape};
+  bool done = true;
+  for (int i = 0; done && i < call->op->inputs; i++)
+    done = prepare_input(&s, i);
+  done = done && (call->op->view ? make_view(&s) : compute(&s));
+  if (done && tape_wants(call->op, inputs))
+    tape_record(call->op, call->attributes, inputs, s.used, s.outputs);
+  for (int i = 0; s.copied >> i; i++)
+    if (s.copied & INPUT(i))
+      global_release(&s.copies[i]);
+  for (int o = 0; o < MOST_OUTPUTS; o++) {
+    if (!done)
+      tensor_release(s.outputs[o]);
+    else if (s.outputs[o])
+      outputs[o] = handle_create(s.outputs[o]);
+  }
+  return done;
+}
+
+static bool run_composed(const op_call *call, tensor *const *inputs, gt_tensor *outputs) {
+  const op *definition = call->op;
+  gt_placement placement = op_placement(call, inputs);
+  gt_dtype dtypes[MOST_INPUTS] = {0};
+  if (!placement || !op_autocast(call, inputs, placement->device, dtypes))
+    return false;
+  uint64_t errors = error_count();
+  autocast_state outer_autocast = autocast;
+  bool outer_recording = tape_recording;
+  autocast = (autocast_state){0};
+  tape_recording &= !definition->backward;
+  gt_scope scope = gt_scope_begin();
+  op_call cast = *call;
+  for (int i = 0; i < definition->inputs; i++) {
+    gt_dtype given = inputs[i] ? inputs[i]->value.local.dtype : GT_DTYPE_DEFAULT;
+    if (given != dtypes[i] && !(definition->widens && dtype_keeps_sums(given, dtypes[i])))
+      cast.in[i] = gt_cast(call->in[i], dtypes[i]);
+  }
+  bool done = error_count() == errors && definition->compose(&cast, dtypes, outputs) &&
+              error_count() == errors;
+  scope_return_all(scope, outputs, done ? MOST_OUTPUTS : 0);
+  autocast = outer_autocast;
+  tape_recording = outer_recording;
+  if (!done)
+    return false;
+  tensor *results[MOST_OUTPUTS];
+  for (int o = 0; o < MOST_OUTPUTS; o++) {
+    results[o] = handle_peek(outputs[o]);
+    if (results[o])
+      results[o]->is_view = false; /* its base, if any, was a temporary */
+  }
+  if (tape_wants(definition, inputs))
+    tape_record(definition, call->attributes, inputs, NULL, results);
+  return true;
+}
+
+bool op_apply_all(const op_call *call, gt_tensor *outputs) {
+  const op *definition = call->op;
+  tensor *inputs[MOST_INPUTS];
+  bool done = true;
+  if (op_observer)
+    op_observer(definition);
+  for (int o = 0; o < MOST_OUTPUTS; o++)
+    outputs[o] = GT_NONE;
+  for (int i = 0; done && i < definition->inputs; i++) {
+    bool absent = handle_is_none(call->in[i]) && definition->optional & INPUT(i);
+    inputs[i] = absent ? NULL : handle_use(definition->name, call->in[i]);
+    done = absent || inputs[i];
+  }
+  done = done && (definition->compose ? run_composed : run_planned)(call, inputs, outputs);
+  for (int o = 0; !done && o < MOST_OUTPUTS; o++)
+    outputs[o] = FAILED;
+  return done;
+}
+
+gt_tensor op_apply(const op_call *call) {
+  gt_tensor outputs[MOST_OUTPUTS];
+  op_apply_all(call, outputs);
+  for (int o = 1; o < MOST_OUTPUTS; o++)
+    gt_release(outputs[o]);
+  return outputs[0];
+}

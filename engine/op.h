@@ -1,0 +1,115 @@
+/* How an op is declared, and the one path that runs it: check, autocast, choose a signature, box,
+ * run the kernel, record. Local and global tensors take the same path. */
+#ifndef ENGINE_OP_H
+#define ENGINE_OP_H
+
+#include "engine/handle.h"
+#include "sbp/rule.h"
+
+enum { MOST_ATTRIBUTE_BYTES = 256 };
+
+typedef struct op op;
+
+typedef struct op_call {
+  const op *op;
+  gt_tensor in[MOST_INPUTS]; /* GT_NONE for an optional one that is absent */
+  const void *attributes;
+  /* The layout that the first output should have, where that is free. An op with no inputs takes
+   * its placement from here. */
+  gt_layout preferred;
+  /* For an op that `accumulates`: a gradient that it may add to, in place of a new first output. */
+  gt_tensor accumulate;
+} op_call;
+
+/* What a kernel is given. An absent input or output is NULL. */
+typedef struct op_run {
+  const op *op;
+  const void *attributes;
+  gt_device device;
+  const array *in[MOST_INPUTS], *out[MOST_OUTPUTS];
+  const box *in_box, *out_box; /* where each part lies in its whole tensor */
+  const gt_shape *in_shape, *out_shape;
+  bool accumulate;
+} op_run;
+
+/* A tensor as the forward pass met it. */
+typedef struct tensor_record {
+  gt_shape shape;
+  gt_dtype dtype;
+  bool is_parameter;
+  gt_layout layout;
+} tensor_record;
+
+/* What a gradient is given. It runs in a scope of its own, with autocast and the tape off. */
+typedef struct op_backward {
+  const op *op;
+  const void *attributes;
+  /* What the op `saves`. Inputs are in the dtype and layout that its kernel used, so the same ops
+   * on them mirror the forward signature. */
+  gt_tensor in[MOST_INPUTS], out[MOST_OUTPUTS];
+  const tensor_record
+      *input; /* with the dtype that each came in, and the layout that it was used in */
+  gt_tensor dout[MOST_OUTPUTS]; /* GT_NONE for an output that nothing used */
+  bool needs[MOST_INPUTS];
+  gt_tensor existing[MOST_INPUTS]; /* a leaf's gradient so far, for op_call's `accumulate` */
+  gt_tensor din[MOST_INPUTS];      /* to be set: the input's shape, in any float dtype and layout */
+} op_backward;
+
+#define INPUT(i) (1U << (i))
+#define OUTPUT(i) (1U << (MOST_INPUTS + (i)))
+
+struct op {
+  const char *name;     /* its row in the autocast table */
+  const char *operands; /* the inputs' names, for messages: "a,b" */
+  int inputs;
+  unsigned optional; /* INPUT bits */
+  bool internal;     /* only gradients and composites use it, so it has no row */
+  int variant;       /* tells apart the ops that share their functions */
+
+  /* The first `planned_bytes` of the attributes, which have no padding, decide the plan. */
+  size_t attribute_bytes, planned_bytes;
+
+  /* The layout rule, as in sbp/rule.h. Where `infer` or `compose` decides it, `rule_text` says how.
+   */
+  const char *factors, *whole, *linear, *rule_text;
+  const char *mismatch, *remedy; /* for the message when the inputs do not fit the factors */
+
+  /* Optional. Runs once for each plan, on global shapes alone. It checks the inputs, and completes
+   * the rule: by default every output has the first input's dtype. Changing an input's dtype there
+   * has it converted. */
+  bool (*infer)(const op_call *call, layout_rule *rule);
+
+  /* An op has one of the next three. */
+  void (*run)(const op_run *run);
+  /* Sets the strides and address of `out`. If it gives false it is called again on a dense copy. */
+  bool (*view)(const op_run *run, array *out);
+  /* Written with other ops, inside a scope and with autocast off. `dtypes` has what autocast made
+   * of the inputs. With no `backward` of its own, those ops are recorded. It never gives a view of
+   * an input. */
+  bool (*compose)(const op_call *call, const gt_dtype *dtypes, gt_tensor *outputs);
+
+  bool strided;     /* the kernel takes any strides; otherwise its inputs are made dense */
+  bool widens;      /* it widens floats as it reads them, so they need no cast first */
+  bool accumulates; /* it can add to its first output */
+
+  void (*backward)(op_backward *pass); /* NULL if there is no gradient */
+  unsigned saves;                      /* INPUT and OUTPUT bits */
+  bool bilinear;        /* each of the first two inputs is saved only for the other's gradient */
+  bool narrow_gradient; /* `backward` takes a dout that is narrower than the output */
+  unsigned no_gradient; /* INPUT and OUTPUT bits of floats that are constants */
+};
+
+/* Sets MOST_OUTPUTS handles: GT_NONE for outputs that the op lacks, and FAILED if it fails. */
+bool op_apply_all(const op_call *call, gt_tensor *outputs);
+/* Gives the first output. */
+gt_tensor op_apply(const op_call *call);
+
+/* Raises "name: problem: a is [2, 3] f32 S(0), b is .... Remedy". The remedy may be NULL. */
+bool op_refuse(const op_call *call, const char *remedy, const char *problem, ...) GT_PRINTF(3, 4);
+/* Points at an input's name, which ends at a comma. */
+const char *op_operand_name(const op *definition, int input);
+
+/* Sees every call of an op, if set. The op reference is made with it. */
+extern void (*op_observer)(const op *definition);
+
+#endif

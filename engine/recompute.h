@@ -1,0 +1,14 @@
+/* Activation recomputation. A region's ops are recorded as usual, but the memory of what they save
+ * is dropped. The backward pass calls the region's function again and takes it from the new nodes,
+ * so the graph is the same with recomputation and without. */
+#ifndef ENGINE_RECOMPUTE_H
+#define ENGINE_RECOMPUTE_H
+
+#include "engine/tape.h"
+
+void recompute_note_node(node *n);
+void recompute_forget_node(node *n);
+/* Makes sure that what the node saved has its memory. */
+bool recompute_restore(node *n);
+
+#endif

@@ -1,0 +1,121 @@
+#include "engine/tensor.h"
+
+#include "engine/capture.h"
+#include "engine/launch.h"
+#include "engine/tape.h"
+#include "runtime/error.h"
+#include "runtime/recycler.h"
+
+static recycler tensors = {.record_bytes = sizeof(tensor)};
+static recycler write_counts = {.record_bytes = sizeof(write_count)};
+static uint64_t next_serial;
+
+uint64_t tensor_next_serial(void) {
+  return next_serial;
+}
+
+static tensor *create(const global *value, write_count *writes) {
+  tensor *t = recycler_take(&tensors);
+  t->value = *value;
+  t->references = 1;
+  t->serial = next_serial++;
+  t->writes = writes;
+  writes->references++;
+  return t;
+}
+
+tensor *tensor_create(const global *value) {
+  return create(value, recycler_take(&write_counts));
+}
+
+/* Sharing is invisible, because whichever tensor is written first copies itself. A part of a larger
+ * buffer is copied now, so that it does not keep the rest alive. */
+tensor *tensor_create_independent(global *value) {
+  storage *memory = value->memory;
+  if (memory->fixed || !array_is_dense(&value->local) ||
+      array_bytes(&value->local) < memory->bytes) {
+    if (!global_copy(value, value->local.dtype)) {
+      global_release(value);
+      return NULL;
+    }
+  } else if (memory->references > 1) {
+    memory->aliased = true;
+  }
+  return tensor_create(value);
+}
+
+tensor *tensor_create_view(const global *value, const tensor *base) {
+  tensor *view = create(value, base->writes);
+  view->is_view = true;
+  view->writes_seen = base->writes->value;
+  view->is_parameter = base->is_parameter;
+  return view;
+}
+
+tensor *tensor_retain(tensor *t) {
+  t->references++;
+  return t;
+}
+
+void tensor_release(tensor *t) {
+  if (!t || --t->references > 0)
+    return;
+  global_release(&t->value);
+  global_release(&t->cast);
+  tensor_release(t->gradient);
+  node_release(t->node);
+  if (--t->writes->references == 0)
+    recycler_give(&write_counts, t->writes);
+  recycler_give(&tensors, t);
+}
+
+static bool make_writable(tensor *t) {
+  storage *memory = t->value.memory;
+  memory->aliased &= memory->references > 1;
+  if (memory->fixed || (!memory->aliased && array_is_dense(&t->value.local)))
+    return true;
+  return global_copy(&t->value, t->value.local.dtype);
+}
+
+bool tensor_fix_address(tensor *t) {
+  if (t->is_view)
+    return true;
+  if (!make_writable(t))
+    return false;
+  t->value.memory->fixed = true;
+  return true;
+}
+
+bool tensor_begin_write(const char *caller, tensor *t) {
+  if (t->is_view)
+    return gt_fail("%s: a view is read-only, since the layout decides whether it shares its base's "
+                   "memory. Write into a region of the base, or into a gt_contiguous copy",
+                   caller);
+  if (!make_writable(t))
+    return false;
+  t->writes->value++;
+  capture_note_write(t);
+  return true;
+}
+
+/* The copy is refreshed in place. Whatever saved it notices, since the parameter was written. */
+const global *tensor_cached_cast(tensor *parameter, gt_dtype dtype) {
+  global *cast = &parameter->cast;
+  bool fits = cast->memory && cast->local.dtype == dtype;
+  if (fits && tensor_cast_is_fresh(parameter)) {
+    capture_note_cast(parameter, true);
+    return cast;
+  }
+  if (!fits) {
+    global_release(cast);
+    if (!global_create(cast, &parameter->value.shape, dtype, &parameter->value.layout))
+      return NULL;
+  }
+  if (!launch_copy("cast", &cast->local, &parameter->value.local)) {
+    global_release(cast);
+    return NULL;
+  }
+  parameter->cast_writes = parameter->writes->value;
+  capture_note_cast(parameter, false);
+  return cast;
+}

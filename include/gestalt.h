@@ -1,0 +1,34 @@
+/* Gestalt: write a program once for whole tensors, and run it on any number of CPUs or GPUs.
+ *
+ * Collective calls. A function that takes or makes a global tensor is collective unless its comment
+ * says "local": every rank calls it, in the same order and with the same arguments, also the ranks
+ * outside the tensor's placement. It communicates only where the layouts need that.
+ *
+ * Ownership. A function that gives a gt_tensor gives a new handle, owned by the innermost scope
+ * (gestalt/tensor.h). No function takes over a handle that it is given.
+ *
+ * Threads. Call Gestalt from one thread, the one that called gt_init. */
+#ifndef GESTALT_H
+#define GESTALT_H
+
+#include "gestalt/attention.h"
+#include "gestalt/autocast.h"
+#include "gestalt/autograd.h"
+#include "gestalt/boxing.h"
+#include "gestalt/creation.h"
+#include "gestalt/custom_op.h"
+#include "gestalt/elementwise.h"
+#include "gestalt/error.h"
+#include "gestalt/functional.h"
+#include "gestalt/graph.h"
+#include "gestalt/interop.h"
+#include "gestalt/job.h"
+#include "gestalt/model.h"
+#include "gestalt/optimizer.h"
+#include "gestalt/placement.h"
+#include "gestalt/reduction.h"
+#include "gestalt/shaping.h"
+#include "gestalt/tensor.h"
+#include "gestalt/types.h"
+
+#endif

@@ -1,0 +1,53 @@
+/* Making tensors, moving them, and writing into them. */
+#ifndef GESTALT_CREATION_H
+#define GESTALT_CREATION_H
+
+#include "gestalt/tensor.h"
+
+GT_BEGIN_DECLS
+
+/* GT_DTYPE_DEFAULT means f32, but i64 for gt_randint. None of these communicates. */
+gt_tensor gt_zeros(gt_shape shape, gt_dtype dtype, gt_layout layout);
+gt_tensor gt_ones(gt_shape shape, gt_dtype dtype, gt_layout layout);
+gt_tensor gt_full(gt_shape shape, double value, gt_dtype dtype, gt_layout layout);
+/* start, start + step and so on, up to but not including `end`. */
+gt_tensor gt_arange(double start, double end, double step, gt_dtype dtype, gt_layout layout);
+
+/* A random value depends only on the seed, the call's position in the program and the element's
+ * index in the whole tensor. Local tensors draw from a stream of their own on each rank. */
+
+/* Uniform in [0, 1). */
+gt_tensor gt_rand(gt_shape shape, gt_dtype dtype, gt_layout layout);
+/* Normal, with mean 0 and variance 1. */
+gt_tensor gt_randn(gt_shape shape, gt_dtype dtype, gt_layout layout);
+/* Whole numbers in [low, high). */
+gt_tensor gt_randint(int64_t low, int64_t high, gt_shape shape, gt_dtype dtype, gt_layout layout);
+
+/* Every rank gives the same whole tensor, in row-major order, and copies its own shard of it. */
+gt_tensor gt_from_host(const void *data, gt_shape shape, gt_dtype dtype, gt_layout layout);
+
+/* The rest are differentiable. */
+
+/* Gives a global tensor any other placement and layout.
+ *
+ * From a local tensor it makes a global one: B takes the first rank's data, S joins the parts in
+ * mesh order and evens out their lengths, and P sums them. A rank outside the placement passes any
+ * local tensor. This form always communicates, to agree on the shape. */
+gt_tensor gt_to_global(gt_tensor t, gt_layout layout);
+
+/* This rank's part, as a local tensor: empty outside the placement. It does not communicate, but a
+ * backward pass through it does, so then every rank must make one. Its gradient is taken as the
+ * same part of the whole gradient: for B and P, as the whole. */
+gt_tensor gt_to_local(gt_tensor t);
+
+/* The same ranks and layout, on another device type. */
+gt_tensor gt_to_device(gt_tensor t, gt_device device);
+
+/* Copies `source` into the region of `base` that begins at `start` (a position for each dimension,
+ * or NULL for the origin) and has the source's shape. The source is converted to the base's dtype.
+ * The base must not be a view, and its views become stale. A leaf that needs a gradient may be
+ * written only while gradients are off. */
+bool gt_write(gt_tensor base, const int64_t *start, gt_tensor source);
+
+GT_END_DECLS
+#endif

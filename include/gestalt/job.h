@@ -1,0 +1,62 @@
+/* Starting and ending a job, and its settings. */
+#ifndef GESTALT_JOB_H
+#define GESTALT_JOB_H
+
+#include "gestalt/types.h"
+
+GT_BEGIN_DECLS
+
+typedef struct gt_init_options {
+  size_t size;
+  /* Run on the caller's own communicator, given as MPI_Comm_c2f(communicator). */
+  bool use_communicator;
+  int communicator;
+  /* Use this CUDA device. The default is the rank within its host, modulo the GPUs that it sees. */
+  bool use_gpu;
+  int gpu;
+} gt_init_options;
+
+/* Collective. Starts the job, as one rank if no launcher started the program. Both arguments may be
+ * NULL. MPI is initialised only if a launcher is present and the caller has not done so, and no
+ * signal handler is installed. Gestalt can be started once in a process. */
+bool gt_init(int *argc, char ***argv);
+bool gt_init_with(const gt_init_options *options);
+
+/* Collective. Releases every graph and tensor, and finalises MPI if gt_init initialised it. */
+void gt_finalize(void);
+
+/* Local. */
+int gt_rank(void);
+int gt_world_size(void);
+/* Local. GT_CUDA if every rank has a GPU, and otherwise GT_CPU. */
+gt_device gt_default_device(void);
+/* Local. The model of this rank's GPU, or NULL if it has none. */
+const char *gt_gpu_name(void);
+
+/* Local. On rank 0, prints a line to standard output and flushes it. */
+void gt_report(const char *format, ...) GT_PRINTF(1, 2);
+
+/* Local. Waits for this rank's GPU, and raises any error that a kernel found. */
+bool gt_synchronize(void);
+/* Collective. gt_synchronize, then waits for every rank. */
+bool gt_barrier(void);
+
+/* Collective, with no communication. Restarts the random numbers. The seed is 0 at first. */
+void gt_manual_seed(uint64_t seed);
+
+/* Local. Asks for the same bits on every run, at some cost in speed on a GPU. Off at first. */
+void gt_set_deterministic(bool on);
+/* Local. Lets f32 matrix products on a GPU use TF32. Off at first. */
+void gt_set_matmul_tf32(bool on);
+
+/* Local. This rank's memory for tensors and workspaces, in bytes. */
+size_t gt_memory_in_use(gt_device device);
+size_t gt_memory_peak(gt_device device);
+/* In use or cached. */
+size_t gt_memory_reserved(gt_device device);
+void gt_memory_reset_peak(gt_device device);
+/* Gives cached memory back to the system. */
+void gt_memory_trim(gt_device device);
+
+GT_END_DECLS
+#endif

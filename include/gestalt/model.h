@@ -1,0 +1,52 @@
+/* A model: named parameters, which are declared, then given layouts, then initialised.
+ *
+ * So the code of a model knows nothing of ranks, and no rank ever holds more than its shards. */
+#ifndef GESTALT_MODEL_H
+#define GESTALT_MODEL_H
+
+#include "gestalt/functional.h"
+
+GT_BEGIN_DECLS
+
+typedef struct gt_model gt_model;
+
+/* Parameters are f32, and B on this placement unless gt_model_place says otherwise. */
+gt_model *gt_model_create(gt_placement placement);
+/* Also releases the parameters' handles. */
+void gt_model_destroy(gt_model *model);
+
+/* Values are drawn from a normal distribution. With no deviation, they are all `mean`. */
+typedef struct gt_initializer {
+  double mean, deviation;
+} gt_initializer;
+
+/* Declares a parameter. The model owns the handle, which cannot be used in an op until
+ * gt_model_initialize. The name is made as by printf, is unique, and has at most 255 bytes. */
+gt_tensor gt_model_parameter(gt_model *model, gt_shape shape, gt_initializer initializer,
+                             const char *name, ...) GT_PRINTF(4, 5);
+
+/* Gives a layout to the parameters whose names match a shell pattern, such as "*.up.weight". A
+ * later call overrides an earlier one. A pattern that matches nothing is an error. */
+bool gt_model_place(gt_model *model, const char *pattern, gt_layout layout);
+
+/* Makes every declared parameter's shard, in the order of declaration. */
+bool gt_model_initialize(gt_model *model);
+
+/* Local. The parameters, in the order of declaration. The model owns the list and the names. */
+int gt_model_parameter_count(const gt_model *model);
+const gt_tensor *gt_model_parameters(const gt_model *model);
+const char *gt_model_parameter_name(const gt_model *model, int index);
+
+/* The parameters NAME.weight and NAME.bias of a layer. */
+typedef struct gt_layer {
+  gt_tensor weight, bias;
+} gt_layer;
+
+/* For gt_linear: a normal weight [out, in] and a zero bias [out]. */
+gt_layer gt_model_linear(gt_model *model, int64_t in, int64_t out, double deviation,
+                         const char *name, ...) GT_PRINTF(5, 6);
+/* For gt_layer_norm: a weight of ones and a bias of zeros, both [width]. */
+gt_layer gt_model_layer_norm(gt_model *model, int64_t width, const char *name, ...) GT_PRINTF(3, 4);
+
+GT_END_DECLS
+#endif

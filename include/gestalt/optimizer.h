@@ -1,0 +1,58 @@
+/* Optimisers, gradient clipping and loss scaling. None waits for the device unless it says so. */
+#ifndef GESTALT_OPTIMIZER_H
+#define GESTALT_OPTIMIZER_H
+
+#include "gestalt/tensor.h"
+
+GT_BEGIN_DECLS
+
+/* Keeps f16 gradients from underflowing. Give it to one optimiser, whose step then divides the
+ * gradients by the scale, and on every rank skips a step in which any of them overflowed. */
+typedef struct gt_scaler gt_scaler;
+
+typedef struct gt_scaler_options {
+  size_t size;
+  double initial_scale;    /* 65536 */
+  double growth_factor;    /* 2 */
+  double backoff_factor;   /* 0.5, applied on overflow */
+  int64_t growth_interval; /* 2000 clean steps */
+} gt_scaler_options;
+
+gt_scaler *gt_scaler_create(gt_device device, const gt_scaler_options *options);
+/* The loss times the scale, to pass to gt_backward. With a NULL scaler, the loss as it is. */
+gt_tensor gt_scaler_scale(gt_scaler *scaler, gt_tensor loss);
+/* Local. Waits for the device. */
+double gt_scaler_value(gt_scaler *scaler);
+/* After its optimiser is destroyed. */
+void gt_scaler_destroy(gt_scaler *scaler);
+
+typedef struct gt_optimizer gt_optimizer;
+
+typedef struct gt_adamw_options {
+  size_t size;
+  double lr;            /* 1e-3 */
+  double beta1, beta2;  /* 0.9 and 0.999 */
+  double epsilon;       /* 1e-8 */
+  double weight_decay;  /* none */
+  double max_grad_norm; /* clips the gradients by their global norm; by default it does not */
+  gt_scaler *scaler;
+} gt_adamw_options;
+
+/* The parameters are distinct leaves on one device type, none of them P. They are all local or all
+ * global, with any placements and layouts. */
+gt_optimizer *gt_adamw(const gt_tensor *parameters, int count, const gt_adamw_options *options);
+
+/* In one pass: unscales, clips, updates, and refreshes autocast's copy of each parameter. Then
+ * drops the gradients. A parameter with no gradient is left as it is. */
+bool gt_optimizer_step(gt_optimizer *optimizer);
+/* Takes effect at the next step, captured or not. */
+bool gt_optimizer_set_lr(gt_optimizer *optimizer, double lr);
+void gt_optimizer_destroy(gt_optimizer *optimizer);
+
+/* Scales the gradients down so that their global 2-norm is at most `max_norm`, counting each
+ * element once on any layout. Gives the norm before that: an f64 scalar, B on every rank, or local
+ * for local parameters. */
+gt_tensor gt_clip_grad_norm(const gt_tensor *parameters, int count, double max_norm);
+
+GT_END_DECLS
+#endif

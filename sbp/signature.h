@@ -1,0 +1,15 @@
+/* The solver: from a layout rule and the inputs' layouts to the layouts that the kernel runs in. */
+#ifndef SBP_SIGNATURE_H
+#define SBP_SIGNATURE_H
+
+#include "sbp/rule.h"
+
+typedef struct signature {
+  gt_layout in[MOST_INPUTS], out[MOST_OUTPUTS];
+} signature;
+
+/* A pure function of its arguments, so every rank chooses alike. It cannot fail: at worst every
+ * tensor is B. */
+signature signature_choose(const layout_rule *rule, gt_placement placement);
+
+#endif
