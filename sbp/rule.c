@@ -117,11 +117,11 @@ bool rule_apply_factors(layout_rule *rule, const char *factors, const char *whol
 
 void rule_apply_linear(layout_rule *rule, const char *groups) {
   memset(rule->linear, 0, sizeof rule->linear);
-  for (unsigned *group = rule->linear; groups && *groups; groups++) {
+  for (unsigned *members = rule->linear; groups && *groups; groups++) {
     if (*groups == '|')
-      group++;
+      members++;
     else
-      *group |= 1U << (*groups - '0');
+      *members |= 1U << (*groups - '0');
   }
 }
 

@@ -39,13 +39,13 @@ static bool cuts_agree(const solver *s, factor f, int axis, int64_t a, int64_t b
     return true;
   if (axis < s->axis && s->split[axis] != f)
     return cuts_agree(s, f, axis + 1, a, b);
-  int pieces = axis_size(s->placement, axis);
-  for (int i = 0; i < pieces; i++) {
+  int parts = axis_size(s->placement, axis);
+  for (int i = 0; i < parts; i++) {
     int64_t offset = 0;
     int64_t piece_a = a;
     int64_t piece_b = b;
-    cut_evenly(&offset, &piece_a, pieces, i);
-    cut_evenly(&offset, &piece_b, pieces, i);
+    cut_evenly(&offset, &piece_a, parts, i);
+    cut_evenly(&offset, &piece_b, parts, i);
     if ((wide_integer)piece_a * b != (wide_integer)piece_b * a ||
         !cuts_agree(s, f, axis + 1, piece_a, piece_b))
       return false;
@@ -147,9 +147,9 @@ static void choose_axis(solver *s) {
   if (rule->preferred.placement)
     consider_split(s, &rule->out[0], rule->preferred.sbp[s->axis]);
   for (int g = 0; g < MOST_LINEAR_GROUPS; g++) {
-    unsigned group = rule->linear[g] & s->present;
-    if (group && (group & partial) == group)
-      consider(s, 0, group);
+    unsigned members = rule->linear[g] & s->present;
+    if (members && (members & partial) == members)
+      consider(s, 0, members);
   }
   consider(s, 0, 0);
 }
