@@ -37,7 +37,10 @@ struct logit_row {
   static constexpr int WIDTH = vector_width<T>;
   const class_rows<T> &shard;
   const T *logits;
+  T *gradient;
   int64_t label; /* a column here, or else outside [0, columns) */
+  T label_logit = {};
+  C label_weight = 0;
   bool ignored;
   int head;
   int64_t vectors;
@@ -45,13 +48,18 @@ struct logit_row {
   int kept_count = 0;
 
   DEVICE logit_row(const class_rows<T> &shard, int64_t row)
-      : shard(shard), logits(shard.logits + row * shard.columns) {
+      : shard(shard), logits(shard.logits + row * shard.columns),
+        gradient(shard.gradient + row * shard.columns) {
     const int64_t given = load_index(shard.labels.at(row), shard.labels.dtype);
     const bool is_class = (uint64_t)given < (uint64_t)shard.classes;
     if (!is_class && given != shard.ignored_label && threadIdx.x == 0)
       fault_report(shard.faults, FAULT_LABEL, given, shard.classes);
     ignored = !is_class || given == shard.ignored_label;
     label = ignored ? -1 : given - shard.first_class;
+    if (has_label()) {
+      label_logit = logits[label];
+      label_weight = shard.weight(label);
+    }
     head = (int)(-(uintptr_t)logits % VECTOR_BYTES / sizeof(T));
     vectors = shard.in_vectors ? max(shard.columns - head, int64_t{0}) / WIDTH : 0;
   }
@@ -102,30 +110,31 @@ struct logit_row {
     }
   }
 
-  DEVICE T *gradient() const {
-    return shard.gradient + (logits - shard.logits);
-  }
-
   DEVICE void write_zeros() const {
     for (int64_t column = threadIdx.x; column < shard.columns; column += blockDim.x)
-      gradient()[column] = convert<T>(C{0});
+      gradient[column] = convert<T>(C{0});
   }
 
+  /* The label's element is written again afterwards, which keeps its test out of the loop. */
   DEVICE void write_gradient(C lse, C mass, C scale) const {
-    const C at_label = has_label() ? scale * shard.on_label * shard.weight(label) : 0;
+    const auto predicted = [&](C x) { return scale * mass * fast_exp(x - lse); };
+    const auto smoothed = [&](int64_t column) {
+      return scale * shard.on_each * shard.weight(column);
+    };
     for_each_part([&](int64_t column, auto &values) {
       constexpr int count = sizeof values / sizeof(C);
       C(&dx)[count] = values[0];
       for (int j = 0; j < count; j++)
-        dx[j] = scale * mass * fast_exp(dx[j] - lse);
-      if ((uint64_t)(label - column) < count)
-        for (int j = 0; j < count; j++)
-          dx[j] -= (int)(label - column) == j ? at_label : 0;
+        dx[j] = predicted(dx[j]);
       if (shard.on_each != 0)
         for (int j = 0; j < count; j++)
-          dx[j] -= scale * shard.on_each * shard.weight(column + j);
-      store_vector(gradient() + column, dx);
+          dx[j] -= smoothed(column + j);
+      store_vector(gradient + column, dx);
     });
+    __syncthreads();
+    if (threadIdx.x == 0 && has_label())
+      gradient[label] = convert<T>(predicted(convert<C>(label_logit)) - smoothed(label) -
+                                   scale * shard.on_label * label_weight);
   }
 };
 
@@ -172,18 +181,16 @@ __global__ void __launch_bounds__(MOST_BLOCK_THREADS)
         row.write_zeros();
       continue;
     }
-    const C weight = row.has_label() ? shard.weight(row.label) : 0;
-    const T at_label = row.has_label() ? row.logits[row.label] : T{};
     row.keep((packed<T> *)shared, room);
     const row_totals<C> totals = total(row);
     const C lse = logsumexp_reducer<C>{}.result(totals.exponentials);
-    const C mass = shard.on_label * weight + shard.on_each * totals.weights;
+    const C mass = shard.on_label * row.label_weight + shard.on_each * totals.weights;
     if (threadIdx.x == 0) {
       summary[SUMMARY_LSE] = lse;
-      summary[SUMMARY_PICKED] =
-          shard.on_label * weight * convert<C>(at_label) + shard.on_each * totals.weighted_logits;
+      summary[SUMMARY_PICKED] = shard.on_label * row.label_weight * convert<C>(row.label_logit) +
+                                shard.on_each * totals.weighted_logits;
       summary[SUMMARY_MASS] = mass;
-      summary[SUMMARY_WEIGHT] = weight;
+      summary[SUMMARY_WEIGHT] = row.label_weight;
     }
     if (shard.gradient)
       row.write_gradient(lse, mass, 1);
