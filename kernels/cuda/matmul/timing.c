@@ -63,11 +63,11 @@ static void run_round(contest *race) {
   cuda_ok(cudaLaunchHostFunc(gpu.stream, pause_stream, race), "cudaLaunchHostFunc");
   /* The first launch after the pause finds the device idle, so it is not counted. */
   method_run(race->entrants[0].way, race->described, &race->job);
-  marks[0] = gpu_mark_now();
+  marks[0] = gpu_mark_now(NULL);
   for (int i = 0; i < race->count; i++) {
     for (int repeat = 0; repeat < race->repeats; repeat++)
       method_run(race->entrants[i].way, race->described, &race->job);
-    marks[i + 1] = gpu_mark_now();
+    marks[i + 1] = gpu_mark_now(NULL);
   }
   for (int i = 0; i < race->count; i++)
     record(&race->entrants[i], race->rounds,
