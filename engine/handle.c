@@ -61,6 +61,15 @@ tensor *handle_peek(gt_tensor handle) {
   return s ? s->tensor : NULL;
 }
 
+gt_tensor handle_own(tensor *t) {
+  return t ? gt_retain(handle_create(t)) : FAILED;
+}
+
+void handle_disown(gt_tensor handle) {
+  if (handle_peek(handle))
+    gt_release(handle);
+}
+
 tensor *handle_resolve(const char *caller, gt_tensor handle) {
   tensor *t = handle_peek(handle);
   if (t || !world_check(caller))

@@ -19,6 +19,10 @@ static inline bool handle_is_constant(gt_tensor t) {
 
 /* Takes over a reference, and gives the handle to the innermost scope. NULL gives FAILED. */
 gt_tensor handle_create(tensor *t);
+/* For an object that keeps a handle. It is in no scope, and handle_disown does nothing if
+ * gt_finalize has released it. */
+gt_tensor handle_own(tensor *t);
+void handle_disown(gt_tensor handle);
 /* Ends a scope, and passes the handles that it owns among `results` on to the one around it. */
 void scope_return_all(gt_scope scope, const gt_tensor *results, int count);
 

@@ -1,5 +1,5 @@
 /* Starting and ending the job, and its settings. */
-#include "gestalt/job.h"
+#include "engine/job.h"
 
 #include "autocast/autocast.h"
 #include "comm/timeline.h"
@@ -47,6 +47,10 @@ void gt_finalize(void) {
   autocast_reset();
   devices_shutdown();
   placements_destroy();
+}
+
+bool job_check(const char *caller) {
+  return world_check(caller);
 }
 
 int gt_rank(void) {

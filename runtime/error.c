@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { MESSAGE_BYTES = 2048, RANK_SUFFIX_BYTES = 48 };
 
@@ -105,4 +106,9 @@ void *checked_realloc(void *old, size_t count, size_t size) {
   if (!memory)
     fatal("out of host memory for %zu records of %zu bytes", count, size);
   return memory;
+}
+
+char *checked_strdup(const char *text) {
+  size_t bytes = strlen(text) + 1;
+  return memcpy(checked_calloc(bytes, 1), text, bytes);
 }

@@ -24,6 +24,7 @@ void error_set_job(int rank, int ranks, abort_hook hook);
 /* Bookkeeping memory, zeroed. Running out of it ends the job. */
 void *checked_calloc(size_t count, size_t size);
 void *checked_realloc(void *old, size_t count, size_t size);
+char *checked_strdup(const char *text);
 
 GT_END_DECLS
 #endif

@@ -12,6 +12,8 @@ void gpu_free(void *data);
 bool gpu_copy(void *to, const void *from, size_t bytes);
 bool gpu_set_bytes(void *to, int byte, size_t bytes);
 bool gpu_wait(void);
+/* Whether kernels on a device can use the memory at this address. */
+bool memory_is_reachable(gt_device device, const void *data);
 /* NULL until the GPU has started. */
 fault *gpu_fault_record(void);
 void gpu_stop(void);

@@ -63,6 +63,11 @@ bool gpu_wait(void) {
   return gpu_start();
 }
 
+bool memory_is_reachable(gt_device device, const void *data) {
+  (void)data;
+  return device == GT_CPU;
+}
+
 bool gpu_follow_stream(void *stream) {
   return gpu_start();
 }

@@ -141,6 +141,15 @@ bool gpu_wait(void) {
   return cuda_ok(cudaStreamSynchronize(gpu.stream), "work launched earlier");
 }
 
+bool memory_is_reachable(gt_device device, const void *data) {
+  struct cudaPointerAttributes found;
+  if (!gpu_started() || !cuda_ok(cudaPointerGetAttributes(&found, data), "looking up an address"))
+    return device == GT_CPU;
+  if (found.type == cudaMemoryTypeDevice)
+    return device == GT_CUDA && found.device == gpu.index;
+  return device == GT_CPU || found.type != cudaMemoryTypeUnregistered;
+}
+
 static bool order_streams(cudaStream_t first, cudaStream_t second) {
   return cuda_ok(cudaEventRecord(handover, first), "cudaEventRecord") &&
          cuda_ok(cudaStreamWaitEvent(second, handover, 0), "cudaStreamWaitEvent");

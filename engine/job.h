@@ -1,0 +1,9 @@
+#ifndef ENGINE_JOB_H
+#define ENGINE_JOB_H
+
+#include "gestalt/job.h"
+
+/* Raises an error unless the job is running. */
+bool job_check(const char *caller);
+
+#endif
