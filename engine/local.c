@@ -3,6 +3,7 @@
 #include "engine/capture.h"
 #include "engine/convert.h"
 #include "engine/gradient.h"
+#include "engine/launch.h"
 #include "gestalt/creation.h"
 #include "runtime/error.h"
 #include "sbp/boxing.h"
@@ -32,14 +33,21 @@ static void from_local_backward(op_backward *pass) {
   const joined_parts *parts = pass->attributes;
   global value = global_share(&handle_peek(pass->dout[0])->value);
   gt_layout whole = gt_layout_broadcast(value.layout.placement);
-  if ((!parts->even &&
-       !global_rebox(&value, &whole, &(boxing_cause){"to_global", "gradient", true})) ||
-      !parts->has_part) {
-    global_release(&value);
+  bool done =
+      parts->even || global_rebox(&value, &whole, &(boxing_cause){"to_global", "gradient", true});
+  if (done && parts->has_part) {
+    box held = global_box(&value);
+    value.local = array_part(&value.local, &held, &parts->mine);
+    pass->din[0] = local_handle(&value);
     return;
   }
-  box held = global_box(&value);
-  value.local = array_part(&value.local, &held, &parts->mine);
+  global_release(&value);
+  /* Zeros, not nothing: the pass must go on alike on every rank, since it may meet gt_to_local. */
+  const tensor_record *input = pass->input;
+  if (!done || !pass->needs[0] ||
+      !global_create(&value, &input->shape, input->dtype, &input->layout))
+    return;
+  launch_fill("to_global", &value.local, 0);
   pass->din[0] = local_handle(&value);
 }
 

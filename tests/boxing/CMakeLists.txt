@@ -1,0 +1,6 @@
+gestalt_test(boxing_plans SOURCES plans.c DEVICES cpu)
+gestalt_test(boxing SOURCES layouts.c RANKS 1 2 3 4)
+gestalt_test(boxing_local SOURCES local.c RANKS 1 2 3 4)
+foreach(name boxing_plans boxing boxing_local)
+  target_link_libraries(test_${name} PRIVATE job_harness)
+endforeach()
