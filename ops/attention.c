@@ -107,9 +107,10 @@ static bool assign_roles(const op_call *call, attention_attributes *a) {
     if (!role_form(a, role))
       return attention_refuse_layout(call, role, "is not a gt_attention_layout");
     if (left_out && (a->layouts[role] != before || role_form(a, role)->parts == 1))
-      return attention_refuse_layout(call, role,
-                                     "must be the H2K or H3K layout of the tensor before it, since "
-                                     "it is left out");
+      return op_refuse(call, "Pass it, or give both the same H2K or H3K layout",
+                       "the %s is left out, but the %s tensor before it does not hold it as %s",
+                       role == ROLE_KEY ? "key" : "value", gt_attention_layout_name(before),
+                       role_form(a, role)->name);
   }
   return true;
 }
