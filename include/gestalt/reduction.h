@@ -24,7 +24,7 @@ gt_tensor gt_all(gt_tensor x, gt_dims dims, bool keep);
 gt_tensor gt_norm(gt_tensor x, double order, gt_dims dims, bool keep);
 gt_tensor gt_logsumexp(gt_tensor x, gt_dims dims, bool keep);
 
-/* Along a split dimension these move one statistic for each row and shard, and never x. */
+/* Along a split dimension these move two statistics for each row and shard, and never x. */
 gt_tensor gt_softmax(gt_tensor x, int64_t dim);
 gt_tensor gt_log_softmax(gt_tensor x, int64_t dim);
 

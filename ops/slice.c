@@ -1,0 +1,138 @@
+/* Taking part of a dimension, and the reverse: placing a tensor within a longer one. */
+#include "ops/common.h"
+
+#include <inttypes.h>
+
+/* Element i of the shorter tensor is element start + i * step of the longer. */
+typedef struct stretch {
+  int64_t dim, length; /* of the output */
+  int64_t moves, fills_zero;
+  int64_t start, step; /* the plan does not depend on these or the rest */
+  double fill;
+} stretch;
+
+static bool stretch_infer(const op_call *call, layout_rule *rule) {
+  const stretch *s = call->attributes;
+  operand_number_factors(&rule->in[0]);
+  if (s->moves || s->length != rule->in[0].shape.dims[s->dim])
+    rule->in[0].factors[s->dim] = 0;
+  operand_follow(&rule->out[0], &rule->in[0]);
+  rule->out[0].shape.dims[s->dim] = s->length;
+  rule->linear[0] = s->fills_zero ? INPUT(0) : 0;
+  return true;
+}
+
+#define STRETCH(op_name, rule)                                                                     \
+  .name = (op_name), .operands = "x", .inputs = 1, .attribute_bytes = sizeof(stretch),             \
+  .planned_bytes = offsetof(stretch, start), .rule_text = (rule), .infer = stretch_infer
+
+static gt_tensor apply(const op *definition, gt_tensor x, stretch s) {
+  s.moves = s.start != 0;
+  s.fills_zero = s.fill == 0;
+  return op_apply(&(op_call){.op = definition, .in = {x}, .attributes = &s});
+}
+
+/* A pad's start may be negative, and its input may overhang the end. */
+static void pad_run(const op_run *run) {
+  const stretch *s = run->attributes;
+  int64_t room = run->out[0]->shape.dims[s->dim];
+  int64_t skipped = max64(-s->start, 0);
+  int64_t start = max64(s->start, 0);
+  int64_t count = min64(run->in[0]->shape.dims[s->dim] - skipped, ceil_div(room - start, s->step));
+  if (count < room)
+    array_fill(run->out[0], s->fill);
+  if (count <= 0)
+    return;
+  array from = array_slice(run->in[0], s->dim, skipped, count, 1);
+  array to = array_slice(run->out[0], s->dim, start, count, s->step);
+  array_copy(&to, &from);
+}
+
+static void pad_backward(op_backward *pass) {
+  const stretch *s = pass->attributes;
+  int64_t after = s->length - s->start - pass->input[0].shape.dims[s->dim];
+  pass->din[0] = gt_pad(pass->dout[0], s->dim, -s->start, -after, 0);
+}
+
+static const op PAD = {STRETCH("pad", "the dimension is kept whole; linear if the value is 0"),
+                       .run = pad_run, .strided = true, .backward = pad_backward};
+static const op SLICE_BACKWARD = {STRETCH("slice_backward", NULL), .run = pad_run, .strided = true,
+                                  .internal = true};
+
+static bool dim_exists(const char *caller, gt_tensor x, int64_t *dim) {
+  return handle_resolve(caller, x) && dim_resolve(caller, gt_shape_of(x).ndim, dim);
+}
+
+gt_tensor gt_pad(gt_tensor x, int64_t dim, int64_t before, int64_t after, double value) {
+  const int64_t farthest = (int64_t)1 << 60;
+  if (!dim_exists("pad", x, &dim))
+    return FAILED;
+  int64_t size = gt_size(x, dim);
+  if (max64(before, after) > farthest || min64(before, after) < -farthest ||
+      size + before + after < 0) {
+    op_refuse(&(op_call){.op = &PAD, .in = {x}}, NULL,
+              "%" PRId64 " before and %" PRId64 " after leave dimension %d no valid size", before,
+              after, (int)dim);
+    return FAILED;
+  }
+  return apply(
+      &PAD, x,
+      (stretch){
+          .dim = dim, .length = size + before + after, .start = before, .step = 1, .fill = value});
+}
+
+static bool slice_view(const op_run *run, array *out) {
+  const stretch *s = run->attributes;
+  *out = array_slice(run->in[0], s->dim, s->start, out->shape.dims[s->dim], s->step);
+  return true;
+}
+
+static void slice_backward(op_backward *pass) {
+  stretch s = *(const stretch *)pass->attributes;
+  bool is_whole = s.length == pass->input[0].shape.dims[s.dim];
+  s.length = pass->input[0].shape.dims[s.dim];
+  pass->din[0] = is_whole ? pass->dout[0] : apply(&SLICE_BACKWARD, pass->dout[0], s);
+}
+
+static const op SLICE = {
+    STRETCH("slice", "the dimension is kept whole, unless all is taken; linear"),
+    .view = slice_view, .backward = slice_backward, .narrow_gradient = true};
+
+static int64_t clip_position(int64_t position, int64_t size) {
+  return position < 0 ? max64(position + size, 0) : min64(position, size);
+}
+
+gt_tensor gt_slice(gt_tensor x, int64_t dim, int64_t start, int64_t end, int64_t step) {
+  if (!dim_exists("slice", x, &dim))
+    return FAILED;
+  if (step <= 0) {
+    gt_fail("slice: the step must be positive, not %" PRId64, step);
+    return FAILED;
+  }
+  int64_t size = gt_size(x, dim);
+  start = clip_position(start, size);
+  step = min64(step, max64(size, 1));
+  int64_t length = ceil_div(max64(clip_position(end, size) - start, 0), step);
+  return apply(&SLICE, x, (stretch){.dim = dim, .length = length, .start = start, .step = step});
+}
+
+bool gt_split(gt_tensor x, int64_t dim, const int64_t *lengths, int count, gt_tensor *parts) {
+  for (int i = 0; parts && i < count; i++)
+    parts[i] = FAILED;
+  if (!dim_exists("split", x, &dim))
+    return false;
+  if (count < 1 || !lengths || !parts)
+    return gt_fail("split: it needs one length at least, and room for the parts");
+  int64_t left = gt_size(x, dim);
+  for (int i = 0; i < count && left >= 0; i++)
+    left = lengths[i] < 0 ? -1 : left - lengths[i];
+  if (left != 0)
+    return gt_fail("split: the lengths must be 0 or more and add up to %" PRId64, gt_size(x, dim));
+  bool done = true;
+  int64_t start = 0;
+  for (int i = 0; done && i < count; start += lengths[i++]) {
+    parts[i] = gt_slice(x, dim, start, start + lengths[i], 1);
+    done = !gt_is_null(parts[i]);
+  }
+  return done;
+}
