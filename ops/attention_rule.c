@@ -37,16 +37,24 @@ bool attention_refuse_layout(const op_call *call, attention_role role, const cha
                    gt_attention_layout_name(attributes->layouts[role]), problem_text);
 }
 
-static bool read_layouts(problem *p) {
+static problem problem_of(const op_call *call, layout_rule *rule) {
+  problem p = {.call = call, .attributes = call->attributes, .rule = rule};
+  for (attention_role role = ROLE_QUERY; role < ROLE_OUTPUT; role++) {
+    p.forms[role] = role_form(p.attributes, role);
+    p.shapes[role] = &rule->in[p.attributes->holders[role]].shape;
+  }
+  p.forms[ROLE_OUTPUT] = role_form(p.attributes, ROLE_OUTPUT);
+  p.packed = form_is_packed(p.forms[ROLE_QUERY]);
+  return p;
+}
+
+static bool check_layouts(const problem *p) {
   for (attention_role role = ROLE_QUERY; role < ROLES; role++) {
-    const layout_form *form = p->forms[role] = role_form(p->attributes, role);
+    const layout_form *form = p->forms[role];
     if (!form_holds(form, role))
       return attention_refuse_layout(p->call, role, "cannot hold it");
-    if (role != ROLE_OUTPUT)
-      p->shapes[role] = &p->rule->in[p->attributes->holders[role]].shape;
     if (role != ROLE_OUTPUT && p->shapes[role]->ndim != form->ndim)
       return attention_refuse_layout(p->call, role, "has another number of dimensions");
-    p->packed = form_is_packed(p->forms[ROLE_QUERY]);
     if (form_is_packed(form) != p->packed)
       return attention_refuse_layout(p->call, role,
                                      p->packed ? "is dense, but the query's is packed"
@@ -217,9 +225,9 @@ static void describe_outputs(const problem *p, rule_operand *out, rule_operand *
   memcpy(lse->factors, (factor[]){p->row, HEAD, p->query_token}, (size_t)lse->shape.ndim);
 }
 
-static bool read_inputs(problem *p, const op_call *call, layout_rule *rule) {
-  *p = (problem){.call = call, .attributes = call->attributes, .rule = rule};
-  if (!read_layouts(p) || !choose_dtype(p) || !read_heads(p) || !read_tokens(p) ||
+static bool read_inputs(problem *p) {
+  layout_rule *rule = p->rule;
+  if (!check_layouts(p) || !choose_dtype(p) || !read_heads(p) || !read_tokens(p) ||
       !read_sequences(p) || !read_bias(p))
     return false;
   /* A key head goes wherever its query heads go. If there is only one, every rank has it. */
@@ -233,8 +241,8 @@ static bool read_inputs(problem *p, const op_call *call, layout_rule *rule) {
 }
 
 bool attention_infer(const op_call *call, layout_rule *rule) {
-  problem p;
-  if (!read_inputs(&p, call, rule))
+  problem p = problem_of(call, rule);
+  if (!read_inputs(&p))
     return false;
   rule->output_count = 2;
   describe_outputs(&p, &rule->out[0], &rule->out[1]);
@@ -242,8 +250,8 @@ bool attention_infer(const op_call *call, layout_rule *rule) {
 }
 
 bool attention_backward_infer(const op_call *call, layout_rule *rule) {
-  problem p;
-  if (!read_inputs(&p, call, rule))
+  problem p = problem_of(call, rule);
+  if (!read_inputs(&p))
     return false;
   describe_outputs(&p, &rule->in[IN_OUT], &rule->in[IN_LSE]);
   describe_outputs(&p, &rule->in[IN_DOUT], &rule->in[IN_LSE]);

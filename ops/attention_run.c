@@ -20,7 +20,6 @@ static bool is_readable(int input, const array *a) {
 }
 
 static bool inputs_prepare(inputs *in, const op_run *run) {
-  memset(in->copies, 0, sizeof in->copies);
   for (int i = 0; i < run->op->inputs; i++) {
     const array *given = run->in[i];
     if (!given)
@@ -117,7 +116,7 @@ static attention_args forward_args(const op_run *run, inputs *in, const array *o
 }
 
 void attention_run(const op_run *run) {
-  inputs in;
+  inputs in = {0};
   if (inputs_prepare(&in, run)) {
     attention_args args =
         forward_args(run, &in, run->out[0], run->out[1], &run->out_box[1], &run->out_shape[1]);
@@ -165,7 +164,7 @@ void attention_backward_run(const op_run *run) {
       array_fill(run->out[i], 0);
   if (!has_queries)
     return;
-  inputs in;
+  inputs in = {0};
   if (inputs_prepare(&in, run))
     run_backward_kernel(run, &in);
   inputs_release(&in);
