@@ -14,6 +14,7 @@ enum {
   LARGEST_HEAD = 128,
   HOPPER = 90,
   FEWEST_QUERIES_TO_GAIN = 256,
+  MOST_PLANS_TO_GAIN = 32,
 };
 
 /* A plan takes up to a second to build, which a smaller problem would hardly ever repay. */
@@ -127,8 +128,10 @@ static array heads_first(const array *a, attention_operand which) {
   return view;
 }
 
-/* A plan that has failed is cached too, so that it is tried only once. */
-static cudnn_plan *plan_for(const attention_args *args, const attention_backward_args *backward) {
+/* NULL if there is none and it may not be built. A plan that has failed is cached too, so that it
+ * is tried only once. */
+static cudnn_plan *plan_for(const attention_args *args, const attention_backward_args *backward,
+                            bool may_build) {
   sequence s = only_sequence(args);
   attention_problem problem = {.dtype = args->query.dtype,
                                .scale = (float)args->scale,
@@ -142,7 +145,7 @@ static cudnn_plan *plan_for(const attention_args *args, const attention_backward
     memcpy(problem.operands[i].strides, view.stride, sizeof problem.operands[i].strides);
   }
   cudnn_plan *plan = cache_find(&plans, &problem, sizeof problem);
-  if (!plan) {
+  if (!plan && may_build) {
     plan = cache_add(&plans, &problem, sizeof problem, sizeof *plan);
     cudnn_attention_graph(plan, &problem);
     cudnn_plan_compile(plan);
@@ -158,7 +161,11 @@ bool cudnn_attention_is_faster(const attention_args *forward,
   if (gpu.architecture < HOPPER || s.queries < FEWEST_QUERIES_TO_GAIN ||
       flops < fewest_flops_to_gain)
     return false;
-  return plan_for(forward, backward)->status == CUDNN_STATUS_SUCCESS;
+  /* A program whose shapes keep changing would spend its time on plans. But a deterministic result
+   * must not depend on which calls came before. */
+  const cudnn_plan *plan =
+      plan_for(forward, backward, plans.count < MOST_PLANS_TO_GAIN || settings.deterministic);
+  return plan && plan->status == CUDNN_STATUS_SUCCESS;
 }
 
 static void run(const attention_args *args, const attention_backward_args *backward) {
@@ -166,7 +173,7 @@ static void run(const attention_args *args, const attention_backward_args *backw
   void *addresses[ATTENTION_OPERANDS] = {NULL};
   for (int i = 0; i < list.count; i++)
     addresses[i] = list.arrays[i]->data;
-  cudnn_plan_run(plan_for(args, backward), addresses,
+  cudnn_plan_run(plan_for(args, backward, true), addresses,
                  backward ? "attention's gradient" : "attention");
 }
 

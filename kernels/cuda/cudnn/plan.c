@@ -10,12 +10,19 @@
 enum { MOST_CANDIDATES = 16 };
 
 static cudnnHandle_t handle;
+static cudnn_plan retired; /* owns what captured plans leave behind */
 
 static bool healthy(const cudnn_plan *plan) {
   return plan->status == CUDNN_STATUS_SUCCESS;
 }
 
+static void own(cudnn_plan *plan, cudnn_descriptor descriptor) {
+  plan->owned = checked_realloc(plan->owned, plan->owned_count + 1, sizeof descriptor);
+  plan->owned[plan->owned_count++] = descriptor;
+}
+
 static void destroy_handle(void) {
+  cudnn_plan_destroy(&retired);
   cudnnDestroy(handle);
   handle = NULL;
 }
@@ -38,8 +45,7 @@ cudnn_descriptor cudnn_describe(cudnn_plan *plan, cudnnBackendDescriptorType_t t
     plan->status = cudnnBackendCreateDescriptor(type, &created);
   if (!healthy(plan))
     return NULL;
-  plan->owned = checked_realloc(plan->owned, plan->owned_count + 1, sizeof created);
-  plan->owned[plan->owned_count++] = created;
+  own(plan, created);
   return created;
 }
 
@@ -168,6 +174,7 @@ void cudnn_plan_run(cudnn_plan *plan, void *const *operands, const char *what) {
     storage *workspace = storage_create(GT_CUDA, plan->scratch_bytes + plan->engine_bytes);
     if (!workspace)
       return;
+    plan->captured |= settings.capturing;
     status = execute(plan, operands, workspace->data);
     storage_release(workspace);
   }
@@ -178,8 +185,13 @@ void cudnn_plan_run(cudnn_plan *plan, void *const *operands, const char *what) {
 
 void cudnn_plan_destroy(void *value) {
   cudnn_plan *plan = value;
-  while (plan->owned_count > 0)
-    cudnnBackendDestroyDescriptor(plan->owned[--plan->owned_count]);
+  for (size_t i = 0; i < plan->owned_count; i++) {
+    if (plan->captured)
+      own(&retired, plan->owned[i]);
+    else
+      cudnnBackendDestroyDescriptor(plan->owned[plan->owned_count - 1 - i]);
+  }
   free(plan->owned);
   plan->owned = NULL;
+  plan->owned_count = 0;
 }

@@ -30,6 +30,7 @@ typedef struct cudnn_plan {
   int64_t tensor_count;
   size_t scratch_bytes, engine_bytes;
   cudnn_descriptor execution;
+  bool captured; /* a CUDA graph may launch its kernels, which last only as long as it does */
 } cudnn_plan;
 
 /* A new descriptor, which the plan owns. */
@@ -45,7 +46,7 @@ void cudnn_finalize(cudnn_plan *plan, cudnn_descriptor target);
 void cudnn_plan_compile(cudnn_plan *plan);
 /* Launches on the compute stream. Raises an error that names `what` if the plan has failed. */
 void cudnn_plan_run(cudnn_plan *plan, void *const *operands, const char *what);
-/* Releases what a plan refers to, as a cache's `destroy`. */
+/* Releases what a plan refers to, as a cache's `destroy`: at shutdown if it was captured. */
 void cudnn_plan_destroy(void *value);
 
 #endif
