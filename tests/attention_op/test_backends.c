@@ -1,7 +1,6 @@
 /* The choice between Gestalt's kernels and cuDNN, and each of them in a captured graph. */
 #include "tests/attention_op/scenario.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 #ifdef GESTALT_WITH_CUDNN
@@ -60,6 +59,42 @@ static void cudnn(void **state) {
   check_with(GT_ATTENTION_CUDNN);
 }
 
+/* Sums made in another order may round the other way. */
+static void expect_near(const char *what, gt_tensor actual, gt_tensor expected) {
+  double error = gt_item(gt_max(gt_abs(gt_sub(actual, expected)), GT_ALL_DIMS, false));
+  double largest = gt_item(gt_max(gt_abs(expected), GT_ALL_DIMS, false));
+  expect_that(error <= test_epsilon(gt_dtype_of(expected)) * largest, "%s is off by %g of %g", what,
+              error, largest);
+}
+
+/* Large enough for the automatic choice to take cuDNN: for both passes, or when deterministic for
+ * the forward pass alone. The output's gradient has other strides than the output. */
+static void large_call(void **state) {
+  if (test_device != GT_CUDA)
+    skip();
+  test_case("a large call");
+  const gt_layout layout = GT_LOCAL(test_device);
+  gt_tensor qkv = gt_parameter(gt_randn(GT_SHAPE(8, 1000, 12 * 3 * 64), GT_F16, layout));
+  gt_tensor dout = gt_transpose(gt_randn(GT_SHAPE(1000, 8, 12 * 64), GT_F16, layout), 0, 1);
+  gt_tensor out[3];
+  gt_tensor gradient[3];
+  for (int i = 0; i < COUNT_OF(out); i++) {
+    gt_set_deterministic(i == 2);
+    out[i] = gt_attention(qkv, GT_NONE, GT_NONE,
+                          OPTIONS(.query_layout = GT_B_M_H3K, .head_size = 64, CAUSAL,
+                                  .backend = i ? GT_ATTENTION_AUTO : GT_ATTENTION_OWN));
+    gt_backward_with(out[i], GT_OPTIONS(gt_backward_options, .gradient = dout));
+    gradient[i] = gt_grad(qkv);
+    gt_zero_grad(qkv);
+  }
+  gt_set_deterministic(false);
+  for (int i = 1; i < COUNT_OF(out); i++) {
+    expect_near("the output", out[i], out[0]);
+    expect_near("the gradient", gradient[i], gradient[0]);
+  }
+  test_end();
+}
+
 /* cuDNN takes no f32, and the CPU has one back end whatever is asked. */
 static void the_switch(void **state) {
   test_case("GESTALT_ATTENTION");
@@ -114,12 +149,7 @@ static void expect_replays_match(gt_attention_backend backend, double dropout) {
     gt_manual_seed(run);
     gt_tensor replayed = gt_graph_run(graph);
     gt_manual_seed(run);
-    const double *eager = values_of(step(&context));
-    double largest = 0;
-    for (int64_t i = 0; i < shape_count(&shape); i++)
-      largest = fmax(largest, fabs(eager[i]));
-    /* Sums made in another order may round the other way. */
-    expect_values("the gradient", replayed, eager, test_epsilon(GT_F16) * largest);
+    expect_near("the gradient", replayed, step(&context));
   }
   gt_graph_destroy(graph);
 }
@@ -132,6 +162,7 @@ static void captured(void **state) {
 }
 
 int main(int argc, char **argv) {
-  const struct CMUnitTest tests[] = {TEST(own), TEST(cudnn), TEST(the_switch), TEST(captured)};
+  const struct CMUnitTest tests[] = {TEST(own), TEST(cudnn), TEST(large_call), TEST(the_switch),
+                                     TEST(captured)};
   return run_job(argc, argv, tests, COUNT_OF(tests));
 }
