@@ -24,7 +24,8 @@ typedef struct weight_gradient_args {
   bool accumulate;                     /* adds to `weight`; `bias` is overwritten all the same */
 } weight_gradient_args;
 
-/* How a GPU runs a product that has an epilogue (a bias, an activation or a bias gradient). */
+/* How a GPU runs a product that has an epilogue (a bias, an activation or a bias gradient).
+ * Only the first choice lets a small product, with or without one, bypass cuBLASLt. */
 typedef enum epilogue_choice {
   EPILOGUE_FASTER,   /* whichever timed faster for the shape */
   EPILOGUE_FUSED,    /* in cuBLASLt's call, wherever it has an algorithm */

@@ -13,11 +13,16 @@ static void check_product(const array *a, const array *b, gt_dtype dtype, bool a
   gt_shape shape = a->shape;
   shape.dims[last] = b->shape.dims[last];
   const array_layout layout = test_between(0, 3) ? ARRAY_DENSE : ARRAY_MISALIGNED;
-  const array *out = accumulate ? test_uniform_array(dtype, shape, layout, -1, 1)
-                                : test_array(dtype, shape, layout);
-  const double *expected = reference_product(a, b, accumulate ? out : NULL);
-  kernel_matmul(test_device, &(matmul_args){.out = out, .a = a, .b = b, .accumulate = accumulate});
-  expect_close("out", out, expected, product_scale(a->shape.dims[last]));
+  const array *start = accumulate ? test_uniform_array(dtype, shape, layout, -1, 1) : NULL;
+  const double *expected = reference_product(a, b, start);
+  for (matmul_epilogue = 0; matmul_epilogue <= last_epilogue_choice(); matmul_epilogue++) {
+    const array *out = start ? test_array_of(dtype, shape, layout, test_read(start))
+                             : test_array(dtype, shape, layout);
+    kernel_matmul(test_device,
+                  &(matmul_args){.out = out, .a = a, .b = b, .accumulate = accumulate});
+    expect_close("out", out, expected, product_scale(a->shape.dims[last]));
+  }
+  matmul_epilogue = EPILOGUE_FASTER;
 }
 
 static void check_matrices(sizes size, dtype_pair dtypes, array_layout left, array_layout right,
@@ -155,7 +160,7 @@ static void epilogues(void **state) {
 }
 
 static void activations_keep_nan(void **state) {
-  const gt_shape square = GT_SHAPE(64, 64);
+  const gt_shape square = GT_SHAPE(128, 128);
   const map_function activations[] = {MAP_RELU, MAP_GELU_TANH};
   for (int f = 0; f < COUNT_OF(activations); f++)
     for (int pair = 0; pair < PAIRS; pair++) {

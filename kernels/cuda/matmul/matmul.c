@@ -79,6 +79,8 @@ static void multiply(product *job, const array *a, const array *b) {
   if (prepare_factor(a, &job->a, &packed_a) && prepare_factor(b, &job->b, &packed_b)) {
     if (array_count(a) == 0 || array_count(b) == 0) {
       run_empty(job);
+    } else if (product_is_small(job)) {
+      small_product_run(job);
     } else {
       fold_batch(job);
       product_run(job);

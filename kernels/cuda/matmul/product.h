@@ -6,6 +6,8 @@
 
 #include <cublasLt.h>
 
+GT_BEGIN_DECLS
+
 enum { BATCH, ROWS, COLUMNS };
 
 /* matmul_args, with every matrix as [batch, rows, columns]. An absent array has no data. */
@@ -64,6 +66,9 @@ static inline uint32_t alignment_of(uintptr_t bytes) {
 
 /* Both factors must have a layout, and no size may be 0. */
 void product_run(const product *job);
+/* Likewise, in a kernel of our own that needs no plan. */
+bool product_is_small(const product *job);
+void small_product_run(const product *job);
 
 bool describe(const product_key *key, description *described);
 /* Adds up to `most` of cuBLASLt's suggestions to `methods`, best first, and says how many. */
@@ -82,4 +87,5 @@ bool timing_is_affordable(void);
 /* The index of the fastest, or -1 if none ran. It may overwrite what the product overwrites. */
 int fastest_method(const method *methods, int count, description *described, const product *job);
 
+GT_END_DECLS
 #endif
