@@ -73,19 +73,38 @@ static void run_empty(const product *job) {
     sum_bias_gradient(job);
 }
 
+/* cuBLASLt would round the product to 16 bits before adding it, and so round twice. */
+static void accumulate_from_f32(const product *job) {
+  storage *memory = storage_create(GT_CUDA, (size_t)array_count(&job->out) * sizeof(float));
+  if (!memory)
+    return;
+  product wide = *job;
+  wide.out = array_dense(memory->data, GT_F32, GT_CUDA, &job->out.shape);
+  wide.accumulate = false;
+  product_run(&wide);
+  cuda_map(&(map_args){MAP_ADD, GT_F32, &job->out, {{&job->out}, {&wide.out}}});
+  storage_release(memory);
+}
+
+static void run_prepared(product *job) {
+  if (array_count(&job->a) == 0 || array_count(&job->b) == 0) {
+    run_empty(job);
+    return;
+  }
+  fold_batch(job);
+  if (product_is_small(job))
+    small_product_run(job);
+  else if (job->accumulate && dtype_is_half(job->out.dtype))
+    accumulate_from_f32(job);
+  else
+    product_run(job);
+}
+
 static void multiply(product *job, const array *a, const array *b) {
   storage *packed_a = NULL;
   storage *packed_b = NULL;
-  if (prepare_factor(a, &job->a, &packed_a) && prepare_factor(b, &job->b, &packed_b)) {
-    if (array_count(a) == 0 || array_count(b) == 0) {
-      run_empty(job);
-    } else if (product_is_small(job)) {
-      small_product_run(job);
-    } else {
-      fold_batch(job);
-      product_run(job);
-    }
-  }
+  if (prepare_factor(a, &job->a, &packed_a) && prepare_factor(b, &job->b, &packed_b))
+    run_prepared(job);
   storage_release(packed_a);
   storage_release(packed_b);
 }

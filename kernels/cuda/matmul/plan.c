@@ -27,11 +27,12 @@ static bool is_fully_aligned(const array *a) {
   return alignment_of((uintptr_t)a->data) == FULL_ALIGNMENT;
 }
 
-/* ReLU's auxiliary output is a mask, so only GELU can also write its input. */
+/* ReLU's auxiliary output is a mask, so only GELU can also write its input. cuBLASLt's GELU is an
+ * approximation, which only the rounding to 16 bits hides. */
 static unsigned fusable_activation(const product *job) {
   if (!job->pre_activation.data && job->activation == MAP_RELU)
     return CUBLASLT_EPILOGUE_RELU;
-  if (job->activation != MAP_GELU_TANH)
+  if (job->activation != MAP_GELU_TANH || !dtype_is_half(job->out.dtype))
     return 0;
   if (!job->pre_activation.data)
     return CUBLASLT_EPILOGUE_GELU;
@@ -48,7 +49,7 @@ static cublasLtEpilogue_t fullest_epilogue(const product *job) {
       !is_fully_aligned(&job->bias_gradient))
     return CUBLASLT_EPILOGUE_DEFAULT;
   if (job->bias_gradient.data)
-    return CUBLASLT_EPILOGUE_BGRADB;
+    return as_epilogue(job->bias_gradient.dtype == job->out.dtype ? CUBLASLT_EPILOGUE_BGRADB : 0);
   return as_epilogue((job->bias.data ? CUBLASLT_EPILOGUE_BIAS : 0) | fusable_activation(job));
 }
 

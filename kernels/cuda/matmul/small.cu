@@ -1,4 +1,5 @@
-/* Products so small that a launch is their whole cost, and a call to cuBLASLt several times that. */
+/* Products so small that a launch is their whole cost, and a call to cuBLASLt several times that.
+ */
 #include "kernels/cuda/common.cuh"
 #include "kernels/cuda/matmul/product.h"
 
