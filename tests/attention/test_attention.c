@@ -147,6 +147,20 @@ static void grouped_heads(void **state) {
   test_end();
 }
 
+/* More tiles than a GPU has multiprocessors, so that a resident block goes on to others. */
+static void many_tiles(void **state) {
+  if (test_device != GT_CUDA)
+    skip();
+  const description cases[] = {
+      {.dtype = GT_BF16, .rows = 3, .queries = 270, .heads = 36, .causal = true},
+      {.dtype = GT_F16, .rows = 2, .queries = 70, .keys = 260, .heads = 70, .head_size = 128},
+      {.dtype = GT_F16, CACHE, .heads = 60, .key_heads = 30, .causal = true, .window = 60},
+      {.dtype = GT_BF16, DOCUMENTS, .heads = 50, .head_size = 128, .causal = true}};
+  for (int i = 0; i < COUNT_OF(cases); i++)
+    check(cases[i]);
+  test_end();
+}
+
 static void bias(void **state) {
   for (int broadcast = 0; broadcast < OVER_KEYS; broadcast++) {
     description is = {.rows = 2, .queries = 70, .keys = 137, .bias = true, .broadcast = broadcast};
@@ -426,6 +440,7 @@ int main(int argc, char **argv) {
                                      TEST(masks),
                                      TEST(variable_lengths),
                                      TEST(grouped_heads),
+                                     TEST(many_tiles),
                                      TEST(bias),
                                      TEST(dropout),
                                      TEST(dropout_statistics),

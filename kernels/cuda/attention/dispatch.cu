@@ -1,4 +1,5 @@
-/* Checks an attention call's sequences on the device, and chooses who serves it. */
+/* Checks an attention call's sequences on the device, and chooses who serves it. They are asked in
+ * order of speed: the Hopper kernels, cuDNN, FlashAttention-2 and the general kernels. */
 #include "kernels/cuda/attention/call.cuh"
 #include "runtime/error.h"
 
@@ -102,9 +103,12 @@ void cuda_attention(const attention_args *args) {
   if (!begin(args)) {
     array_fill(&args->out, 0);
     array_fill(&args->lse, -INFINITY);
-  } else if (!offer_to_cudnn(args, nullptr) && !hopper_attention(args) && !flash_attention(args)) {
-    general_attention(args);
+    return;
   }
+  if (args->backend != ATTENTION_CUDNN && hopper_attention(args))
+    return;
+  if (!offer_to_cudnn(args, nullptr) && !flash_attention(args))
+    general_attention(args);
 }
 
 void cuda_attention_backward(const attention_backward_args *args) {
@@ -112,8 +116,10 @@ void cuda_attention_backward(const attention_backward_args *args) {
     array_fill(&args->dquery, 0);
     array_fill(&args->dkey, 0);
     array_fill(&args->dvalue, 0);
-  } else if (!offer_to_cudnn(&args->forward, args) && !hopper_attention_backward(args) &&
-             !flash_attention_backward(args)) {
-    general_attention_backward(args);
+    return;
   }
+  if (args->forward.backend != ATTENTION_CUDNN && hopper_attention_backward(args))
+    return;
+  if (!offer_to_cudnn(&args->forward, args) && !flash_attention_backward(args))
+    general_attention_backward(args);
 }
