@@ -1,0 +1,100 @@
+/* Every case in the table, on every layout. */
+#include "tests/engine/job.h"
+#include "tests/ops/law.h"
+
+#include <string.h>
+
+enum { MOST_RANKS_IN_FULL = 4 };
+
+static problem p;
+
+/* Ranks that share a GPU take milliseconds for each collective, so they run only a sample. */
+static bool collectives_are_slow(void) {
+  return test_device == GT_CUDA && gt_world_size() > 1;
+}
+
+/* Each case has a seed of its own, so that it runs alone as it does among the others. */
+static void check_cases(void (*check)(const op_case *, tally *), const char *what) {
+  tally counts = {0};
+  for (const op_case *c = cases; c < cases + case_count; c++) {
+    test_seed(case_key(c) + (uint64_t)gt_world_size());
+    if (case_is_chosen(c))
+      check(c, &counts);
+  }
+  tally_report(&counts, what);
+}
+
+static void check_every_layout(const op_case *c, tally *counts) {
+  variant v = PLAIN;
+  for (v.sizes = USUAL; v.sizes <= TWO_ROWS; v.sizes++)
+    if (problem_make(&p, c, v))
+      law_check_every_layout(&p, counts);
+}
+
+static void every_layout_gives_the_one_rank_result(void **state) {
+  if (collectives_are_slow() || gt_world_size() > MOST_RANKS_IN_FULL)
+    skip();
+  check_cases(check_every_layout, "every layout");
+}
+
+static void check_variants(const op_case *c, tally *counts) {
+  gt_placement all = gt_placement_all(test_device);
+  if (collectives_are_slow()) {
+    if (problem_draw(&p, c, USUAL))
+      law_check_sample(&p, all, 2, counts);
+    if (problem_draw(&p, c, (size_set)test_between(TWO_ROWS, NO_K)))
+      law_check_sample(&p, all, 1, counts);
+    return;
+  }
+  for (size_set sizes = USUAL; sizes < SIZE_SETS; sizes++)
+    for (int round = 0; round < (sizes == USUAL ? 6 : 2) && problem_draw(&p, c, sizes); round++)
+      law_check_sample(&p, all, 3, counts);
+}
+
+static void other_sizes_dtypes_and_autocast_do_too(void **state) {
+  if (gt_world_size() > MOST_RANKS_IN_FULL)
+    skip();
+  check_cases(check_variants, "sizes, dtypes and autocast");
+}
+
+static void check_meshes(const op_case *c, tally *counts) {
+  int rounds = gt_world_size() == MOST_RANKS_IN_FULL ? 12 : gt_world_size() > 2 ? 6 : 3;
+  for (int round = 0; round < rounds; round++) {
+    size_set sizes = round % 3 == 2 ? (size_set)test_between(TWO_ROWS, NO_K) : USUAL;
+    if (round % 3 ? problem_draw(&p, c, sizes) : problem_make(&p, c, PLAIN))
+      law_check_sample(&p, placement_from_seed(test_device, test_random()), 3, counts);
+  }
+}
+
+static void other_meshes_and_placements_do_too(void **state) {
+  if (collectives_are_slow())
+    skip();
+  check_cases(check_meshes, "meshes and placements");
+}
+
+/* Local tensors have random numbers of their own, and no layout to be given. */
+static void check_local(const op_case *c, tally *counts) {
+  const char *others[] = {"to_global", "rand", "randn", "randint", "dropout"};
+  for (int i = 0; i < COUNT_OF(others); i++)
+    if (case_calls(c, others[i]) || strstr(c->text, ".dropout"))
+      return;
+  for (size_set sizes = USUAL; sizes < SIZE_SETS; sizes++)
+    if (problem_draw(&p, c, sizes))
+      law_check_sample(&p, gt_placement_local(test_device), 1, counts);
+}
+
+static void local_tensors_do_too(void **state) {
+  if (gt_world_size() > 1)
+    skip();
+  check_cases(check_local, "local tensors");
+}
+
+int main(int argc, char **argv) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(every_layout_gives_the_one_rank_result),
+      cmocka_unit_test(other_sizes_dtypes_and_autocast_do_too),
+      cmocka_unit_test(other_meshes_and_placements_do_too),
+      cmocka_unit_test(local_tensors_do_too),
+  };
+  return job_main(argc, argv, tests, COUNT_OF(tests));
+}
