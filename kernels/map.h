@@ -42,7 +42,7 @@ typedef enum map_function {
   MAP_OR,
   MAP_XOR,
   MAP_DIV,             /* float, as are the rest of the binary functions */
-  MAP_BCE_WITH_LOGITS, /* the loss of logit a and target b */
+  MAP_BCE_WITH_LOGITS, /* the loss of logit a and target b; for a = -inf and b > 0 it is inf */
   MAP_RELU_GRAD,       /* the gradient a times the function's slope at input b */
   MAP_GELU_GRAD,
   MAP_GELU_TANH_GRAD,

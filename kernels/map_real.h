@@ -105,7 +105,7 @@ PORTABLE_INLINE REAL TYPED(map)(map_function function, REAL a, REAL b, REAL c) {
   case MAP_DIV:
     return a / b;
   case MAP_BCE_WITH_LOGITS:
-    return (1 - b) * a - (a < 0 ? a : zero) + LIBM(log1p)(TYPED(exp)(-LIBM(fabs)(a)));
+    return (a < 0 ? -b : 1 - b) * a + LIBM(log1p)(TYPED(exp)(-LIBM(fabs)(a)));
   case MAP_RELU_GRAD:
     return b <= 0 ? zero : a;
   case MAP_GELU_GRAD:

@@ -47,7 +47,9 @@ static inline double transcendental_reference(map_function function, double a, d
   case MAP_POW:
     return pow(a, b);
   case MAP_BCE_WITH_LOGITS:
-    return (1 - b) * a + fmax(-a, 0) + log1p(exp(-fabs(a)));
+    if (a == -INFINITY)
+      return b * INFINITY;
+    return (double)((1.0L - b) * a + fmax(-a, 0) + log1p(exp(-fabs(a))));
   case MAP_GELU_GRAD:
     return a * ((1 + erf(b / sqrt(2))) / 2 + b * exp(-b * b / 2) / sqrt(2 * M_PI));
   case MAP_GELU_TANH_GRAD:
