@@ -8,10 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { KINDS = GT_EXCHANGE + 1 };
-
 static group *groups;
-static struct { int64_t counts[KINDS], bytes[KINDS]; } counters;
+collective_tally collectives_so_far;
+static collective_tally at_reset;
 
 group *group_of(const int *ranks, int size) {
   size_t bytes = (size_t)size * sizeof *ranks;
@@ -57,8 +56,8 @@ void groups_destroy(void) {
 }
 
 const char *collective_name(gt_collective kind) {
-  static const char *const NAMES[KINDS] = {"all-reduce", "reduce-scatter", "all-gather",
-                                           "all-to-all", "exchange"};
+  static const char *const NAMES[] = {"all-reduce", "reduce-scatter", "all-gather", "all-to-all",
+                                      "exchange"};
   return NAMES[kind];
 }
 
@@ -73,8 +72,8 @@ int64_t collective_bytes(const collective *c) {
 
 void collectives_start(gt_device device, const collective *list, int count) {
   for (int i = 0; i < count; i++) {
-    counters.counts[list[i].kind]++;
-    counters.bytes[list[i].kind] += collective_bytes(&list[i]);
+    collectives_so_far.counts[list[i].kind]++;
+    collectives_so_far.bytes[list[i].kind] += collective_bytes(&list[i]);
   }
   if (device == GT_CUDA) {
     device_collectives_start(list, count);
@@ -90,22 +89,29 @@ void collectives_finish(gt_device device) {
     device_collectives_finish();
 }
 
-static int64_t read_counter(const int64_t *counter, gt_collective kind) {
+void collective_tally_add(collective_tally *to, const collective_tally *from, int times) {
+  for (int k = 0; k < COLLECTIVE_KINDS; k++) {
+    to->counts[k] += times * from->counts[k];
+    to->bytes[k] += times * from->bytes[k];
+  }
+}
+
+static int64_t growth(const int64_t *now, const int64_t *before, gt_collective kind) {
   int64_t total = 0;
-  for (int k = 0; k < KINDS; k++)
+  for (int k = 0; k < COLLECTIVE_KINDS; k++)
     if (kind == k || kind == GT_ANY_COLLECTIVE)
-      total += counter[k];
+      total += now[k] - before[k];
   return total;
 }
 
 int64_t gt_collective_count(gt_collective kind) {
-  return read_counter(counters.counts, kind);
+  return growth(collectives_so_far.counts, at_reset.counts, kind);
 }
 
 int64_t gt_collective_bytes(gt_collective kind) {
-  return read_counter(counters.bytes, kind);
+  return growth(collectives_so_far.bytes, at_reset.bytes, kind);
 }
 
 void gt_collective_reset(void) {
-  memset(&counters, 0, sizeof counters);
+  at_reset = collectives_so_far;
 }

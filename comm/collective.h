@@ -34,6 +34,17 @@ void collectives_start(gt_device device, const collective *list, int count);
  */
 void collectives_finish(gt_device device);
 
+enum { COLLECTIVE_KINDS = GT_EXCHANGE + 1 };
+
+typedef struct collective_tally {
+  int64_t counts[COLLECTIVE_KINDS], bytes[COLLECTIVE_KINDS];
+} collective_tally;
+
+/* Everything since the job began. A graph's replay adds what its capture did. */
+extern collective_tally collectives_so_far;
+/* *to += times * *from */
+void collective_tally_add(collective_tally *to, const collective_tally *from, int times);
+
 const char *collective_name(gt_collective kind);
 /* The bytes that this rank puts in. */
 int64_t collective_bytes(const collective *c);

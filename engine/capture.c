@@ -2,7 +2,7 @@
 
 #include "comm/timeline.h"
 #include "comm/world.h"
-#include "engine/handle.h"
+#include "engine/gradient.h"
 #include "engine/launch.h"
 #include "engine/random.h"
 #include "gestalt/graph.h"
@@ -35,6 +35,7 @@ struct gt_graph {
   pool *memory;
   storage *random_on_device;
   uint64_t draws[RANDOM_STREAMS];
+  collective_tally collectives;
   tensor *result;
   gt_graph *next;
 };
@@ -58,7 +59,13 @@ static outside_tensor *record_of(tensor *t) {
   return &running->outside.items[t->capture_record];
 }
 
-bool capture_note_read(tensor *t) {
+/* Launches alone would not do: NCCL needs every rank to capture, even one with nothing to compute.
+ */
+bool capture_note_read(const char *caller, tensor *t) {
+  if (!running)
+    return true;
+  if (t->value.local.device == GT_CPU || gpu_started())
+    capture_note_launch(caller, t->value.local.device);
   return !record_of(t) || tensor_fix_address(t);
 }
 
@@ -161,8 +168,19 @@ static bool launch_graph(const gt_graph *graph, const random_streams *random) {
   return done;
 }
 
+/* The kernels of a capture that failed never run, so what they were to compute must not be used. */
+static void drop_unfinished(const gt_graph *graph) {
+  for (int i = 0; i < graph->outside.count; i++) {
+    const outside_tensor *record = &graph->outside.items[i];
+    global_release(&record->tensor->cast);
+    if (record->gradient_touched)
+      leaf_drop_gradient(record->tensor);
+  }
+}
+
 static bool capture(gt_graph *graph) {
   const random_streams before = random_state;
+  const collective_tally collectives_before = collectives_so_far;
   if (!graph->random_on_device)
     graph->random_on_device = storage_create(GT_CUDA, sizeof before);
   /* What the eager run cached would only sit beside the graph's own pool. */
@@ -177,8 +195,12 @@ static bool capture(gt_graph *graph) {
   random_use_replay_state(NULL);
   pool_use(NULL);
   graph->executable = gpu_capture_end(done);
-  if (!graph->executable)
+  if (!graph->executable) {
+    drop_unfinished(graph);
     return false;
+  }
+  graph->collectives = collectives_so_far;
+  collective_tally_add(&graph->collectives, &collectives_before, -1);
   for (int s = 0; s < RANDOM_STREAMS; s++)
     graph->draws[s] = random_state.stream[s].draws - before.stream[s].draws;
   remember_state_after(graph);
@@ -187,6 +209,8 @@ static bool capture(gt_graph *graph) {
 
 static bool prepare_replay(const outside_tensor *record) {
   tensor *t = record->tensor;
+  if (!tensor_check_fresh("gt_graph_run", t))
+    return false;
   if (record->gradient_must_be_absent && t->gradient)
     return refuse_old_gradient("gt_graph_run", t);
   if (!record->cast_needed.memory ||
@@ -217,6 +241,7 @@ static bool replay(const gt_graph *graph) {
     return false;
   for (int s = 0; s < RANDOM_STREAMS; s++)
     random_state.stream[s].draws += graph->draws[s];
+  collective_tally_add(&collectives_so_far, &graph->collectives, 1);
   for (int i = 0; i < graph->outside.count; i++)
     finish_replay(&graph->outside.items[i]);
   return true;

@@ -8,7 +8,7 @@
 /* Raises an error that names the call, if a step is running. */
 bool capture_allows(const char *call);
 
-bool capture_note_read(tensor *t);
+bool capture_note_read(const char *caller, tensor *t);
 void capture_note_write(tensor *t);
 /* The parameter's cached cast was just made, or was `reused` as it stood. */
 void capture_note_cast(tensor *parameter, bool reused);

@@ -93,11 +93,7 @@ tensor *handle_use(const char *caller, gt_tensor handle) {
     return NULL;
   if (!t->value.memory)
     gt_fail("%s: a parameter has no values yet. Call gt_model_initialize first", caller);
-  else if (tensor_is_stale(t))
-    gt_fail("%s: the view %s is stale, because its base has been written. Take the view again, or "
-            "keep a gt_contiguous copy",
-            caller, global_text(&t->value).text);
-  else if (capture_note_read(t))
+  else if (tensor_check_fresh(caller, t) && capture_note_read(caller, t))
     return t;
   return NULL;
 }

@@ -69,6 +69,14 @@ void tensor_release(tensor *t) {
   recycler_give(&tensors, t);
 }
 
+bool tensor_check_fresh(const char *caller, const tensor *t) {
+  return !tensor_is_stale(t) ||
+         gt_fail(
+             "%s: the view %s is stale, because its base has been written. Take the view again, "
+             "or keep a gt_contiguous copy",
+             caller, global_text(&t->value).text);
+}
+
 static bool make_writable(tensor *t) {
   storage *memory = t->value.memory;
   memory->aliased &= memory->references > 1;

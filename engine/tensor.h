@@ -49,6 +49,9 @@ static inline bool tensor_is_stale(const tensor *t) {
   return t->is_view && t->writes_seen != t->writes->value;
 }
 
+/* Raises an error if it is stale. */
+bool tensor_check_fresh(const char *caller, const tensor *t);
+
 static inline bool tensor_requires_grad(const tensor *t) {
   return t->is_leaf || t->node;
 }

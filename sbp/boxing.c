@@ -15,7 +15,7 @@ static cache plans = {.capacity = 4096, .destroy = boxing_plan_destroy};
 static struct {
   LIST(collective) waiting;
   int64_t waiting_bytes;
-  gt_device device;
+  gt_placement placement;
   LIST(storage *) held;
 } bucket;
 
@@ -199,7 +199,7 @@ bool global_convert(global *value, gt_dtype dtype, const gt_layout *to, const bo
 
 static void start_bucket(void) {
   if (bucket.waiting.count > 0)
-    collectives_start(bucket.device, bucket.waiting.items, bucket.waiting.count);
+    collectives_start(bucket.placement->device, bucket.waiting.items, bucket.waiting.count);
   bucket.waiting.count = 0;
   bucket.waiting_bytes = 0;
 }
@@ -207,6 +207,10 @@ static void start_bucket(void) {
 bool global_rebox_in_bucket(global *value, const gt_layout *to, const boxing_cause *cause) {
   if (layout_equal(&value->layout, to))
     return true;
+  /* Ranks outside this placement close their bucket too, since its other members may be inside. */
+  if (bucket.placement != value->layout.placement)
+    start_bucket();
+  bucket.placement = value->layout.placement;
   const boxing_plan *plan = plan_for(value, to);
   if (plan->step_count != 1 || plan->steps->kind != STEP_COLLECTIVE ||
       plan->steps->collective != GT_ALL_REDUCE || value->layout.placement != to->placement)
@@ -221,10 +225,8 @@ bool global_rebox_in_bucket(global *value, const gt_layout *to, const boxing_cau
   boxing_report_end(&report);
   /* A bucket holds one group's tensors, whose shards are equal on all its members. So they all
    * close it at the same tensor. */
-  if (bucket.waiting.count > 0 &&
-      (bucket.waiting.items->members != c.members || bucket.device != value->local.device))
+  if (bucket.waiting.count > 0 && bucket.waiting.items->members != c.members)
     start_bucket();
-  bucket.device = value->local.device;
   LIST_PUSH(bucket.waiting, c);
   LIST_PUSH(bucket.held, storage_retain(value->memory));
   bucket.waiting_bytes += collective_bytes(&c);
