@@ -2,6 +2,18 @@
 function(gestalt_program name)
   add_executable(${name} ${ARGN})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
-  target_link_libraries(${name} PRIVATE gestalt::gestalt m)
+  target_link_libraries(${name} PRIVATE gpt_model gestalt::gestalt m)
   gestalt_strict(${name})
 endfunction()
+
+# The GPT, without its command line, which the benchmarks and the tests share.
+add_library(gpt_model STATIC examples/gpt/model.c examples/gpt/trainer.c examples/gpt/text.c
+            examples/gpt/sample.c)
+target_include_directories(gpt_model PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR})
+gestalt_strict(gpt_model)
+
+gestalt_program(autocast examples/autocast.c)
+gestalt_program(gpt examples/gpt/main.c examples/gpt/flags.c)
+gestalt_program(bench bench/main.c bench/measure.c bench/limits.c bench/gpt2.c bench/attention.c
+                bench/norm.c bench/linear.c bench/memory.c)
+gestalt_program(loss_curve bench/loss_curve.c)

@@ -1,0 +1,227 @@
+#!/usr/bin/env python3
+"""Runs workloads in Gestalt and in PyTorch, and prints each ratio against its floor and goal.
+
+Exits with 1 if a floor is missed or a side fails. The python that runs this needs PyTorch.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).resolve().parent
+WORKLOADS = ["limits", "gpt2", "attention", "norm", "linear", "dispatch", "memory"]
+LABELS = "side workload mode bmhk causal backend cols shape tensors op dtype".split()
+
+Row = dict[str, Any]
+
+
+@dataclass
+class Ratio:
+    """`ours` over `theirs`, or for times the inverse, so that more is better unless `at_most`."""
+
+    what: str
+    against: str
+    ours: float
+    theirs: float | None
+    floor: float | None = None
+    goal: float | None = None
+    is_time: bool = False
+    at_most: bool = False
+
+    @property
+    def value(self) -> float:
+        assert self.theirs is not None
+        return self.theirs / self.ours if self.is_time else self.ours / self.theirs
+
+    def reaches(self, mark: float | None) -> bool:
+        return mark is None or (self.value <= mark if self.at_most else self.value >= mark)
+
+    def verdict(self, mark: float | None) -> str:
+        if mark is None:
+            return ""
+        return f"{'<=' if self.at_most else '>='} {mark:.3g} " + (
+            "met" if self.reaches(mark) else "MISSED"
+        )
+
+    def cells(self) -> list[str]:
+        known = [self.what, f"{self.ours:.4g}", self.against]
+        if self.theirs is None:
+            return [*known, "not run", "", "", ""]
+        verdicts = [self.verdict(self.floor), self.verdict(self.goal)]
+        return [*known, f"{self.theirs:.4g}", f"{self.value:.3f}", *verdicts]
+
+
+class Results:
+    """Rows from both sides. A later row replaces an earlier one with the same labels."""
+
+    def __init__(self, rows: list[Row]) -> None:
+        self.rows = list({str([row.get(key) for key in LABELS]): row for row in rows}.values())
+
+    def select(self, side: str, workload: str, **labels: object) -> list[Row]:
+        wanted = {"side": side, "workload": workload, **labels}
+        return [row for row in self.rows if all(row.get(k) == v for k, v in wanted.items())]
+
+    def ours(self, workload: str, **labels: object) -> list[Row]:
+        return self.select("gestalt", workload, **labels)
+
+    def theirs(self, workload: str, field: str, **labels: object) -> float | None:
+        """The largest value that PyTorch has under these labels."""
+        return max((row[field] for row in self.select("torch", workload, **labels)), default=None)
+
+
+def limits(results: Results) -> Iterator[Ratio]:
+    for workload, field in ("copy", "tb_per_s"), ("gemm_bf16", "tflops"):
+        for row in results.ours(workload):
+            yield Ratio(
+                f"{workload} {field}", "PyTorch", row[field], results.theirs(workload, field)
+            )
+
+
+def gpt2(results: Results) -> Iterator[Ratio]:
+    for row in results.ours("gpt2_124m"):
+        name = f"gpt2 {row['mode']}"
+        for mode, floor, goal in ("eager", 1.35, 1.8), ("compile", 1.0, 1.25):
+            ms = results.theirs("gpt2_124m", "ms", mode=mode)
+            yield Ratio(f"{name} ms", f"PyTorch {mode}", row["ms"], ms, floor, goal, is_time=True)
+        peak = results.theirs("gpt2_124m", "peak_gib", mode="eager")
+        yield Ratio(f"{name} GiB", "PyTorch eager", row["peak_gib"], peak, 0.7, 0.5, at_most=True)
+        yield Ratio(f"{name} first step s", "the limit", row["first_step_s"], 5, 1, at_most=True)
+
+
+def attention(results: Results) -> Iterator[Ratio]:
+    marks: dict[str, list[tuple[str, dict[str, str], float | None, float | None]]] = {
+        "auto": [("the faster back end", {}, 0.95, 1.1)],
+        "own": [
+            ("FlashAttention-2", {"backend": "FLASH_ATTENTION"}, 0.85, None),
+            ("cuDNN", {"backend": "CUDNN_ATTENTION"}, None, 1.0),
+        ],
+        "varlen": [("PyTorch", {}, 1.0, 2.0)],
+    }
+    for row in results.ours("attention"):
+        same = {"bmhk": row.get("bmhk"), "causal": row["causal"]}
+        form = f"{row.get('bmhk', 'packed')}{' causal' if row['causal'] else ''}"
+        for against, backend, floor, goal in marks[row["backend"]]:
+            for direction in "forward", "backward":
+                field = f"{direction}_tflops"
+                theirs = results.theirs("attention", field, **same, **backend)
+                name = f"attention {row['backend']} {form} {direction} TFLOP/s"
+                yield Ratio(name, against, row[field], theirs, floor, goal)
+
+
+def norm(results: Results) -> Iterator[Ratio]:
+    copy = max((row["tb_per_s"] for row in results.rows if row["workload"] == "copy"), default=None)
+    for row in results.ours("layer_norm"):
+        for direction in "forward", "backward":
+            field = f"{direction}_tb_per_s"
+            name = f"layer norm {row['cols']} {direction} TB/s"
+            theirs = results.theirs("layer_norm", field, cols=row["cols"])
+            yield Ratio(name, "PyTorch", row[field], theirs, floor=1.2)
+            yield Ratio(name, "a copy", row[field], copy, goal=0.9)
+
+
+def linear(results: Results) -> Iterator[Ratio]:
+    workload = "linear_weight_and_bias_grad"
+    for row in results.ours(workload):
+        name, us = f"dw and db {row['shape']} us", row["with_bias_us"]
+        theirs = results.theirs(workload, "with_bias_us", shape=row["shape"])
+        yield Ratio(name, "PyTorch", us, theirs, floor=1.03, is_time=True)
+        bare = row["gemm_only_us"]
+        bare = min(bare, results.theirs(workload, "gemm_only_us", shape=row["shape"]) or bare)
+        yield Ratio(name, "the faster bare GEMM", us, bare, goal=1.02, at_most=True)
+
+
+def dispatch(results: Results) -> Iterator[Ratio]:
+    for row in results.ours("dispatch", tensors="global"):
+        for op in "add", "matmul":
+            name, field = f"global {op} us", f"{op}_us"
+            dtensor = results.theirs("dispatch", field, tensors="dtensor")
+            yield Ratio(name, "DTensor", row[field], dtensor, floor=4, is_time=True)
+            for local in results.ours("dispatch", tensors="local"):
+                yield Ratio(name, "our local op", row[field], local[field], 1.2, at_most=True)
+
+
+def memory(results: Results) -> Iterator[Ratio]:
+    copies = [row["tb_per_s"] for row in results.ours("copy") + results.ours("memory", op="copy")]
+    for row in results.ours("memory"):
+        name = f"{row['op']} {row['dtype']} TB/s"
+        yield Ratio(name, "the fastest copy", row["tb_per_s"], max(copies), floor=0.8)
+
+
+def print_table(table: list[list[str]]) -> None:
+    table = [["workload", "Gestalt", "against", "that", "ratio", "floor", "goal"], *table]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    table.insert(1, ["-" * width for width in widths])
+    for cells in table:
+        print("| " + " | ".join(map(str.ljust, cells, widths)) + " |")
+
+
+def commands(arguments: argparse.Namespace) -> Iterator[tuple[str, list[str]]]:
+    """Each workload gets a process of its own in Gestalt, whose first step is then a cold one."""
+    names = arguments.workloads
+    peer = [sys.executable, str(HERE / "torch_peer.py")]
+    if "gestalt" in arguments.sides:
+        needs_copy = {"norm", "memory"} & set(names) and "limits" not in names
+        for name in ["limits", *names] if needs_copy else names:
+            yield "gestalt", [str(arguments.bench), name]
+    if "eager" in arguments.sides and (shared := [name for name in names if name != "memory"]):
+        yield "torch", [*peer, *shared]
+    if "compile" in arguments.sides and "gpt2" in names:
+        yield "torch", [*peer, "--compile", "gpt2"]
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=" ".join(WORKLOADS))
+    parser.add_argument("--bench", type=Path, default=HERE.parent / "build/bin/bench")
+    parser.add_argument(
+        "--sides",
+        type=lambda text: text.split(","),
+        default="gestalt,eager,compile",
+        help="which to run (%(default)s); compile is for gpt2, and takes minutes",
+    )
+    parser.add_argument(
+        "--rows", type=Path, help="adds the new rows to this file, and compares all that it holds"
+    )
+    arguments = parser.parse_args()
+    if unknown := set(arguments.workloads) - set(WORKLOADS):
+        parser.error(f"{unknown.pop()} is not one of {', '.join(WORKLOADS)}")
+    if unknown := set(arguments.sides) - {"gestalt", "eager", "compile"}:
+        parser.error(f"--sides takes gestalt, eager and compile, not {unknown.pop()}")
+    if not arguments.workloads and not (arguments.rows and arguments.rows.exists()):
+        parser.error("name a workload, or a file of earlier rows with --rows")
+    if arguments.workloads and "gestalt" in arguments.sides and not arguments.bench.is_file():
+        parser.error(f"{arguments.bench} does not exist. Build it, or name it with --bench")
+    arguments.bench = arguments.bench.resolve()
+    return arguments
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    kept = arguments.rows
+    lines = kept.read_text().splitlines() if kept and kept.exists() else []
+    failed = False
+    for side, command in commands(arguments):
+        done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+        print(done.stdout, end="", file=sys.stderr)
+        if done.returncode:
+            print(f"{' '.join(command)} exited with {done.returncode}", file=sys.stderr)
+            failed = True
+        rows = [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
+        lines += [json.dumps({"side": side, **row}) for row in rows]
+        if kept:
+            kept.write_text("".join(f"{line}\n" for line in lines))
+
+    results = Results([json.loads(line) for line in lines])
+    topics = limits, gpt2, attention, norm, linear, dispatch, memory
+    ratios = [ratio for topic in topics for ratio in topic(results)]
+    print_table([ratio.cells() for ratio in ratios])
+    return int(failed or any(r.theirs is not None and not r.reaches(r.floor) for r in ratios))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
