@@ -1,0 +1,74 @@
+# shellcheck shell=bash
+# What the scripts share: the system packages, the build, and the settings for mpirun.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+# Each Debian package, what it is needed for, and a command that succeeds if it is installed.
+packages() {
+  cat <<'LIST'
+build-essential  build  command -v cc && command -v c++
+cmake            build  command -v cmake
+ninja-build      build  command -v ninja
+pkg-config       build  command -v pkg-config
+libopenmpi-dev   build  echo '#include <mpi.h>' | mpicc -E -x c -
+openmpi-bin      build  command -v mpirun
+libopenblas-dev  build  pkg-config --exists openblas
+libdlpack-dev    build  echo '#include <dlpack/dlpack.h>' | cc -E -x c -
+fortunes         text   test -f /usr/share/games/fortunes/wisdom
+libcmocka-dev    test   pkg-config --exists cmocka
+python3          test   command -v python3
+git              lint   command -v git
+clang-format     lint   command -v clang-format
+clang-tidy       lint   command -v clang-tidy
+libomp-dev       lint   compgen -G '/usr/lib/llvm-*/lib/clang/*/include/omp.h'
+shellcheck       lint   command -v shellcheck
+python3-venv     lint   python3 -c 'import ensurepip, venv'
+LIST
+}
+
+die() {
+  echo "$(basename "$0"): $*" >&2
+  exit 1
+}
+
+# missing_packages NEED...
+missing_packages() {
+  local package need probe
+  packages | while read -r package need probe; do
+    if [[ " $* " == *" $need "* ]] && ! bash -c "$probe" </dev/null &>/dev/null; then
+      echo "$package"
+    fi
+  done
+}
+
+# install_packages NEED...
+install_packages() {
+  local missing apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+  mapfile -t missing < <(missing_packages "$@")
+  ((${#missing[@]})) || return 0
+  command -v apt-get >/dev/null ||
+    die "install these packages, named here as in Debian, and run this again: ${missing[*]}"
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "ask root to run: apt-get install ${missing[*]}"
+    apt=(sudo "${apt[@]}")
+  fi
+  echo "Installing the missing packages: ${missing[*]}"
+  # One broken source makes the update fail, although the others may have all that is needed.
+  "${apt[@]}" update || true
+  "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null ||
+    die "apt-get could not install: ${missing[*]}"
+}
+
+# build FOLDER TARGET [CMAKE_OPTION...]
+build() {
+  local folder=$1 target=$2 generator=(-G Ninja)
+  shift 2
+  [[ ! -f $folder/CMakeCache.txt ]] || generator=()
+  cmake -S "$root" -B "$folder" "${generator[@]}" "$@"
+  cmake --build "$folder" --target "$target" --parallel "$(nproc)"
+}
+
+# The CUDA toolkit's installer leaves nvcc off the path.
+if ! command -v nvcc >/dev/null && [[ -x /usr/local/cuda/bin/nvcc ]]; then
+  PATH+=:/usr/local/cuda/bin
+fi
