@@ -1,0 +1,21 @@
+if(NOT GESTALT_PROGRAMS)
+  return()
+endif()
+
+gestalt_test(gpt_model SOURCES test_gpt_model.c RANKS 1 2 4)
+target_link_libraries(test_gpt_model PRIVATE gpt_model)
+
+# These start the programs themselves, on up to 4 ranks.
+find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
+function(program_test name device)
+  gestalt_add_test(${name} ${device} 4 ${Python3_EXECUTABLE} -B
+                   ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
+                   ${device} ${MPIEXEC_EXECUTABLE})
+endfunction()
+
+foreach(device cpu cuda)
+  program_test(gpt_training ${device})
+  program_test(programs ${device})
+endforeach()
+program_test(gpt_refusals cpu)
+program_test(scripts cpu)

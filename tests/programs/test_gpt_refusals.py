@@ -1,0 +1,76 @@
+"""What gpt cannot use gets one message, which names the file or the flag."""
+
+import os
+import unittest
+
+from running import SCRATCH, main, run, succeed, write_text
+
+TEXT = write_text()
+
+
+class Refusals(unittest.TestCase):
+    def assert_refused(self, arguments, *words, ranks=1, env=None):
+        with self.subTest(arguments=arguments, ranks=ranks):
+            done = run("gpt", "--json", *arguments.split(), ranks=ranks, env=env)
+            messages = [line for line in done.stderr.splitlines() if line.startswith("gestalt:")]
+            self.assertEqual((done.returncode, len(messages)), (1, 1), done.stderr)
+            for word in words:
+                self.assertIn(word, messages[0])
+
+    def test_files(self):
+        (SCRATCH / "empty").write_text("")
+        (SCRATCH / "short").write_text("x" * 17)
+        for name, cause in ("missing", "No such"), ("empty", "is empty"), ("short", "too short"):
+            self.assert_refused(f"--text {SCRATCH / name} --context 8", f"{SCRATCH / name}", cause)
+        self.assert_refused(f"--text {SCRATCH}", f"{SCRATCH}", "not a regular file")
+        self.assert_refused(f"--text {SCRATCH}/missing", "missing", "No such", ranks=3)
+
+    def test_the_shortest_file_and_context_are_enough(self):
+        (SCRATCH / "least").write_text("abcd")
+        flags = "--context 1 --steps 1 --batch 1 --pack --json --device cpu".split()
+        done = succeed("gpt", "--text", SCRATCH / "least", *flags, ranks=2)
+        self.assertRegex(done.stdout, r'\A\{"step": 1, "loss": [\d.]+\}\n\Z')
+
+    def test_flags_that_do_not_fit_the_ranks(self):
+        self.assert_refused(f"--text {TEXT} --dp 2", "--dp 2", "mpirun -n 2")
+        self.assert_refused(f"--text {TEXT} --tp 2", "--tp 2", "which is 3", ranks=3)
+        self.assert_refused(f"--text {TEXT} --dp 2 --tp 2", "--dp 2", "--tp 2", ranks=2)
+
+    def test_values(self):
+        bad = {
+            "--steps": ["0", "ten", "1.5", "99999999999999999999"],
+            "--batch": ["-1"],
+            "--context": ["0"],
+            "--dp": ["0"],
+            "--tp": ["0"],
+            "--seed": ["-1"],
+            "--lr": ["0", "nan", "inf", "1e-3x"],
+            "--dropout": ["1", "-0.1", ""],
+            "--model": ["huge", "tiny|gpt2"],
+            "--device": ["gpu"],
+            "--autocast": ["f32", "bf"],
+        }
+        for flag, values in bad.items():
+            for value in values:
+                self.assert_refused(f"--text {TEXT} {flag}={value}", flag, "must be")
+
+    def test_missing_and_unknown_flags(self):
+        self.assert_refused("", "--text")
+        self.assert_refused("--text", "--text needs a value")
+        self.assert_refused("--steps --pack", "--steps needs a value")
+        self.assert_refused(f"--text {TEXT} --step 3", "'--step'")
+
+    def test_a_gpu_that_is_not_there(self):
+        hidden = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
+        self.assert_refused(f"--text {TEXT} --device cuda", "--device cuda", env=hidden)
+
+    def test_divergence(self):
+        flags = "--lr 1e30 --steps 9 --batch 1 --context 4 --device cpu"
+        self.assert_refused(f"--text {TEXT} {flags}", "diverged", "--lr")
+
+    def test_help_is_printed_once(self):
+        self.assertEqual(succeed("gpt", "--help", ranks=2).stdout.count("usage:"), 1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,71 @@
+"""The autocast example, and bench at its small sizes."""
+
+import json
+import re
+import unittest
+
+from running import DEVICE, has_gpu, main, run, succeed
+
+
+class Autocast(unittest.TestCase):
+    def test_it_prints_the_product_once(self):
+        description = "[2, 4] f16 B on cuda [0]" if has_gpu() else "[2, 4] bf16 B on cpu [0]"
+        for ranks in 1, 2:
+            *values, last = succeed("autocast", ranks=ranks).stdout.splitlines()
+            self.assertEqual(
+                re.findall(r"[\d.]+", "".join(values)), "20 23 26 29 56 68 80 92".split()
+            )
+            self.assertEqual(last, description)
+
+
+class Bench(unittest.TestCase):
+    """bench checks its own results, so these look at its rows."""
+
+    def assert_rows(self, name, label, values, *fields):
+        done = succeed("bench", "--small", "--device", DEVICE, name)
+        machine, *rows = map(json.loads, done.stdout.splitlines())
+        self.assertEqual((machine["workload"], machine["small"]), ("machine", True))
+        self.assertEqual([row[label] for row in rows], values)
+        for row in rows:
+            for field in fields:
+                self.assertGreater(row[field], 0, row)
+
+    def test_limits(self):
+        self.assert_rows("limits", "workload", ["copy", "gemm_bf16"])
+
+    def test_gpt2(self):
+        fields = "ms", "first_step_s", "tokens_per_s", "peak_gib"
+        self.assert_rows("gpt2", "mode", ["eager", "graph"], *fields)
+
+    def test_attention(self):
+        backends = ["auto", "own"] * 3 + ["varlen"]
+        self.assert_rows("attention", "backend", backends, "forward_ms", "forward_tflops")
+
+    def test_norm(self):
+        widths = [64, 768, 1000, 1024, 4096, 5121, 8192, 32768]
+        self.assert_rows("norm", "cols", widths, "forward_tb_per_s")
+
+    def test_linear(self):
+        names = ["linear_weight_and_bias_grad"] * 4
+        self.assert_rows("linear", "workload", names, "gemm_only_us", "with_bias_us")
+
+    def test_dispatch(self):
+        self.assert_rows("dispatch", "tensors", ["local", "global"], "add_us", "matmul_us")
+
+    def test_memory(self):
+        self.assert_rows("memory", "dtype", ["f32"] * 12 + ["bf16"] * 12, "tb_per_s", "of_copy")
+
+    def test_refusals(self):
+        for arguments, words in (
+            ("", "needs a workload"),
+            ("--small resnet", "'resnet'"),
+            ("gpt2 --device", "--device"),
+            ("gpt2 --device cpu", "--small"),
+        ):
+            done = run("bench", *arguments.split())
+            self.assertEqual((done.returncode, done.stdout), (1, ""))
+            self.assertIn(words, done.stderr)
+
+
+if __name__ == "__main__":
+    main()
