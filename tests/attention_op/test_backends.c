@@ -67,8 +67,8 @@ static void expect_near(const char *what, gt_tensor actual, gt_tensor expected) 
               error, largest);
 }
 
-/* Large enough for the automatic choice to take cuDNN: for both passes, or when deterministic for
- * the forward pass alone. The output's gradient has other strides than the output. */
+/* Too large for the reference, and large enough for the automatic choice to consider cuDNN. The
+ * output's gradient has other strides than the output. */
 static void large_call(void **state) {
   if (test_device != GT_CUDA)
     skip();
@@ -76,13 +76,14 @@ static void large_call(void **state) {
   const gt_layout layout = GT_LOCAL(test_device);
   gt_tensor qkv = gt_parameter(gt_randn(GT_SHAPE(8, 1000, 12 * 3 * 64), GT_F16, layout));
   gt_tensor dout = gt_transpose(gt_randn(GT_SHAPE(1000, 8, 12 * 64), GT_F16, layout), 0, 1);
-  gt_tensor out[3];
-  gt_tensor gradient[3];
+  const gt_attention_backend backends[] = {GT_ATTENTION_OWN, last_backend, GT_ATTENTION_AUTO};
+  gt_tensor out[COUNT_OF(backends)];
+  gt_tensor gradient[COUNT_OF(backends)];
   for (int i = 0; i < COUNT_OF(out); i++) {
-    gt_set_deterministic(i == 2);
-    out[i] = gt_attention(qkv, GT_NONE, GT_NONE,
-                          OPTIONS(.query_layout = GT_B_M_H3K, .head_size = 64, CAUSAL,
-                                  .backend = i ? GT_ATTENTION_AUTO : GT_ATTENTION_OWN));
+    gt_set_deterministic(backends[i] == GT_ATTENTION_AUTO);
+    out[i] = gt_attention(
+        qkv, GT_NONE, GT_NONE,
+        OPTIONS(.query_layout = GT_B_M_H3K, .head_size = 64, CAUSAL, .backend = backends[i]));
     gt_backward_with(out[i], GT_OPTIONS(gt_backward_options, .gradient = dout));
     gradient[i] = gt_grad(qkv);
     gt_zero_grad(qkv);

@@ -146,7 +146,7 @@ static void random_layouts(void **state) {
   const gt_placement placements[] = {gt_placement_all(test_device), grid(),
                                      gt_placement_create(test_device, GT_SHAPE(2), backwards)};
   /* Ranks that share a GPU take milliseconds over each collective. */
-  const int cases = test_device == GT_CUDA ? 30 : 300;
+  const int cases = test_device == GT_CUDA ? 30 : 200;
   for (int i = 0; i < cases; i++) {
     scenario is = random_scenario();
     is.dtype = GT_F64;

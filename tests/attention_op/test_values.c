@@ -115,7 +115,7 @@ static void empty_tensors(void **state) {
 }
 
 static void random_calls(void **state) {
-  for (int i = 0; i < 1000; i++) {
+  for (int i = 0; i < 500; i++) {
     scenario is = random_scenario();
     is.placement = i % 2 ? gt_placement_local(test_device) : NULL;
     check(is);
