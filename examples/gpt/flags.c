@@ -98,6 +98,13 @@ static int read_choice(parser *p, const char *choices) {
   return 0;
 }
 
+static gt_dtype read_autocast(parser *p) {
+  int choice = read_choice(p, "off|bf16|f16");
+  if (choice == 0)
+    return GT_DTYPE_DEFAULT;
+  return choice == 1 ? GT_BF16 : GT_F16;
+}
+
 static double read_lr(parser *p) {
   double lr = read_real(p);
   if (!(lr > 0 && isfinite(lr)))
@@ -134,8 +141,7 @@ static void read_flag(parser *p, flags *f, const struct preset **preset) {
   else if (is_flag(p, "--device"))
     f->device = read_choice(p, "cpu|cuda") ? GT_CUDA : GT_CPU;
   else if (is_flag(p, "--autocast"))
-    f->training.autocast =
-        (gt_dtype[]){GT_DTYPE_DEFAULT, GT_BF16, GT_F16}[read_choice(p, "off|bf16|f16")];
+    f->training.autocast = read_autocast(p);
   else if (is_flag(p, "--seed"))
     f->seed = read_whole(p, 0, INT64_MAX);
   else if (is_switch(p, "--pack"))
