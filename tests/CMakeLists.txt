@@ -10,7 +10,8 @@ target_compile_options(gestalt_testing INTERFACE "$<$<COMPILE_LANGUAGE:C>:-Wall>
 set(test_environment OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
     OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
     OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1
-    OMPI_MCA_btl=self,vader LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/leaks.txt)
+    OMPI_MCA_btl=self,vader
+    LSAN_OPTIONS=print_suppressions=0:suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/leaks.txt)
 
 # gestalt_add_test(NAME DEVICE RANKS COMMAND...) registers NAME.DEVICE.RANKS, labelled with the
 # device. A command that exits with 77 is reported as skipped.
