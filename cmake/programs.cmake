@@ -17,3 +17,4 @@ gestalt_program(gpt examples/gpt/main.c examples/gpt/flags.c)
 gestalt_program(bench bench/main.c bench/measure.c bench/limits.c bench/gpt2.c bench/attention.c
                 bench/norm.c bench/linear.c bench/memory.c)
 gestalt_program(loss_curve bench/loss_curve.c)
+gestalt_program(custom_op examples/custom_op.c)

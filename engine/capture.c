@@ -153,6 +153,7 @@ static void remember_state_after(gt_graph *graph) {
       record->cast_after = global_share(&t->cast);
     if (record->gradient_touched && t->gradient) {
       global value = global_share(&t->gradient->value);
+      value.memory->replayed = true;
       record->gradient_after = tensor_create(&value);
     }
   }

@@ -136,7 +136,10 @@ gt_tensor gt_grad(gt_tensor leaf) {
             global_text(&t->value).text);
   if (!t || t->node || !leaf_gradient("gt_grad", t, &gradient))
     return FAILED;
-  return gradient ? handle_create(tensor_retain(gradient)) : GT_NONE;
+  if (gradient && gradient->value.memory->replayed &&
+      !global_copy(unshare(&t->gradient), t->value.local.dtype))
+    return FAILED;
+  return gradient ? handle_create(tensor_retain(t->gradient)) : GT_NONE;
 }
 
 bool gt_zero_grad(gt_tensor leaf) {

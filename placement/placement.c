@@ -8,6 +8,7 @@
 #include <string.h>
 
 static placement_info *placements;
+static gt_placement all_ranks[GT_CUDA + 1];
 
 static bool has_ranks(gt_placement p, const gt_shape *mesh, const int *ranks) {
   return shape_equal(&p->mesh, mesh) && !memcmp(p->ranks, ranks, (size_t)p->size * sizeof *ranks);
@@ -152,7 +153,11 @@ gt_placement gt_placement_create(gt_device device, gt_shape mesh, const int *ran
 }
 
 gt_placement gt_placement_all(gt_device device) {
-  return gt_placement_create(device, GT_SHAPE(world.size), NULL);
+  if (!device_check("gt_placement_all", device, true))
+    return NULL;
+  if (!all_ranks[device])
+    all_ranks[device] = gt_placement_create(device, GT_SHAPE(world.size), NULL);
+  return all_ranks[device];
 }
 
 gt_placement gt_placement_local(gt_device device) {

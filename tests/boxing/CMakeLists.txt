@@ -1,6 +1,7 @@
 gestalt_test(boxing_plans SOURCES plans.c DEVICES cpu)
 gestalt_test(boxing SOURCES layouts.c RANKS 1 2 3 4)
 gestalt_test(boxing_local SOURCES local.c RANKS 1 2 3 4)
-foreach(name boxing_plans boxing boxing_local)
+gestalt_test(boxing_watching SOURCES watching.c RANKS 3)
+foreach(name boxing_plans boxing boxing_local boxing_watching)
   target_link_libraries(test_${name} PRIVATE job_harness)
 endforeach()
