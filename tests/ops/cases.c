@@ -78,3 +78,8 @@ const char *case_focus(void) {
 bool case_is_chosen(const op_case *c) {
   return !case_focus() || strstr(c->text, case_focus());
 }
+
+uint64_t case_seed(const op_case *c) {
+  const char *extra = getenv("GESTALT_TEST_SEED");
+  return (uint64_t)hash_text(case_key(c), extra ? extra : "") << 8 | (uint64_t)gt_world_size();
+}

@@ -26,5 +26,8 @@ bool case_calls(const op_case *c, const char *name);
  * trial is printed before it starts. */
 const char *case_focus(void);
 bool case_is_chosen(const op_case *c);
+/* A seed for the case's samples, so that it runs alone as it does among the others. It differs with
+ * the number of ranks and with GESTALT_TEST_SEED. */
+uint64_t case_seed(const op_case *c);
 
 #endif

@@ -177,10 +177,10 @@ static void chains_give_the_one_rank_result(void **state) {
   tally counts = {0};
   for (int i = 0; i < chains; i++) {
     char text[32];
-    int seed = gt_world_size() * 1000000 + i;
-    snprintf(text, sizeof text, "chain(%d)", seed);
-    op_case c = {"real[m46] real[m46] real[nk] real[k]", text, run_chain, seed, NULL};
-    test_seed((uint64_t)seed);
+    snprintf(text, sizeof text, "chain(%d)", i);
+    op_case c = {"real[m46] real[m46] real[nk] real[k]", text, run_chain};
+    test_seed(case_seed(&c));
+    c.id = (int)test_between(0, INT32_MAX);
     if (!case_is_chosen(&c))
       continue;
     assert_true(problem_make(&p, &c, PLAIN));

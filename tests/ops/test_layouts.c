@@ -13,11 +13,10 @@ static bool collectives_are_slow(void) {
   return test_device == GT_CUDA && gt_world_size() > 1;
 }
 
-/* Each case has a seed of its own, so that it runs alone as it does among the others. */
 static void check_cases(void (*check)(const op_case *, tally *), const char *what) {
   tally counts = {0};
   for (const op_case *c = cases; c < cases + case_count; c++) {
-    test_seed(case_key(c) + (uint64_t)gt_world_size());
+    test_seed(case_seed(c));
     if (case_is_chosen(c))
       check(c, &counts);
   }

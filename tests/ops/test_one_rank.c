@@ -75,7 +75,7 @@ static void gradients_are_the_finite_differences(void **state) {
   for (const op_case *c = cases; c < cases + case_count; c++) {
     if (!case_is_chosen(c) || case_calls(c, "detach"))
       continue;
-    test_seed(case_key(c));
+    test_seed(case_seed(c));
     assert_true(problem_make(&p, c, PLAIN));
     int checked = check_differences();
     failures += checked < 0;

@@ -45,7 +45,8 @@ gt_layout layout_from_seed(gt_tensor t, gt_placement placement, uint64_t seed) {
 
 gt_placement placement_from_seed(gt_device device, uint64_t seed) {
   int world = (int)min64(gt_world_size(), MOST_RANKS);
-  gt_shape mesh = {.ndim = 1 + take(&seed, 3)};
+  static const int axes[] = {1, 2, 2, 2, 3, 3, 3, 4};
+  gt_shape mesh = {.ndim = axes[take(&seed, COUNT_OF(axes))]};
   int room = world;
   for (int axis = 0; axis < mesh.ndim; axis++) {
     int most = (int)max64(axis + 1 < mesh.ndim ? room / 2 : room, 1);

@@ -31,7 +31,7 @@ int sbp_choices(const gt_shape *shape, gt_dtype dtype);
 gt_sbp sbp_choice(const gt_shape *shape, int choice);
 /* A layout for `t` on `placement`, as a function of the seed. */
 gt_layout layout_from_seed(gt_tensor t, gt_placement placement, uint64_t seed);
-/* A mesh of 1 to 3 axes, from some of the ranks in any order, as a function of the seed. */
+/* A mesh of 1 to 4 axes, from some of the ranks in any order, as a function of the seed. */
 gt_placement placement_from_seed(gt_device device, uint64_t seed);
 
 void trial_run(const problem *p, const setting *s, outcome *result);
