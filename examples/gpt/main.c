@@ -12,7 +12,7 @@
 #include <wchar.h>
 #include <wctype.h>
 
-enum { PROGRESS_LINES = 20, VALIDATION_BATCHES = 8, SAMPLE_BYTES = 300 };
+enum { PROGRESS_LINES = 20, VALIDATION_BATCHES = 8, LONGEST_SAMPLE = 400 };
 
 /* Prints a line for people. With --json, standard output is kept for the steps. */
 GT_PRINTF(2, 3) static void say(const flags *f, const char *format, ...) {
@@ -94,14 +94,16 @@ static void make_printable(char *bytes, size_t count) {
   }
 }
 
+/* The sample fills the context a few times over. */
 static void show_sample(const flags *f, const gpt *model) {
-  int32_t tokens[1 + SAMPLE_BYTES] = {'\n'};
-  char bytes[SAMPLE_BYTES];
-  sample_tokens(model, tokens, 1 + SAMPLE_BYTES, true);
-  for (int i = 0; i < SAMPLE_BYTES; i++)
+  const int length = (int)fmin(5 * (double)f->config.context, LONGEST_SAMPLE);
+  int32_t tokens[1 + LONGEST_SAMPLE] = {'\n'};
+  char bytes[LONGEST_SAMPLE];
+  sample_tokens(model, tokens, 1 + length, true);
+  for (int i = 0; i < length; i++)
     bytes[i] = (char)tokens[1 + i];
-  make_printable(bytes, SAMPLE_BYTES);
-  say(f, "sample:\n%.*s", SAMPLE_BYTES, bytes);
+  make_printable(bytes, (size_t)length);
+  say(f, "sample:\n%.*s", length, bytes);
 }
 
 static void run(const flags *f) {

@@ -74,7 +74,7 @@ class Training(unittest.TestCase):
         self.assertRegex(output, r"step +60/60 +loss \d\.\d+ +\d+ tokens/s")
         validation, sample = re.search(r"validation loss (.*)\nsample:\n((?s:.*))", output).groups()
         self.assertLess(float(validation), entropy - 0.5)
-        self.assertGreater(sum(character.encode() in data for character in sample), 280)
+        self.assertGreater(sum(character.encode() in data for character in sample), 75)
 
 
 if __name__ == "__main__":
