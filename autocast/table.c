@@ -124,10 +124,16 @@ static row *row_at(int index) {
   return index < BUILT_IN_ROWS ? &built_in[index] : &added.items[index - BUILT_IN_ROWS];
 }
 
+/* A composite looks up its row at every call, so the search starts where that address last led. */
 static row *find_row(const char *op) {
-  for (int i = 0; op && row_at(i); i++)
-    if (!strcmp(row_at(i)->op, op))
-      return row_at(i);
+  static int last_found[251];
+  int *index = &last_found[(uintptr_t)op % (sizeof last_found / sizeof *last_found)];
+  int rows = BUILT_IN_ROWS + added.count;
+  for (int tried = 0; op && tried < rows; tried++, ++*index) {
+    *index %= rows;
+    if (!strcmp(row_at(*index)->op, op))
+      return row_at(*index);
+  }
   return NULL;
 }
 

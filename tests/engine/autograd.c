@@ -60,7 +60,7 @@ static void buckets_on_overlapping_placements_do_not_deadlock(void **state) {
   if (gt_world_size() < 3)
     skip();
   gt_placement left = gt_placement_create(test_device, GT_SHAPE(2), (int[]){0, 1});
-  gt_placement right = gt_placement_create(test_device, GT_SHAPE(2), (int[]){0, 2});
+  gt_placement right = gt_placement_create(test_device, GT_SHAPE(2), (int[]){2, 0});
   gt_tensor x = gt_parameter(VECTOR(GT_ON(left, GT_S(0)), 1, 2));
   gt_tensor u = gt_parameter(VECTOR(GT_ON(right, GT_B), 3));
   gt_tensor v = gt_parameter(VECTOR(GT_ON(left, GT_B), 5));
@@ -71,6 +71,23 @@ static void buckets_on_overlapping_placements_do_not_deadlock(void **state) {
   CHECK_VALUES(gt_grad(x), 8, 8);
   CHECK_VALUES(gt_grad(u), 3);
   CHECK_VALUES(gt_grad(v), 3);
+}
+
+/* The first bucket fills and starts while the pass still has a gradient to make. */
+static void gradients_larger_than_a_bucket_are_all_reduced(void **state) {
+  const int64_t lengths[] = {5, 3, 7 << 20, 2};
+  gt_tensor x = VECTOR(ALL(GT_S(0)), 1, 2, 3);
+  gt_tensor w[COUNT_OF(lengths)];
+  gt_tensor loss = gt_scalar(0);
+  for (int i = 0; i < COUNT_OF(lengths); i++) {
+    w[i] = gt_parameter(gt_ones(GT_SHAPE(1, lengths[i]), GT_F32, ALL(GT_B)));
+    gt_tensor ends = gt_slice(w[i], 1, 0, INT64_MAX, lengths[i] - 1);
+    loss = gt_add(loss, total(gt_mul(ends, gt_unsqueeze(x, 1))));
+  }
+  CHECK(gt_backward(loss));
+  for (int i = 0; i < COUNT_OF(lengths); i++)
+    CHECK_VALUES(gt_slice(gt_grad(w[i]), 1, 0, INT64_MAX, lengths[i] - 1), 6, 6);
+  CHECK_EQUAL(gt_collective_bytes(GT_ALL_REDUCE) > 28 << 20, gt_world_size() > 1);
 }
 
 static void backward_frees_the_tape_unless_it_is_kept(void **state) {
@@ -202,6 +219,7 @@ int main(int argc, char **argv) {
       JOB_TEST(micro_batches_are_reduced_once),
       JOB_TEST(reading_a_gradient_finishes_it),
       JOB_TEST(buckets_on_overlapping_placements_do_not_deadlock),
+      JOB_TEST(gradients_larger_than_a_bucket_are_all_reduced),
       JOB_TEST(backward_frees_the_tape_unless_it_is_kept),
       JOB_TEST(a_long_tape_needs_no_deep_stack),
       JOB_TEST(misuse_of_gradients_is_refused),
