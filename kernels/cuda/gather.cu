@@ -1,3 +1,4 @@
+#include "kernels/cuda/enqueue.cuh"
 #include "kernels/cuda/indexing.cuh"
 
 namespace {
@@ -7,6 +8,7 @@ namespace {
 template <typename Word>
 __global__ void __launch_bounds__(INDEXING_THREADS)
     gather_kernel(const __grid_constant__ indexing_problem p) {
+  await_earlier_kernels();
   const indexed_batch batch(p);
   Word words[INDEXING_BATCH] = {};
 #pragma unroll
@@ -26,7 +28,7 @@ void cuda_gather(const gather_args *args) {
   for_each_indexed_piece(args, [&](const array *views) {
     const auto launch = [&](auto word) {
       const indexing_problem problem(args, views, sizeof word / bytes);
-      gather_kernel<decltype(word)><<<problem.blocks(), INDEXING_THREADS, 0, gpu.stream>>>(problem);
+      enqueue(gather_kernel<decltype(word)>, {problem.blocks(), INDEXING_THREADS}, problem);
     };
     if (picks_vectors(args, views, VECTOR_BYTES / bytes))
       launch(uint4{});

@@ -1,4 +1,5 @@
 #include "kernels/cuda/elements.cuh"
+#include "kernels/cuda/enqueue.cuh"
 #include "kernels/cuda/reducers.cuh"
 
 #include <cuda_pipeline_primitives.h>
@@ -7,6 +8,9 @@ namespace {
 
 constexpr int BATCH = 4;
 constexpr int VECTORS_PER_THREAD = 16;
+/* The most for a block that keeps its row in shared memory, and for one that does not. */
+constexpr int KEEPING_THREADS = 512;
+constexpr int STREAMING_THREADS = 256;
 constexpr int MERGE_THREADS = 128;
 /* What a block needs besides its row: block_reduce's memory and the system's own. */
 constexpr int RESERVED_SHARED_BYTES = 2048;
@@ -171,6 +175,7 @@ template <typename T, typename C = compute_type<T>>
 __global__ void __launch_bounds__(MOST_BLOCK_THREADS)
     cross_entropy_kernel(const __grid_constant__ class_rows<T> shard, C *summaries, int room) {
   extern __shared__ uint4 shared[];
+  await_earlier_kernels();
   for (int64_t index = blockIdx.x; index < shard.rows; index += gridDim.x) {
     logit_row<T> row(shard, index);
     C *summary = summaries + index * SUMMARY_FIELDS;
@@ -202,6 +207,7 @@ template <typename T, typename C = compute_type<T>>
 __global__ void __launch_bounds__(MOST_BLOCK_THREADS)
     backward_kernel(const __grid_constant__ class_rows<T> shard, const C *merged,
                     const C *loss_gradient, int64_t loss_stride) {
+  await_earlier_kernels();
   for (int64_t index = blockIdx.x; index < shard.rows; index += gridDim.x) {
     const logit_row<T> row(shard, index);
     if (row.ignored)
@@ -216,6 +222,7 @@ __global__ void __launch_bounds__(MOST_BLOCK_THREADS)
 template <typename C>
 __global__ void merge_kernel(const C *summaries, int64_t rows, int64_t shards, C *loss, C *weight,
                              C *merged) {
+  await_earlier_kernels();
   const int64_t row = grid_thread();
   if (row >= rows)
     return;
@@ -271,11 +278,11 @@ void cuda_cross_entropy(const cross_entropy_args *args) {
     const int64_t vectors = shard.columns / vector_width<T>;
     const int most_bytes = gpu.shared_bytes_per_block - RESERVED_SHARED_BYTES;
     const int room = shard.gradient ? (int)min64(vectors, most_bytes / VECTOR_BYTES) : 0;
-    const int threads = threads_for(vectors, room ? MOST_BLOCK_THREADS : MOST_BLOCK_THREADS / 4);
+    const int threads = threads_for(vectors, room ? KEEPING_THREADS : STREAMING_THREADS);
     cudaFuncSetAttribute(cross_entropy_kernel<T>, cudaFuncAttributeMaxDynamicSharedMemorySize,
                          most_bytes);
-    cross_entropy_kernel<<<blocks_for(shard.rows), threads, room * VECTOR_BYTES, gpu.stream>>>(
-        shard, (compute_type<T> *)args->summary->data, room);
+    enqueue(cross_entropy_kernel<T>, {blocks_for(shard.rows), threads, room * sizeof(packed<T>)},
+            shard, (compute_type<T> *)args->summary->data, room);
   });
 }
 
@@ -283,9 +290,9 @@ void cuda_cross_entropy_merge(const cross_entropy_merge_args *args) {
   const int64_t rows = args->summaries->shape.dims[0];
   const auto launch = [&](auto zero) {
     using C = decltype(zero);
-    merge_kernel<<<blocks_for(rows, MERGE_THREADS), MERGE_THREADS, 0, gpu.stream>>>(
-        (const C *)args->summaries->data, rows, args->summaries->shape.dims[1],
-        (C *)args->loss->data, (C *)args->weight->data, (C *)args->merged->data);
+    enqueue(merge_kernel<C>, {blocks_for(rows, MERGE_THREADS), MERGE_THREADS},
+            (const C *)args->summaries->data, rows, args->summaries->shape.dims[1],
+            (C *)args->loss->data, (C *)args->weight->data, (C *)args->merged->data);
   };
   if (rows == 0)
     return;
@@ -302,9 +309,9 @@ void cuda_cross_entropy_backward(const cross_entropy_backward_args *args) {
     using T = decltype(zero);
     using C = compute_type<T>;
     const class_rows<T> shard = rows_of<T>(args->shard, args->gradient);
-    const int threads = threads_for(shard.columns / vector_width<T>, MOST_BLOCK_THREADS / 4);
-    backward_kernel<<<blocks_for(shard.rows), threads, 0, gpu.stream>>>(
-        shard, (const C *)args->merged->data, (const C *)args->loss_gradient->data,
-        args->loss_gradient->stride[0]);
+    const int threads = threads_for(shard.columns / vector_width<T>, STREAMING_THREADS);
+    enqueue(backward_kernel<T>, {blocks_for(shard.rows), threads}, shard,
+            (const C *)args->merged->data, (const C *)args->loss_gradient->data,
+            args->loss_gradient->stride[0]);
   });
 }

@@ -1,4 +1,5 @@
 #include "kernels/cuda/elements.cuh"
+#include "kernels/cuda/enqueue.cuh"
 #include "kernels/cuda/layout.cuh"
 #include "kernels/cuda/transpose.h"
 #include "kernels/map_math.h"
@@ -100,6 +101,7 @@ __global__ void __launch_bounds__(THREADS)
   uint32_t offset[1 + Arity][BATCH];
   const int valid = problem.places.template locate<THREADS>(offset);
   C values[Arity][BATCH][Width] = {};
+  await_earlier_kernels();
 #pragma unroll
   for (int i = 0; i < Arity; i++)
     fetch(values[i], problem.in[i], valid, offset[1 + i]);
@@ -120,11 +122,11 @@ void launch(const map_args &args, const array *arrays) {
       {arrays, Width}, args.function, arrays[0].dtype, (char *)arrays[0].data};
   for (int i = 0; i < Arity; i++) {
     const array &in = arrays[1 + i];
-    const C constant = is_float<C> ? (C)args.in[i].real : (C)args.in[i].integer;
+    const C constant = args.compute == GT_I64 ? (C)args.in[i].integer : (C)args.in[i].real;
     problem.in[i] = {(const char *)in.data, constant, in.dtype, last_stride(in) == 0};
   }
-  map_kernel<<<blocks_for(problem.places.count, THREADS * BATCH), THREADS, 0, gpu.stream>>>(
-      problem);
+  enqueue(map_kernel<C, Arity, Width>, {blocks_for(problem.places.count, THREADS * BATCH), THREADS},
+          problem);
 }
 
 bool moves_quads(const array *arrays, int count) {
@@ -164,8 +166,20 @@ bool copy_bits(const map_args &args, const array *arrays) {
   return true;
 }
 
-/* A copy that passes only values that f32 holds, or that it would round alike, can use quads. */
+/* Whether it maps bytes to bytes by way of integers that f32 holds exactly. */
+bool stays_small(const map_args &args) {
+  bool small = args.compute == GT_I64 && args.function != MAP_POW && args.out->dtype <= GT_U8;
+  for (int i = 0; small && i < map_arity(args.function); i++) {
+    const map_operand &in = args.in[i];
+    small = in.array ? in.array->dtype <= GT_U8 : (uint64_t)in.integer <= UINT8_MAX;
+  }
+  return small;
+}
+
+/* A map that passes only values that f32 holds, or that it would round alike, can use quads. */
 gt_dtype compute_dtype(const map_args &args) {
+  if (stays_small(args))
+    return GT_F32;
   if (args.function != MAP_COPY)
     return args.compute;
   if (const array *in = args.in[0].array)
@@ -209,6 +223,7 @@ void map(const map_args &args) {
 
 /* A thread for each element. The bound is memory. */
 __global__ void arange_kernel(elements out, int64_t count, arange_args args, bool integer) {
+  await_earlier_kernels();
   const int64_t i = grid_thread();
   if (i >= count)
     return;
@@ -236,6 +251,6 @@ void cuda_map(const map_args *args) {
 void cuda_arange(const arange_args *args) {
   const int64_t count = array_count(args->out);
   if (count > 0)
-    arange_kernel<<<blocks_for(count, THREADS), THREADS, 0, gpu.stream>>>(
-        elements_of(args->out), count, *args, !dtype_is_float(args->out->dtype));
+    enqueue(arange_kernel, {blocks_for(count, THREADS), THREADS}, elements_of(args->out), count,
+            *args, !dtype_is_float(args->out->dtype));
 }

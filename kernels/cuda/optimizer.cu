@@ -1,4 +1,5 @@
 #include "kernels/cuda/common.cuh"
+#include "kernels/cuda/enqueue.cuh"
 
 namespace {
 
@@ -76,6 +77,7 @@ using norm_list = item_list<norm_item, NORM_CHUNK>;
 template <typename T>
 __global__ void __launch_bounds__(THREADS)
     squares_kernel(const __grid_constant__ norm_list list, double *sums) {
+  await_earlier_kernels();
   int64_t start = 0;
   const norm_item item = list.find(&start);
   double sum = 0;
@@ -92,6 +94,7 @@ __global__ void __launch_bounds__(THREADS)
 /* One block. The bound is latency. */
 __global__ void __launch_bounds__(MOST_BLOCK_THREADS)
     total_kernel(double *out, const double *sums, int count) {
+  await_earlier_kernels();
   double sum = 0;
 #pragma unroll 4
   for (int i = threadIdx.x; i < count; i += MOST_BLOCK_THREADS)
@@ -130,6 +133,7 @@ template <typename T, typename C = compute_type<T>>
 __global__ void __launch_bounds__(THREADS)
     adamw_kernel(const __grid_constant__ update_list list, adamw_args args) {
   __shared__ step_factors<C> factors;
+  await_earlier_kernels();
   int64_t start = 0;
   const update_item &item = list.find(&start);
   if (threadIdx.x == 0)
@@ -202,10 +206,10 @@ void cuda_squared_norm(const squared_norm_args *args) {
   for_each_list<norm_list>(
       args->count, NORM_CHUNK, [&](int i) { return &args->arrays[i]; }, item_of,
       [&](auto zero, const norm_list &list) {
-        squares_kernel<decltype(zero)><<<list.blocks, THREADS, 0, gpu.stream>>>(list, next);
+        enqueue(squares_kernel<decltype(zero)>, {list.blocks, THREADS}, list, next);
         next += list.blocks;
       });
-  total_kernel<<<1, MOST_BLOCK_THREADS, 0, gpu.stream>>>(args->out, sums.data<double>(), chunks);
+  enqueue(total_kernel, {1, MOST_BLOCK_THREADS}, args->out, sums.data<double>(), chunks);
 }
 
 void cuda_adamw(const adamw_args *args) {
@@ -213,6 +217,6 @@ void cuda_adamw(const adamw_args *args) {
       args->count, ADAMW_CHUNK, [&](int i) { return &args->items[i].parameter; },
       [&](int i) { return update_item_of(args->items[i]); },
       [&](auto zero, const update_list &list) {
-        adamw_kernel<decltype(zero)><<<list.blocks, THREADS, 0, gpu.stream>>>(list, *args);
+        enqueue(adamw_kernel<decltype(zero)>, {list.blocks, THREADS}, list, *args);
       });
 }

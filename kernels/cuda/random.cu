@@ -1,4 +1,5 @@
 #include "kernels/cuda/elements.cuh"
+#include "kernels/cuda/enqueue.cuh"
 #include "kernels/cuda/layout.cuh"
 #include "kernels/random_math.h"
 
@@ -56,6 +57,7 @@ template <typename C>
 __global__ void __launch_bounds__(THREADS)
     random_kernel(elements out, const __grid_constant__ shard_runs runs, random_key key,
                   random_distribution distribution, int64_t low, int64_t high) {
+  await_earlier_kernels();
   const group_place place = runs.place(grid_thread());
   key = random_key_resolve(key);
   C values[RANDOM_LANES];
@@ -86,6 +88,7 @@ template <typename T>
 __global__ void __launch_bounds__(THREADS)
     dropout_kernel(T *out, const T *in, const __grid_constant__ shard_runs runs, random_key key,
                    uint32_t threshold, compute_type<T> scale) {
+  await_earlier_kernels();
   group_place places[DROPOUT_BATCH];
   packed<T, RANDOM_LANES> raw[DROPOUT_BATCH] = {};
 #pragma unroll
@@ -126,8 +129,8 @@ void cuda_random(const random_args *args) {
   const shard_runs runs = runs_of(&args->position, &args->out->shape);
   const bool integer = args->distribution == RANDOM_INTEGER;
   dispatch_compute(integer ? GT_I64 : dtype_compute(args->out->dtype), [&](auto zero) {
-    random_kernel<decltype(zero)><<<blocks_for(runs.slots, THREADS), THREADS, 0, gpu.stream>>>(
-        elements_of(args->out), runs, args->key, args->distribution, args->low, args->high);
+    enqueue(random_kernel<decltype(zero)>, {blocks_for(runs.slots, THREADS), THREADS},
+            elements_of(args->out), runs, args->key, args->distribution, args->low, args->high);
   });
 }
 
@@ -137,8 +140,9 @@ void cuda_dropout(const dropout_args *args) {
   const shard_runs runs = runs_of(&args->position, &args->out->shape);
   dispatch_float(args->out->dtype, [&](auto zero) {
     using T = decltype(zero);
-    dropout_kernel<<<blocks_for(runs.slots, THREADS * DROPOUT_BATCH), THREADS, 0, gpu.stream>>>(
-        (T *)args->out->data, (const T *)args->in->data, runs, args->key,
-        dropout_threshold(args->probability), (compute_type<T>)dropout_scale(args->probability));
+    enqueue(dropout_kernel<T>, {blocks_for(runs.slots, THREADS * DROPOUT_BATCH), THREADS},
+            (T *)args->out->data, (const T *)args->in->data, runs, args->key,
+            dropout_threshold(args->probability),
+            (compute_type<T>)dropout_scale(args->probability));
   });
 }

@@ -1,6 +1,7 @@
 /* Adds with atomics, unless floats must be added in a fixed order. Then the rows (all that one
  * index moves: a row of an embedding, or else one element) are sorted by destination, and each run
  * with one destination is added by one thread for each column. */
+#include "kernels/cuda/enqueue.cuh"
 #include "kernels/cuda/indexing.cuh"
 #include "kernels/cuda/sort.h"
 
@@ -25,6 +26,7 @@ DEVICE void add_atomically(C *to, const C (&values)[Width]) {
 template <typename C, int Width>
 __global__ void __launch_bounds__(INDEXING_THREADS)
     atomic_kernel(const __grid_constant__ indexing_problem p) {
+  await_earlier_kernels();
   const indexed_batch batch(p);
   C values[INDEXING_BATCH][Width];
   load_batch(values, p.values.dtype, batch.valid,
@@ -38,6 +40,7 @@ __global__ void __launch_bounds__(INDEXING_THREADS)
 /* Lists where each row goes and where it comes from. The bound is latency. */
 __global__ void __launch_bounds__(INDEXING_THREADS)
     list_kernel(const __grid_constant__ indexing_problem p, sort_entry *entries) {
+  await_earlier_kernels();
   const indexed_batch batch(p);
   entries += blockIdx.x * (INDEXING_THREADS * INDEXING_BATCH) + threadIdx.x;
 #pragma unroll
@@ -63,6 +66,7 @@ struct sorted_rows {
 template <typename C, int Width>
 __global__ void __launch_bounds__(INDEXING_THREADS)
     add_runs_kernel(sorted_rows<C> p, bool entering) {
+  await_earlier_kernels();
   const uint32_t thread = (uint32_t)grid_thread();
   const uint32_t row = p.columns.quotient(thread);
   const uint32_t column = thread - row * p.columns.divisor;
@@ -114,7 +118,7 @@ void add_in_order(const scatter_add_args *args, const array *views) {
   const workspace chunk_sums(entries ? chunks * width * sizeof(C) : 0);
   if (!entries || !chunk_sums)
     return;
-  list_kernel<<<rows.blocks(), INDEXING_THREADS, 0, gpu.stream>>>(rows, entries.data<sort_entry>());
+  enqueue(list_kernel, {rows.blocks(), INDEXING_THREADS}, rows, entries.data<sort_entry>());
   const sorted_rows<C> sorted = {sort_entries(entries.data<sort_entry>(), 1, count),
                                  count,
                                  divider_for(width / Width),
@@ -126,7 +130,7 @@ void add_in_order(const scatter_add_args *args, const array *views) {
   for (const bool entering : {true, false}) {
     const unsigned blocks =
         blocks_for((entering ? chunks : count) * width / Width, INDEXING_THREADS);
-    add_runs_kernel<C, Width><<<blocks, INDEXING_THREADS, 0, gpu.stream>>>(sorted, entering);
+    enqueue(add_runs_kernel<C, Width>, {blocks, INDEXING_THREADS}, sorted, entering);
   }
 }
 
@@ -136,7 +140,7 @@ void add(const scatter_add_args *args, const array *views) {
     if (settings.deterministic)
       return add_in_order<C, Width>(args, views);
   const indexing_problem problem(args, views, Width);
-  atomic_kernel<C, Width><<<problem.blocks(), INDEXING_THREADS, 0, gpu.stream>>>(problem);
+  enqueue(atomic_kernel<C, Width>, {problem.blocks(), INDEXING_THREADS}, problem);
 }
 
 } // namespace

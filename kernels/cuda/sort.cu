@@ -1,6 +1,7 @@
 #include "kernels/cuda/sort.h"
 
 #include "kernels/cuda/common.cuh"
+#include "kernels/cuda/enqueue.cuh"
 
 #include <utility>
 
@@ -14,6 +15,7 @@ constexpr int FAN_IN = 8;
 __global__ void __launch_bounds__(THREADS)
     merge_kernel(sort_entry *to, const sort_entry *from, int64_t total, int64_t length,
                  int64_t run) {
+  await_earlier_kernels();
   const int64_t self = grid_thread();
   if (self >= total)
     return;
@@ -44,8 +46,8 @@ const sort_entry *sort_entries(sort_entry *entries, int64_t lines, int64_t lengt
   const int64_t total = lines * length;
   sort_entry *spare = entries + total;
   for (int64_t run = 1; run < length; run *= FAN_IN) {
-    merge_kernel<<<blocks_for(total, THREADS), THREADS, 0, gpu.stream>>>(spare, entries, total,
-                                                                         length, run);
+    enqueue(merge_kernel, {blocks_for(total, THREADS), THREADS}, spare, entries, total, length,
+            run);
     std::swap(entries, spare);
   }
   return entries;

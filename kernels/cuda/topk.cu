@@ -1,4 +1,5 @@
 /* Selects each line's k best in the order in which they lie, sorts them, and writes them out. */
+#include "kernels/cuda/enqueue.cuh"
 #include "kernels/cuda/sort.h"
 #include "kernels/cuda/team.cuh"
 
@@ -99,6 +100,7 @@ __global__ void __launch_bounds__(THREADS)
     select_kernel(sort_entry *chosen, const Word *in, dense_lines lines, int64_t k,
                   ranking<Word> order, team block) {
   constexpr int tie_shift = 16; /* one scan counts both the better keys and the ties */
+  await_earlier_kernels();
   for (int64_t index = blockIdx.x; index < lines.count; index += gridDim.x) {
     const line_keys<Word> line = {in + lines.start(index), lines.length, lines.inner, order};
     const cutoff last = find_cutoff(line, k, block);
@@ -135,6 +137,7 @@ template <typename Word>
 __global__ void __launch_bounds__(THREADS)
     write_kernel(Word *values, int64_t *indices, dense_lines results, const sort_entry *sorted,
                  const Word *in, dense_lines lines) {
+  await_earlier_kernels();
   const int64_t i = grid_thread();
   const int64_t line = (uint64_t)i / results.length;
   if (line >= results.count)
@@ -157,12 +160,12 @@ void cuda_topk(const topk_args *args) {
   dispatch_size(gt_dtype_size(args->in->dtype), [&](auto zero) {
     using Word = decltype(zero);
     const Word *in = (const Word *)args->in->data;
-    select_kernel<<<blocks_for(lines.count), THREADS, 0, gpu.stream>>>(
-        entries.data<sort_entry>(), in, lines, results.length,
-        ranking_for<Word>(args->in->dtype, args->smallest), team{DIGIT_BITS, 0});
+    enqueue(select_kernel<Word>, {blocks_for(lines.count), THREADS}, entries.data<sort_entry>(), in,
+            lines, results.length, ranking_for<Word>(args->in->dtype, args->smallest),
+            team{DIGIT_BITS, 0});
     const sort_entry *sorted =
         sort_entries(entries.data<sort_entry>(), lines.count, results.length);
-    write_kernel<<<blocks_for(count, THREADS), THREADS, 0, gpu.stream>>>(
-        (Word *)args->values->data, (int64_t *)args->indices->data, results, sorted, in, lines);
+    enqueue(write_kernel<Word>, {blocks_for(count, THREADS), THREADS}, (Word *)args->values->data,
+            (int64_t *)args->indices->data, results, sorted, in, lines);
   });
 }

@@ -1,5 +1,6 @@
 #include "kernels/cuda/transpose.h"
 
+#include "kernels/cuda/enqueue.cuh"
 #include "kernels/cuda/layout.cuh"
 
 namespace {
@@ -24,6 +25,7 @@ __global__ void __launch_bounds__(THREADS)
     transpose_kernel(Word *to, const Word *from, const __grid_constant__ transpose_problem p) {
   constexpr int padding = sizeof(Word) < sizeof(int) ? sizeof(int) / sizeof(Word) : 1;
   __shared__ Word tile[TILE][TILE + padding];
+  await_earlier_kernels();
   const int64_t column = (int64_t)(blockIdx.x % p.column_tiles) * TILE;
   const int64_t row = (int64_t)(blockIdx.x / p.column_tiles % p.row_tiles) * TILE;
   const int rows = (int)min(p.rows - row, int64_t{TILE});
@@ -78,8 +80,8 @@ bool transpose_copy(const array *to, const array *from) {
       blocks_for(problem.matrices.count * problem.row_tiles * problem.column_tiles);
   dispatch_size(gt_dtype_size(to->dtype), [&](auto zero) {
     using Word = decltype(zero);
-    transpose_kernel<<<blocks, THREADS, 0, gpu.stream>>>((Word *)to->data, (const Word *)from->data,
-                                                         problem);
+    enqueue(transpose_kernel<Word>, {blocks, THREADS}, (Word *)to->data, (const Word *)from->data,
+            problem);
   });
   return true;
 }

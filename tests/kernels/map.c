@@ -117,6 +117,20 @@ static void integer_functions(void **state) {
   test_end();
 }
 
+static void bytes_with_constants(void **state) {
+  static const int64_t CONSTANTS[] = {0, 255, 256, -1, (1 << 24) + 1};
+  test_seed(8);
+  for (map_function function = MAP_ADD; function <= MAP_XOR; function++) {
+    for (int i = 0; i < COUNT_OF(CONSTANTS) && is_exact(function); i++) {
+      test_case("function %d of u8 and %" PRId64, function, CONSTANTS[i]);
+      array *in = test_uniform_array(GT_U8, GT_SHAPE(1028), ARRAY_DENSE, 0, 255);
+      array *out = test_array(GT_U8, in->shape, ARRAY_DENSE);
+      check_map(&(map_args){function, GT_I64, out, {{in}, {.integer = CONSTANTS[i]}}});
+    }
+  }
+  test_end();
+}
+
 static void i64_is_exact_and_wraps(void **state) {
   static const struct {
     map_function function;
@@ -273,6 +287,7 @@ int main(int argc, char **argv) {
       cmocka_unit_test(i64_is_exact_and_wraps), cmocka_unit_test(casts),
       cmocka_unit_test(sizes_and_alignments),   cmocka_unit_test(mixed_dtypes_and_strides),
       cmocka_unit_test(large_arrays),           cmocka_unit_test(arange),
+      cmocka_unit_test(bytes_with_constants),
   };
   return RUN_KERNEL_TESTS(argc, argv, tests);
 }
