@@ -1,4 +1,5 @@
 #include "kernels/cuda/elements.cuh"
+#include "kernels/cuda/enqueue.cuh"
 #include "kernels/cuda/team.cuh"
 
 namespace {
@@ -6,6 +7,7 @@ namespace {
 constexpr int BATCH = 8;
 /* Spans cost a second reading, so only long lines have them. */
 constexpr int LEAST_PER_LANE = 16 * BATCH;
+constexpr int MANY_LINES_PER_MULTIPROCESSOR = 48;
 
 template <typename C>
 struct scan_problem {
@@ -17,16 +19,27 @@ struct scan_problem {
   C *totals; /* [spans, lines] */
 };
 
+template <typename C, int Count, int Width>
+DEVICE void reverse_each(C (&vectors)[Count][Width]) {
+  for (auto &vector : vectors)
+    for (int j = 0; j < Width / 2; j++) {
+      const C first = vector[j];
+      vector[j] = vector[Width - 1 - j];
+      vector[Width - 1 - j] = first;
+    }
+}
+
 /* A team for each span of a line. It takes a tile at a time, in which each lane has BATCH elements
  * in a row. Where there are several spans, a first launch only totals them. The bound is memory. */
-template <typename C>
+template <typename C, int Width>
 __global__ void __launch_bounds__(TEAM_BLOCK_THREADS)
     cumsum_kernel(scan_problem<C> p, bool only_total) {
+  await_earlier_kernels();
   const team by = p.by;
   const int64_t line = by.line();
   const bool exists = line < p.lines.count;
   const int64_t step = p.reverse ? -p.lines.inner : p.lines.inner;
-  const int64_t start = p.lines.start(line) - (p.reverse ? (p.lines.length - 1) * step : 0);
+  const int64_t start = p.lines.start(line) - (p.reverse ? (p.lines.length - Width) * step : 0);
   C carry = 0;
   if (!only_total && blockIdx.y > 0) {
     by.for_each_batch<1>(0, exists ? blockIdx.y : 0, [&](int64_t span, int) {
@@ -37,19 +50,27 @@ __global__ void __launch_bounds__(TEAM_BLOCK_THREADS)
   const int64_t end = min((blockIdx.y + 1) * p.span, p.lines.length);
   for (int64_t tile = blockIdx.y * p.span; tile < end; tile += BATCH * by.lanes()) {
     const int64_t first = tile + BATCH * by.lane();
-    const int valid = exists ? (int)min(end - first, int64_t{BATCH}) : 0;
-    C values[BATCH][1];
-    load_batch(values, p.in.dtype, valid, spaced(p.in.at(start + first * step), step * p.in.bytes));
-    for (int k = 1; k < BATCH; k++)
-      values[k][0] += values[k - 1][0];
-    C total = values[BATCH - 1][0];
+    const int valid = exists ? (int)min(end - first, int64_t{BATCH}) / Width : 0;
+    const auto addresses = [&](const elements &of) {
+      return spaced(of.at(start + first * step), Width * step * of.bytes);
+    };
+    C values[BATCH / Width][Width];
+    load_batch(values, p.in.dtype, valid, addresses(p.in));
+    if (p.reverse)
+      reverse_each(values);
+    C total = 0;
+    for (auto &vector : values)
+      for (C &value : vector)
+        value = total += value;
     const C before = carry + by.scan(total);
     carry += total;
-    for (int k = 0; k < BATCH; k++)
-      values[k][0] += before;
+    for (auto &vector : values)
+      for (C &value : vector)
+        value += before;
+    if (p.reverse)
+      reverse_each(values);
     if (!only_total)
-      store_batch(values, p.out.dtype, valid,
-                  spaced(p.out.at(start + first * step), step * p.out.bytes));
+      store_batch(values, p.out.dtype, valid, addresses(p.out));
   }
   if (only_total && exists && by.lane() == 0)
     p.totals[blockIdx.y * p.lines.count + line] = carry;
@@ -61,7 +82,10 @@ void cuda_cumsum(const cumsum_args *args) {
   if (array_count(args->in) == 0)
     return;
   const dense_lines lines(args->in);
-  const team by = team_for(lines.count, lines.length, BATCH, lines.inner > 1);
+  /* If there are lines enough, a team is at most a warp, which needs no barriers. */
+  const bool many = lines.count >= gpu.multiprocessors * MANY_LINES_PER_MULTIPROCESSOR;
+  const int64_t per_lane = many ? max64(ceil_div(lines.length, WARP_THREADS), BATCH) : BATCH;
+  const team by = team_for(lines.count, lines.length, per_lane, lines.inner > 1);
   const spans cut = spans_for(by, lines.count, lines.length, LEAST_PER_LANE);
   const dim3 grid(by.blocks(lines.count), cut.count);
   dispatch_compute(dtype_compute(args->in->dtype), [&](auto zero) {
@@ -72,8 +96,12 @@ void cuda_cumsum(const cumsum_args *args) {
     const scan_problem<C> problem = {
         elements_of(args->out), elements_of(args->in), lines, by, cut.items,
         args->reverse,          totals.data<C>()};
+    auto *kernel = cumsum_kernel<C, 1>;
+    if constexpr (std::is_same_v<C, float>)
+      if (has_quad_lines(args->in) && has_quad_lines(args->out))
+        kernel = cumsum_kernel<C, QUAD>;
     if (cut.count > 1)
-      cumsum_kernel<<<grid, TEAM_BLOCK_THREADS, 0, gpu.stream>>>(problem, true);
-    cumsum_kernel<<<grid, TEAM_BLOCK_THREADS, 0, gpu.stream>>>(problem, false);
+      enqueue(kernel, {grid, TEAM_BLOCK_THREADS}, problem, true);
+    enqueue(kernel, {grid, TEAM_BLOCK_THREADS}, problem, false);
   });
 }

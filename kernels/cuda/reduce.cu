@@ -1,6 +1,7 @@
 /* One kernel reduces lines along a single dimension. If it cuts the lines into spans, or other
  * dimensions are reduced too, each output has several parts, which a second kernel merges. */
 #include "kernels/cuda/elements.cuh"
+#include "kernels/cuda/enqueue.cuh"
 #include "kernels/cuda/layout.cuh"
 #include "kernels/cuda/reducers.cuh"
 #include "kernels/cuda/team.cuh"
@@ -8,11 +9,11 @@
 namespace {
 
 constexpr int BATCH = 8;
-constexpr int MERGE_BATCH = 4;
+constexpr int MERGE_BATCH = 8;
 /* A lane's share of a line: enough to pay for the team's merge, if there is that much work. */
 constexpr int MOST_PER_LANE = 4 * BATCH;
 constexpr int MOST_PARTS_PER_LANE = 32;
-constexpr int BUSY_THREADS_PER_MULTIPROCESSOR = 768;
+constexpr int BUSY_THREADS_PER_MULTIPROCESSOR = TEAM_RESIDENT_BLOCKS * TEAM_BLOCK_THREADS;
 /* Shorter lines would leave too many parts. */
 constexpr int SHORT_LINE = 32;
 
@@ -61,7 +62,7 @@ DEVICE typename Reducer::state reduce_ends(const Reducer &reducer, const line_se
 /* A team for each span of a line. A thread loads BATCH vectors at a time, which hold either Along
  * elements of one line or one element each of Across lines. The bound is memory. */
 template <typename Reducer, int Along, int Across>
-__global__ void __launch_bounds__(TEAM_BLOCK_THREADS)
+__global__ void __launch_bounds__(TEAM_BLOCK_THREADS, TEAM_RESIDENT_BLOCKS)
     reduce_kernel(Reducer reducer, const __grid_constant__ line_set lines, team by, int64_t span,
                   destination to) {
   using C = typename Reducer::value;
@@ -81,6 +82,7 @@ __global__ void __launch_bounds__(TEAM_BLOCK_THREADS)
   const int64_t step = lines.stride * Along * lines.in.bytes;
   const int64_t begin = blockIdx.y * span;
 
+  await_earlier_kernels();
   by.for_each_batch<BATCH>(begin, min(begin + span, vectors), [&](int64_t first, int valid) {
     const char *address = start + head * lines.in.bytes + first * step;
     C values[BATCH][Along * Across];
@@ -122,6 +124,7 @@ __global__ void __launch_bounds__(TEAM_BLOCK_THREADS)
   const int64_t begin = blockIdx.y * span;
   const int64_t end = output < to.outputs ? min(begin + span, count) : 0;
   typename Reducer::state state = reducer.start();
+  await_earlier_kernels();
   by.for_each_batch<MERGE_BATCH>(begin, end, [&](int64_t first, int valid) {
     typename Reducer::state batch[MERGE_BATCH];
 #pragma unroll
@@ -146,8 +149,8 @@ void merge(const Reducer &reducer, const void *parts, int64_t count, const desti
   const team by = team_for(to.outputs, count, MERGE_BATCH, true);
   const spans cut = spans_for(by, to.outputs, count, MOST_PARTS_PER_LANE);
   produce(reducer, to, cut.count, [&](const destination &next) {
-    merge_kernel<<<dim3(by.blocks(to.outputs), cut.count), TEAM_BLOCK_THREADS, 0, gpu.stream>>>(
-        reducer, (const typename Reducer::state *)parts, count, by, cut.items, next);
+    enqueue(merge_kernel<Reducer>, {{by.blocks(to.outputs), cut.count}, TEAM_BLOCK_THREADS},
+            reducer, (const typename Reducer::state *)parts, count, by, cut.items, next);
   });
 }
 
@@ -180,9 +183,9 @@ void launch(const Reducer &reducer, const reduce_plan &plan) {
   const spans cut = spans_for(by, lines, items, per_lane);
   const int64_t parts = cut.count * (plan.lines.starts.count / plan.to.outputs);
   produce(reducer, plan.to, parts, [&](const destination &to) {
-    reduce_kernel<Reducer, Along, Across>
-        <<<dim3(by.blocks(lines), cut.count), TEAM_BLOCK_THREADS, 0, gpu.stream>>>(
-            reducer, plan.lines, by, cut.items, to);
+    enqueue(reduce_kernel<Reducer, Along, Across>,
+            {{by.blocks(lines), cut.count}, TEAM_BLOCK_THREADS}, reducer, plan.lines, by, cut.items,
+            to);
   });
 }
 
@@ -244,16 +247,17 @@ reduce_plan plan_for(const reduce_args *args) {
 }
 
 template <typename C>
-extreme_reducer<C> extreme_reducer_for(gt_dtype dtype, bool minimum) {
+extreme_reducer<C> extreme_reducer_for(const reduce_args *args) {
+  const gt_dtype dtype = args->in->dtype;
+  const bool minimum = args->function == REDUCE_MIN;
   const C sign = minimum ? -1 : 1;
-  if constexpr (is_float<C>) {
-    return {sign, -sign * INFINITY};
-  } else {
-    const bool is_signed = dtype_is_index(dtype);
-    const int bits = dtype == GT_BOOL ? 1 : 8 * (int)gt_dtype_size(dtype) - is_signed;
-    const int64_t highest = (int64_t)((uint64_t{1} << bits) - 1);
-    return {sign, minimum ? highest : is_signed ? ~highest : 0};
-  }
+  if constexpr (is_float<C>)
+    if (dtype_is_float(dtype))
+      return {sign, -sign * INFINITY, args->index != nullptr};
+  const bool is_signed = dtype_is_index(dtype);
+  const int bits = dtype == GT_BOOL ? 1 : 8 * (int)gt_dtype_size(dtype) - is_signed;
+  const int64_t highest = (int64_t)((uint64_t{1} << bits) - 1);
+  return {sign, (C)(minimum ? highest : is_signed ? ~highest : 0), args->index != nullptr};
 }
 
 } // namespace
@@ -263,11 +267,14 @@ void cuda_reduce(const reduce_args *args) {
     return;
   const reduce_plan plan = plan_for(args);
   const reduce_function function = args->function;
-  dispatch_compute(dtype_compute(dtype_promote(args->in->dtype, args->out->dtype)), [&](auto zero) {
+  const bool is_extreme = function == REDUCE_MAX || function == REDUCE_MIN;
+  const gt_dtype wider = dtype_promote(args->in->dtype, args->out->dtype);
+  /* f32 holds a byte exactly, and has the faster kernels. */
+  dispatch_compute(is_extreme && wider <= GT_U8 ? GT_F32 : dtype_compute(wider), [&](auto zero) {
     using C = decltype(zero);
     const C divisor = args->divisor == 0 ? 1 : (C)args->divisor;
-    if (function == REDUCE_MAX || function == REDUCE_MIN)
-      return reduce(extreme_reducer_for<C>(args->in->dtype, function == REDUCE_MIN), plan);
+    if (is_extreme)
+      return reduce(extreme_reducer_for<C>(args), plan);
     if constexpr (is_float<C>) {
       if (function == REDUCE_DEVIATION)
         return reduce(deviation_reducer<C>{divisor}, plan);

@@ -19,6 +19,14 @@ DEVICE double fast_exp(double x) {
   return fast_exp_f64(x);
 }
 
+DEVICE float reciprocal(float x) {
+  return reciprocal_f32(x);
+}
+
+DEVICE double reciprocal(double x) {
+  return reciprocal_f64(x);
+}
+
 template <typename C, int Count, int Width, typename Body>
 DEVICE void for_each_value(const C (&values)[Count][Width], int valid, Body body) {
 #pragma unroll
@@ -70,6 +78,7 @@ struct extreme_reducer {
   };
   C sign; /* -1 for the minimum, and 1 for the maximum */
   C of_nothing;
+  bool finds_position;
 
   DEVICE C orient(C x) const {
     if constexpr (is_float<C>)
@@ -82,6 +91,14 @@ struct extreme_reducer {
     return !(challenger <= holder) && holder == holder;
   }
 
+  static DEVICE C winner(C a, C b) {
+    if constexpr (std::is_same_v<C, float>)
+      asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    else
+      a = beats(b, a) ? b : a;
+    return a;
+  }
+
   DEVICE state start() const {
     return {orient(of_nothing), 0};
   }
@@ -89,6 +106,8 @@ struct extreme_reducer {
   /* Positions must grow from one call to the next. */
   template <int Count, int Width, typename Position>
   DEVICE void add(state &to, const C (&values)[Count][Width], int valid, Position position) const {
+    if (!finds_position)
+      return for_each_value(values, valid, [&](C x, int) { to.best = winner(to.best, orient(x)); });
     int found = -1;
     for_each_value(values, valid, [&](C x, int i) {
       const bool better = beats(orient(x), to.best);
@@ -109,7 +128,8 @@ struct extreme_reducer {
   }
 };
 
-/* Two passes over each batch, and the merge of Chan, Golub and LeVeque (1979). */
+/* A batch is measured from its first value, so no more cancels than a factor of its size. The merge
+ * is that of Chan, Golub and LeVeque (1979). */
 template <typename C>
 struct deviation_reducer {
   using value = C;
@@ -127,18 +147,19 @@ struct deviation_reducer {
     const C count = (C)(valid * Width);
     const C origin = values[0][0];
     C sum = 0;
-    for_each_value(values, valid, [&](C x, int) { sum += x - origin; });
-    const C mean = sum * (1 / count);
     C squares = 0;
-    for_each_value(values, valid,
-                   [&](C x, int) { squares += (x - origin - mean) * (x - origin - mean); });
-    to = (*this)(to, {count, origin + mean, squares});
+    for_each_value(values, valid, [&](C x, int) {
+      sum += x - origin;
+      squares += (x - origin) * (x - origin);
+    });
+    const C mean = sum * reciprocal(count);
+    to = (*this)(to, {count, origin + mean, squares - sum * mean});
   }
 
   DEVICE state operator()(state a, state b) const {
     const C count = a.count + b.count;
     const C step = b.mean - a.mean;
-    const C shift = step * (b.count / max(count, C{1}));
+    const C shift = a.count == 0 ? step : step * (b.count * reciprocal(count));
     return {count, a.mean + shift, a.squares + b.squares + step * a.count * shift};
   }
 

@@ -4,9 +4,10 @@
 #ifndef KERNELS_CUDA_TEAM_CUH
 #define KERNELS_CUDA_TEAM_CUH
 
-#include "kernels/cuda/common.cuh"
+#include "kernels/cuda/elements.cuh"
 
 constexpr int TEAM_BLOCK_THREADS = 256;
+constexpr int TEAM_RESIDENT_BLOCKS = 3; /* on a multiprocessor, at the least */
 
 struct team {
   int lane_bits;    /* a team has 2^lane_bits threads */
@@ -78,7 +79,7 @@ private:
 
 /* For `lines` lines of `items` items, a lane being meant to take about `per_lane` of them. */
 static inline team team_for(int64_t lines, int64_t items, int64_t per_lane, bool side_by_side) {
-  constexpr int fewest_neighbours = 4; /* enough to use whole sectors of memory */
+  constexpr int fewest_neighbours = 2; /* enough for f32 quads to fill a sector of memory */
   int lanes = power_of_two_for(ceil_div(items, per_lane), TEAM_BLOCK_THREADS);
   if (!side_by_side)
     return {__builtin_ctz(max(lanes, power_of_two_for(items, fewest_neighbours))), 0};
@@ -94,9 +95,14 @@ struct spans {
 };
 
 static inline spans spans_for(team by, int64_t lines, int64_t items, int64_t least_per_lane) {
-  constexpr int blocks_per_multiprocessor = 32;
+  /* One wave of blocks leaves the fewest parts to merge. If it cannot be filled evenly, many waves
+   * keep the last from mattering. */
+  constexpr int fewest_for_one_wave = 4;
+  constexpr int many_waves = 8;
+  const int64_t wave = gpu.multiprocessors * TEAM_RESIDENT_BLOCKS;
+  const int64_t fitting = wave / by.blocks(lines);
   const int64_t wanted =
-      ceil_div(gpu.multiprocessors * blocks_per_multiprocessor, by.blocks(lines));
+      fitting >= fewest_for_one_wave ? fitting : ceil_div(many_waves * wave, by.blocks(lines));
   const int64_t unit = least_per_lane * by.lanes();
   const int64_t each = max64(ceil_div(items, wanted * unit), 1) * unit;
   return {each, (unsigned)max64(ceil_div(items, each), 1)};
@@ -116,5 +122,11 @@ struct dense_lines {
     return outer * length * inner + (line - outer * inner);
   }
 };
+
+/* Whether each of those lines is made of whole, aligned quads. */
+static inline bool has_quad_lines(const array *a) {
+  return a->shape.dims[2] == 1 && a->shape.dims[1] % QUAD == 0 &&
+         is_aligned(a->data, QUAD * gt_dtype_size(a->dtype));
+}
 
 #endif
