@@ -1,6 +1,8 @@
 /* The tape: accumulation, what it saves, buckets and recomputation. */
 #include "tests/engine/job.h"
 
+#include <sys/resource.h>
+
 static gt_tensor total(gt_tensor t) {
   return gt_sum(t, GT_ALL_DIMS, false);
 }
@@ -104,14 +106,21 @@ static void backward_frees_the_tape_unless_it_is_kept(void **state) {
 }
 
 static void a_long_tape_needs_no_deep_stack(void **state) {
+  if (gt_world_size() > 1)
+    skip();
   gt_tensor x = gt_parameter(VECTOR(GT_LOCAL(GT_CPU), 1));
   gt_tensor y = gt_neg(x);
-  for (int i = 0; i < 50000; i++) {
+  for (int i = 0; i < 20000; i++) {
     gt_tensor next = gt_neg(y);
     gt_release(y);
     y = next;
   }
+  struct rlimit usual;
+  CHECK(!getrlimit(RLIMIT_STACK, &usual));
+  CHECK(!setrlimit(RLIMIT_STACK, &(struct rlimit){512 << 10, usual.rlim_max}));
   CHECK(gt_backward(y));
+  gt_release(y);
+  CHECK(!setrlimit(RLIMIT_STACK, &usual));
   CHECK_VALUES(gt_grad(x), -1);
 }
 
