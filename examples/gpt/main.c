@@ -78,7 +78,8 @@ static void validate(const flags *f, const text *corpus, const gpt *model) {
     total += gt_item(gpt_loss(model, batch, 0));
     gt_scope_end(scope);
   }
-  say(f, "validation loss %.4f", total / VALIDATION_BATCHES);
+  say(f, "validation loss %.4f (byte frequencies alone give %.4f)", total / VALIDATION_BATCHES,
+      text_entropy(corpus->validation));
 }
 
 /* A model of bytes can write ones that are not text, or that would command a terminal. */

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -68,6 +69,17 @@ text text_open(const char *path, int64_t context, bool pack) {
 
 void text_close(text *t) {
   munmap((void *)t->training.bytes, (size_t)(t->training.size + t->validation.size));
+}
+
+double text_entropy(passage part) {
+  double counts[TEXT_VOCABULARY] = {0};
+  for (int64_t at = 0; at < part.size; at++)
+    counts[part.bytes[at]]++;
+  double total = 0;
+  for (int byte = 0; byte < TEXT_VOCABULARY; byte++)
+    if (counts[byte] > 0)
+      total += counts[byte] * log((double)part.size / counts[byte]);
+  return total / (double)part.size;
 }
 
 /* A row with fewer paragraphs than the most ends with empty ones. */

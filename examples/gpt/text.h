@@ -21,6 +21,9 @@ typedef struct text {
 text text_open(const char *path, int64_t context, bool pack);
 void text_close(text *t);
 
+/* The loss of a model that knows only how often each byte occurs. */
+double text_entropy(passage part);
+
 /* Rows from random places in `part`, which are the same on any number of ranks. */
 gpt_batch text_batch(const text *t, passage part, int64_t rows, gt_layout layout);
 

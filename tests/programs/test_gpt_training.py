@@ -72,7 +72,9 @@ class Training(unittest.TestCase):
         entropy = -sum(share * math.log(share) for share in shares)
         output = succeed("gpt", *COMMON, "--steps=60").stdout
         self.assertRegex(output, r"step +60/60 +loss \d\.\d+ +\d+ tokens/s")
-        validation, sample = re.search(r"validation loss (.*)\nsample:\n((?s:.*))", output).groups()
+        ending = r"validation loss (\S+) \(byte frequencies alone give (\S+)\)\nsample:\n(.*)"
+        validation, baseline, sample = re.search(ending, output, re.DOTALL).groups()
+        self.assertAlmostEqual(float(baseline), entropy, delta=0.05)
         self.assertLess(float(validation), entropy - 0.5)
         self.assertGreater(sum(character.encode() in data for character in sample), 75)
 
