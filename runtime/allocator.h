@@ -13,8 +13,8 @@ typedef struct storage {
   size_t bytes;
   gt_device device;
   int references;
-  bool aliased; /* tensors that are not views of each other share it, so a write copies first */
-  bool fixed;   /* something outside relies on its address, so it is never aliased */
+  bool aliased;  /* tensors that are not views of each other share it, so a write copies first */
+  bool fixed;    /* something outside relies on its address, so it is never aliased */
   bool replayed; /* a graph overwrites it at each run, so no handle may refer to it */
   struct block *block;
   void (*release)(void *context); /* for borrowed memory */
