@@ -70,23 +70,22 @@ int64_t collective_bytes(const collective *c) {
   return elements * (int64_t)gt_dtype_size(c->dtype);
 }
 
-void collectives_start(gt_device device, const collective *list, int count) {
+uint64_t collectives_start(gt_device device, const collective *list, int count) {
   for (int i = 0; i < count; i++) {
     collectives_so_far.counts[list[i].kind]++;
     collectives_so_far.bytes[list[i].kind] += collective_bytes(&list[i]);
   }
-  if (device == GT_CUDA) {
-    device_collectives_start(list, count);
-    return;
-  }
+  if (device == GT_CUDA)
+    return device_collectives_start(list, count);
   timeline_begin(collective_name(list->kind), TRACK_HOST_COLLECTIVES);
   host_collectives(list, count);
   timeline_end(TRACK_HOST_COLLECTIVES);
+  return 0;
 }
 
-void collectives_finish(gt_device device) {
-  if (device == GT_CUDA)
-    device_collectives_finish();
+void collectives_wait(uint64_t ticket) {
+  if (ticket)
+    device_collectives_wait(ticket);
 }
 
 void collective_tally_add(collective_tally *to, const collective_tally *from, int times) {

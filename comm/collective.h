@@ -27,12 +27,12 @@ typedef struct collective {
   const int64_t *send_counts, *receive_counts;
 } collective;
 
-/* The one function that all tensor communication passes through. It posts the list as one group.
- * The buffers must be kept, and left alone, until collectives_finish. */
-void collectives_start(gt_device device, const collective *list, int count);
-/* Orders what comes next after every collective started so far. The host does not wait for a GPU.
- */
-void collectives_finish(gt_device device);
+/* The one function that all tensor communication passes through. It posts the list as one group,
+ * and gives a ticket. The buffers must be kept, and left alone, until that has been waited for. */
+uint64_t collectives_start(gt_device device, const collective *list, int count);
+/* Orders what comes next after the collectives of this ticket and earlier ones. The host does not
+ * wait for a GPU. On the host a collective is done when it has started, and its ticket is 0. */
+void collectives_wait(uint64_t ticket);
 
 enum { COLLECTIVE_KINDS = GT_EXCHANGE + 1 };
 

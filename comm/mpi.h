@@ -25,8 +25,8 @@ MPI_Comm group_on_host(group *members);
 void host_collectives(const collective *list, int count);
 void host_collectives_stop(void);
 
-void device_collectives_start(const collective *list, int count);
-void device_collectives_finish(void);
+uint64_t device_collectives_start(const collective *list, int count);
+void device_collectives_wait(uint64_t ticket);
 void device_communicator_destroy(group *members);
 
 void groups_destroy(void);

@@ -2,13 +2,15 @@
 #include "comm/mpi.h"
 #include "runtime/device.h"
 
-void device_collectives_start(const collective *list, int count) {
+uint64_t device_collectives_start(const collective *list, int count) {
   (void)list;
   (void)count;
   gpu_start();
+  return 0;
 }
 
-void device_collectives_finish(void) {
+void device_collectives_wait(uint64_t ticket) {
+  (void)ticket;
 }
 
 void device_communicator_destroy(group *members) {

@@ -14,7 +14,11 @@
 
 static cudaStream_t stream;
 static cudaEvent_t handover;
-static bool unfinished;
+
+/* A ticket's event may have been recorded again since, which only makes its wait longer. */
+enum { DONE_EVENTS = 32 };
+static cudaEvent_t done[DONE_EVENTS];
+static uint64_t last_ticket, last_waited;
 
 static void nccl_check(ncclResult_t status, const char *what) {
   if (status != ncclSuccess && status != ncclInProgress)
@@ -32,6 +36,8 @@ static void await(ncclComm_t communicator, const char *what) {
 }
 
 static void release_stream(void) {
+  for (int i = 0; i < DONE_EVENTS; i++)
+    cudaEventDestroy(done[i]);
   cudaEventDestroy(handover);
   cudaStreamDestroy(stream);
 }
@@ -59,6 +65,8 @@ static void make_stream(void) {
   cuda_ok(cudaDeviceGetStreamPriorityRange(&least, &greatest), "reading stream priorities");
   cuda_ok(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, greatest), "a new stream");
   cuda_ok(cudaEventCreateWithFlags(&handover, cudaEventDisableTiming), "a new event");
+  for (int i = 0; i < DONE_EVENTS; i++)
+    cuda_ok(cudaEventCreateWithFlags(&done[i], cudaEventDisableTiming), "a new event");
   at_shutdown(release_stream);
 }
 
@@ -141,19 +149,15 @@ static void post(const collective *c) {
   nccl_check(status, collective_name(c->kind));
 }
 
-static void order_streams(cudaStream_t first, cudaStream_t second) {
-  cuda_ok(cudaEventRecord(handover, first), "cudaEventRecord");
-  cuda_ok(cudaStreamWaitEvent(second, handover, 0), "cudaStreamWaitEvent");
-}
-
-void device_collectives_start(const collective *list, int count) {
+uint64_t device_collectives_start(const collective *list, int count) {
   const char *name = collective_name(list->kind);
   if (!stream)
     make_stream();
   for (int i = 0; i < count; i++)
     if (!list[i].members->device)
       connect_group(list[i].members);
-  order_streams(gpu.stream, stream);
+  cuda_ok(cudaEventRecord(handover, gpu.stream), "cudaEventRecord");
+  cuda_ok(cudaStreamWaitEvent(stream, handover, 0), "cudaStreamWaitEvent");
   timeline_use_stream(TRACK_DEVICE_COLLECTIVES, stream);
   timeline_begin(name, TRACK_DEVICE_COLLECTIVES);
   nccl_check(ncclGroupStart(), "ncclGroupStart");
@@ -163,11 +167,13 @@ void device_collectives_start(const collective *list, int count) {
   for (int i = 0; i < count; i++)
     await(list[i].members->device, name);
   timeline_end(TRACK_DEVICE_COLLECTIVES);
-  unfinished = true;
+  cuda_ok(cudaEventRecord(done[++last_ticket % DONE_EVENTS], stream), "cudaEventRecord");
+  return last_ticket;
 }
 
-void device_collectives_finish(void) {
-  if (unfinished)
-    order_streams(stream, gpu.stream);
-  unfinished = false;
+void device_collectives_wait(uint64_t ticket) {
+  if (ticket <= last_waited)
+    return;
+  cuda_ok(cudaStreamWaitEvent(gpu.stream, done[ticket % DONE_EVENTS], 0), "cudaStreamWaitEvent");
+  last_waited = ticket;
 }

@@ -1,17 +1,17 @@
 /* The backward pass: the nodes that the root depends on, latest first. */
 #include "autocast/autocast.h"
 #include "engine/capture.h"
+#include "engine/gather.h"
 #include "engine/gradient.h"
 #include "engine/launch.h"
 #include "engine/recompute.h"
 #include "gestalt/autograd.h"
 #include "runtime/list.h"
 #include "runtime/options.h"
-#include "sbp/boxing.h"
 
 static LIST(node *) order;
 static uint64_t passes;
-static bool under_way;
+bool backward_under_way;
 
 static int latest_first(const void *a, const void *b) {
   return (*(node *const *)a)->sequence < (*(node *const *)b)->sequence ? 1 : -1;
@@ -57,7 +57,37 @@ static gt_tensor lend(tensor *t) {
   return t ? handle_create(tensor_retain(t)) : GT_NONE;
 }
 
-static bool prepare_pass(node *n, op_backward *pass, tensor **offered) {
+static gt_tensor saved_input(const node *n, int i) {
+  global used;
+  if (!n->regathered[i])
+    return lend(n->saved[i]);
+  if (gather(n->op->name, &n->saved[i]->value, &n->inputs[i].layout, &used) &&
+      (used.local.dtype == n->regathered[i] || global_copy(&used, n->regathered[i])))
+    return handle_create(tensor_create_view(&used, n->saved[i]));
+  global_release(&used);
+  return FAILED;
+}
+
+/* Starts the gathers that the nodes after this one will need. */
+static void look_ahead(int position) {
+  const int farthest = 32;
+  int started = 0;
+  for (int next = position + 1; next < min64(order.count, position + farthest); next++) {
+    const node *n = order.items[next];
+    for (int i = 0; i < n->op->inputs; i++) {
+      const tensor *saved = n->regathered[i] ? n->saved[i] : NULL;
+      if (!saved || !saved->value.memory || tensor_is_stale(saved))
+        continue;
+      prefetch(&saved->value, &n->inputs[i].layout);
+      if (++started == PREFETCH_DEPTH / 2) /* biases are not saved */
+        return;
+    }
+  }
+}
+
+static bool prepare_pass(int position, op_backward *pass, tensor **offered) {
+  node *n = order.items[position];
+  bool regathers = false;
   for (int o = 0; o < MOST_OUTPUTS; o++) {
     pass->out[o] = lend(n->saved[MOST_INPUTS + o]);
     if (!n->gradients[o])
@@ -73,15 +103,18 @@ static bool prepare_pass(node *n, op_backward *pass, tensor **offered) {
   }
   for (int i = 0; i < n->op->inputs; i++) {
     tensor *leaf = n->edges[i].leaf;
-    pass->in[i] = lend(n->saved[i]);
+    pass->in[i] = saved_input(n, i);
+    regathers |= n->regathered[i] != GT_DTYPE_DEFAULT;
     pass->needs[i] = leaf || n->edges[i].node;
     if (leaf && !capture_note_gradient("gt_backward", leaf, true))
       return false;
-    if (leaf && leaf->gradient && leaf->gradient->references == 1 &&
-        global_is_exclusive(&leaf->gradient->value))
-      offered[i] = leaf->gradient;
+    tensor *so_far = leaf ? *leaf_gradient_so_far(leaf) : NULL;
+    if (so_far && so_far->references == 1 && global_is_exclusive(&so_far->value))
+      offered[i] = so_far;
     pass->existing[i] = lend(offered[i]);
   }
+  if (regathers)
+    look_ahead(position);
   return true;
 }
 
@@ -111,7 +144,8 @@ static bool deliver(const edge *to, tensor *gradient, const char *op_name) {
                       op_name);
 }
 
-static bool run_node(node *n, bool keep_graph) {
+static bool run_node(int position, bool keep_graph) {
+  node *n = order.items[position];
   bool reached = false;
   for (int o = 0; o < MOST_OUTPUTS; o++)
     reached |= n->gradients[o] != NULL;
@@ -124,7 +158,7 @@ static bool run_node(node *n, bool keep_graph) {
   tensor *offered[MOST_INPUTS] = {0};
   tensor *results[MOST_INPUTS] = {0};
   gt_scope scope = gt_scope_begin();
-  if (prepare_pass(n, &pass, offered))
+  if (prepare_pass(position, &pass, offered))
     n->op->backward(&pass);
   bool done = error_count() == errors && take_results(n, &pass, offered, results);
   gt_scope_end(scope);
@@ -143,11 +177,11 @@ static bool run_node(node *n, bool keep_graph) {
 static bool run_nodes(const gt_backward_options *options, bool done) {
   for (int next = 0; next < order.count; next++) {
     node *n = order.items[next];
-    done = done && run_node(n, options->keep_graph);
+    done = done && run_node(next, options->keep_graph);
     for (int i = 0; i < n->op->inputs; i++) {
       tensor *leaf = n->edges[i].leaf;
-      if (leaf && --leaf->uses_left == 0 && !options->more_follow)
-        done = done && leaf_reduce_gradient(leaf);
+      if (leaf && --leaf->uses_left == 0)
+        done = done && leaf_reduce_gradient(leaf, !options->more_follow);
     }
     for (int o = 0; o < MOST_OUTPUTS; o++) {
       tensor_release(n->gradients[o]);
@@ -156,8 +190,7 @@ static bool run_nodes(const gt_backward_options *options, bool done) {
     node_release(n);
   }
   order.count = 0;
-  boxing_buckets_finish();
-  return done;
+  return reductions_finish() && done;
 }
 
 static tensor *seed_gradient(const tensor *root, gt_tensor given) {
@@ -194,7 +227,7 @@ bool gt_backward_with(gt_tensor t, const gt_backward_options *options) {
   tensor *root = handle_resolve("gt_backward", t);
   if (!root || !options_read("gt_backward", &chosen, sizeof chosen, options))
     return false;
-  if (under_way)
+  if (backward_under_way)
     return gt_fail("gt_backward: a gradient or a recomputed function cannot start another pass");
   if (!tensor_requires_grad(root))
     return gt_fail("gt_backward: %s depends on no leaf that needs a gradient. Were gradients off?",
@@ -205,12 +238,12 @@ bool gt_backward_with(gt_tensor t, const gt_backward_options *options) {
   autocast_state outer_autocast = autocast;
   bool outer_recording = gt_set_grad_enabled(false);
   autocast = (autocast_state){0};
-  under_way = true;
+  backward_under_way = true;
   gather_nodes(root->node);
   bool done =
       deliver(&(edge){root->node, root->output, root->node ? NULL : root}, seed, "backward");
   done = run_nodes(&chosen, done);
-  under_way = false;
+  backward_under_way = false;
   autocast = outer_autocast;
   gt_set_grad_enabled(outer_recording);
   return done;

@@ -2,6 +2,7 @@
 
 #include "comm/timeline.h"
 #include "comm/world.h"
+#include "engine/gather.h"
 #include "engine/gradient.h"
 #include "engine/launch.h"
 #include "engine/random.h"
@@ -46,6 +47,10 @@ static uint64_t runs;
 
 bool capture_allows(const char *call) {
   return !running || gt_fail("%s cannot be captured in a graph. Call it outside the step", call);
+}
+
+bool capture_has_yet_to_use(const tensor *t) {
+  return running && t->serial < running->first_serial && t->capture_run != running->run;
 }
 
 static outside_tensor *record_of(tensor *t) {
@@ -136,6 +141,7 @@ static bool run_step(gt_graph *graph) {
     graph->result = tensor_create(&value);
   }
   gt_scope_end(scope);
+  prefetches_drop();
   running = NULL;
   if (error_count() == errors && graph->uses_gpu && graph->host_op)
     fail_alone("%s on the cpu cannot be captured in a graph that uses the GPU. Call it outside the "
@@ -263,6 +269,7 @@ gt_tensor gt_graph_run(gt_graph *graph) {
       (!graph && !gt_fail("gt_graph_run: the graph is NULL")))
     return FAILED;
   bool done = false;
+  prefetches_drop();
   if (graph->executable)
     done = replay(graph);
   else if (graph->warmed_up && graph->uses_gpu)

@@ -9,6 +9,8 @@
 bool capture_allows(const char *call);
 
 bool capture_note_read(const char *caller, tensor *t);
+/* Whether a step is running that has not yet used this tensor from before it. */
+bool capture_has_yet_to_use(const tensor *t);
 void capture_note_write(tensor *t);
 /* The parameter's cached cast was just made, or was `reused` as it stood. */
 void capture_note_cast(tensor *parameter, bool reused);

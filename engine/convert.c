@@ -40,7 +40,7 @@ gt_tensor gt_cast(gt_tensor x, gt_dtype dtype) {
   tensor *source = handle_use("cast", x);
   if (!source || (!gt_dtype_size(dtype) && !gt_fail("cast: %d is not a dtype", dtype)))
     return FAILED;
-  gt_layout layout = source->value.layout;
+  gt_layout layout = *tensor_layout(source);
   if (!dtype_keeps_sums(source->value.local.dtype, dtype))
     layout = layout_replace(layout, GT_P, GT_B);
   return convert(&CAST, source, dtype, &layout, &(boxing_cause){"cast", "x", false});

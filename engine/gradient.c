@@ -1,13 +1,10 @@
 #include "engine/gradient.h"
 
-#include "engine/capture.h"
 #include "engine/launch.h"
-#include "gestalt/autograd.h"
 #include "runtime/error.h"
 #include "sbp/boxing.h"
 
-/* Makes *t a tensor that only the caller refers to, so that its value may be replaced. */
-static global *unshare(tensor **t) {
+global *gradient_unshare(tensor **t) {
   if ((*t)->references > 1 || (*t)->is_view) {
     global shared = global_share(&(*t)->value);
     tensor_release(*t);
@@ -19,7 +16,8 @@ static global *unshare(tensor **t) {
 static bool convert(tensor **t, gt_dtype dtype, const gt_layout *layout, const char *op_name) {
   if ((*t)->value.local.dtype == dtype && layout_equal(&(*t)->value.layout, layout))
     return true;
-  return global_convert(unshare(t), dtype, layout, &(boxing_cause){op_name, "gradient", false});
+  return global_convert(gradient_unshare(t), dtype, layout,
+                        &(boxing_cause){op_name, "gradient", false});
 }
 
 /* Where two terms agree they stay as they are. B joins P for nothing. */
@@ -67,8 +65,9 @@ static bool accumulate(tensor **sum, tensor **term, const tensor_record *owner,
 
 bool gradient_add(tensor **sum, tensor *term, const tensor_record *owner, const char *op_name) {
   gt_layout home = gradient_layout(&owner->layout);
-  bool done = term->value.layout.placement == home.placement ||
-              global_rebox(unshare(&term), &home, &(boxing_cause){op_name, "gradient", true});
+  bool done =
+      term->value.layout.placement == home.placement ||
+      global_rebox(gradient_unshare(&term), &home, &(boxing_cause){op_name, "gradient", true});
   if (done && !*sum) {
     *sum = term;
     return true;
@@ -88,63 +87,4 @@ bool gradient_settle(tensor **gradient, const tensor_record *owner, gt_dtype dty
     if (layout.sbp[axis] == GT_B && value->layout.sbp[axis] == GT_P)
       layout.sbp[axis] = GT_P;
   return convert(gradient, dtype, &layout, op_name);
-}
-
-bool leaf_add_gradient(tensor *leaf, tensor *term, const char *op_name) {
-  tensor_record owner = {leaf->value.shape, leaf->value.local.dtype, true, leaf->value.layout};
-  if (!capture_note_gradient("gt_backward", leaf, true) ||
-      !gradient_settle(&term, &owner, owner.dtype, op_name)) {
-    tensor_release(term);
-    return false;
-  }
-  if (!gradient_add(&leaf->gradient, term, &owner, op_name))
-    return false;
-  global *value = unshare(&leaf->gradient);
-  leaf->gradient->is_parameter = false;
-  return global_is_exclusive(value) || global_copy(value, owner.dtype);
-}
-
-bool leaf_reduce_gradient(tensor *leaf) {
-  gt_layout home = gradient_layout(&leaf->value.layout);
-  if (!leaf->gradient || layout_equal(&leaf->gradient->value.layout, &home))
-    return true;
-  return global_rebox_in_bucket(unshare(&leaf->gradient), &home,
-                                &(boxing_cause){"backward", "a leaf's gradient", false});
-}
-
-bool leaf_gradient(const char *caller, tensor *leaf, tensor **gradient) {
-  gt_layout home = gradient_layout(&leaf->value.layout);
-  *gradient = NULL;
-  if (!capture_note_gradient(caller, leaf, true) ||
-      (leaf->gradient && !convert(&leaf->gradient, leaf->value.local.dtype, &home, caller)))
-    return false;
-  *gradient = leaf->gradient;
-  return true;
-}
-
-void leaf_drop_gradient(tensor *leaf) {
-  capture_note_gradient("gt_zero_grad", leaf, false);
-  tensor_release(leaf->gradient);
-  leaf->gradient = NULL;
-}
-
-gt_tensor gt_grad(gt_tensor leaf) {
-  tensor *t = handle_resolve("gt_grad", leaf);
-  tensor *gradient = NULL;
-  if (t && t->node)
-    gt_fail("gt_grad: %s is the result of an op, and only leaves keep gradients",
-            global_text(&t->value).text);
-  if (!t || t->node || !leaf_gradient("gt_grad", t, &gradient))
-    return FAILED;
-  if (gradient && gradient->value.memory->replayed &&
-      !global_copy(unshare(&t->gradient), t->value.local.dtype))
-    return FAILED;
-  return gradient ? handle_create(tensor_retain(t->gradient)) : GT_NONE;
-}
-
-bool gt_zero_grad(gt_tensor leaf) {
-  tensor *t = handle_resolve("gt_zero_grad", leaf);
-  if (t)
-    leaf_drop_gradient(t);
-  return t != NULL;
 }

@@ -1,4 +1,4 @@
-/* Adding up gradients, and the gradients of leaves. */
+/* Adding up gradients (gradient.c), and the gradients of leaves (leaf_gradient.c). */
 #ifndef ENGINE_GRADIENT_H
 #define ENGINE_GRADIENT_H
 
@@ -8,6 +8,9 @@
 static inline gt_layout gradient_layout(const gt_layout *layout) {
   return layout_replace(*layout, GT_P, GT_B);
 }
+
+/* Makes *t a tensor that only the caller refers to, so that its value may be replaced. */
+global *gradient_unshare(tensor **t);
 
 /* Adds `term` to *sum, which may be NULL, and takes over the reference to `term`. Partial sums are
  * added as they are, so that they are reduced once. `owner` is the tensor that the gradient is of.
@@ -20,9 +23,14 @@ bool gradient_settle(tensor **gradient, const tensor_record *owner, gt_dtype dty
 
 /* As gradient_add. A leaf's gradient has the leaf's dtype, and memory of its own. */
 bool leaf_add_gradient(tensor *leaf, tensor *term, const char *op_name);
-/* Starts reducing what is partial. boxing_buckets_finish must follow. */
-bool leaf_reduce_gradient(tensor *leaf);
-/* Sets *gradient to the leaf's finished gradient, which the leaf still owns, or to NULL. */
+/* Where that adds. */
+tensor **leaf_gradient_so_far(tensor *leaf);
+/* After a leaf's last use in a backward pass. A split gradient starts to be scattered, and after a
+ * `final` pass any other starts to be reduced. reductions_finish must follow. */
+bool leaf_reduce_gradient(tensor *leaf, bool final);
+bool reductions_finish(void);
+/* Sets *gradient to the leaf's finished gradient, which the leaf still owns, or to NULL. It has
+ * tensor_gradient_layout. */
 bool leaf_gradient(const char *caller, tensor *leaf, tensor **gradient);
 void leaf_drop_gradient(tensor *leaf);
 

@@ -5,6 +5,7 @@
 #include "comm/timeline.h"
 #include "comm/world.h"
 #include "engine/capture.h"
+#include "engine/gather.h"
 #include "engine/handle.h"
 #include "runtime/device.h"
 #include "runtime/error.h"
@@ -38,6 +39,7 @@ bool gt_init_with(const gt_init_options *options) {
 void gt_finalize(void) {
   if (!world_check("gt_finalize") || !capture_allows("gt_finalize"))
     return;
+  prefetches_drop();
   device_synchronize(GT_CUDA);
   timeline_stop();
   /* A graph may hold NCCL calls, so graphs go before communicators. */

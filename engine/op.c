@@ -1,6 +1,8 @@
 #include "engine/op.h"
 
 #include "autocast/autocast.h"
+#include "engine/convert.h"
+#include "engine/gather.h"
 #include "engine/launch.h"
 #include "engine/op_plan.h"
 #include "engine/tape.h"
@@ -38,12 +40,16 @@ static bool prepare_input(op_state *s, int i) {
   s->run.in[i] = t ? &t->value.local : NULL;
   if (!t)
     return true;
+  gt_dtype dtype = s->plan->in_dtype[i];
+  bool gathers = tensor_is_gathered_for_use(t);
+  if (gathers) {
+    global_release(own_copy(s, i));
+    if (!gather_parameter(definition->name, t, dtype, &s->copies[i]))
+      return false;
+  }
   if (s->plan->converts & INPUT(i)) {
-    gt_dtype dtype = s->plan->in_dtype[i];
-    if (t->is_parameter && !t->is_view && !t->node && dtype_is_half(dtype) &&
-        t->value.local.dtype == GT_F32 && !layout_has(&t->value.layout, GT_P))
-      s->used[i] = tensor_cached_cast(t, dtype);
     boxing_cause cause = {definition->name, op_operand_name(definition, i), false};
+    s->used[i] = gathers ? s->used[i] : tensor_source(t, dtype);
     if (!s->used[i] || !global_convert(own_copy(s, i), dtype, &s->plan->layouts.in[i], &cause))
       return false;
   }
@@ -147,6 +153,8 @@ static bool run_composed(const op_call *call, tensor *const *inputs, gt_tensor *
     gt_dtype given = inputs[i] ? inputs[i]->value.local.dtype : GT_DTYPE_DEFAULT;
     if (given != dtypes[i] && !(definition->widens && dtype_keeps_sums(given, dtypes[i])))
       cast.in[i] = gt_cast(call->in[i], dtypes[i]);
+    else if (inputs[i] && tensor_is_gathered_for_use(inputs[i]))
+      cast.in[i] = convert_layout(definition->name, call->in[i], *tensor_layout(inputs[i]));
   }
   bool done = error_count() == errors && definition->compose(&cast, dtypes, outputs) &&
               error_count() == errors;

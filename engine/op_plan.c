@@ -89,7 +89,7 @@ static bool infer_rule(const op_call *call, tensor *const *inputs, gt_placement 
     if (inputs[i])
       rule->in[i] = (rule_operand){.dtype = dtypes[i],
                                    .shape = inputs[i]->value.shape,
-                                   .layout = inputs[i]->value.layout,
+                                   .layout = *tensor_layout(inputs[i]),
                                    .pinned = inputs[i]->is_parameter};
   label problem = {""};
   if (definition->factors &&
@@ -164,7 +164,7 @@ static size_t write_key(const op_call *call, tensor *const *inputs, uint64_t *ke
     *next++ = t ? (uintptr_t)t->value.layout.placement : 0;
     if (!t)
       continue;
-    *next++ = pack_sbps(&t->value.layout) << 16 | (uint64_t)t->value.shape.ndim << 8 |
+    *next++ = pack_sbps(tensor_layout(t)) << 16 | (uint64_t)t->value.shape.ndim << 8 |
               (uint64_t)t->value.local.dtype << 1 | t->is_parameter;
     for (int d = 0; d < t->value.shape.ndim; d++)
       *next++ = (uint64_t)t->value.shape.dims[d];

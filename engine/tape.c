@@ -39,8 +39,12 @@ static void record_input(node *n, tensor *const *inputs, int i, const global *us
   tensor *t = inputs[i];
   n->inputs[i] = record_of(t, &used->layout);
   bool useless = definition->bilinear && i < 2 && !needs_gradient(definition, inputs, 1 - i);
-  if (definition->saves & INPUT(i) && !useless)
-    n->saved[i] = save(used, t);
+  if (definition->saves & INPUT(i) && !useless) {
+    const global *stored =
+        tensor_is_gathered_for_use(t) ? tensor_source(t, used->local.dtype) : NULL;
+    n->regathered[i] = stored ? used->local.dtype : GT_DTYPE_DEFAULT;
+    n->saved[i] = save(stored ? stored : used, t);
+  }
   if (!needs_gradient(definition, inputs, i))
     return;
   n->edges[i] = (edge){t->node, t->output, t->node ? NULL : tensor_retain(t)};

@@ -28,13 +28,14 @@ typedef struct node {
   int region_slot;
 
   edge edges[MOST_INPUTS];
-  tensor *saved[MOST_SAVED];       /* inputs, then outputs; views, so that a write is noticed */
-  tensor *gradients[MOST_OUTPUTS]; /* while a backward pass gathers them */
+  tensor *saved[MOST_SAVED];        /* inputs, then outputs; views, so that a write is noticed */
+  gt_dtype regathered[MOST_INPUTS]; /* if what is saved is a shard: the dtype that it was used in */
+  tensor *gradients[MOST_OUTPUTS];  /* while a backward pass gathers them */
   tensor_record inputs[MOST_INPUTS], outputs[MOST_OUTPUTS];
   alignas(max_align_t) char attributes[MOST_ATTRIBUTE_BYTES];
 } node;
 
-extern bool tape_recording;
+extern bool tape_recording, backward_under_way;
 
 /* Whether a call of this op on these inputs is to be recorded. */
 bool tape_wants(const op *definition, tensor *const *inputs);

@@ -1,10 +1,13 @@
 #include "engine/tensor.h"
 
 #include "engine/capture.h"
+#include "engine/gather.h"
 #include "engine/launch.h"
 #include "engine/tape.h"
 #include "runtime/error.h"
 #include "runtime/recycler.h"
+
+#include <stdlib.h>
 
 static recycler tensors = {.record_bytes = sizeof(tensor)};
 static recycler write_counts = {.record_bytes = sizeof(write_count)};
@@ -63,6 +66,13 @@ void tensor_release(tensor *t) {
   global_release(&t->value);
   global_release(&t->cast);
   tensor_release(t->gradient);
+  tensor_release(t->loans);
+  tensor_release(t->next_loan);
+  if (t->sharding) {
+    tensor_release(t->sharding->partial);
+    tensor_release(t->sharding->successor);
+    free(t->sharding);
+  }
   node_release(t->node);
   if (--t->writes->references == 0)
     recycler_give(&write_counts, t->writes);
@@ -99,6 +109,8 @@ bool tensor_begin_write(const char *caller, tensor *t) {
     return gt_fail("%s: a view is read-only, since the layout decides whether it shares its base's "
                    "memory. Write into a region of the base, or into a gt_contiguous copy",
                    caller);
+  if (t->sharding)
+    prefetches_drop();
   if (!make_writable(t))
     return false;
   t->writes->value++;
@@ -126,4 +138,10 @@ const global *tensor_cached_cast(tensor *parameter, gt_dtype dtype) {
   parameter->cast_writes = parameter->writes->value;
   capture_note_cast(parameter, false);
   return cast;
+}
+
+const global *tensor_source(tensor *t, gt_dtype dtype) {
+  bool is_cached = t->is_parameter && !t->is_view && !t->node && dtype_is_half(dtype) &&
+                   t->value.local.dtype == GT_F32 && !layout_has(&t->value.layout, GT_P);
+  return is_cached ? tensor_cached_cast(t, dtype) : &t->value;
 }

@@ -11,6 +11,14 @@ typedef struct write_count {
   int references;
 } write_count;
 
+/* The layouts of a parameter that ZeRO shards. Its value has the layout that it is stored in. */
+typedef struct sharding {
+  gt_layout used, gradient, state;
+  struct tensor *partial; /* the gradient of the backward pass under way, before it is scattered */
+  struct tensor *successor; /* the parameter that is likely to be gathered next */
+  gt_dtype last_dtype;      /* that it was last gathered in */
+} sharding;
+
 typedef struct tensor {
   global value; /* with no memory while a parameter is only declared */
   int references;
@@ -26,6 +34,12 @@ typedef struct tensor {
   bool is_parameter; /* or a cast or view of one */
   struct tensor *gradient;
   int uses_left; /* of a leaf, in the backward pass under way */
+
+  sharding *sharding;
+  struct tensor *loans; /* a parameter's copies on other placements, linked by `next_loan` */
+  struct tensor *next_loan;
+  bool is_loan;
+  uint64_t lent_writes; /* the lender's, when this copy was last refreshed */
 
   global cast; /* a parameter in autocast's dtype, as of `cast_writes` */
   uint64_t cast_writes;
@@ -52,6 +66,23 @@ static inline bool tensor_is_stale(const tensor *t) {
 /* Raises an error if it is stale. */
 bool tensor_check_fresh(const char *caller, const tensor *t);
 
+/* The layout that ops see, that of the finished gradient, and that of optimiser state. */
+static inline const gt_layout *tensor_layout(const tensor *t) {
+  return t->sharding ? &t->sharding->used : &t->value.layout;
+}
+
+static inline gt_layout tensor_gradient_layout(const tensor *t) {
+  return t->sharding ? t->sharding->gradient : layout_replace(t->value.layout, GT_P, GT_B);
+}
+
+static inline const gt_layout *tensor_state_layout(const tensor *t) {
+  return t->sharding ? &t->sharding->state : &t->value.layout;
+}
+
+static inline bool tensor_is_gathered_for_use(const tensor *t) {
+  return t->sharding && !layout_equal(&t->sharding->used, &t->value.layout);
+}
+
 static inline bool tensor_requires_grad(const tensor *t) {
   return t->is_leaf || t->node;
 }
@@ -63,6 +94,9 @@ bool tensor_begin_write(const char *caller, tensor *t);
 
 /* A parameter's value in f16 or bf16, cast at most once between writes. NULL if that fails. */
 const global *tensor_cached_cast(tensor *parameter, gt_dtype dtype);
+
+/* What to convert, for a use of `t` in `dtype`: its cached cast where that serves, or its value. */
+const global *tensor_source(tensor *t, gt_dtype dtype);
 
 static inline bool tensor_cast_is_fresh(const tensor *t) {
   return t->cast.memory && t->cast_writes == t->writes->value;

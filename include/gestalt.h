@@ -25,6 +25,7 @@
 #include "gestalt/job.h"
 #include "gestalt/model.h"
 #include "gestalt/optimizer.h"
+#include "gestalt/pipeline.h"
 #include "gestalt/placement.h"
 #include "gestalt/reduction.h"
 #include "gestalt/shaping.h"

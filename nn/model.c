@@ -1,29 +1,15 @@
-#include "gestalt/model.h"
+#include "nn/model.h"
 
 #include "engine/capture.h"
-#include "engine/handle.h"
 #include "engine/job.h"
 #include "engine/launch.h"
 #include "gestalt/creation.h"
-#include "runtime/list.h"
 
-#include <fnmatch.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 
-typedef struct declaration {
-  char *name;
-  gt_initializer initializer;
-} declaration;
-
-struct gt_model {
-  gt_placement placement;
-  LIST(gt_tensor) parameters;
-  LIST(declaration) declarations;
-};
-
-static bool model_check(const char *caller, const gt_model *model) {
+bool model_check(const char *caller, const gt_model *model) {
   return job_check(caller) && (model || gt_fail("%s: the model is NULL", caller));
 }
 
@@ -43,6 +29,9 @@ void gt_model_destroy(gt_model *model) {
     handle_disown(model->parameters.items[i]);
     free(model->declarations.items[i].name);
   }
+  for (int i = 0; i < model->sites.count; i++)
+    free(model->sites.items[i]);
+  free(model->sites.items);
   free(model->parameters.items);
   free(model->declarations.items);
   free(model);
@@ -51,14 +40,22 @@ void gt_model_destroy(gt_model *model) {
 GT_PRINTF(2, 0) static bool format_name(label *name, const char *format, va_list arguments) {
   int length = format ? vsnprintf(name->text, sizeof name->text, format, arguments) : 0;
   return (length > 0 && length < (int)sizeof name->text) ||
-         gt_fail("gt_model_parameter: a name has 1 to %zu bytes, not %d", sizeof name->text - 1,
-                 length);
+         gt_fail("in a model, a name has 1 to %zu bytes, not %d", sizeof name->text - 1, length);
+}
+
+static bool name_is_free(const gt_model *model, const char *name) {
+  for (int i = 0; i < model->declarations.count; i++)
+    if (!strcmp(model->declarations.items[i].name, name))
+      return gt_fail("the model already has a parameter named \"%s\"", name);
+  for (int i = 0; i < model->sites.count; i++)
+    if (!strcmp(model->sites.items[i]->name.text, name))
+      return gt_fail("the model already has a site named \"%s\"", name);
+  return true;
 }
 
 static bool declaration_check(const gt_model *model, const char *name, gt_initializer initializer) {
-  for (int i = 0; i < model->declarations.count; i++)
-    if (!strcmp(model->declarations.items[i].name, name))
-      return gt_fail("gt_model_parameter: the model already has a parameter named \"%s\"", name);
+  if (!name_is_free(model, name))
+    return false;
   return (isfinite(initializer.mean) && isfinite(initializer.deviation) &&
           initializer.deviation >= 0) ||
          gt_fail("gt_model_parameter: \"%s\" needs a finite mean and a deviation of 0 or more, not "
@@ -87,43 +84,18 @@ gt_tensor gt_model_parameter(gt_model *model, gt_shape shape, gt_initializer ini
   return handle;
 }
 
-/* Checks the layout for one parameter, and unless this is a `trial`, gives it. */
-static bool place(gt_model *model, int index, gt_layout layout, bool trial) {
-  const char *name = model->declarations.items[index].name;
-  label caller = {""};
-  label_append(&caller, "gt_model_place: %s", name);
-  tensor *parameter = handle_resolve(caller.text, model->parameters.items[index]);
-  if (!parameter || !layout_check(caller.text, &layout, parameter->value.shape.ndim, GT_F32))
-    return false;
-  if (parameter->value.memory)
-    return gt_fail("%s already has its values. Place it before gt_model_initialize", caller.text);
-  for (int axis = 0; axis < GT_MAX_MESH_AXES; axis++)
-    if (layout.sbp[axis] == GT_P)
-      return gt_fail("%s: a parameter cannot be P. Use GT_B or GT_S(dim)", caller.text);
-  if (!trial) {
-    parameter->value.layout = layout;
-    parameter->value.local.device = layout.placement->device;
-  }
-  return true;
-}
-
-static bool place_matches(gt_model *model, const char *pattern, gt_layout layout, bool trial) {
-  int matches = 0;
-  for (int i = 0; pattern && i < model->parameters.count; i++) {
-    if (fnmatch(pattern, model->declarations.items[i].name, 0) != 0)
-      continue;
-    if (!place(model, i, layout, trial))
-      return false;
-    matches++;
-  }
-  return matches > 0 || gt_fail("gt_model_place: \"%s\" matches no parameter's whole name. "
-                                "gt_model_parameter_name lists them",
-                                pattern ? pattern : "");
-}
-
-bool gt_model_place(gt_model *model, const char *pattern, gt_layout layout) {
-  return model_check("gt_model_place", model) && place_matches(model, pattern, layout, true) &&
-         place_matches(model, pattern, layout, false);
+const gt_site *gt_model_site(gt_model *model, const char *name, ...) {
+  label full;
+  va_list arguments;
+  va_start(arguments, name);
+  bool named = model_check("gt_model_site", model) && format_name(&full, name, arguments);
+  va_end(arguments);
+  if (!named || !name_is_free(model, full.text))
+    return NULL;
+  gt_site *site = checked_calloc(1, sizeof *site);
+  site->name = full;
+  LIST_PUSH(model->sites, site);
+  return site;
 }
 
 /* In place, so that no rank holds a shard twice. */

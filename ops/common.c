@@ -31,7 +31,7 @@ bool dims_of(const char *caller, gt_tensor t, const gt_dims *dims, dim_set *set)
 bool is_split_along(gt_tensor t, dim_set dims) {
   const tensor *found = handle_peek(t);
   for (int d = 0; found && d < found->value.shape.ndim; d++)
-    if (dim_set_has(dims, d) && layout_shards(&found->value.layout, d) > 1)
+    if (dim_set_has(dims, d) && layout_shards(tensor_layout(found), d) > 1)
       return true;
   return false;
 }

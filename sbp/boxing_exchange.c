@@ -46,6 +46,19 @@ static bool serves(const gt_layout *from, const party *sender, const party *rece
   return true;
 }
 
+/* Along a P axis of the target, each rank gets its counterpart's part if the source is P too. If
+ * not, the first rank gets the value and the rest get zeros. */
+static bool takes_part(const gt_layout *from, const gt_layout *to, const party *sender,
+                       const party *receiver) {
+  for (int axis = 0; axis < placement_axes(to->placement); axis++) {
+    int wanted =
+        from->sbp[axis] == GT_P ? member_coordinate(from->placement, sender->source, axis) : 0;
+    if (to->sbp[axis] == GT_P && member_coordinate(to->placement, receiver->target, axis) != wanted)
+      return false;
+  }
+  return true;
+}
+
 static box part_held(const gt_shape *shape, const gt_layout *from, const box *held, int member) {
   return held && member >= 0 ? held[member] : shard_box(shape, from, member);
 }
@@ -53,8 +66,7 @@ static box part_held(const gt_shape *shape, const gt_layout *from, const box *he
 static void set_piece(pieces *list, int index, const gt_shape *shape, const gt_layout *from,
                       const gt_layout *to, const box *held, const party *sender,
                       const party *receiver) {
-  /* Along a P axis of the target, the first rank gets the value and the rest get zeros. */
-  if (sender->source < 0 || receiver->target < 0 || !member_is_first(to, receiver->target, GT_P) ||
+  if (sender->source < 0 || receiver->target < 0 || !takes_part(from, to, sender, receiver) ||
       !serves(from, sender, receiver))
     return;
   box has = part_held(shape, from, held, sender->source);

@@ -131,8 +131,10 @@ void boxing_plan_make(boxing_plan *plan, const gt_shape *shape, const gt_layout 
       add_axis_step(plan, shape, &now, best.axes[i], target.sbp[best.axes[i]], member, NULL);
     return;
   }
+  /* Between meshes of one shape, the parts of a P can go over as they are. */
+  bool same_mesh = !held && shape_equal(&from->placement->mesh, &to->placement->mesh);
   for (int axis = 0; axis < placement_axes(now.placement); axis++)
-    if (now.sbp[axis] == GT_P)
+    if (now.sbp[axis] == GT_P && !(same_mesh && target.sbp[axis] == GT_P))
       add_axis_step(plan, shape, &now, axis, GT_B, member,
                     held && member >= 0 ? &held[member] : NULL);
   boxing_plan_add_exchange(plan, shape, &now, &target, held, rank);

@@ -43,7 +43,8 @@ void boxing_plan_destroy(void *plan);
  * part is measured as if that axis did not split it. */
 double boxing_share_sent(gt_sbp from, gt_sbp to, int ranks);
 
-/* For boxing_plan.c: the step that is right between any two layouts, where the source has no P. */
+/* For boxing_plan.c: the step that is right between any two layouts, where the source is P only
+ * along axes where a target of the same mesh shape is. */
 void boxing_plan_add_exchange(boxing_plan *plan, const gt_shape *shape, const gt_layout *from,
                               const gt_layout *to, const box *held, int rank);
 pieces pieces_create(int members);

@@ -25,9 +25,32 @@ typedef struct gt_initializer {
 gt_tensor gt_model_parameter(gt_model *model, gt_shape shape, gt_initializer initializer,
                              const char *name, ...) GT_PRINTF(4, 5);
 
-/* Gives a layout to the parameters whose names match a shell pattern, such as "*.up.weight". A
- * later call overrides an earlier one. A pattern that matches nothing is an error. */
+/* A named point in the forward pass, where a layout plan may set an activation's layout. */
+typedef struct gt_site gt_site;
+/* Declares one. The model owns it, and it is named as a parameter is. */
+const gt_site *gt_model_site(gt_model *model, const char *name, ...) GT_PRINTF(2, 3);
+/* `t` in the site's layout, or as it is if no pattern named the site. A parameter that goes to
+ * another placement, as a tied weight does, is sent once each time that it changes, and its
+ * gradient comes back once. Use the result only as an input to ops. */
+gt_tensor gt_site_apply(const gt_site *site, gt_tensor t);
+
+/* Gives a layout to the parameters and sites whose names match a shell pattern, such as
+ * "*.up.weight". A later call overrides an earlier one. A pattern that matches nothing is an error.
+ */
 bool gt_model_place(gt_model *model, const char *pattern, gt_layout layout);
+
+/* Each level of ZeRO also splits what the levels before it do. */
+typedef enum gt_sharding {
+  GT_SHARD_NOTHING = 0,
+  GT_SHARD_STATE = 1,      /* the optimiser's state */
+  GT_SHARD_GRADIENTS = 2,  /* reduce-scattered by every backward pass */
+  GT_SHARD_PARAMETERS = 3, /* gathered for each use, forward and backward, and then freed */
+} gt_sharding;
+
+/* Shards the matching parameters over a mesh axis, if they are B along it. Ops still see the layout
+ * that gt_model_place gives, before or after this call; gt_layout_of gives the one that is stored.
+ * It costs least if no later axis splits the same parameters. */
+bool gt_model_shard(gt_model *model, const char *pattern, int axis, gt_sharding level);
 
 /* Makes every declared parameter's shard, in the order of declaration. */
 bool gt_model_initialize(gt_model *model);

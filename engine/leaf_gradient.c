@@ -1,0 +1,163 @@
+/* A leaf's gradient: added up while it is still a partial sum, and reduced once. */
+#include "engine/capture.h"
+#include "engine/gradient.h"
+#include "gestalt/autograd.h"
+#include "runtime/error.h"
+#include "sbp/transfer.h"
+
+/* The gradients that are being scattered, oldest first. Each is still whole, so they are few. */
+enum { MOST_SCATTERS = 4 };
+static struct {
+  transfer transfer;
+  tensor *leaf;
+} scatters[MOST_SCATTERS];
+static unsigned scatters_begun, scatters_ended;
+
+static bool is_scattered(const tensor *leaf) {
+  return leaf->sharding && !layout_equal(&leaf->sharding->gradient, &leaf->sharding->used);
+}
+
+tensor **leaf_gradient_so_far(tensor *leaf) {
+  return is_scattered(leaf) ? &leaf->sharding->partial : &leaf->gradient;
+}
+
+static bool add_in_layout(tensor **sum, tensor *term, const tensor *leaf, const gt_layout *layout,
+                          const char *op_name) {
+  tensor_record owner = {leaf->value.shape, leaf->value.local.dtype, true, *layout};
+  if (!gradient_settle(&term, &owner, owner.dtype, op_name)) {
+    tensor_release(term);
+    return false;
+  }
+  if (!gradient_add(sum, term, &owner, op_name))
+    return false;
+  global *value = gradient_unshare(sum);
+  (*sum)->is_parameter = false;
+  return global_is_exclusive(value) || global_copy(value, owner.dtype);
+}
+
+bool leaf_add_gradient(tensor *leaf, tensor *term, const char *op_name) {
+  if (capture_note_gradient("gt_backward", leaf, true))
+    return add_in_layout(leaf_gradient_so_far(leaf), term, leaf, tensor_layout(leaf), op_name);
+  tensor_release(term);
+  return false;
+}
+
+static bool end_oldest_scatter(void) {
+  unsigned slot = scatters_ended++ % MOST_SCATTERS;
+  tensor *leaf = scatters[slot].leaf;
+  global shard;
+  bool done =
+      transfer_finish(&scatters[slot].transfer, &shard) &&
+      add_in_layout(&leaf->gradient, tensor_create(&shard), leaf, &shard.layout, "backward");
+  tensor_release(leaf);
+  return done;
+}
+
+static bool begin_scatter(tensor *leaf) {
+  sharding *layouts = leaf->sharding;
+  if (!layouts->partial)
+    return true;
+  bool done = scatters_begun - scatters_ended < MOST_SCATTERS || end_oldest_scatter();
+  unsigned slot = scatters_begun++ % MOST_SCATTERS;
+  scatters[slot].leaf = tensor_retain(leaf);
+  transfer_begin(&scatters[slot].transfer, &layouts->partial->value, &layouts->gradient, NULL,
+                 &(boxing_cause){"backward", "a sharded gradient", true});
+  transfers_post(&scatters[slot].transfer, 1);
+  tensor_release(layouts->partial);
+  layouts->partial = NULL;
+  return done;
+}
+
+bool reductions_finish(void) {
+  bool done = true;
+  while (scatters_ended != scatters_begun)
+    done &= end_oldest_scatter();
+  boxing_buckets_finish();
+  return done;
+}
+
+/* A loan's gradient comes home as the partial sum that it is, to be reduced with the lender's. */
+static bool collect_loans(tensor *leaf) {
+  for (tensor *loan = leaf->loans; loan; loan = loan->next_loan) {
+    if (!capture_note_gradient("gt_backward", loan, true))
+      return false;
+    if (!loan->gradient)
+      continue;
+    global value = global_share(&loan->gradient->value);
+    gt_layout home = *tensor_layout(leaf);
+    leaf_drop_gradient(loan);
+    for (int axis = 0; axis < GT_MAX_MESH_AXES; axis++)
+      if (home.sbp[axis] == GT_B && value.layout.sbp[axis] == GT_P)
+        home.sbp[axis] = GT_P;
+    if (!global_rebox(&value, &home, &(boxing_cause){"backward", "a tied gradient", true})) {
+      global_release(&value);
+      return false;
+    }
+    if (!leaf_add_gradient(leaf, tensor_create(&value), "backward"))
+      return false;
+  }
+  return true;
+}
+
+bool leaf_reduce_gradient(tensor *leaf, bool final) {
+  if (final && !collect_loans(leaf))
+    return false;
+  if (is_scattered(leaf))
+    return begin_scatter(leaf);
+  gt_layout home = tensor_gradient_layout(leaf);
+  if (!final || leaf->is_loan || !leaf->gradient ||
+      layout_equal(&leaf->gradient->value.layout, &home))
+    return true;
+  return global_rebox_in_bucket(gradient_unshare(&leaf->gradient), &home,
+                                &(boxing_cause){"backward", "a leaf's gradient", false});
+}
+
+bool leaf_gradient(const char *caller, tensor *leaf, tensor **gradient) {
+  gt_layout home = tensor_gradient_layout(leaf);
+  *gradient = NULL;
+  if (!capture_note_gradient(caller, leaf, true) || !collect_loans(leaf) ||
+      (is_scattered(leaf) && !(begin_scatter(leaf) && reductions_finish())))
+    return false;
+  if (leaf->gradient && !layout_equal(&leaf->gradient->value.layout, &home) &&
+      !global_rebox(gradient_unshare(&leaf->gradient), &home,
+                    &(boxing_cause){caller, "gradient", false}))
+    return false;
+  *gradient = leaf->gradient;
+  return true;
+}
+
+void leaf_drop_gradient(tensor *leaf) {
+  tensor **so_far = leaf_gradient_so_far(leaf);
+  capture_note_gradient("gt_zero_grad", leaf, false);
+  tensor_release(*so_far);
+  *so_far = NULL;
+  tensor_release(leaf->gradient);
+  leaf->gradient = NULL;
+  for (tensor *loan = leaf->loans; loan; loan = loan->next_loan)
+    leaf_drop_gradient(loan);
+}
+
+gt_tensor gt_grad(gt_tensor leaf) {
+  tensor *t = handle_resolve("gt_grad", leaf);
+  tensor *gradient = NULL;
+  if (t && t->node)
+    gt_fail("gt_grad: %s is the result of an op, and only leaves keep gradients",
+            global_text(&t->value).text);
+  if (!t || t->node || !leaf_gradient("gt_grad", t, &gradient))
+    return FAILED;
+  if (!gradient)
+    return GT_NONE;
+  tensor_record owner = {t->value.shape, t->value.local.dtype, false, t->value.layout};
+  tensor_retain(gradient);
+  if (gradient_settle(&gradient, &owner, owner.dtype, "gt_grad"))
+    return handle_create(gradient);
+  tensor_release(gradient);
+  return FAILED;
+}
+
+bool gt_zero_grad(gt_tensor leaf) {
+  tensor *t = handle_resolve("gt_zero_grad", leaf);
+  if (t)
+    leaf_drop_gradient(t);
+  return t != NULL;
+}

@@ -1,0 +1,35 @@
+/* Micro-batches and pipeline stages, on a one-forward-one-backward schedule. */
+#ifndef GESTALT_PIPELINE_H
+#define GESTALT_PIPELINE_H
+
+#include "gestalt/optimizer.h"
+
+GT_BEGIN_DECLS
+
+/* One stage's forward pass on one micro-batch, in a scope of its own. Every rank calls it for every
+ * stage, as it would any code on global tensors. `input` is what the stage before gave, moved to
+ * this stage's placement with the same SBPs, and GT_NONE for stage 0. The last stage gives the
+ * micro-batch's mean loss. */
+typedef gt_tensor (*gt_stage_function)(int stage, int micro_batch, gt_tensor input, void *context);
+
+typedef struct gt_pipeline_options {
+  size_t size;
+  gt_stage_function forward;
+  void *context;
+  int stages;                     /* 1, which only accumulates gradients over the micro-batches */
+  int micro_batches;              /* 1 */
+  const gt_placement *placements; /* one for each stage; needed if there are several */
+  /* [micro_batches], on the loss's placement: how many targets each loss is the mean of. By default
+   * they weigh the same. */
+  gt_tensor target_counts;
+  gt_scaler *scaler;
+} gt_pipeline_options;
+
+/* Runs every micro-batch forward, and backward unless gradients are off, and gives the mean loss
+ * over all the targets. Each gradient is reduced once, at the end, unless ZeRO scatters it. A step
+ * of p stages and m micro-batches takes 2 (m + p - 1) ticks, and stage s holds the activations of
+ * at most p - s micro-batches. */
+gt_tensor gt_pipeline_step(const gt_pipeline_options *options);
+
+GT_END_DECLS
+#endif

@@ -1,0 +1,200 @@
+#include "sbp/transfer.h"
+
+#include "comm/world.h"
+#include "kernels/kernels.h"
+#include "runtime/cache.h"
+#include "runtime/list.h"
+
+static cache plans = {.capacity = 4096, .destroy = boxing_plan_destroy};
+
+const boxing_plan *boxing_plan_for(const gt_shape *shape, const gt_layout *from,
+                                   const gt_layout *to) {
+  struct {
+    gt_layout from, to;
+    gt_shape shape;
+  } key = {*from, *to, *shape};
+  size_t key_bytes = sizeof key - (size_t)(GT_MAX_DIMS - key.shape.ndim) * sizeof(int64_t);
+  boxing_plan *plan = cache_find(&plans, &key, key_bytes);
+  if (!plan) {
+    plan = cache_add(&plans, &key, key_bytes, sizeof *plan);
+    boxing_plan_make(plan, shape, from, to, NULL, world.rank);
+  }
+  return plan;
+}
+
+static int64_t total_count(const pieces *list, int members) {
+  int64_t total = 0;
+  for (int i = 0; i < members; i++)
+    total += list->counts[i];
+  return total;
+}
+
+/* Whether the pieces, one after another, are exactly the memory of the part. */
+static bool pieces_lie_in_order(const array *part, const box *held, const pieces *list,
+                                int members) {
+  if (!array_is_dense(part))
+    return false;
+  int64_t next = 0;
+  for (int i = 0; list->boxes && i < members; next += list->counts[i++]) {
+    if (list->counts[i] == 0)
+      continue;
+    array piece = array_part(part, held, &list->boxes[i]);
+    if (!array_is_dense(&piece) ||
+        piece.data != (char *)part->data + next * (int64_t)gt_dtype_size(part->dtype))
+      return false;
+  }
+  return !list->boxes || next == array_count(part);
+}
+
+static void copy_pieces(const array *part, const box *held, const pieces *list, int members,
+                        char *packed, bool packing) {
+  for (int i = 0; i < members; i++) {
+    if (list->counts[i] == 0)
+      continue;
+    array piece = array_part(part, held, &list->boxes[i]);
+    array flat = array_dense(packed, part->dtype, part->device, &piece.shape);
+    array_copy(packing ? &flat : &piece, packing ? &piece : &flat);
+    packed += array_bytes(&flat);
+  }
+}
+
+/* The memory that a collective uses for one side: the part's own if it can, or else a new buffer.
+ */
+static storage *buffer_for(const global *value, const box *held, const pieces *list, int members,
+                           void **data) {
+  const array *part = &value->local;
+  if (pieces_lie_in_order(part, held, list, members)) {
+    *data = part->data;
+    return storage_retain(value->memory);
+  }
+  size_t bytes = (size_t)total_count(list, members) * gt_dtype_size(part->dtype);
+  storage *buffer = storage_create(part->device, bytes);
+  *data = buffer ? buffer->data : NULL;
+  return buffer;
+}
+
+collective boxing_describe(const boxing_plan *plan, const boxing_step *step, const global *value) {
+  const box *whole = step->collective == GT_REDUCE_SCATTER ? &step->to : &step->from;
+  return (collective){.kind = step->collective,
+                      .members = step->axis < 0
+                                     ? group_of(plan->ranks, step->group_size)
+                                     : placement_axis_group(value->layout.placement, step->axis),
+                      .dtype = value->local.dtype,
+                      .count = shape_count(&whole->shape),
+                      .send_counts = step->sends.counts,
+                      .receive_counts = step->receives.counts};
+}
+
+static const boxing_plan *plan_of(const transfer *t) {
+  return t->own_plan ? t->own_plan : boxing_plan_for(&t->work.shape, &t->from, &t->to);
+}
+
+static void pack(transfer *t, const boxing_plan *plan, const boxing_step *step) {
+  int members = step->group_size;
+  void *send = NULL;
+  t->call = boxing_describe(plan, step, &t->work);
+  boxing_report_collective(&t->report, &t->call, step->axis);
+  if (!step->sends.boxes && !global_make_dense(&t->work))
+    return;
+  t->sent = buffer_for(&t->work, &step->from, &step->sends, members, &send);
+  t->received = buffer_for(&t->result, &step->to, &step->receives, members, &t->call.receive);
+  t->call.send = send;
+  t->in_flight = t->sent && t->received;
+  if (t->in_flight && t->sent != t->work.memory)
+    copy_pieces(&t->work.local, &step->from, &step->sends, members, send, true);
+}
+
+static void unpack(const transfer *t, const boxing_step *step) {
+  const array *part = &t->result.local;
+  collectives_wait(t->ticket);
+  if (t->received == t->result.memory)
+    return;
+  if (total_count(&step->receives, step->group_size) < array_count(part))
+    array_fill(part, 0);
+  copy_pieces(part, &step->to, &step->receives, step->group_size, t->call.receive, false);
+}
+
+static void end_step(transfer *t) {
+  storage_release(t->sent);
+  storage_release(t->received);
+  t->sent = t->received = NULL;
+  global_release(&t->work);
+  t->work = t->result;
+  t->result.memory = NULL;
+  t->in_flight = false;
+  t->next_step++;
+}
+
+/* Runs steps until one is in flight, or none is left. */
+static void advance(transfer *t, const boxing_plan *plan) {
+  uint64_t errors = error_count();
+  while (!t->failed && !t->in_flight && t->next_step < plan->step_count) {
+    const boxing_step *step = &plan->steps[t->next_step];
+    if (step->kind == STEP_SLICE) {
+      t->work.local = array_part(&t->work.local, &step->from, &step->to);
+      t->next_step++;
+      continue;
+    }
+    t->result = (global){.shape = t->work.shape, .layout = t->work.layout};
+    bool allocated =
+        global_allocate(&t->result, &step->to.shape, t->work.local.dtype, t->work.local.device);
+    if (allocated && step->kind == STEP_COLLECTIVE)
+      pack(t, plan, step);
+    else if (allocated)
+      array_fill(&t->result.local, 0);
+    if (allocated && step->kind == STEP_PAD) {
+      array place = array_part(&t->result.local, &step->to, &step->from);
+      array_copy(&place, &t->work.local);
+    }
+    t->failed = error_count() != errors;
+    if (t->failed || !t->in_flight)
+      end_step(t);
+  }
+}
+
+static gt_placement on_device(gt_placement p, gt_device device) {
+  return p->device == device ? p : placement_intern(device, p->local, &p->mesh, p->ranks);
+}
+
+/* Between device types the plan runs on the host, which the data must visit anyway. */
+void transfer_begin(transfer *t, const global *value, const gt_layout *to, const boxing_plan *plan,
+                    const boxing_cause *cause) {
+  *t = (transfer){.work = global_share(value), .from = value->layout, .to = *to, .own_plan = plan};
+  plan = plan_of(t);
+  gt_device route = to->placement->device == GT_CPU ? GT_CPU : value->local.device;
+  t->failed = !boxing_report_begin(&t->report, value, to, cause, plan->communicates) ||
+              !global_move(&t->work, on_device(value->layout.placement, route));
+  advance(t, plan);
+}
+
+void transfers_post(transfer *list, int count) {
+  static LIST(collective) calls;
+  for (gt_device device = GT_CPU; device <= GT_CUDA; device++) {
+    calls.count = 0;
+    for (transfer *t = list; t < list + count; t++)
+      if (t->in_flight && t->work.local.device == device)
+        LIST_PUSH(calls, t->call);
+    uint64_t ticket = calls.count ? collectives_start(device, calls.items, calls.count) : 0;
+    for (transfer *t = list; t < list + count; t++)
+      if (t->work.local.device == device)
+        t->ticket = ticket;
+  }
+}
+
+bool transfer_finish(transfer *t, global *result) {
+  const boxing_plan *plan = plan_of(t);
+  while (t->in_flight) {
+    unpack(t, &plan->steps[t->next_step]);
+    end_step(t);
+    advance(t, plan);
+    transfers_post(t, 1);
+  }
+  bool done = !t->failed && global_move(&t->work, t->to.placement);
+  if (done)
+    boxing_report_end(&t->report);
+  else
+    global_release(&t->work);
+  *result = t->work;
+  result->layout = t->to;
+  return done;
+}
