@@ -27,7 +27,7 @@ struct gt_graph {
   gt_step_function step;
   void *context;
   bool warmed_up, uses_gpu;
-  const char *host_op; /* one that ran on the CPU */
+  const char *host_op; /* the first that ran on the CPU */
   uint64_t run, first_serial;
   LIST(outside_tensor) outside;
   LIST(storage *) casts; /* every cast buffer that the step touched */
@@ -109,7 +109,7 @@ bool capture_note_gradient(const char *caller, tensor *leaf, bool used) {
 void capture_note_launch(const char *name, gt_device device) {
   if (running && device == GT_CUDA)
     running->uses_gpu = true;
-  else if (running)
+  else if (running && !running->host_op)
     running->host_op = name;
 }
 
@@ -265,8 +265,9 @@ static gt_tensor copy_result(const gt_graph *graph) {
 }
 
 gt_tensor gt_graph_run(gt_graph *graph) {
-  if (!world_check("gt_graph_run") || !capture_allows("gt_graph_run") ||
-      (!graph && !gt_fail("gt_graph_run: the graph is NULL")))
+  if (!graph)
+    gt_fail("gt_graph_run: the graph is NULL");
+  if (!graph || !world_check("gt_graph_run") || !capture_allows("gt_graph_run"))
     return FAILED;
   bool done = false;
   prefetches_drop();

@@ -66,6 +66,7 @@ static bool make_view(op_state *s) {
       return false;
     s->call->op->view(&s->run, &view.local);
   }
+  // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a view's base is never optional
   view.memory = storage_retain(s->used[0]->memory);
   s->outputs[0] = tensor_create_view(&view, s->inputs[0]);
   return true;

@@ -49,6 +49,7 @@ static bool all_distinct(const char *caller, tensor **parameters, int count) {
 
 bool parameter_list_create(const char *caller, parameter_list *list, const gt_tensor *parameters,
                            int count) {
+  *list = (parameter_list){0};
   if (!job_check(caller))
     return false;
   if (count < 1 || !parameters)

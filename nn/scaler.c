@@ -72,10 +72,9 @@ gt_tensor gt_scaler_scale(gt_scaler *scaler, gt_tensor loss) {
 }
 
 double gt_scaler_value(gt_scaler *scaler) {
-  if ((!scaler && !gt_fail("gt_scaler_value: the scaler is NULL")) ||
-      !capture_allows("gt_scaler_value"))
-    return NAN;
-  return gt_item(scaler->scale);
+  if (!scaler)
+    gt_fail("gt_scaler_value: the scaler is NULL");
+  return scaler && capture_allows("gt_scaler_value") ? gt_item(scaler->scale) : NAN;
 }
 
 bool scaler_update(gt_scaler *scaler, gt_tensor finite) {

@@ -170,6 +170,23 @@ static void a_replay_counts_as_a_write(void **state) {
   gt_graph_destroy(graph);
 }
 
+static gt_tensor pass_to_last_rank(void *x) {
+  int last = gt_world_size() - 1;
+  gt_placement there = gt_placement_create(test_device, GT_SHAPE(1), &last);
+  return gt_to_global(gt_neg(*(gt_tensor *)x), GT_ON(there, GT_B));
+}
+
+static void a_rank_that_only_receives_is_captured_too(void **state) {
+  gt_layout first = GT_ON(gt_placement_create(test_device, GT_SHAPE(1), NULL), GT_B);
+  gt_tensor x = VECTOR(first, 0);
+  gt_graph *graph = gt_graph_create(pass_to_last_rank, &x);
+  for (int run = 1; run <= 4; run++) {
+    CHECK(gt_write(x, NULL, VECTOR(first, run)));
+    CHECK_VALUES(gt_graph_run(graph), -run);
+  }
+  gt_graph_destroy(graph);
+}
+
 static gt_tensor find_gradient(void *w) {
   gt_backward(gt_sum(gt_mul(*(gt_tensor *)w, *(gt_tensor *)w), GT_ALL_DIMS, false));
   return GT_NONE;
@@ -301,6 +318,7 @@ int main(int argc, char **argv) {
       JOB_TEST(replays_give_the_eager_losses),
       JOB_TEST(each_replay_draws_a_new_mask_from_the_seed_in_force),
       JOB_TEST(a_replay_counts_as_a_write),
+      JOB_TEST(a_rank_that_only_receives_is_captured_too),
       JOB_TEST(a_step_may_leave_gradients_but_not_find_them),
       JOB_TEST(what_cannot_be_captured_is_named_and_does_no_harm),
       JOB_TEST(a_step_on_the_gpu_cannot_use_the_host),

@@ -195,8 +195,8 @@ static void check_stream_order(void) {
                           GT_OPTIONS(gt_borrow_options, .stream = stream));
   CHECK_VALUES(t, 4, 5);
 
-  gt_tensor result;
-  gt_shard shard;
+  gt_tensor result = GT_NONE;
+  gt_shard shard = {0};
   float seen[2] = {0};
   CHECK(gt_op_apply(late, &t, NULL, &result) && gt_shard_of(result, stream, &shard));
   CHECK(!cudaMemcpyAsync(seen, shard.data, sizeof seen, cudaMemcpyDefault, stream));

@@ -35,7 +35,7 @@ enum { MOST_TEST_ELEMENTS = 256 };
 
 /* These look at every rank's part and use no boxing: shards must be in their places, replicas must
  * have the same bits, and partial sums must add up. */
-void whole_value(gt_tensor t, double *values);
+void whole_value(gt_tensor handle, double *values);
 bool check_values_at(const char *file, int line, gt_tensor t, const double *expected, int64_t count,
                      double tolerance);
 #define CHECK_ARRAY(t, expected, count, tolerance)                                                 \

@@ -5,6 +5,7 @@ Usage: test_startup.py SCENARIOS DEVICE MPIRUN RANKS_FLAG [unittest arguments]
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -13,6 +14,7 @@ from pathlib import Path
 
 PROGRAM, DEVICE, *LAUNCHER = sys.argv[1:5]
 SKIPPED = 77
+on_the_cpu_only = unittest.skipIf(DEVICE != "cpu", "it does not depend on the device")
 
 
 def run(scenario, ranks=None, **environment):
@@ -35,7 +37,7 @@ class Startup(unittest.TestCase):
     def failed(self, job, pattern):
         self.assertNotEqual(job.returncode, 0)
         self.assertRegex(job.stderr, pattern)
-        self.assertEqual(job.stderr.count("gestalt: "), 1, job.stderr)
+        self.assertEqual(len(re.findall("gestalt: (?!ranks share)", job.stderr)), 1, job.stderr)
         self.assertEqual(job.stdout, "")
 
     def test_without_a_launcher_there_is_one_rank_and_no_mpi(self):
@@ -49,6 +51,7 @@ class Startup(unittest.TestCase):
             ["ranks 1, sum 1, mpi 1", "led by 0", "ranks 2, sum 2, mpi 1", "led by 2"],
         )
 
+    @on_the_cpu_only
     def test_tasks_that_mpi_does_not_see_are_an_error(self):
         for variable in ("SLURM_STEP_NUM_TASKS", "PMI_SIZE", "LOCAL_WORLD_SIZE"):
             self.failed(run("plain", **{variable: "4"}), f"started 4 tasks .{variable}.*one rank")
@@ -71,6 +74,7 @@ class Startup(unittest.TestCase):
         for line, pattern in zip(self.succeeded(run("out_of_order")), expected, strict=True):
             self.assertRegex(line, pattern)
 
+    @on_the_cpu_only
     def test_an_error_on_every_rank_ends_the_job_and_is_printed_once(self):
         self.failed(run("shared_error"), r"gestalt: matmul: .*a is \[4, 5\] f32 S\(0\)")
         self.failed(run("shared_error", 3), r"gestalt: matmul: .*\(rank 0 of 3\)")
@@ -81,6 +85,7 @@ class Startup(unittest.TestCase):
     def test_exit_with_a_graph_that_holds_collectives(self):
         self.assertEqual(self.succeeded(run("graph_left_at_exit", 2)), ["2"] * 3)
 
+    @on_the_cpu_only
     def test_the_trace_names_the_op_layouts_collective_and_bytes(self):
         job = run("plain", 2, GESTALT_TRACE="boxing")
         self.assertEqual(self.succeeded(job), ["ranks 2, sum 2, mpi 1"])

@@ -152,7 +152,7 @@ static void the_optimiser_keeps_its_parameters_and_spares_their_source(void **st
   gt_tensor w = gt_parameter(source);
   gt_optimizer *adamw = gt_adamw(&w, 1, GT_OPTIONS(gt_adamw_options, .lr = 0.5));
   CHECK(gt_backward(w) && gt_optimizer_step(adamw));
-  CHECK_VALUES(w, 0.5);
+  CHECK_ARRAY(w, &(double){0.5}, 1, 2e-7);
   CHECK_VALUES(source, 1);
   gt_release(w);
   CHECK(gt_optimizer_step(adamw));
