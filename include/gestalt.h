@@ -15,6 +15,7 @@
 #include "gestalt/autocast.h"
 #include "gestalt/autograd.h"
 #include "gestalt/boxing.h"
+#include "gestalt/checkpoint.h"
 #include "gestalt/creation.h"
 #include "gestalt/custom_op.h"
 #include "gestalt/elementwise.h"
@@ -31,5 +32,6 @@
 #include "gestalt/shaping.h"
 #include "gestalt/tensor.h"
 #include "gestalt/types.h"
+#include "gestalt/weights.h"
 
 #endif
