@@ -19,7 +19,8 @@
 #endif
 #define INLINE static inline __attribute__((always_inline))
 
-enum { TASKS_PER_THREAD = 4 };
+/* Fewer scores take no longer than waking a thread. */
+enum { TASKS_PER_THREAD = 4, LEAST_SCORES_TO_SHARE = 1 << 11 };
 
 INLINE float log_f32(float x) {
   return logf(x);
@@ -68,7 +69,8 @@ static void run_tasks(const attention_job *job, int64_t tasks,
                       void (*run)(const attention_job *, int64_t task, int64_t tasks, void *)) {
   if (tasks == 0)
     return;
-  int threads = (int)min64(settings.cpu_threads, tasks);
+  int64_t scores = shape_span(&job->args->query.shape, 0, ATTENTION_CHANNEL) * job->longest_key;
+  int threads = scores < LEAST_SCORES_TO_SHARE ? 1 : (int)min64(settings.cpu_threads, tasks);
   size_t bytes = job->args->query.dtype == GT_F64 ? buffer_bytes_f64(job) : buffer_bytes_f32(job);
   storage *buffers = storage_create(GT_CPU, bytes * (size_t)threads);
   if (!buffers)
