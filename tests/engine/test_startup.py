@@ -14,6 +14,7 @@ from pathlib import Path
 
 PROGRAM, DEVICE, *LAUNCHER = sys.argv[1:5]
 SKIPPED = 77
+os.environ.pop("NCCL_DEBUG", None)  # NCCL logs to standard output, which these tests compare
 on_the_cpu_only = unittest.skipIf(DEVICE != "cpu", "it does not depend on the device")
 
 
