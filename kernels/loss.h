@@ -1,11 +1,11 @@
 /* Cross entropy in two steps, so that the classes may be split: each shard summarises its rows,
  * and the summaries are merged. All three kernels are deterministic, whatever the settings.
- *
- * With class weights w (1 if absent), W their sum, C classes and smoothing e, a row with label y
- * has loss  = (1 - e) w[y] (lse - x[y]) + e / C * sum over c of w[c] (lse - x[c]) dx[c] = g * (mass
- * * exp(x[c] - lse) - (1 - e) w[y] (c == y) - e / C * w[c]) where mass = (1 - e) w[y] + e W / C. An
- * ignored row has zero loss, weight, mass and gradient, whatever its logits hold. A logit of -inf
- * is fine when e is 0. Every array is dense. */
+ * With class weights w (1 if absent), W their sum, C classes, smoothing e and a row's label y:
+ * - loss = (1 - e) w[y] (lse - x[y]) + e / C * sum over c of w[c] (lse - x[c]).
+ * - dx[c] = g (mass exp(x[c] - lse) - (1 - e) w[y] (c == y) - e / C * w[c]).
+ * - mass = (1 - e) w[y] + e W / C.
+ * An ignored row has zero loss, weight, mass and gradient, whatever its logits hold. A logit of
+ * -inf is fine when e is 0. Every array is dense. */
 #ifndef KERNELS_LOSS_H
 #define KERNELS_LOSS_H
 

@@ -7,7 +7,8 @@ namespace {
 constexpr int BATCH = 8;
 /* Spans cost a second reading, so only long lines have them. */
 constexpr int LEAST_PER_LANE = 16 * BATCH;
-constexpr int MANY_LINES_PER_MULTIPROCESSOR = 48;
+constexpr int RESIDENT_BLOCKS = 6;
+constexpr int RESIDENT_WARPS = RESIDENT_BLOCKS * TEAM_BLOCK_THREADS / WARP_THREADS;
 
 template <typename C>
 struct scan_problem {
@@ -83,10 +84,10 @@ void cuda_cumsum(const cumsum_args *args) {
     return;
   const dense_lines lines(args->in);
   /* If there are lines enough, a team is at most a warp, which needs no barriers. */
-  const bool many = lines.count >= gpu.multiprocessors * MANY_LINES_PER_MULTIPROCESSOR;
+  const bool many = lines.count >= gpu.multiprocessors * RESIDENT_WARPS;
   const int64_t per_lane = many ? max64(ceil_div(lines.length, WARP_THREADS), BATCH) : BATCH;
   const team by = team_for(lines.count, lines.length, per_lane, lines.inner > 1);
-  const spans cut = spans_for(by, lines.count, lines.length, LEAST_PER_LANE);
+  const spans cut = spans_for(by, lines.count, lines.length, LEAST_PER_LANE, RESIDENT_BLOCKS);
   const dim3 grid(by.blocks(lines.count), cut.count);
   dispatch_compute(dtype_compute(args->in->dtype), [&](auto zero) {
     using C = decltype(zero);

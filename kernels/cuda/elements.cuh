@@ -90,6 +90,17 @@ DEVICE void fetch_quads(float (&to)[Count][QUAD], gt_dtype dtype, int valid, Add
     fetch(packed<float, 1>{});
 }
 
+/* A byte becomes the lowest of 2^23, since the instruction that converts it is too slow. */
+DEVICE void decode_bytes(float (&quad)[QUAD]) {
+  constexpr float offset = 0x1p23F;
+  constexpr uint32_t upper_from_offset = 0x7650;
+  const uint32_t bytes = __float_as_uint(quad[0]);
+#pragma unroll
+  for (int j = 0; j < QUAD; j++)
+    quad[j] = __uint_as_float(__byte_perm(bytes, __float_as_uint(offset), upper_from_offset + j)) -
+              offset;
+}
+
 template <int Count>
 DEVICE void decode_quads(float (&values)[Count][QUAD], gt_dtype dtype) {
   const auto decode = [&](auto zero) {
@@ -105,7 +116,8 @@ DEVICE void decode_quads(float (&values)[Count][QUAD], gt_dtype dtype) {
   else if (dtype == GT_F16)
     decode(f16{});
   else if (dtype != GT_F32)
-    decode(uint8_t{});
+    for (auto &quad : values)
+      decode_bytes(quad);
 }
 
 /* Vectors that do not exist are zero. */

@@ -13,7 +13,8 @@ constexpr int MERGE_BATCH = 8;
 /* A lane's share of a line: enough to pay for the team's merge, if there is that much work. */
 constexpr int MOST_PER_LANE = 4 * BATCH;
 constexpr int MOST_PARTS_PER_LANE = 32;
-constexpr int BUSY_THREADS_PER_MULTIPROCESSOR = TEAM_RESIDENT_BLOCKS * TEAM_BLOCK_THREADS;
+constexpr int RESIDENT_BLOCKS = 3;
+constexpr int BUSY_THREADS_PER_MULTIPROCESSOR = RESIDENT_BLOCKS * TEAM_BLOCK_THREADS;
 /* Shorter lines would leave too many parts. */
 constexpr int SHORT_LINE = 32;
 
@@ -62,7 +63,7 @@ DEVICE typename Reducer::state reduce_ends(const Reducer &reducer, const line_se
 /* A team for each span of a line. A thread loads BATCH vectors at a time, which hold either Along
  * elements of one line or one element each of Across lines. The bound is memory. */
 template <typename Reducer, int Along, int Across>
-__global__ void __launch_bounds__(TEAM_BLOCK_THREADS, TEAM_RESIDENT_BLOCKS)
+__global__ void __launch_bounds__(TEAM_BLOCK_THREADS, RESIDENT_BLOCKS)
     reduce_kernel(Reducer reducer, const __grid_constant__ line_set lines, team by, int64_t span,
                   destination to) {
   using C = typename Reducer::value;
@@ -147,7 +148,7 @@ void produce(const Reducer &reducer, destination to, int64_t count, Launch launc
 template <typename Reducer>
 void merge(const Reducer &reducer, const void *parts, int64_t count, const destination &to) {
   const team by = team_for(to.outputs, count, MERGE_BATCH, true);
-  const spans cut = spans_for(by, to.outputs, count, MOST_PARTS_PER_LANE);
+  const spans cut = spans_for(by, to.outputs, count, MOST_PARTS_PER_LANE, RESIDENT_BLOCKS);
   produce(reducer, to, cut.count, [&](const destination &next) {
     enqueue(merge_kernel<Reducer>, {{by.blocks(to.outputs), cut.count}, TEAM_BLOCK_THREADS},
             reducer, (const typename Reducer::state *)parts, count, by, cut.items, next);
@@ -180,7 +181,7 @@ void launch(const Reducer &reducer, const reduce_plan &plan) {
   const int64_t share = lines * items / (gpu.multiprocessors * BUSY_THREADS_PER_MULTIPROCESSOR);
   const int per_lane = max(power_of_two_for(share, MOST_PER_LANE), BATCH);
   const team by = team_for(lines, items, per_lane, plan.side_by_side);
-  const spans cut = spans_for(by, lines, items, per_lane);
+  const spans cut = spans_for(by, lines, items, per_lane, RESIDENT_BLOCKS);
   const int64_t parts = cut.count * (plan.lines.starts.count / plan.to.outputs);
   produce(reducer, plan.to, parts, [&](const destination &to) {
     enqueue(reduce_kernel<Reducer, Along, Across>,

@@ -7,7 +7,6 @@
 #include "kernels/cuda/elements.cuh"
 
 constexpr int TEAM_BLOCK_THREADS = 256;
-constexpr int TEAM_RESIDENT_BLOCKS = 3; /* on a multiprocessor, at the least */
 
 struct team {
   int lane_bits;    /* a team has 2^lane_bits threads */
@@ -94,12 +93,14 @@ struct spans {
   unsigned count;
 };
 
-static inline spans spans_for(team by, int64_t lines, int64_t items, int64_t least_per_lane) {
+/* `resident` is how many of the kernel's blocks a multiprocessor holds. */
+static inline spans spans_for(team by, int64_t lines, int64_t items, int64_t least_per_lane,
+                              int resident) {
   /* One wave of blocks leaves the fewest parts to merge. If it cannot be filled evenly, many waves
    * keep the last from mattering. */
   constexpr int fewest_for_one_wave = 4;
   constexpr int many_waves = 8;
-  const int64_t wave = gpu.multiprocessors * TEAM_RESIDENT_BLOCKS;
+  const int64_t wave = gpu.multiprocessors * resident;
   const int64_t fitting = wave / by.blocks(lines);
   const int64_t wanted =
       fitting >= fewest_for_one_wave ? fitting : ceil_div(many_waves * wave, by.blocks(lines));
