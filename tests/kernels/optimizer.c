@@ -119,9 +119,9 @@ static void check_adamw(gt_dtype dtype, int count, double scale) {
     const item_arrays *a = &arrays[i];
     if (scale >= 0)
       reference_step(&args, &items[i], a, lr, scale);
-    bool right = expect_close("parameter", &items[i].parameter, a->parameters, scale >= 0) &
-                 expect_close("mean", a->mean, a->means, scale >= 0) &
-                 expect_close("square", a->square, a->squares, 0);
+    bool right = expect_close("parameter", &items[i].parameter, a->parameters, scale >= 0);
+    right &= expect_close("mean", a->mean, a->means, scale >= 0);
+    right &= expect_close("square", a->square, a->squares, 0);
     if (a->low && scale >= 0)
       right &= expect_equal("low", a->low, test_read(&items[i].parameter));
     else if (a->low)
