@@ -52,9 +52,9 @@ static void check_all(const description *cases, int count) {
 }
 
 static void head_sizes(void **state) {
-  const int64_t sizes[][2] = {{1, 1},     {7, 3},     {8, 8},    {32, 32},   {40, 40},
-                              {64, 64},   {80, 80},   {96, 96},  {100, 100}, {128, 128},
-                              {192, 128}, {256, 256}, {64, 128}, {24, 256},  {255, 129}};
+  const int64_t sizes[][2] = {{1, 1},    {7, 3},    {8, 8},     {32, 32},   {40, 40},   {64, 64},
+                              {80, 80},  {96, 96},  {100, 100}, {128, 128}, {192, 128}, {256, 256},
+                              {64, 128}, {120, 16}, {24, 256},  {255, 129}};
   for (int i = 0; i < COUNT_OF(sizes); i++) {
     description is = {.queries = 150, .head_size = sizes[i][0], .value_size = sizes[i][1]};
     description cases[] = {is, is};
@@ -116,6 +116,35 @@ static void masks(void **state) {
   test_end();
 }
 
+/* Scores so far apart that a later tile's largest often dwarfs every earlier one. */
+static void peaked_scores(void **state) {
+  for (int i = 0; i < 4; i++)
+    check((description){.dtype = i % 2 ? GT_F16 : GT_BF16,
+                        .queries = 70,
+                        .keys = 500,
+                        .head_size = i / 2 ? 128 : 64,
+                        .scale = 1.5});
+  test_end();
+}
+
+/* Each GPU kernel on a few tiles: little enough to run under a sanitizer. */
+static void every_kernel(void **state) {
+  const description cases[] = {
+      {.dtype = GT_BF16, .queries = 260, .heads = 1, .head_size = 40, .causal = true},
+      {.dtype = GT_F16,
+       .sequences = 4,
+       .query_lengths = {3, 0, 1, 130},
+       .heads = 1,
+       .head_size = 128},
+      {.dtype = GT_BF16, .queries = 70, .heads = 1, .head_size = 256},
+      {.dtype = GT_F16, .queries = 70, .heads = 1, .bias = true, .dropout = 0.1},
+      {.dtype = GT_F32, .queries = 40, .heads = 1, .head_size = 24, .bias = true, .causal = true},
+      {.dtype = GT_BF16, .queries = 3, .heads = 700, .head_size = 8}};
+  for (int i = 0; i < COUNT_OF(cases); i++)
+    check(cases[i]);
+  test_end();
+}
+
 static void variable_lengths(void **state) {
   description many = {.sequences = MOST_SEQUENCES, .rows = 2, .causal = true};
   for (int i = 0; i < MOST_SEQUENCES; i++)
@@ -152,10 +181,10 @@ static void many_tiles(void **state) {
   if (test_device != GT_CUDA)
     skip();
   const description cases[] = {
-      {.dtype = GT_BF16, .rows = 3, .queries = 270, .heads = 36, .causal = true},
-      {.dtype = GT_F16, .rows = 2, .queries = 70, .keys = 260, .heads = 70, .head_size = 128},
+      {.dtype = GT_BF16, .rows = 3, .queries = 260, .heads = 20, .head_size = 24, .causal = true},
+      {.dtype = GT_F16, .rows = 2, .queries = 20, .keys = 260, .heads = 70, .head_size = 72},
       {.dtype = GT_F16, CACHE, .heads = 60, .key_heads = 30, .causal = true, .window = 60},
-      {.dtype = GT_BF16, DOCUMENTS, .heads = 50, .head_size = 128, .causal = true}};
+      {.dtype = GT_BF16, DOCUMENTS, .heads = 24, .head_size = 128, .causal = true}};
   for (int i = 0; i < COUNT_OF(cases); i++)
     check(cases[i]);
   test_end();
@@ -438,6 +467,8 @@ int main(int argc, char **argv) {
                                      TEST(tile_edges),
                                      TEST(stride_patterns),
                                      TEST(masks),
+                                     TEST(peaked_scores),
+                                     TEST(every_kernel),
                                      TEST(variable_lengths),
                                      TEST(grouped_heads),
                                      TEST(many_tiles),

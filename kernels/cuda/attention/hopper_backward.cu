@@ -14,19 +14,24 @@ namespace {
 
 constexpr int THREADS = (KEY_GROUPS + 1) * GROUP_THREADS;
 constexpr int WORKER_WARPS = KEY_GROUPS * GROUP_WARPS;
-constexpr int MOVER_REGISTERS = 40;
-constexpr int WORKER_REGISTERS = 232;
+constexpr int WORKER_THREADS = KEY_GROUPS * GROUP_THREADS;
+constexpr int MOVER_REGISTERS = 24;
+constexpr int WORKER_REGISTERS = 240;
+/* A step takes its queries in parts, so that one part's products overlap the next's arithmetic. */
+constexpr int PARTS = 2;
 /* Every sequence may add a tile to the workspace, however short it is. */
 constexpr int64_t MOST_SPARE_BYTES = 1 << 29;
 
 __device__ uint32_t tickets_drawn;
 
-/* Calls visit(element, the value for its column). */
+/* Sets each element of columns [begin, end) to visit(element, the value for its column). */
 template <int COLUMNS, typename Visit>
-DEVICE void with_columns(accumulator<COLUMNS> &matrix, const float (&by_column)[COLUMNS],
-                         Visit visit) {
+DEVICE void with_columns(accumulator<COLUMNS> &matrix, const float (&by_column)[COLUMNS], int begin,
+                         int end, Visit visit) {
   const float2 *pairs = (const float2 *)&by_column[thread_column()];
   matrix.each([&](float &x, int chunk, int row, int column) {
+    if (chunk * CHUNK_COLUMNS < begin || chunk * CHUNK_COLUMNS >= end)
+      return;
     const float2 pair = pairs[chunk * QUAD_LANES];
     x = visit(x, column ? pair.y : pair.x, chunk, row, column);
   });
@@ -37,10 +42,10 @@ DEVICE void hide_unseen(accumulator<QUERIES> &scores, const step &record, int fi
   const int lower = record.lower - first_key;
   const int upper = record.upper - first_key;
   const int absent = -record.key_position - first_key;
-  if (GROUP_ROWS - 1 > upper || absent > 0)
-    hide_before(scores, [&](int key) { return key < absent ? QUERIES : key - upper; });
-  if (QUERIES - 1 + lower > 0)
-    hide_after(scores, [&](int key) { return key - lower; });
+  if (GROUP_ROWS - 1 > upper || absent > 0 || QUERIES - 1 + lower > 0)
+    hide_scores(scores, [&](int key) {
+      return columns_before(key < absent ? 0 : key - lower + 1) & ~columns_before(key - upper);
+    });
 }
 
 /* Passes a warpgroup's part of dquery to the adder, or finishes it. */
@@ -59,7 +64,7 @@ DEVICE void deliver_dquery(const backward_parameters &p, backward_memory<HEAD> &
       sum[c][thread] = {x[0][0], x[0][1], x[1][0], x[1][1]};
     }
     fence_shared_for_async();
-    done.arrive_warp();
+    done.arrive();
     return;
   }
   if (record.earlier_contributions > 0) {
@@ -72,23 +77,24 @@ DEVICE void deliver_dquery(const backward_parameters &p, backward_memory<HEAD> &
       dquery.value[c][1][1] += earlier.w;
     }
   }
-  done.arrive_warp();
+  done.arrive();
   const int64_t stride = p.dquery.token_stride;
   store_rows<T>(record.dquery + first_query * stride + first_channel, stride,
-                record.query_position + first_query, dquery, {p.scale, p.scale});
+                record.query_position + first_query, p.dquery.channels - first_channel, dquery,
+                {p.scale, p.scale});
 }
 
 template <typename T, int HEAD>
 DEVICE void store_key_gradient(uint16_t *corner, const strided &tensor, int position, int first_key,
-                               accumulator<HEAD> &gradient, float factor) {
+                               const accumulator<HEAD> &gradient, float factor) {
   store_rows<T>(corner + first_key * tensor.token_stride, tensor.token_stride, position + first_key,
-                gradient, {factor, factor});
-  gradient.clear();
+                tensor.channels, gradient, {factor, factor});
 }
 
 template <typename T, int HEAD>
 DEVICE void differentiate(const backward_parameters &p, backward_memory<HEAD> &memory, int group) {
   constexpr int QUERIES = backward_memory<HEAD>::QUERIES;
+  constexpr int PART = QUERIES / PARTS;
   const int first_key = group * GROUP_ROWS;
   const int first_query = QUERIES > GROUP_ROWS ? group * GROUP_ROWS : 0;
   const int first_channel = QUERIES > GROUP_ROWS ? 0 : group * PANEL_COLUMNS;
@@ -115,37 +121,54 @@ DEVICE void differentiate(const backward_parameters &p, backward_memory<HEAD> &m
                            summed<OVER_COLUMNS>(memory.dout[stage]));
     finish_products<1>(weights);
     hide_unseen(weights, record, first_key);
-    with_columns(weights, statistics.lse_log2, [&](float score, float lse, int, int, int) {
-      return power_of_two(score * p.scale_log2 - lse);
-    });
+    const bool opens = flags & FIRST_FOR_KEYS;
+    fragment<T, PART> rounded_weights[PARTS], rounded_dscores[PARTS];
+    const auto weigh = [&](int begin, int end) {
+      with_columns(weights, statistics.lse_log2, begin, end,
+                   [&](float score, float lse, int, int, int) {
+                     return power_of_two(score * p.scale_log2 - lse);
+                   });
+    };
+    const auto start_dvalue = [&](int part) {
+      start_adding_product(dvalue, rounded_weights[part], memory.dout[stage], opens && part == 0,
+                           part * PART);
+    };
+    weigh(0, PART);
     weights.pin();
-    fragment<T, QUERIES> rounded_weights, rounded_dscores;
-    memory.steps.end_overlapped_work(number);
-    finish_products<0>(dscores);
-    with_columns(dscores, statistics.dot, [&](float dweight, float dot, int chunk, int r, int c) {
-      return weights.value[chunk][r][c] * (dweight - dot);
-    });
-    rounded_weights.round(weights);
-    rounded_dscores.round(dscores);
-    start_adding_product(dvalue, rounded_weights, memory.dout[stage]);
-
     barrier &written = memory.exchange.acquire(number);
-    rounded_dscores.store(memory.dscores, first_key);
+    finish_products<0>(dscores);
+#pragma unroll
+    for (int part = 0; part < PARTS; part++) {
+      const int begin = part * PART;
+      if (part > 0)
+        weigh(begin, begin + PART);
+      with_columns(dscores, statistics.dot, begin, begin + PART,
+                   [&](float dweight, float dot, int chunk, int r, int c) {
+                     return weights.value[chunk][r][c] * (dweight - dot);
+                   });
+      rounded_dscores[part].round(dscores, begin);
+      rounded_weights[part].round(weights, begin);
+      start_adding_product(dkey, rounded_dscores[part], memory.query[stage], opens && part == 0,
+                           begin);
+      rounded_dscores[part].store(memory.dscores, first_key, begin);
+      if (part < PARTS - 1)
+        start_dvalue(part);
+    }
     fence_shared_for_async();
-    written.arrive_warp();
-    start_adding_product(dkey, rounded_dscores, memory.query[stage]);
+    written.arrive();
 
     accumulator<PANEL_COLUMNS> dquery;
     memory.exchange.wait(number);
     start_product<T, KEY_TILE>(dquery, summed<OVER_ROWS>(memory.dscores, first_query),
                                summed<OVER_ROWS>(key, first_channel));
-    finish_products<1>(dkey, dvalue);
-    memory.steps.release(number);
-    finish_products<0>(dquery);
+    start_dvalue(PARTS - 1); /* runs while dquery is delivered */
+    finish_products<1>(dquery);
     memory.exchange.release(number);
     if (flags & LAST_FOR_KEYS)
       memory.keys.release(key_tiles++);
     deliver_dquery<T>(p, memory, number, group, first_query, first_channel, dquery);
+    finish_products<0>(dkey, dvalue);
+    memory.steps.release_for_thread(number);
 
     if (flags & LAST_FOR_KEYS) {
       store_key_gradient<T>(record.dvalue, p.dvalue, record.key_position, first_key, dvalue, 1);
@@ -178,11 +201,12 @@ __global__ void __launch_bounds__(launch_bound(THREADS), 1)
     auto &memory = shared_memory<backward_memory<HEAD>>();
     if (threadIdx.x == 0) {
       memory.keys.initialize(1, WORKER_WARPS);
-      memory.steps.initialize(1, WORKER_WARPS + 1);
-      memory.sums.initialize(1, WORKER_WARPS);
-      memory.exchange.initialize(WORKER_WARPS, WORKER_WARPS);
+      memory.steps.initialize(1, WORKER_THREADS + 1);
+      memory.sums.initialize(1, WORKER_THREADS);
+      memory.exchange.initialize(WORKER_THREADS, WORKER_WARPS);
       fence_shared_for_async();
     }
+    await_earlier_kernels();
     if (!starts_are_sound(p))
       return;
     const int warp = uniform(threadIdx.x / WARP_THREADS);
@@ -234,12 +258,13 @@ bool launch_backward(const attention_backward_args &args) {
   p.scale = (float)forward.scale;
   p.scale_log2 = (float)(forward.scale * M_LOG2E);
   const int64_t queries = min64(p.table.longest_query, p.table.queries) * p.heads_per_key;
+  /* Wide sections put time between the tiles of keys that add to one tile of dquery. */
   p.order = schedule_of(rows, key_heads, slots_in_row(p.table, KEY_SIDE, KEY_TILE),
-                        queries * HEAD * (2 * sizeof(T) + sizeof(float)));
+                        queries * HEAD * (2 * sizeof(T) + sizeof(float)), gpu.l2_bytes / 6 * 5);
 
   set_up_backward(args, p.tiles);
   const unsigned blocks = resident_blocks_for(p.order.tickets, 1, 1);
-  backward_kernel<T, HEAD><<<blocks, THREADS, shared_bytes, gpu.stream>>>(p);
+  enqueue(backward_kernel<T, HEAD>, {blocks, THREADS, shared_bytes}, p);
   cuda_ok(cudaGetLastError(), "attention's gradient");
   return true;
 }
@@ -251,7 +276,7 @@ bool hopper_attention_backward(const attention_backward_args *args) {
   using namespace hopper;
   return serves(args->forward) && is_movable(args->dout) && is_movable(args->dquery) &&
          is_movable(args->dkey) && is_movable(args->dvalue) &&
-         dispatch_head(args->dout, [&](auto element, auto head) {
+         dispatch_head(args->forward, [&](auto element, auto head) {
            return launch_backward<decltype(element), head.value>(*args);
          });
 }

@@ -16,6 +16,7 @@ __global__ void __launch_bounds__(THREADS)
   constexpr int LANES = HEAD / CHUNK_COLUMNS;
   constexpr int PASS_QUERIES = THREADS / LANES;
   constexpr int PASSES = QUERIES / PASS_QUERIES;
+  await_earlier_kernels();
   const int head = blockIdx.x % tiles.heads;
   const int slot = blockIdx.x / tiles.heads % tiles.slots;
   const int row = blockIdx.x / tiles.heads / tiles.slots;
@@ -32,13 +33,15 @@ __global__ void __launch_bounds__(THREADS)
   const int channel = threadIdx.x % LANES * CHUNK_COLUMNS;
   const int first = threadIdx.x / LANES;
   lse += (row * tiles.heads + head) * table.queries + origin.token;
-  packed<T> outs[PASSES], douts[PASSES];
+  packed<T> outs[PASSES] = {}, douts[PASSES] = {};
   float lses[PASSES];
 #pragma unroll
   for (int pass = 0; pass < PASSES; pass++) {
     const int position = max(cut.begin(owner.tile) + first + pass * PASS_QUERIES, 0);
-    outs[pass] = load_packed<CHUNK_COLUMNS>((const T *)out.at(origin, position) + channel);
-    douts[pass] = load_packed<CHUNK_COLUMNS>((const T *)dout.at(origin, position) + channel);
+    if (channel < out.channels) {
+      outs[pass] = load_packed<CHUNK_COLUMNS>((const T *)out.at(origin, position) + channel);
+      douts[pass] = load_packed<CHUNK_COLUMNS>((const T *)dout.at(origin, position) + channel);
+    }
     lses[pass] = lse[position];
   }
   auto &statistics = ((tile_statistics<QUERIES> *)tiles.statistics)[index];
@@ -66,12 +69,13 @@ struct cleared_gradient {
 
 struct cleared_gradients {
   cleared_gradient each[3];
-  int rows, chunks;
+  int rows;
 };
 
 /* A block takes a few tokens of one gradient, with all their heads. Most have nothing to write. */
 __global__ void __launch_bounds__(THREADS)
     clear_kernel(sequence_table table, const __grid_constant__ cleared_gradients all) {
+  await_earlier_kernels();
   const cleared_gradient &gradient = all.each[blockIdx.y];
   const int row = blockIdx.x / gradient.slots;
   if (row >= all.rows)
@@ -88,11 +92,12 @@ __global__ void __launch_bounds__(THREADS)
   const int live_end = live_begin + (queries ? live.queries : live.keys);
   if (begin >= live_begin && end <= live_end)
     return;
+  const int chunks = gradient.tensor.channels / CHUNK_COLUMNS;
   for (int token = begin; token < end; token++) {
     if (token >= live_begin && token < live_end)
       continue;
-    for (int head = threadIdx.x / all.chunks; head < gradient.heads; head += THREADS / all.chunks)
-      ((uint4 *)gradient.tensor.at({row, head, token}, 0))[threadIdx.x % all.chunks] = {};
+    for (int head = threadIdx.x / chunks; head < gradient.heads; head += THREADS / chunks)
+      ((uint4 *)gradient.tensor.at({row, head, token}, 0))[threadIdx.x % chunks] = {};
   }
 }
 
@@ -108,14 +113,12 @@ void clear_outside_bands(const attention_backward_args &args, const sequence_tab
     return cleared_gradient{strided_of(a), side, (int)a.shape.dims[ATTENTION_HEAD],
                             (int)slots_in_row(table, side, CLEARED_TOKENS)};
   };
-  const int64_t *dims = args.dquery.shape.dims;
   const cleared_gradients all = {{describe(args.dquery, QUERY_SIDE), describe(args.dkey, KEY_SIDE),
                                   describe(args.dvalue, KEY_SIDE)},
-                                 (int)dims[ATTENTION_ROW],
-                                 (int)dims[ATTENTION_CHANNEL] / CHUNK_COLUMNS};
+                                 (int)args.dquery.shape.dims[ATTENTION_ROW]};
   const dim3 grid(all.rows * max(all.each[0].slots, all.each[1].slots),
                   sizeof all.each / sizeof *all.each);
-  clear_kernel<<<grid, THREADS, 0, gpu.stream>>>(table, all);
+  enqueue(clear_kernel, {grid, THREADS}, table, all);
 }
 
 } // namespace
@@ -126,10 +129,9 @@ void set_up_backward(const attention_backward_args &args, const query_tiles &til
   if (!flows_everywhere(table))
     clear_outside_bands(args, table);
   const unsigned blocks = blocks_for(forward.query.shape.dims[0] * tiles.heads * tiles.slots);
-  dispatch_head(forward.query, [&](auto element, auto head) {
-    statistics_kernel<decltype(element), head.value>
-        <<<blocks, THREADS, 0, gpu.stream>>>(table, strided_of(forward.out), strided_of(args.dout),
-                                             (const float *)forward.lse.data, tiles);
+  dispatch_head(forward, [&](auto element, auto head) {
+    enqueue(statistics_kernel<decltype(element), head.value>, {blocks, THREADS}, table,
+            strided_of(forward.out), strided_of(args.dout), (const float *)forward.lse.data, tiles);
     return true;
   });
 }

@@ -38,6 +38,7 @@ enum step_flag {
   NO_STEP = 1,
   LAST_FOR_KEYS = 2,
   LAST_FOR_QUERIES = 4,
+  FIRST_FOR_KEYS = 8,
 };
 
 /* A tile of keys meets a tile of queries. Within them, query i sees key j if
@@ -116,8 +117,9 @@ struct step_loader {
       for (int member = 0; member < p.heads_per_key; member++) {
         const token_origin origin = {task.row, task.head * p.heads_per_key + member,
                                      live.first_query};
+        const bool opens = tile == last && member == 0;
         const bool closes = tile == first && member == p.heads_per_key - 1;
-        load_step({(closes ? LAST_FOR_KEYS : 0) |
+        load_step({(opens ? FIRST_FOR_KEYS : 0) | (closes ? LAST_FOR_KEYS : 0) |
                        (key_cut.index_of(last_key) == owner.tile ? LAST_FOR_QUERIES : 0),
                    live.lower + begin - position, live.upper + begin - position, position, begin,
                    p.tiles.index(task.row, origin.head, slot + tile),
@@ -125,7 +127,7 @@ struct step_loader {
                    p.dkey.at(key_origin, position), p.dvalue.at(key_origin, position)},
                   origin);
         /* After the queries, whose buffer is free sooner. */
-        if (tile == last && member == 0)
+        if (opens)
           load_keys(key_origin, position);
       }
     }

@@ -1,9 +1,9 @@
 /* Attention's forward pass on Hopper, after the FlashAttention-3 paper.
  *
  * One block stays on each multiprocessor and draws tiles of 128 queries, longest first. One thread
- * streams tiles of 128 keys and values into shared memory. Two warpgroups, of 64 queries each, take
- * turns on the tensor cores. A turn starts one tile's scores and the previous tile's weighted
- * values, also where the two belong to different queries, and the softmax runs while they do.
+ * streams tiles of 128 keys and values into shared memory. Two warpgroups have 64 queries each. A
+ * step starts one tile's scores and the previous tile's weighted values, also where the two belong
+ * to different queries, and the softmax runs while they do.
  *
  * It is bound by the tensor cores, and at a head size of 64 equally by the exponentials. */
 #include "kernels/cuda/attention/backends.h"
@@ -106,27 +106,48 @@ DEVICE void load_tiles(const forward_parameters &p, forward_memory<HEAD> &memory
   done.arrive();
 }
 
-/* The online softmax of a thread's two rows. A sum covers only the thread's own columns. */
+/* The online softmax of a thread's two rows. A sum covers only the thread's own columns. Weights
+ * are relative to a base, which follows the largest score only once a weight would pass 2^SLACK. */
 struct softmax_rows {
-  float largest[2] = {-INFINITY, -INFINITY};
+  static constexpr float SLACK = 8;
+  float base[2] = {-INFINITY, -INFINITY};
+  float shift[2] = {0, 0}; /* the scaled base, where that is finite */
   float sum[2] = {0, 0};
 
-  /* Turns scores into weights, and gives the factor by which earlier weights shrink. */
-  DEVICE void add(accumulator<KEY_TILE> &scores, float scale_log2, float (&shrink)[2]) {
-    float top[2][2] = {{largest[0], -INFINITY}, {largest[1], -INFINITY}};
-    scores.each([&](float x, int, int r, int c) { top[r][c] = fmaxf(top[r][c], x); });
-    float shift[2];
+  /* Positive floats are ordered as integers are, and one instruction compares three of those. It
+   * takes a negative score for 0, which can only raise a false alarm. */
+  DEVICE bool outgrown_by(const accumulator<KEY_TILE> &scores, float scale_log2) const {
+    bool outgrown = false;
 #pragma unroll
     for (int r = 0; r < 2; r++) {
-      const float row_top = warp_reduce(fmaxf(top[r][0], top[r][1]), larger{}, QUAD_LANES);
-      const float base = row_top == -INFINITY ? 0 : row_top;
-      shift[r] = base * scale_log2;
-      shrink[r] = power_of_two((largest[r] - base) * scale_log2);
-      largest[r] = row_top;
+      int top = 0;
+#pragma unroll
+      for (const auto &chunk : scores.value)
+        top = __vimax3_s32(top, __float_as_int(chunk[r][0]), __float_as_int(chunk[r][1]));
+      outgrown |= (__int_as_float(top) - base[r]) * scale_log2 > SLACK;
+    }
+    return __any_sync(ALL_LANES, outgrown);
+  }
+
+  /* Raises the bases, and gives the factors by which earlier weights shrink. */
+  DEVICE void follow(accumulator<KEY_TILE> &scores, float scale_log2, float (&shrink)[2]) {
+    float top[2][2] = {{base[0], -INFINITY}, {base[1], -INFINITY}};
+    scores.each([&](float x, int, int r, int c) { top[r][c] = fmaxf(top[r][c], x); });
+#pragma unroll
+    for (int r = 0; r < 2; r++) {
+      const float before = base[r];
+      base[r] = warp_reduce(fmaxf(top[r][0], top[r][1]), larger{}, QUAD_LANES);
+      const float finite = base[r] == -INFINITY ? 0 : base[r];
+      shift[r] = finite * scale_log2;
+      shrink[r] = power_of_two((before - finite) * scale_log2);
       sum[r] *= shrink[r];
     }
+  }
+
+  /* Turns scores into weights. */
+  DEVICE void weigh(accumulator<KEY_TILE> &scores, float scale_log2) {
     scores.each([&](float &x, int, int r, int) {
-      x = power_of_two(x * scale_log2 - shift[r]);
+      x = power_of_two(fmaf(x, scale_log2, -shift[r]));
       sum[r] += x;
     });
     scores.pin();
@@ -144,25 +165,15 @@ DEVICE void store_result(const forward_parameters &p, const task &done, int firs
     const float sum = warp_reduce(rows.sum[r], plus{}, QUAD_LANES);
     factor[r] = sum == 0 ? 0 : __fdividef(1, sum);
     if (thread_column() == 0 && position + row >= 0)
-      __stwb(&done.lse[first_row + row], (rows.largest[r] * p.scale_log2 + __log2f(sum)) * LN_2);
+      __stwb(&done.lse[first_row + row], (rows.base[r] * p.scale_log2 + __log2f(sum)) * LN_2);
   }
-  store_rows<T>(done.out + first_row * p.out.token_stride, p.out.token_stride, position, out,
-                factor);
-}
-
-/* Hardware barrier 0 is __syncthreads, and barrier 1 + g is warpgroup g's turn. */
-DEVICE void await_turn(int group) {
-  asm volatile("bar.sync %0, %1;" ::"r"(1 + group), "n"(2 * GROUP_THREADS) : "memory");
-}
-
-DEVICE void give_turn(int group) {
-  asm volatile("bar.arrive %0, %1;" ::"r"(1 + group), "n"(2 * GROUP_THREADS) : "memory");
+  store_rows<T>(done.out + first_row * p.out.token_stride, p.out.token_stride, position,
+                p.out.channels, out, factor);
 }
 
 template <typename T, int HEAD>
 DEVICE void attend(const forward_parameters &p, forward_memory<HEAD> &memory, int group) {
   const int first_row = group * GROUP_ROWS;
-  const int next_group = (group + 1) % GROUPS;
   uint32_t task_number = 0;
   uint32_t streamed = 0;
   int key_position, lower, upper;
@@ -190,14 +201,20 @@ DEVICE void attend(const forward_parameters &p, forward_memory<HEAD> &memory, in
     start_product<T, HEAD>(scores, summed<OVER_COLUMNS>(query, first_row),
                            summed<OVER_COLUMNS>(key));
   };
-  const auto weigh_scores = [&] {
+  /* Gives whether earlier weights shrink. */
+  const auto weigh_scores = [&](bool first) {
     if (key_position <= 0)
-      memory.queries.release(task_number);
-    if (key_position + KEY_TILE - 1 > upper)
-      hide_after(scores, [&](int row) { return row + upper - key_position; });
-    if (key_position < max(GROUP_ROWS - 1 + lower, 0))
-      hide_before(scores, [&](int row) { return max(row + lower, 0) - key_position; });
-    rows.add(scores, p.scale_log2, shrink);
+      memory.queries.release_for_thread(task_number);
+    if (key_position + KEY_TILE - 1 > upper || key_position < max(GROUP_ROWS - 1 + lower, 0))
+      hide_scores(scores, [&](int row) {
+        return columns_before(row + upper + 1 - key_position) &
+               ~columns_before(max(row + lower, 0) - key_position);
+      });
+    const bool follows = first || rows.outgrown_by(scores, p.scale_log2);
+    if (follows)
+      rows.follow(scores, p.scale_log2, shrink);
+    rows.weigh(scores, p.scale_log2);
+    return follows;
   };
   const auto store_previous = [&](const softmax_rows &previous) {
     store_result<T>(p, memory.tasks[(task_number - 1) % TASK_STAGES], first_row, out, previous);
@@ -205,14 +222,13 @@ DEVICE void attend(const forward_parameters &p, forward_memory<HEAD> &memory, in
 
   if (!begin_task())
     return;
-  if (next_group == 0)
-    give_turn(0);
   start_scores(next_tile());
   finish_products<0>(scores);
   memory.stream.release(0);
-  weigh_scores();
+  weigh_scores(true);
   weights.round(scores);
   out.clear();
+  bool first_weights = true;
 
   for (;;) {
     const bool new_task = key_position <= 0;
@@ -222,31 +238,26 @@ DEVICE void attend(const forward_parameters &p, forward_memory<HEAD> &memory, in
       if (!begin_task())
         break;
     }
-    const auto &key = next_tile();
-    await_turn(group);
-    start_scores(key);
-    start_adding_product(out, weights, next_tile());
-    give_turn(next_group);
+    start_scores(next_tile());
+    start_adding_product(out, weights, next_tile(), first_weights);
+    first_weights = new_task;
     const softmax_rows previous = rows;
     if (new_task)
       rows = {};
     finish_products<1>(scores);
     memory.stream.release(streamed - 2);
-    weigh_scores();
+    const bool shrinks = weigh_scores(new_task);
     memory.stream.end_overlapped_work(streamed - 1);
     finish_products<0>(out);
     memory.stream.release(streamed - 1);
     if (new_task) {
       store_previous(previous);
-      out.clear();
-    } else {
+    } else if (shrinks) {
       out.each([&](float &x, int, int r, int) { x *= shrink[r]; });
     }
     weights.round(scores);
   }
-  if (group == 0)
-    await_turn(group);
-  start_adding_product(out, weights, next_tile());
+  start_adding_product(out, weights, next_tile(), first_weights);
   finish_products<0>(out);
   store_previous(rows);
 }
@@ -257,11 +268,12 @@ __global__ void __launch_bounds__(launch_bound(THREADS), 1)
   if constexpr (COMPILING_FOR_HOPPER) {
     auto &memory = shared_memory<forward_memory<HEAD>>();
     if (threadIdx.x == 0) {
-      memory.queries.initialize(1, GROUPS * GROUP_WARPS);
+      memory.queries.initialize(1, GROUPS * GROUP_THREADS);
       memory.stream.initialize(1, GROUPS * GROUP_WARPS);
       fence_shared_for_async();
     }
     __syncthreads();
+    await_earlier_kernels();
     const int group = uniform(threadIdx.x / GROUP_THREADS);
     if (group == 0) {
       shrink_registers<LOADER_REGISTERS>();
@@ -291,9 +303,9 @@ bool launch_forward(const attention_args &args) {
   const int64_t keys = min64(p.table.longest_key, p.table.total_keys);
   p.order = schedule_of(dims[ATTENTION_ROW], dims[ATTENTION_HEAD],
                         slots_in_row(p.table, QUERY_SIDE, QUERY_TILE),
-                        keys * 2 * HEAD * sizeof(T) / p.heads_per_key);
+                        keys * 2 * HEAD * sizeof(T) / p.heads_per_key, gpu.l2_bytes / 4);
   const unsigned blocks = resident_blocks_for(p.order.tickets, 1, 1);
-  forward_kernel<T, HEAD><<<blocks, THREADS, shared_bytes, gpu.stream>>>(p);
+  enqueue(forward_kernel<T, HEAD>, {blocks, THREADS, shared_bytes}, p);
   cuda_ok(cudaGetLastError(), "attention");
   return true;
 }
@@ -302,7 +314,7 @@ bool launch_forward(const attention_args &args) {
 } // namespace hopper
 
 bool hopper_attention(const attention_args *args) {
-  return hopper::serves(*args) && hopper::dispatch_head(args->query, [&](auto element, auto head) {
+  return hopper::serves(*args) && hopper::dispatch_head(*args, [&](auto element, auto head) {
            return hopper::launch_forward<decltype(element), head.value>(*args);
          });
 }

@@ -70,24 +70,26 @@ template <typename T, int COLUMNS>
 struct fragment {
   uint32_t pair[COLUMNS / CHUNK_COLUMNS][2];
 
-  DEVICE void round(const accumulator<COLUMNS> &from) {
+  template <int ALL_COLUMNS>
+  DEVICE void round(const accumulator<ALL_COLUMNS> &from, int first_column = 0) {
 #pragma unroll
-    for (int i = 0; i < 2 * from.CHUNKS; i++) {
-      pair[i / 2][i % 2] = round_pair<T>(from.value[i / 2][i % 2]);
+    for (int i = 0; i < 2 * COLUMNS / CHUNK_COLUMNS; i++) {
+      pair[i / 2][i % 2] = round_pair<T>(from.value[first_column / CHUNK_COLUMNS + i / 2][i % 2]);
       asm volatile("" : "+r"(pair[i / 2][i % 2])::"memory");
     }
   }
 
-  /* Writes the warpgroup's rows of a tile, from `first_row` on. */
-  template <int ROWS>
-  DEVICE void store(tile<ROWS, COLUMNS> &to, int first_row) const {
+  /* Writes the warpgroup's rows of a tile, from `first_row` and `first_column` on. */
+  template <int ROWS, int ALL_COLUMNS>
+  DEVICE void store(tile<ROWS, ALL_COLUMNS> &to, int first_row, int first_column = 0) const {
     constexpr int PANEL_CHUNKS = PANEL_COLUMNS / CHUNK_COLUMNS;
     const int warp = threadIdx.x % GROUP_THREADS / WARP_THREADS;
     const int row = first_row + warp * WARP_ROWS + lane_index() % WARP_ROWS;
     const int swizzle = lane_index() / WARP_ROWS ^ lane_index() % SWIZZLE_ROWS;
 #pragma unroll
     for (int c = 0; c < COLUMNS / CHUNK_COLUMNS; c += 2) {
-      const uint4 &chunk = to.chunks[c / PANEL_CHUNKS][row][c % PANEL_CHUNKS ^ swizzle];
+      const int at = first_column / CHUNK_COLUMNS + c;
+      const uint4 &chunk = to.chunks[at / PANEL_CHUNKS][row][at % PANEL_CHUNKS ^ swizzle];
       asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
                        shared_address(&chunk)),
                    "r"(pair[c][0]), "r"(pair[c][1]), "r"(pair[c + 1][0]), "r"(pair[c + 1][1])
@@ -138,9 +140,10 @@ DEVICE operand<INNER, ROWS> summed(const tile<ROWS, COLUMNS> &whole, uint32_t fi
 #define NAMES_128                                                                                  \
   NAMES_64 ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, "    \
            "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-#define WGMMA_AS(type, use, columns, inputs, ...)                                                  \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32." type "." type               \
-               " {" NAMES_##columns "}, " inputs ";"                                               \
+#define WGMMA_AS(type, use, columns, add, inputs, ...)                                             \
+  asm volatile("{\n.reg .pred add;\nsetp.ne.b32 add, " add ", 0;\n"                                \
+               "wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32." type "." type               \
+               " {" NAMES_##columns "}, " inputs ";\n}"                                            \
                : RESULTS_##columns(use)                                                            \
                : __VA_ARGS__)
 /* A result that is overwritten must not count as read, or it holds its registers all the time. */
@@ -159,18 +162,20 @@ DEVICE operand<INNER, ROWS> summed(const tile<ROWS, COLUMNS> &whole, uint32_t fi
 template <typename T, int COLUMNS, int ADD, int A_INNER, int B_INNER>
 DEVICE void multiply_step(accumulator<COLUMNS> &out, uint64_t a, uint64_t b) {
   auto &d = out.value;
-  WGMMA(64, "%32, %33, %34, 1, 1, %35, %36", "l"(a), "l"(b), "n"(ADD), "n"(A_INNER), "n"(B_INNER));
-  WGMMA(128, "%64, %65, %66, 1, 1, %67, %68", "l"(a), "l"(b), "n"(ADD), "n"(A_INNER), "n"(B_INNER));
+  WGMMA(64, "%34", "%32, %33, add, 1, 1, %35, %36", "l"(a), "l"(b), "n"(ADD), "n"(A_INNER),
+        "n"(B_INNER));
+  WGMMA(128, "%66", "%64, %65, add, 1, 1, %67, %68", "l"(a), "l"(b), "n"(ADD), "n"(A_INNER),
+        "n"(B_INNER));
 }
 
 template <typename T, int COLUMNS>
-DEVICE void multiply_step(accumulator<COLUMNS> &out, const uint32_t (*a)[2], uint64_t b) {
+DEVICE void multiply_step(accumulator<COLUMNS> &out, const uint32_t (*a)[2], uint64_t b, int add) {
   constexpr bool ADD = true;
   auto &d = out.value;
-  WGMMA(64, "{%32, %33, %34, %35}, %36, 1, 1, 1, 1", "r"(a[0][0]), "r"(a[0][1]), "r"(a[1][0]),
-        "r"(a[1][1]), "l"(b));
-  WGMMA(128, "{%64, %65, %66, %67}, %68, 1, 1, 1, 1", "r"(a[0][0]), "r"(a[0][1]), "r"(a[1][0]),
-        "r"(a[1][1]), "l"(b));
+  WGMMA(64, "%37", "{%32, %33, %34, %35}, %36, add, 1, 1, 1", "r"(a[0][0]), "r"(a[0][1]),
+        "r"(a[1][0]), "r"(a[1][1]), "l"(b), "r"(add));
+  WGMMA(128, "%69", "{%64, %65, %66, %67}, %68, add, 1, 1, 1", "r"(a[0][0]), "r"(a[0][1]),
+        "r"(a[1][0]), "r"(a[1][1]), "l"(b), "r"(add));
 }
 
 #undef WGMMA
@@ -203,16 +208,16 @@ DEVICE void start_product(accumulator<COLUMNS> &out, operand<INNER, A_ROWS> a,
   commit_product();
 }
 
-/* Starts out += a b. */
-template <typename T, int DEPTH, int COLUMNS>
+/* Starts out += a b, or out = a b if this is the `first` term, with b from `first_row` on. */
+template <typename T, int DEPTH, int COLUMNS, int ROWS>
 DEVICE void start_adding_product(accumulator<COLUMNS> &out, const fragment<T, DEPTH> &a,
-                                 const tile<DEPTH, COLUMNS> &b) {
+                                 const tile<ROWS, COLUMNS> &b, bool first, int first_row = 0) {
   const auto rows = summed<OVER_ROWS>(b);
-  out.pin();
   begin_product();
 #pragma unroll
   for (int step = 0; step < DEPTH / STEP_DEPTH; step++)
-    multiply_step<T>(out, &a.pair[2 * step], rows.descriptor(step));
+    multiply_step<T>(out, &a.pair[2 * step], rows.descriptor(first_row / STEP_DEPTH + step),
+                     step > 0 || !first);
   commit_product();
 }
 

@@ -114,6 +114,12 @@ struct pipeline {
   DEVICE void release(uint32_t use) {
     empty[stage(use)].arrive_warp();
   }
+
+  /* For a buffer that threads read themselves. Racecheck takes an arrival to speak for its own
+   * thread alone, so each must arrive for the buffer to be checkable. */
+  DEVICE void release_for_thread(uint32_t use) {
+    empty[stage(use)].arrive();
+  }
 };
 
 /* Orders this thread's ordinary accesses with those of the copy engine and the tensor cores. */

@@ -72,7 +72,7 @@ struct ticket {
   int row, head, slot;
 };
 
-/* Matrices are taken in sections whose streamed operands fit in the L2 cache together. Within a
+/* Matrices are taken in sections whose streamed operands fit in `cache_bytes` together. Within a
  * section, every matrix's slot n comes before any slot n + 1. */
 struct schedule {
   uint32_t tickets, slots, heads, matrices, section_matrices;
@@ -92,10 +92,9 @@ struct schedule {
 };
 
 static inline schedule schedule_of(int64_t rows, int64_t heads, int64_t slots,
-                                   int64_t bytes_per_matrix) {
-  constexpr int SHARE_OF_L2 = 3;
+                                   int64_t bytes_per_matrix, int64_t cache_bytes) {
   const int64_t matrices = rows * heads;
-  const int64_t fitting = max64(gpu.l2_bytes / SHARE_OF_L2 / max64(bytes_per_matrix, 1), 1);
+  const int64_t fitting = max64(cache_bytes / max64(bytes_per_matrix, 1), 1);
   const int64_t section_matrices = ceil_div(matrices, ceil_div(matrices, fitting));
   return {(uint32_t)(matrices * slots), (uint32_t)slots, (uint32_t)heads, (uint32_t)matrices,
           (uint32_t)section_matrices};

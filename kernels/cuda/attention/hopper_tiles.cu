@@ -8,7 +8,7 @@ constexpr int ELEMENT_BYTES = 2;
 constexpr int64_t MOST_POSITIONS = 1 << 28;
 
 /* Looked up at run time, so that the library loads where there is no driver. */
-static decltype(&cuTensorMapEncodeTiled) find_encoder() {
+decltype(&cuTensorMapEncodeTiled) find_encoder() {
   constexpr char name[] = "cuTensorMapEncodeTiled";
   void *function = nullptr;
 #if CUDART_VERSION >= 12050
@@ -28,17 +28,14 @@ bool is_movable(const array &a) {
     if (a.shape.dims[d] > 1 && (a.stride[d] == 0 || a.stride[d] % CHUNK_COLUMNS))
       return false;
   }
-  return is_aligned(a.data);
+  const int64_t channels = a.shape.dims[ATTENTION_CHANNEL];
+  return is_aligned(a.data) && channels % CHUNK_COLUMNS == 0 && channels <= 2 * PANEL_COLUMNS;
 }
 
 bool serves(const attention_args &args) {
   const int64_t *dims = args.query.shape.dims;
-  const int64_t head_size = dims[ATTENTION_CHANNEL];
   if (gpu.architecture != ARCHITECTURE || !dtype_is_half(args.query.dtype) || args.bias ||
       args.dropout > 0 || !((float)args.scale > 0))
-    return false;
-  if ((head_size != PANEL_COLUMNS && head_size != 2 * PANEL_COLUMNS) ||
-      args.value.shape.dims[ATTENTION_CHANNEL] != head_size)
     return false;
   const sequence_table table = sequence_table_of(&args);
   const int64_t slots =
