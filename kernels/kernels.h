@@ -47,7 +47,7 @@ GT_BEGIN_DECLS
   X(attention)                                                                                     \
   X(attention_backward)                                                                            \
   X(squared_norm)                                                                                  \
-  X(adamw)
+  X(update)
 
 /* kernel_NAME is what callers use. It runs cpu_NAME or cuda_NAME. */
 #define DECLARE_KERNEL(name)                                                                       \

@@ -12,23 +12,34 @@ typedef struct squared_norm_args {
   int count; /* may be 0 */
 } squared_norm_args;
 
-typedef struct adamw_item {
+typedef enum update_kind { UPDATE_ADAMW, UPDATE_SGD } update_kind;
+
+/* Both are as PyTorch defines them. */
+typedef struct update_rule {
+  update_kind kind;
+  bool nesterov; /* SGD's, as is the next */
+  double momentum;
+  double beta1, beta2, epsilon;
+} update_rule;
+
+/* The moments are in dtype_compute of the parameter's. SGD has a `mean` if it has momentum. */
+typedef struct update_item {
   array parameter;
   const void *gradient; /* of the parameter's dtype */
-  void *mean, *square;  /* the two moments, in dtype_compute of the parameter's */
-  void *low;            /* optional: gets the new parameter too, as `low_dtype` */
-  gt_dtype low_dtype;   /* f16 or bf16 */
-  const double *step;   /* on the device: this step's number, from 1 */
+  void *mean, *square;
+  void *low;          /* optional: gets the new parameter too, as `low_dtype` */
+  gt_dtype low_dtype; /* f16 or bf16 */
+  const double *step; /* on the device: this step's number, from 1 */
   double weight_decay, lr_scale;
-} adamw_item;
+} update_item;
 
-/* PyTorch's AdamW, with the learning rate *lr * lr_scale, on the gradient times *gradient_scale.
+/* One step, with the learning rate *lr * lr_scale, on the gradient times *gradient_scale.
  * If *gradient_scale is negative the step is skipped: nothing is written. */
-typedef struct adamw_args {
-  const adamw_item *items;
+typedef struct update_args {
+  const update_item *items;
   int count;
   const double *lr, *gradient_scale; /* on the device; the scale is optional */
-  double beta1, beta2, epsilon;
-} adamw_args;
+  update_rule rule;
+} update_args;
 
 #endif

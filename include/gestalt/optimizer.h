@@ -42,12 +42,43 @@ typedef struct gt_adamw_options {
  * global, with any placements and layouts. */
 gt_optimizer *gt_adamw(const gt_tensor *parameters, int count, const gt_adamw_options *options);
 
+typedef struct gt_sgd_options {
+  size_t size;
+  double lr;            /* 1e-3 */
+  double momentum;      /* none */
+  double weight_decay;  /* none; it is added to the gradient, after clipping */
+  double max_grad_norm; /* as for AdamW */
+  gt_scaler *scaler;
+  bool nesterov; /* needs momentum */
+} gt_sgd_options;
+
+/* The parameters are as for gt_adamw. */
+gt_optimizer *gt_sgd(const gt_tensor *parameters, int count, const gt_sgd_options *options);
+
+typedef struct gt_group_options {
+  size_t size;
+  double lr_factor;    /* 1; multiplies the optimiser's learning rate */
+  double weight_decay; /* the optimiser's; GT_ZERO for none */
+} gt_group_options;
+
+/* Local. Gives some of the optimiser's parameters settings of their own, before its first step. A
+ * later call overrides an earlier one. */
+bool gt_optimizer_group(gt_optimizer *optimizer, const gt_tensor *parameters, int count,
+                        const gt_group_options *options);
+
 /* In one pass: unscales, clips, updates, and refreshes autocast's copy of each parameter. Then
- * drops the gradients. A parameter with no gradient is left as it is. */
+ * drops the gradients. A parameter with no gradient is left as it is. So one that is frozen with
+ * gt_set_requires_grad does not decay, and costs no state. */
 bool gt_optimizer_step(gt_optimizer *optimizer);
 /* Takes effect at the next step, captured or not. */
 bool gt_optimizer_set_lr(gt_optimizer *optimizer, double lr);
 void gt_optimizer_destroy(gt_optimizer *optimizer);
+
+/* Local. What to multiply the peak learning rate by at `step`, counting from 0. It rises in a line
+ * to 1 at the last of the `warmup_steps`, falls along a half cosine to `final_factor` at step
+ * `total_steps`, and stays there. */
+double gt_warmup_cosine(int64_t step, int64_t warmup_steps, int64_t total_steps,
+                        double final_factor);
 
 /* Scales the gradients down so that their global 2-norm is at most `max_norm`, counting each
  * element once on any layout. Gives the norm before that: an f64 scalar, B on every rank, or local

@@ -1,4 +1,4 @@
-/* The gradient norm and AdamW: one pass over each array in chunks, bound by memory. */
+/* The gradient norm and the updates: one pass over each array in chunks, bound by memory. */
 #include "kernels/cpu/parallel.h"
 #include "kernels/cpu/span.h"
 #include "kernels/kernels.h"
@@ -19,39 +19,70 @@ void cpu_squared_norm(const squared_norm_args *args) {
   *args->out = total;
 }
 
-typedef struct adamw_plan {
-  const adamw_item *item;
-  double gradient_scale, beta1, beta2, epsilon;
-  double decay;           /* what the parameter is multiplied by */
-  double step_size;       /* with the first moment's bias correction */
+typedef struct update_plan {
+  const update_item *item;
+  update_rule rule;
+  double gradient_scale, lr;
+  double step_size;       /* AdamW's, with the first moment's bias correction */
   double root_correction; /* the second's, for its square root */
-} adamw_plan;
+} update_plan;
 
-#define DEFINE_UPDATE(name, type, root)                                                            \
-  MULTIVERSIONED static void name(adamw_plan plan, void *updated, const void *parameter,           \
+typedef void update_function(update_plan plan, void *updated, const void *parameter,
+                             const void *gradient, int64_t first, int64_t count);
+
+#define DEFINE_ADAMW(name, type, root)                                                             \
+  MULTIVERSIONED static void name(update_plan plan, void *updated, const void *parameter,          \
                                   const void *gradient, int64_t first, int64_t count) {            \
     typedef type real;                                                                             \
     real *mean = (real *)plan.item->mean + first;                                                  \
     real *square = (real *)plan.item->square + first;                                              \
+    real decay = (real)(1 - plan.lr * plan.item->weight_decay);                                    \
     INDEPENDENT                                                                                    \
     for (int64_t i = 0; i < count; i++) {                                                          \
       real g = ((const real *)gradient)[i] * (real)plan.gradient_scale;                            \
-      real m = mean[i] + (g - mean[i]) * (real)(1 - plan.beta1);                                   \
-      real v = square[i] * (real)plan.beta2 + g * g * (real)(1 - plan.beta2);                      \
-      real direction = m / (root(v) * (real)plan.root_correction + (real)plan.epsilon);            \
+      real m = mean[i] + (g - mean[i]) * (real)(1 - plan.rule.beta1);                              \
+      real v = square[i] * (real)plan.rule.beta2 + g * g * (real)(1 - plan.rule.beta2);            \
+      real direction = m / (root(v) * (real)plan.root_correction + (real)plan.rule.epsilon);       \
       mean[i] = m;                                                                                 \
       square[i] = v;                                                                               \
       ((real *)updated)[i] =                                                                       \
-          ((const real *)parameter)[i] * (real)plan.decay - (real)plan.step_size * direction;      \
+          ((const real *)parameter)[i] * decay - (real)plan.step_size * direction;                 \
     }                                                                                              \
   }
-DEFINE_UPDATE(update_f32, float, sqrtf)
-DEFINE_UPDATE(update_f64, double, sqrt)
+DEFINE_ADAMW(adamw_f32, float, sqrtf)
+DEFINE_ADAMW(adamw_f64, double, sqrt)
 
-static void adamw_range(const void *context, int64_t begin, int64_t end, void *scratch) {
+#define DEFINE_SGD(name, type)                                                                     \
+  MULTIVERSIONED static void name(update_plan plan, void *updated, const void *parameter,          \
+                                  const void *gradient, int64_t first, int64_t count) {            \
+    typedef type real;                                                                             \
+    real *mean = plan.item->mean ? (real *)plan.item->mean + first : NULL;                         \
+    real decay = (real)plan.item->weight_decay;                                                    \
+    real momentum = (real)plan.rule.momentum;                                                      \
+    INDEPENDENT                                                                                    \
+    for (int64_t i = 0; i < count; i++) {                                                          \
+      real old = ((const real *)parameter)[i];                                                     \
+      real g = ((const real *)gradient)[i] * (real)plan.gradient_scale + decay * old;              \
+      if (mean) {                                                                                  \
+        mean[i] = mean[i] * momentum + g;                                                          \
+        g = plan.rule.nesterov ? g + momentum * mean[i] : mean[i];                                 \
+      }                                                                                            \
+      ((real *)updated)[i] = old - (real)plan.lr * g;                                              \
+    }                                                                                              \
+  }
+DEFINE_SGD(sgd_f32, float)
+DEFINE_SGD(sgd_f64, double)
+
+static update_function *function_for(update_kind kind, gt_dtype compute) {
+  if (kind == UPDATE_SGD)
+    return compute == GT_F32 ? sgd_f32 : sgd_f64;
+  return compute == GT_F32 ? adamw_f32 : adamw_f64;
+}
+
+static void update_range(const void *context, int64_t begin, int64_t end, void *scratch) {
   (void)scratch;
-  const adamw_plan *plan = context;
-  const adamw_item *item = plan->item;
+  const update_plan *plan = context;
+  const update_item *item = plan->item;
   gt_dtype dtype = item->parameter.dtype;
   gt_dtype compute = dtype_compute(dtype);
   chunk parameters;
@@ -60,9 +91,9 @@ static void adamw_range(const void *context, int64_t begin, int64_t end, void *s
     span parameter = span_part((span){item->parameter.data, dtype, 1, end}, first, CHUNK);
     span gradient = span_part((span){(void *)item->gradient, dtype, 1, end}, first, CHUNK);
     void *updated = span_target(parameter, compute, &parameters);
-    (compute == GT_F32 ? update_f32 : update_f64)(
-        *plan, updated, span_read(parameter, compute, &parameters),
-        span_read(gradient, compute, &gradients), first, parameter.count);
+    function_for(plan->rule.kind,
+                 compute)(*plan, updated, span_read(parameter, compute, &parameters),
+                          span_read(gradient, compute, &gradients), first, parameter.count);
     span_write(parameter, compute, updated);
     if (item->low)
       span_write(span_part((span){item->low, item->low_dtype, 1, end}, first, CHUNK), dtype,
@@ -70,21 +101,18 @@ static void adamw_range(const void *context, int64_t begin, int64_t end, void *s
   }
 }
 
-void cpu_adamw(const adamw_args *args) {
+void cpu_update(const update_args *args) {
   double gradient_scale = args->gradient_scale ? *args->gradient_scale : 1;
   if (gradient_scale < 0)
     return;
   for (int i = 0; i < args->count; i++) {
-    const adamw_item *item = &args->items[i];
+    const update_item *item = &args->items[i];
     double lr = *args->lr * item->lr_scale;
-    adamw_plan plan = {.item = item,
-                       .gradient_scale = gradient_scale,
-                       .beta1 = args->beta1,
-                       .beta2 = args->beta2,
-                       .epsilon = args->epsilon,
-                       .decay = 1 - lr * item->weight_decay,
-                       .step_size = lr / (1 - pow(args->beta1, *item->step)),
-                       .root_correction = 1 / sqrt(1 - pow(args->beta2, *item->step))};
-    cpu_parallel(adamw_range, &plan, array_count(&item->parameter), ELEMENT_COST, 0);
+    update_plan plan = {item, args->rule, gradient_scale, lr};
+    if (args->rule.kind == UPDATE_ADAMW) {
+      plan.step_size = lr / (1 - pow(args->rule.beta1, *item->step));
+      plan.root_correction = 1 / sqrt(1 - pow(args->rule.beta2, *item->step));
+    }
+    cpu_parallel(update_range, &plan, array_count(&item->parameter), ELEMENT_COST, 0);
   }
 }

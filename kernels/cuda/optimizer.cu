@@ -5,7 +5,7 @@ namespace {
 
 constexpr int THREADS = 256;
 constexpr int WIDTH = 4;
-constexpr int ADAMW_CHUNK = 4 * THREADS * WIDTH;
+constexpr int UPDATE_CHUNK = 4 * THREADS * WIDTH;
 constexpr int NORM_CHUNK = 16 * THREADS * WIDTH;
 /* With a kernel's other arguments, a list stays within the 4 KiB that every driver takes. */
 constexpr int LIST_BYTES = 3968;
@@ -104,7 +104,7 @@ __global__ void __launch_bounds__(MOST_BLOCK_THREADS)
     *out = sum;
 }
 
-struct update_item {
+struct listed_item {
   void *parameter, *mean, *square, *low;
   const void *gradient;
   const double *step;
@@ -112,54 +112,79 @@ struct update_item {
   int64_t count;
   bool low_is_f16, aligned;
 };
-using update_list = item_list<update_item, ADAMW_CHUNK>;
+using update_list = item_list<listed_item, UPDATE_CHUNK>;
 
+/* A rule is made once for a block, in f64, and then steps one element at a time. */
 template <typename C>
-struct step_factors {
+struct adamw_rule {
+  static constexpr bool HAS_SQUARE = true;
   C decay, step_size, root_correction;
+
+  static DEVICE adamw_rule make(const listed_item &item, const update_rule &rule, double lr) {
+    const double step = *item.step;
+    return {(C)(1 - lr * item.weight_decay), (C)(lr / (1 - pow(rule.beta1, step))),
+            (C)sqrt(1 - pow(rule.beta2, step))};
+  }
+
+  DEVICE C step(const update_rule &rule, C parameter, C g, C &mean, C &square) const {
+    mean += (g - mean) * (C)(1 - rule.beta1);
+    square = square * (C)rule.beta2 + g * g * (C)(1 - rule.beta2);
+    const C denominator = sqrt(square) / root_correction + (C)rule.epsilon;
+    return parameter * decay - step_size * (mean / denominator);
+  }
 };
 
 template <typename C>
-DEVICE step_factors<C> factors_for(const update_item &item, const adamw_args &args) {
-  const double lr = *args.lr * item.lr_scale;
-  const double step = *item.step;
-  return {(C)(1 - lr * item.weight_decay), (C)(lr / (1 - pow(args.beta1, step))),
-          (C)sqrt(1 - pow(args.beta2, step))};
-}
+struct sgd_rule {
+  static constexpr bool HAS_SQUARE = false;
+  C weight_decay, lr;
 
-/* A thread updates a vector at a time, with its four loads in flight together. One thread works out
- * the bias corrections for the block, in f64. The bound is memory. */
-template <typename T, typename C = compute_type<T>>
+  static DEVICE sgd_rule make(const listed_item &item, const update_rule &, double lr) {
+    return {(C)item.weight_decay, (C)lr};
+  }
+
+  DEVICE C step(const update_rule &rule, C parameter, C g, C &mean, C &) const {
+    g += weight_decay * parameter;
+    mean = mean * (C)rule.momentum + g;
+    return parameter - lr * (rule.nesterov ? g + (C)rule.momentum * mean : mean);
+  }
+};
+
+/* A thread updates a vector at a time, with all its loads in flight together. The bound is memory.
+ */
+template <typename T, template <typename> typename Rule, typename C = compute_type<T>>
 __global__ void __launch_bounds__(THREADS)
-    adamw_kernel(const __grid_constant__ update_list list, adamw_args args) {
-  __shared__ step_factors<C> factors;
+    update_kernel(const __grid_constant__ update_list list, update_args args) {
+  __shared__ Rule<C> rule;
   await_earlier_kernels();
   int64_t start = 0;
-  const update_item &item = list.find(&start);
+  const listed_item &item = list.find(&start);
   if (threadIdx.x == 0)
-    factors = factors_for<C>(item, args);
+    rule = Rule<C>::make(item, args.rule, *args.lr * item.lr_scale);
   const double scale = args.gradient_scale ? *args.gradient_scale : 1;
   if (scale < 0)
     return;
   __syncthreads();
+  const bool has_mean = Rule<C>::HAS_SQUARE || item.mean;
   update_list::walk<C, 1>(item, start, [&](int64_t index, auto zeros) {
-    decltype(zeros.element) parameter, gradient, mean, square;
+    decltype(zeros.element) parameter, gradient, mean = {}, square = {};
     load_vector((const T *)item.parameter + index, parameter);
     load_vector((const T *)item.gradient + index, gradient);
-    load_vector((const C *)item.mean + index, mean);
-    load_vector((const C *)item.square + index, square);
+    if (has_mean)
+      load_vector((const C *)item.mean + index, mean);
+    if (Rule<C>::HAS_SQUARE)
+      load_vector((const C *)item.square + index, square);
 #pragma unroll
     for (int j = 0; j < (int)(sizeof zeros / sizeof(C)); j++) {
       const C g = gradient[j] * (C)scale;
-      mean[j] += (g - mean[j]) * (C)(1 - args.beta1);
-      square[j] = square[j] * (C)args.beta2 + g * g * (C)(1 - args.beta2);
-      const C denominator = sqrt(square[j]) / factors.root_correction + (C)args.epsilon;
-      const C updated = parameter[j] * factors.decay - factors.step_size * (mean[j] / denominator);
+      const C updated = rule.step(args.rule, parameter[j], g, mean[j], square[j]);
       parameter[j] = convert<C>(convert<T>(updated));
     }
     store_vector((T *)item.parameter + index, parameter);
-    store_vector((C *)item.mean + index, mean);
-    store_vector((C *)item.square + index, square);
+    if (has_mean)
+      store_vector((C *)item.mean + index, mean);
+    if (Rule<C>::HAS_SQUARE)
+      store_vector((C *)item.square + index, square);
     if (item.low && item.low_is_f16)
       store_vector((f16 *)item.low + index, parameter);
     else if (item.low)
@@ -171,7 +196,7 @@ bool holds_vectors(const void *data, gt_dtype dtype) {
   return is_aligned(data, min64(WIDTH * gt_dtype_size(dtype), VECTOR_BYTES));
 }
 
-update_item update_item_of(const adamw_item &from) {
+listed_item listed_item_of(const update_item &from) {
   const gt_dtype dtype = from.parameter.dtype;
   const bool aligned = holds_vectors(from.parameter.data, dtype) &&
                        holds_vectors(from.gradient, dtype) && is_aligned(from.mean) &&
@@ -212,11 +237,15 @@ void cuda_squared_norm(const squared_norm_args *args) {
   enqueue(total_kernel, {1, MOST_BLOCK_THREADS}, args->out, sums.data<double>(), chunks);
 }
 
-void cuda_adamw(const adamw_args *args) {
+void cuda_update(const update_args *args) {
   for_each_list<update_list>(
-      args->count, ADAMW_CHUNK, [&](int i) { return &args->items[i].parameter; },
-      [&](int i) { return update_item_of(args->items[i]); },
+      args->count, UPDATE_CHUNK, [&](int i) { return &args->items[i].parameter; },
+      [&](int i) { return listed_item_of(args->items[i]); },
       [&](auto zero, const update_list &list) {
-        enqueue(adamw_kernel<decltype(zero)>, {list.blocks, THREADS}, list, *args);
+        using T = decltype(zero);
+        if (args->rule.kind == UPDATE_SGD)
+          enqueue(update_kernel<T, sgd_rule>, {list.blocks, THREADS}, list, *args);
+        else
+          enqueue(update_kernel<T, adamw_rule>, {list.blocks, THREADS}, list, *args);
       });
 }

@@ -62,7 +62,7 @@ typedef struct item_arrays {
   double *parameters, *means, *squares; /* what is expected */
 } item_arrays;
 
-static adamw_item make_item(gt_dtype dtype, gt_shape shape, item_arrays *a) {
+static update_item make_item(gt_dtype dtype, gt_shape shape, item_arrays *a) {
   bool aligned = test_between(0, 3);
   gt_dtype compute = dtype_compute(dtype);
   array *parameter =
@@ -77,7 +77,7 @@ static adamw_item make_item(gt_dtype dtype, gt_shape shape, item_arrays *a) {
   a->parameters = test_read(parameter);
   a->means = test_read(a->mean);
   a->squares = test_read(a->square);
-  adamw_item item = {*parameter, a->gradient->data, a->mean->data, a->square->data};
+  update_item item = {*parameter, a->gradient->data, a->mean->data, a->square->data};
   item.low = has_low ? a->low->data : NULL;
   item.low_dtype = low_dtype;
   item.step = scalar(a->step)->data;
@@ -86,39 +86,63 @@ static adamw_item make_item(gt_dtype dtype, gt_shape shape, item_arrays *a) {
   return item;
 }
 
-static void reference_step(const adamw_args *args, const adamw_item *item, const item_arrays *a,
-                           double lr, double scale) {
+static void reference_adamw(const update_args *args, const update_item *item, const item_arrays *a,
+                            double lr, double scale) {
   const double *gradient = test_read(a->gradient);
-  double mean_correction = 1 - pow(args->beta1, a->step);
-  double square_correction = 1 - pow(args->beta2, a->step);
+  double mean_correction = 1 - pow(args->rule.beta1, a->step);
+  double square_correction = 1 - pow(args->rule.beta2, a->step);
   lr *= item->lr_scale;
   for (int64_t i = 0; i < array_count(a->gradient); i++) {
     double g = gradient[i] * scale;
-    a->means[i] = args->beta1 * a->means[i] + (1 - args->beta1) * g;
-    a->squares[i] = args->beta2 * a->squares[i] + (1 - args->beta2) * g * g;
+    a->means[i] = args->rule.beta1 * a->means[i] + (1 - args->rule.beta1) * g;
+    a->squares[i] = args->rule.beta2 * a->squares[i] + (1 - args->rule.beta2) * g * g;
     a->parameters[i] -= lr * item->weight_decay * a->parameters[i];
     a->parameters[i] -= lr * a->means[i] / mean_correction /
-                        (sqrt(a->squares[i] / square_correction) + args->epsilon);
+                        (sqrt(a->squares[i] / square_correction) + args->rule.epsilon);
   }
 }
 
+static void reference_sgd(const update_args *args, const update_item *item, const item_arrays *a,
+                          double lr, double scale) {
+  const double *gradient = test_read(a->gradient);
+  double momentum = args->rule.momentum;
+  for (int64_t i = 0; i < array_count(a->gradient); i++) {
+    double g = gradient[i] * scale + item->weight_decay * a->parameters[i];
+    if (momentum != 0) {
+      a->means[i] = momentum * a->means[i] + g;
+      g = args->rule.nesterov ? g + momentum * a->means[i] : a->means[i];
+    }
+    a->parameters[i] -= lr * item->lr_scale * g;
+  }
+}
+
+static const update_rule RULES[] = {{UPDATE_ADAMW, .beta1 = 0.9, .beta2 = 0.999, .epsilon = 1e-3},
+                                    {UPDATE_SGD},
+                                    {UPDATE_SGD, .momentum = 0.8},
+                                    {UPDATE_SGD, .nesterov = true, .momentum = 0.8}};
+
 /* A scale of 1 is given as none. A `dtype` that is no float stands for a mixture. */
-static void check_adamw(gt_dtype dtype, int count, double scale) {
+static void check_update(int rule, gt_dtype dtype, int count, double scale) {
   const double lr = 0.05;
-  test_case("%d items of %s, scale %g", count, gt_dtype_name(dtype), scale);
-  adamw_item items[MANY];
+  test_case("rule %d, %d items of %s, scale %g", rule, count, gt_dtype_name(dtype), scale);
+  update_item items[MANY];
   item_arrays arrays[MANY];
   for (int i = 0; i < count; i++) {
     gt_shape shape = shape_of_item(i);
     items[i] = make_item(dtype_is_float(dtype) ? dtype : any_float(), shape, &arrays[i]);
+    if (RULES[rule].kind == UPDATE_SGD) {
+      items[i].square = NULL;
+      items[i].mean = RULES[rule].momentum != 0 ? items[i].mean : NULL;
+    }
   }
-  adamw_args args = {items, count, scalar(lr)->data, scale == 1 ? NULL : scalar(scale)->data, 0.9,
-                     0.999, 1e-3};
-  kernel_adamw(test_device, &args);
+  update_args args = {items, count, scalar(lr)->data, scale == 1 ? NULL : scalar(scale)->data,
+                      RULES[rule]};
+  kernel_update(test_device, &args);
   for (int i = 0; i < count; i++) {
     const item_arrays *a = &arrays[i];
     if (scale >= 0)
-      reference_step(&args, &items[i], a, lr, scale);
+      (RULES[rule].kind == UPDATE_SGD ? reference_sgd : reference_adamw)(&args, &items[i], a, lr,
+                                                                         scale);
     bool right = expect_close("parameter", &items[i].parameter, a->parameters, scale >= 0);
     right &= expect_close("mean", a->mean, a->means, scale >= 0);
     right &= expect_close("square", a->square, a->squares, 0);
@@ -135,19 +159,30 @@ static void check_adamw(gt_dtype dtype, int count, double scale) {
 static void adamw(void **state) {
   test_seed(2);
   for (gt_dtype dtype = GT_F16; dtype <= GT_F64; dtype++) {
-    check_adamw(dtype, 9, 1);
-    check_adamw(dtype, 9, 0.37);
+    check_update(0, dtype, 9, 1);
+    check_update(0, dtype, 9, 0.37);
   }
-  check_adamw(GT_F32, 0, 1);
-  check_adamw(GT_F32, 3, 0);
-  check_adamw(GT_F32, MANY, 0.37);
-  check_adamw(GT_DTYPE_DEFAULT, MANY, 1);
+  check_update(0, GT_F32, 0, 1);
+  check_update(0, GT_F32, 3, 0);
+  check_update(0, GT_F32, MANY, 0.37);
+  check_update(0, GT_DTYPE_DEFAULT, MANY, 1);
+  test_end();
+}
+
+static void sgd(void **state) {
+  test_seed(4);
+  for (int rule = 1; rule < COUNT_OF(RULES); rule++) {
+    for (gt_dtype dtype = GT_F16; dtype <= GT_F64; dtype++)
+      check_update(rule, dtype, 9, coin() ? 1 : 0.37);
+    check_update(rule, GT_DTYPE_DEFAULT, MANY, 0.37);
+  }
   test_end();
 }
 
 static void a_negative_scale_skips_the_step(void **state) {
   test_seed(3);
-  check_adamw(GT_DTYPE_DEFAULT, 20, -1);
+  for (int rule = 0; rule < COUNT_OF(RULES); rule++)
+    check_update(rule, GT_DTYPE_DEFAULT, 20, -1);
   test_end();
 }
 
@@ -155,6 +190,7 @@ int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(squared_norm),
       cmocka_unit_test(adamw),
+      cmocka_unit_test(sgd),
       cmocka_unit_test(a_negative_scale_skips_the_step),
   };
   return RUN_KERNEL_TESTS(argc, argv, tests);

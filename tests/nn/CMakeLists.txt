@@ -1,6 +1,7 @@
 gestalt_test(nn_model SOURCES model.c RANKS 1 3)
 gestalt_test(nn_optimizer SOURCES optimizer.c RANKS 1 3 4)
+gestalt_test(nn_optimizer_state SOURCES optimizer_state.c RANKS 1 3 4)
 gestalt_test(nn_scaler SOURCES scaler.c RANKS 1 2)
-foreach(name model optimizer scaler)
+foreach(name model optimizer optimizer_state scaler)
   target_link_libraries(test_nn_${name} PRIVATE job_harness)
 endforeach()

@@ -1,4 +1,5 @@
-/* AdamW and clipping, against their definitions, on every layout. */
+/* AdamW, SGD, groups, the schedule and clipping, against their definitions, on every layout. */
+#include "runtime/allocator.h"
 #include "sbp/layout.h"
 #include "tests/engine/job.h"
 
@@ -114,6 +115,78 @@ static void zero_means_the_default(void **state) {
   compare_steps(ALL(GT_B), GT_F64, GT_OPTIONS(gt_adamw_options, .beta1 = GT_ZERO), usual, 1e-14);
 }
 
+static void reference_sgd_step(reference *list, const gt_sgd_options *o, const double *lr_factors,
+                               const double *decays) {
+  double clip = o->max_grad_norm ? fmin(1, o->max_grad_norm / (norm_of(list) + 1e-6)) : 1;
+  for (int k = 0; k < PARAMETERS; k++) {
+    reference *p = &list[k];
+    for (int i = 0; i < ELEMENTS; i++) {
+      double g = p->gradient[i] * clip + decays[k] * p->value[i];
+      p->mean[i] = p->steps == 0 ? g : o->momentum * p->mean[i] + g;
+      p->value[i] -=
+          o->lr * lr_factors[k] * (o->nesterov ? g + o->momentum * p->mean[i] : p->mean[i]);
+    }
+    p->steps++;
+  }
+}
+
+static void compare_sgd_steps(gt_layout layout, const gt_sgd_options *options) {
+  gt_tensor parameters[PARAMETERS];
+  reference r[PARAMETERS];
+  make_parameters(layout, GT_F64, parameters, r);
+  gt_optimizer *sgd = gt_sgd(parameters, PARAMETERS, options);
+  CHECK(gt_optimizer_group(sgd, parameters + 1, 2, GT_OPTIONS(gt_group_options, .lr_factor = 3)));
+  CHECK(gt_optimizer_group(sgd, parameters + 2, 1,
+                           GT_OPTIONS(gt_group_options, .weight_decay = GT_ZERO)));
+  for (int step = 0; step < 3; step++) {
+    for (int i = 0; i < PARAMETERS; i++)
+      give_gradient(parameters[i], &r[i]);
+    CHECK(gt_optimizer_step(sgd));
+    reference_sgd_step(r, options, (double[]){1, 3, 1},
+                       (double[]){options->weight_decay, options->weight_decay, 0});
+  }
+  for (int i = 0; i < PARAMETERS; i++)
+    CHECK_ARRAY(parameters[i], r[i].value, ELEMENTS, 1e-14);
+  gt_optimizer_destroy(sgd);
+}
+
+static void sgd_and_its_groups_follow_their_definition(void **state) {
+  gt_sgd_options options = {sizeof options, .lr = 0.1};
+  compare_sgd_steps(HERE, &options);
+  options.weight_decay = 0.2;
+  compare_sgd_steps(ALL(GT_B), &options);
+  options.momentum = 0.9;
+  compare_sgd_steps(ALL(GT_S(0)), &options);
+  options.nesterov = true;
+  options.max_grad_norm = 2;
+  compare_sgd_steps(ALL(GT_S(1)), &options);
+}
+
+static void a_frozen_parameter_stays_as_it_is_and_has_no_state(void **state) {
+  gt_tensor w[] = {gt_parameter(VECTOR(ALL(GT_B), 1, 2)),
+                   gt_parameter(gt_ones(GT_SHAPE(100000), GT_F32, ALL(GT_B)))};
+  CHECK(gt_set_requires_grad(w[1], false));
+  gt_optimizer *adamw = gt_adamw(w, 2, GT_OPTIONS(gt_adamw_options, .lr = 0.5, .weight_decay = 1));
+  CHECK(gt_backward(gt_add(gt_sum(w[0], GT_ALL_DIMS, false), gt_sum(w[1], GT_ALL_DIMS, false))));
+  size_t before = memory_usage_of(test_device)->in_use;
+  CHECK(gt_optimizer_step(adamw));
+  CHECK(memory_usage_of(test_device)->in_use < before + 100000);
+  CHECK_ARRAY(w[0], ((double[]){0, 0.5}), 2, 1e-6);
+  CHECK_VALUES(gt_sum(w[1], GT_ALL_DIMS, false), 100000);
+  gt_optimizer_destroy(adamw);
+}
+
+static void the_rate_warms_up_and_decays(void **state) {
+  const double expected[] = {0.5, 1, 1, 0.8, 0.4, 0.2, 0.2};
+  for (int step = 0; step < COUNT_OF(expected); step++)
+    CHECK_NEAR(gt_warmup_cosine(step, 2, 5, 0.2), expected[step], 1e-15);
+  CHECK_EQUAL(gt_warmup_cosine(0, 0, 10, 0), 1);
+  CHECK_EQUAL(gt_warmup_cosine(3, 8, 4, 0), 0.5);
+  CHECK_EQUAL(gt_warmup_cosine(4, 4, 4, 0.25), 0.25);
+  CHECK_RAISES(gt_warmup_cosine(-1, 2, 5, 0), "steps are 0 or more");
+  CHECK_RAISES(gt_warmup_cosine(1, 2, 5, NAN), "final_factor is in");
+}
+
 static void clipping_counts_each_element_once(void **state) {
   for (int i = 0; i <= layout_count(mesh(), 2); i++) {
     gt_layout layout = i < layout_count(mesh(), 2) ? layout_number(mesh(), 2, i) : HERE;
@@ -176,6 +249,15 @@ static void bad_parameters_and_options_are_refused(void **state) {
   CHECK_REFUSED(gt_optimizer_step(NULL), "the optimiser is NULL");
   gt_optimizer *adamw = gt_adamw(&w, 1, NULL);
   CHECK_REFUSED(gt_optimizer_set_lr(adamw, -1), "lr must be in");
+  CHECK_REFUSED(gt_sgd(&w, 1, GT_OPTIONS(gt_sgd_options, .nesterov = true)), "needs a momentum");
+  CHECK_REFUSED(gt_sgd(&w, 1, GT_OPTIONS(gt_sgd_options, .momentum = 1)), "momentum must be in");
+  gt_tensor other = gt_parameter(w);
+  CHECK_REFUSED(gt_optimizer_group(adamw, &other, 1, NULL), "not one of this optimiser's");
+  CHECK_REFUSED(gt_optimizer_group(adamw, NULL, 1, NULL), "no list of 1 parameters");
+  CHECK_REFUSED(gt_optimizer_group(adamw, &w, 1, GT_OPTIONS(gt_group_options, .lr_factor = -1)),
+                "lr_factor must be in");
+  CHECK(gt_optimizer_step(adamw));
+  CHECK_REFUSED(gt_optimizer_group(adamw, &w, 1, NULL), "before the first step");
   gt_optimizer_destroy(adamw);
 }
 
@@ -183,6 +265,9 @@ int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       JOB_TEST(adamw_follows_its_definition_on_every_layout),
       JOB_TEST(zero_means_the_default),
+      JOB_TEST(sgd_and_its_groups_follow_their_definition),
+      JOB_TEST(a_frozen_parameter_stays_as_it_is_and_has_no_state),
+      JOB_TEST(the_rate_warms_up_and_decays),
       JOB_TEST(clipping_counts_each_element_once),
       JOB_TEST(a_replicated_gradient_has_its_own_norm),
       JOB_TEST(the_optimiser_keeps_its_parameters_and_spares_their_source),

@@ -1,0 +1,45 @@
+#include "nn/optimizer_state.h"
+
+#include "engine/capture.h"
+#include "nn/optimizer.h"
+#include "nn/scaler.h"
+
+static void add(state_list *list, const tensor *parameter, const char *name, tensor *value) {
+  LIST_PUSH(*list, ((state_entry){parameter, name, handle_create(value)}));
+}
+
+static tensor *shared(gt_tensor handle) {
+  return tensor_retain(handle_peek(handle));
+}
+
+/* A scalar in the vector's own memory, which is fixed so that a write never copies it. */
+static tensor *element_of(const tensor *vector, int index) {
+  global element = global_share(&vector->value);
+  element.shape = GT_SCALAR;
+  element.local =
+      array_dense((double *)element.local.data + index, GT_F64, element.local.device, &GT_SCALAR);
+  return tensor_create(&element);
+}
+
+bool optimizer_list_state(const char *caller, const gt_optimizer *optimizer, state_list *list) {
+  if (!optimizer_check(caller, optimizer) || !capture_allows(caller) ||
+      !tensor_fix_address(handle_peek(optimizer->steps)))
+    return false;
+  add(list, NULL, "lr", shared(optimizer->lr));
+  if (optimizer->scaler) {
+    add(list, NULL, "scaler.scale", shared(optimizer->scaler->scale));
+    add(list, NULL, "scaler.clean_steps", shared(optimizer->scaler->clean_steps));
+  }
+  for (int i = 0; i < optimizer->list.count; i++) {
+    const tensor *parameter = handle_peek(optimizer->list.handles[i]);
+    const gt_tensor *moments = optimizer->states[i].moments;
+    if (!parameter->is_leaf && gt_is_null(moments[0]))
+      continue;
+    if (!optimizer_make_moments(optimizer, i))
+      return false;
+    add(list, parameter, "step", element_of(handle_peek(optimizer->steps), i));
+    for (int m = 0; m < MOST_MOMENTS && optimizer->moment_names[m]; m++)
+      add(list, parameter, optimizer->moment_names[m], shared(moments[m]));
+  }
+  return true;
+}

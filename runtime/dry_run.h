@@ -1,0 +1,11 @@
+/* A dry run plays one rank of a job, with no memory behind its tensors and no kernels. */
+#ifndef RUNTIME_DRY_RUN_H
+#define RUNTIME_DRY_RUN_H
+
+#include <stdbool.h>
+
+/* Set by gt_init. While it is on, an array's address must not be followed, except by a kernel or
+ * device_copy, and no file may be written. */
+extern bool dry_run;
+
+#endif

@@ -1,0 +1,164 @@
+/* The optimiser's state: sharded by ZeRO, and listed for saving. */
+#include "nn/optimizer_state.h"
+#include "engine/handle.h"
+#include "tests/engine/job.h"
+
+/* More parameters than are gathered at once. */
+enum { WIDTH = 5, LAYERS = 10, STEPS = 4 };
+
+typedef struct trainer {
+  gt_model *model;
+  gt_layer layers[LAYERS];
+  gt_tensor input;
+  gt_scaler *scaler;
+  gt_optimizer *optimizer;
+  bool autocasts;
+} trainer;
+
+/* On 4 ranks the second axis splits the layers. That splits a bias's only dimension after the ZeRO
+ * axis, so its shard of the state is not a part of its own shard. */
+static trainer trainer_create(gt_sharding level, bool uses_sgd) {
+  bool is_square = gt_world_size() == 4;
+  gt_placement mesh = is_square ? gt_placement_create(test_device, GT_SHAPE(2, 2), NULL)
+                                : gt_placement_all(test_device);
+  trainer t = {.model = gt_model_create(mesh)};
+  gt_manual_seed(1);
+  for (int i = 0; i < LAYERS; i++)
+    t.layers[i] = gt_model_linear(t.model, WIDTH, WIDTH, 0.5, "layer.%d", i);
+  if (is_square)
+    CHECK(gt_model_place(t.model, "layer.[0-4].*", GT_ON(mesh, GT_B, GT_S(0))));
+  CHECK(gt_model_shard(t.model, "*", 0, level) && gt_model_initialize(t.model));
+  t.input =
+      gt_randn(GT_SHAPE(6, WIDTH), GT_F32, is_square ? GT_ON(mesh, GT_S(0), GT_B) : ALL(GT_S(0)));
+  t.scaler = gt_scaler_create(
+      test_device, GT_OPTIONS(gt_scaler_options, .initial_scale = 4, .growth_interval = 3));
+  const gt_tensor *parameters = gt_model_parameters(t.model);
+  gt_sgd_options sgd = {sizeof sgd, .lr = 0.1, .momentum = 0.9, .max_grad_norm = 0.5,
+                        .scaler = t.scaler};
+  gt_adamw_options adamw = {sizeof adamw,        .lr = 0.02,           .epsilon = 1e-3,
+                            .weight_decay = 0.1, .max_grad_norm = 0.5, .scaler = t.scaler};
+  t.optimizer =
+      uses_sgd ? gt_sgd(parameters, 2 * LAYERS, &sgd) : gt_adamw(parameters, 2 * LAYERS, &adamw);
+  return t;
+}
+
+static void trainer_destroy(const trainer *t) {
+  gt_optimizer_destroy(t->optimizer);
+  gt_scaler_destroy(t->scaler);
+  gt_model_destroy(t->model);
+}
+
+static gt_tensor step(void *context) {
+  const trainer *t = context;
+  gt_tensor x = t->input;
+  if (t->autocasts)
+    gt_autocast_begin(test_device, GT_BF16);
+  for (int i = 0; i < LAYERS; i++)
+    x = gt_tanh(gt_linear(x, t->layers[i].weight, t->layers[i].bias));
+  gt_tensor loss = gt_sum(gt_mul(x, x), GT_ALL_DIMS, false);
+  if (t->autocasts)
+    gt_autocast_end();
+  CHECK(gt_backward(gt_scaler_scale(t->scaler, loss)) && gt_optimizer_step(t->optimizer));
+  return loss;
+}
+
+static void train(trainer *t, int steps) {
+  for (int i = 0; i < steps; i++)
+    step(t);
+}
+
+static state_list state_of(const trainer *t) {
+  state_list list = {0};
+  CHECK(optimizer_list_state("test", t->optimizer, &list));
+  return list;
+}
+
+static void check_same_training(const trainer *a, const trainer *b, double tolerance) {
+  for (int i = 0; i < 2 * LAYERS; i++)
+    CHECK_SAME(gt_model_parameters(a->model)[i], gt_model_parameters(b->model)[i], tolerance);
+  state_list first = state_of(a);
+  state_list second = state_of(b);
+  CHECK_EQUAL(first.count, second.count);
+  for (int i = 0; i < first.count && i < second.count; i++) {
+    CHECK(!strcmp(first.items[i].name, second.items[i].name));
+    CHECK_SAME(first.items[i].value, second.items[i].value, tolerance);
+  }
+  free(first.items);
+  free(second.items);
+}
+
+static void every_level_of_zero_gives_the_same_steps(void **state) {
+  for (int uses_sgd = 0; uses_sgd < 2; uses_sgd++) {
+    trainer plain = trainer_create(GT_SHARD_NOTHING, uses_sgd);
+    train(&plain, STEPS);
+    for (gt_sharding level = GT_SHARD_STATE; level <= GT_SHARD_PARAMETERS; level++) {
+      job_case("%s, level %d", uses_sgd ? "sgd" : "adamw", level);
+      trainer sharded = trainer_create(level, uses_sgd);
+      train(&sharded, STEPS);
+      check_same_training(&sharded, &plain, 1e-5);
+      state_list list = state_of(&sharded);
+      if (gt_world_size() > 1)
+        CHECK(gt_layout_of(list.items[list.count - 1].value).sbp[0] == GT_S(0));
+      free(list.items);
+      trainer_destroy(&sharded);
+    }
+    trainer_destroy(&plain);
+  }
+}
+
+static void a_graph_replays_sharded_steps_with_fresh_casts(void **state) {
+  for (gt_sharding level = GT_SHARD_STATE; level <= GT_SHARD_PARAMETERS; level++) {
+    job_case("level %d", level);
+    trainer eager = trainer_create(level, false);
+    trainer captured = trainer_create(level, false);
+    eager.autocasts = captured.autocasts = true;
+    gt_graph *graph = gt_graph_create(step, &captured);
+    for (int i = 0; i < STEPS; i++) {
+      for (int p = 0; p < 2 * LAYERS; p++)
+        global_release(&handle_peek(gt_model_parameters(eager.model)[p])->cast);
+      gt_tensor loss = step(&eager);
+      CHECK_SAME(gt_graph_run(graph), loss, 1e-5);
+    }
+    check_same_training(&captured, &eager, 1e-5);
+    gt_graph_destroy(graph);
+    trainer_destroy(&eager);
+    trainer_destroy(&captured);
+  }
+}
+
+static void copy_into(gt_tensor to, gt_tensor from) {
+  CHECK(gt_write(to, NULL, gt_detach(from)));
+}
+
+static void the_listed_state_resumes_training_on_another_layout(void **state) {
+  trainer first = trainer_create(GT_SHARD_PARAMETERS, false);
+  trainer second = trainer_create(GT_SHARD_STATE, false);
+  CHECK(gt_optimizer_set_lr(first.optimizer, 0.05));
+  train(&first, STEPS);
+  state_list saved = state_of(&first);
+  state_list loaded = state_of(&second);
+  CHECK_EQUAL(saved.count, 3 + 3 * 2 * LAYERS);
+  gt_set_grad_enabled(false);
+  for (int i = 0; i < saved.count; i++)
+    copy_into(loaded.items[i].value, saved.items[i].value);
+  for (int i = 0; i < 2 * LAYERS; i++)
+    copy_into(gt_model_parameters(second.model)[i], gt_model_parameters(first.model)[i]);
+  gt_set_grad_enabled(true);
+  train(&first, 2);
+  train(&second, 2);
+  check_same_training(&second, &first, 1e-5);
+  CHECK_EQUAL(gt_scaler_value(second.scaler), 16);
+  free(saved.items);
+  free(loaded.items);
+  trainer_destroy(&first);
+  trainer_destroy(&second);
+}
+
+int main(int argc, char **argv) {
+  const struct CMUnitTest tests[] = {
+      JOB_TEST(every_level_of_zero_gives_the_same_steps),
+      JOB_TEST(a_graph_replays_sharded_steps_with_fresh_casts),
+      JOB_TEST(the_listed_state_resumes_training_on_another_layout),
+  };
+  return job_main(argc, argv, tests, COUNT_OF(tests));
+}
