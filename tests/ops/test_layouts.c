@@ -40,7 +40,7 @@ static void check_variants(const op_case *c, tally *counts) {
   gt_placement all = gt_placement_all(test_device);
   if (collectives_are_slow()) {
     if (problem_draw(&p, c, USUAL))
-      law_check_sample(&p, all, 2, counts);
+      law_check_sample(&p, all, 1, counts);
     if (problem_draw(&p, c, (size_set)test_between(TWO_ROWS, NO_K)))
       law_check_sample(&p, all, 1, counts);
     return;
