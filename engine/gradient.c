@@ -33,8 +33,9 @@ static gt_layout meeting_layout(const gt_layout *a, const gt_layout *b, const gt
 }
 
 static bool is_overwritable(const tensor *t, gt_dtype dtype) {
+  const storage *memory = t->value.memory;
   return t->references == 1 && !t->is_view && t->value.local.dtype == dtype &&
-         global_is_exclusive(&t->value);
+         memory->references == 1 && !memory->fixed && array_is_packed(&t->value.local);
 }
 
 static bool accumulate(tensor **sum, tensor **term, const tensor_record *owner,
@@ -52,6 +53,8 @@ static bool accumulate(tensor **sum, tensor **term, const tensor_record *owner,
   global made;
   if (!out && !global_create(&made, &owner->shape, dtype, &layout))
     return false;
+  if (!out)
+    global_set_order(&made, array_order(&(*sum)->value.local));
   out = out ? tensor_retain(out) : tensor_create(&made);
   bool done = launch_map("accumulate", &(map_args){.function = MAP_ADD,
                                                    .compute = dtype_compute(dtype),

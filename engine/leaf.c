@@ -14,6 +14,10 @@ gt_tensor gt_parameter(gt_tensor t) {
   if (!source || !can_have_gradient("gt_parameter", source))
     return FAILED;
   global value = global_share(&source->value);
+  if (!global_make_dense(&value)) {
+    global_release(&value);
+    return FAILED;
+  }
   tensor *parameter = tensor_create_independent(&value);
   if (parameter)
     parameter->is_leaf = parameter->is_parameter = true;

@@ -53,6 +53,9 @@ static bool prepare_input(op_state *s, int i) {
     if (!s->used[i] || !global_convert(own_copy(s, i), dtype, &s->plan->layouts.in[i], &cause))
       return false;
   }
+  if (definition->channels_last & INPUT(i))
+    return array_is_in_order(s->run.in[i], CHANNELS_LAST) ||
+           global_copy_in_order(own_copy(s, i), s->run.in[i]->dtype, CHANNELS_LAST);
   return definition->strided || definition->view || array_is_dense(s->run.in[i]) ||
          global_make_dense(own_copy(s, i));
 }
@@ -72,11 +75,23 @@ static bool make_view(op_state *s) {
   return true;
 }
 
+static memory_order output_order(const op_state *s, int o) {
+  const op *definition = s->call->op;
+  for (int i = 0; definition->keeps_order && i < definition->inputs; i++) {
+    const array *in = s->run.in[i];
+    if (in && array_order(in) == CHANNELS_LAST &&
+        shape_equal(&in->shape, &s->plan->out_box[o].shape))
+      return CHANNELS_LAST;
+  }
+  return definition->channels_last & OUTPUT(o) ? CHANNELS_LAST : ROW_MAJOR;
+}
+
 static tensor *accumulation_target(const op_state *s) {
   tensor *t = s->call->op->accumulates ? handle_peek(s->call->accumulate) : NULL;
   bool fits = t && t->value.local.dtype == s->plan->out_dtype[0] &&
               shape_equal(&t->value.shape, &s->plan->out_shape[0]) &&
-              layout_equal(&t->value.layout, &s->plan->layouts.out[0]);
+              layout_equal(&t->value.layout, &s->plan->layouts.out[0]) &&
+              array_is_in_order(&t->value.local, output_order(s, 0));
   return fits ? tensor_retain(t) : NULL;
 }
 
@@ -94,6 +109,7 @@ static bool compute(op_state *s) {
       global made = {.shape = plan->out_shape[o], .layout = plan->layouts.out[o]};
       if (!global_allocate(&made, &plan->out_box[o].shape, plan->out_dtype[o], s->run.device))
         return false;
+      global_set_order(&made, output_order(s, o));
       s->outputs[o] = tensor_create(&made);
     }
     s->run.out[o] = s->outputs[o] ? &s->outputs[o]->value.local : NULL;

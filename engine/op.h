@@ -88,9 +88,11 @@ struct op {
    * an input. */
   bool (*compose)(const op_call *call, const gt_dtype *dtypes, gt_tensor *outputs);
 
-  bool strided;     /* the kernel takes any strides; otherwise its inputs are made dense */
-  bool widens;      /* it widens floats as it reads them, so they need no cast first */
-  bool accumulates; /* it can add to its first output */
+  bool strided;           /* the kernel takes any strides; otherwise its inputs are made dense */
+  bool keeps_order;       /* its outputs are channels-last if an input of their shape is */
+  bool widens;            /* it widens floats as it reads them, so they need no cast first */
+  bool accumulates;       /* it can add to its first output */
+  unsigned channels_last; /* INPUT and OUTPUT bits of those that the kernel needs in that order */
 
   void (*backward)(op_backward *pass); /* NULL if there is no gradient */
   unsigned saves;                      /* INPUT and OUTPUT bits */

@@ -35,9 +35,9 @@ tensor *tensor_create(const global *value) {
  * buffer is copied now, so that it does not keep the rest alive. */
 tensor *tensor_create_independent(global *value) {
   storage *memory = value->memory;
-  if (memory->fixed || !array_is_dense(&value->local) ||
+  if (memory->fixed || !array_is_packed(&value->local) ||
       array_bytes(&value->local) < memory->bytes) {
-    if (!global_copy(value, value->local.dtype)) {
+    if (!global_copy_in_order(value, value->local.dtype, array_order(&value->local))) {
       global_release(value);
       return NULL;
     }

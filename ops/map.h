@@ -18,7 +18,7 @@ void map_run(const op_run *run);
   .name = (op_name), .variant = (function), .inputs = (count), .operands = (names),                \
   .factors = (op_factors), .optional = INPUT(count) - 1, .attribute_bytes = sizeof(map_constants), \
   .planned_bytes = sizeof(uint64_t), .infer = map_infer, .run = map_run, .strided = true,          \
-  .widens = true
+  .keeps_order = true, .widens = true
 #define UNARY_OP(op_name, function) MAP_OP(op_name, function, 1, "x", "...->...")
 #define BINARY_OP(op_name, function) MAP_OP(op_name, function, 2, "a,b", "...,...->...")
 #define TERNARY_OP(op_name, function, names) MAP_OP(op_name, function, 3, names, "...,...,...->...")

@@ -56,7 +56,8 @@ bool global_convert(global *value, gt_dtype dtype, const gt_layout *to, const bo
   } else if (!dtype_keeps_sums(now, dtype)) {
     cast_in = layout_replace(*to, GT_P, GT_B);
   }
-  return global_rebox(value, &cast_in, cause) && global_copy(value, dtype) &&
+  return global_rebox(value, &cast_in, cause) &&
+         global_copy_in_order(value, dtype, array_order(&value->local)) &&
          global_rebox(value, to, cause);
 }
 

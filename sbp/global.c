@@ -21,6 +21,12 @@ bool global_create(global *made, const gt_shape *shape, gt_dtype dtype, const gt
   return global_allocate(made, &shard.shape, dtype, layout->placement->device);
 }
 
+void global_set_order(global *made, memory_order order) {
+  array *part = &made->local;
+  if (order != ROW_MAJOR)
+    *part = array_in_order(part->data, part->dtype, part->device, &part->shape, order);
+}
+
 global global_share(const global *value) {
   storage_retain(value->memory);
   return *value;
@@ -36,12 +42,14 @@ bool global_is_exclusive(const global *value) {
 }
 
 /* Swaps in a new local part, which `fill` makes from the old one. */
-static bool replace_part(global *value, gt_dtype dtype, gt_device device,
+static bool replace_part(global *value, gt_dtype dtype, gt_device device, memory_order order,
                          void (*fill)(const array *to, const array *from)) {
   uint64_t errors = error_count();
   global made = {.shape = value->shape, .layout = value->layout};
-  if (global_allocate(&made, &value->local.shape, dtype, device) && array_count(&made.local) > 0)
+  if (global_allocate(&made, &value->local.shape, dtype, device) && array_count(&made.local) > 0) {
+    global_set_order(&made, order);
     fill(&made.local, &value->local);
+  }
   if (error_count() != errors) {
     global_release(&made);
     return false;
@@ -58,8 +66,12 @@ static void copy_on_timeline(const array *to, const array *from) {
   timeline_end(track);
 }
 
+bool global_copy_in_order(global *value, gt_dtype dtype, memory_order order) {
+  return replace_part(value, dtype, value->local.device, order, copy_on_timeline);
+}
+
 bool global_copy(global *value, gt_dtype dtype) {
-  return replace_part(value, dtype, value->local.device, copy_on_timeline);
+  return global_copy_in_order(value, dtype, ROW_MAJOR);
 }
 
 bool global_make_dense(global *value) {
@@ -73,7 +85,7 @@ static void copy_across_devices(const array *to, const array *from) {
 bool global_move(global *value, gt_placement placement) {
   if (placement->device != value->local.device &&
       !(global_make_dense(value) &&
-        replace_part(value, value->local.dtype, placement->device, copy_across_devices)))
+        replace_part(value, value->local.dtype, placement->device, ROW_MAJOR, copy_across_devices)))
     return false;
   value->layout.placement = placement;
   return true;

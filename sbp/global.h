@@ -3,7 +3,7 @@
 #define SBP_GLOBAL_H
 
 #include "runtime/allocator.h"
-#include "runtime/array.h"
+#include "runtime/order.h"
 #include "sbp/layout.h"
 
 /* It owns one reference to `memory`. Functions that make one leave it empty if they fail. */
@@ -18,6 +18,8 @@ typedef struct global {
 bool global_create(global *made, const gt_shape *shape, gt_dtype dtype, const gt_layout *layout);
 /* Gives `value` a new dense, uninitialised local part of this shape, and releases the old one. */
 bool global_allocate(global *value, const gt_shape *local_shape, gt_dtype dtype, gt_device device);
+/* Gives a part that is still uninitialised this order. */
+void global_set_order(global *made, memory_order order);
 global global_share(const global *value);
 void global_release(global *value);
 
@@ -32,8 +34,10 @@ static inline box global_box(const global *value) {
 /* Whether the local part is dense and nothing else can see it, so that it may be overwritten. */
 bool global_is_exclusive(const global *value);
 
-/* Each replaces the local part of `value`, which on failure stays as it was. */
+/* Each replaces the local part of `value`, which on failure stays as it was. The new part is
+ * row-major unless an order is given. */
 bool global_copy(global *value, gt_dtype dtype);
+bool global_copy_in_order(global *value, gt_dtype dtype, memory_order order);
 bool global_make_dense(global *value);
 /* Moves it to the device of `placement`, which has the same ranks. */
 bool global_move(global *value, gt_placement placement);
