@@ -3,14 +3,13 @@
 #include "comm/mpi.h"
 #include "comm/timeline.h"
 #include "comm/world.h"
+#include "runtime/dry_run.h"
 #include "runtime/error.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 static group *groups;
-collective_tally collectives_so_far;
-static collective_tally at_reset;
 
 group *group_of(const int *ranks, int size) {
   size_t bytes = (size_t)size * sizeof *ranks;
@@ -72,9 +71,11 @@ int64_t collective_bytes(const collective *c) {
 
 uint64_t collectives_start(gt_device device, const collective *list, int count) {
   for (int i = 0; i < count; i++) {
-    collectives_so_far.counts[list[i].kind]++;
-    collectives_so_far.bytes[list[i].kind] += collective_bytes(&list[i]);
+    collectives_so_far.counts[list[i].route][list[i].kind]++;
+    collectives_so_far.bytes[list[i].route][list[i].kind] += collective_bytes(&list[i]);
   }
+  if (dry_run)
+    return 0;
   if (device == GT_CUDA)
     return device_collectives_start(list, count);
   timeline_begin(collective_name(list->kind), TRACK_HOST_COLLECTIVES);
@@ -86,31 +87,4 @@ uint64_t collectives_start(gt_device device, const collective *list, int count) 
 void collectives_wait(uint64_t ticket) {
   if (ticket)
     device_collectives_wait(ticket);
-}
-
-void collective_tally_add(collective_tally *to, const collective_tally *from, int times) {
-  for (int k = 0; k < COLLECTIVE_KINDS; k++) {
-    to->counts[k] += times * from->counts[k];
-    to->bytes[k] += times * from->bytes[k];
-  }
-}
-
-static int64_t growth(const int64_t *now, const int64_t *before, gt_collective kind) {
-  int64_t total = 0;
-  for (int k = 0; k < COLLECTIVE_KINDS; k++)
-    if (kind == k || kind == GT_ANY_COLLECTIVE)
-      total += now[k] - before[k];
-  return total;
-}
-
-int64_t gt_collective_count(gt_collective kind) {
-  return growth(collectives_so_far.counts, at_reset.counts, kind);
-}
-
-int64_t gt_collective_bytes(gt_collective kind) {
-  return growth(collectives_so_far.bytes, at_reset.bytes, kind);
-}
-
-void gt_collective_reset(void) {
-  at_reset = collectives_so_far;
 }

@@ -3,6 +3,7 @@
 #define COMM_COLLECTIVE_H
 
 #include "gestalt/boxing.h"
+#include "runtime/shape.h"
 
 /* An ordered list of ranks that includes this one. Only its members make its communicators, when
  * they first use it. */
@@ -25,6 +26,7 @@ typedef struct collective {
   void *receive;
   int64_t count;
   const int64_t *send_counts, *receive_counts;
+  int route; /* that it is counted under */
 } collective;
 
 /* The one function that all tensor communication passes through. It posts the list as one group,
@@ -34,10 +36,14 @@ uint64_t collectives_start(gt_device device, const collective *list, int count);
  * wait for a GPU. On the host a collective is done when it has started, and its ticket is 0. */
 void collectives_wait(uint64_t ticket);
 
-enum { COLLECTIVE_KINDS = GT_EXCHANGE + 1 };
+enum { COLLECTIVE_KINDS = GT_EXCHANGE + 1, MOST_ROUTES = 32, ROUTE_NO_AXIS = 0 };
+
+/* A route is an axis of the meshes of one shape. Any beyond the first few share the last route. */
+int route_along(const gt_shape *mesh, int axis);
+label route_text(int route);
 
 typedef struct collective_tally {
-  int64_t counts[COLLECTIVE_KINDS], bytes[COLLECTIVE_KINDS];
+  int64_t counts[MOST_ROUTES][COLLECTIVE_KINDS], bytes[MOST_ROUTES][COLLECTIVE_KINDS];
 } collective_tally;
 
 /* Everything since the job began. A graph's replay adds what its capture did. */

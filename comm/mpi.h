@@ -15,7 +15,8 @@ struct group {
   group *next;
 };
 
-/* Gestalt's own copy of the job's communicator. A job of one rank may have none. */
+/* Gestalt's own copy of the job's communicator. A dry run has none, and a job of one rank
+ * may have none. */
 extern MPI_Comm world_communicator;
 
 /* A failure in MPI ends the job. */
@@ -28,6 +29,10 @@ void host_collectives_stop(void);
 uint64_t device_collectives_start(const collective *list, int count);
 void device_collectives_wait(uint64_t ticket);
 void device_communicator_destroy(group *members);
+
+bool dry_run_is_wanted(void);
+/* Takes the place of joining MPI and choosing a GPU. */
+bool dry_run_start(int launched_tasks);
 
 void groups_destroy(void);
 

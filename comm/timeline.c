@@ -2,6 +2,7 @@
 
 #include "comm/world.h"
 #include "runtime/device.h"
+#include "runtime/dry_run.h"
 #include "runtime/gpu.h"
 #include "runtime/list.h"
 
@@ -44,7 +45,7 @@ bool timeline_start(void) {
   const int unwanted = -1;
   const char *path = getenv("GESTALT_PROFILE");
   int verdict = unwanted;
-  if (world.rank == 0 && path && *path) {
+  if (world.rank == 0 && path && *path && !dry_run) {
     timeline.file = fopen(path, "w");
     verdict = timeline.file ? 0 : errno;
   }

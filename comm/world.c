@@ -2,6 +2,7 @@
 
 #include "comm/mpi.h"
 #include "runtime/device.h"
+#include "runtime/dry_run.h"
 #include "runtime/error.h"
 
 #include <sched.h>
@@ -100,18 +101,25 @@ static bool join_mpi(int *argc, char ***argv, const gt_init_options *options) {
   return true;
 }
 
+/* The variable in which the launcher says how many tasks it started, or NULL. */
+static const char *task_count_variable(void) {
+  for (size_t i = 0; i < LENGTH(TASK_COUNTS); i++)
+    if (environment_number(TASK_COUNTS[i]) > 0)
+      return TASK_COUNTS[i];
+  return NULL;
+}
+
+static int launched_tasks(void) {
+  const char *variable = task_count_variable();
+  return variable ? environment_number(variable) : 1;
+}
+
 /* Otherwise each task would quietly do the whole job alone. */
 static bool launcher_agrees(void) {
-  for (size_t i = 0; i < LENGTH(TASK_COUNTS); i++) {
-    int tasks = environment_number(TASK_COUNTS[i]);
-    if (tasks > 1 && world.size == 1)
-      return gt_fail("gt_init: the launcher started %d tasks (%s), but MPI sees one rank. Launch "
-                     "with the mpirun of the MPI that Gestalt was built with, or srun --mpi=pmix",
-                     tasks, TASK_COUNTS[i]);
-    if (tasks > 0)
-      return true;
-  }
-  return true;
+  return launched_tasks() == 1 || world.size > 1 ||
+         gt_fail("gt_init: the launcher started %d tasks (%s), but MPI sees one rank. Launch "
+                 "with the mpirun of the MPI that Gestalt was built with, or srun --mpi=pmix",
+                 launched_tasks(), task_count_variable());
 }
 
 /* The cores that this rank may use, divided among the ranks of its host that may use them too. */
@@ -192,8 +200,11 @@ static void leave_mpi(void) {
 bool world_start(int *argc, char ***argv, const gt_init_options *options) {
   if (world.phase != WORLD_NOT_STARTED)
     return gt_fail("gt_init: Gestalt can be started only once in a process");
-  if (!join_mpi(argc, argv, options) || (!options->use_communicator && !launcher_agrees()) ||
-      !choose_devices(options)) {
+  bool started = dry_run_is_wanted() ? dry_run_start(launched_tasks())
+                                     : join_mpi(argc, argv, options) &&
+                                           (options->use_communicator || launcher_agrees()) &&
+                                           choose_devices(options);
+  if (!started) {
     leave_mpi();
     return false;
   }
@@ -217,13 +228,14 @@ bool world_check(const char *caller) {
 }
 
 void world_barrier(void) {
-  if (world.size > 1)
+  if (world.size > 1 && !dry_run)
     mpi_check(MPI_Barrier(world_communicator), "MPI_Barrier");
 }
 
 void world_all_gather(const void *mine, void *all, int bytes) {
-  if (world.size == 1)
-    memcpy(all, mine, (size_t)bytes);
+  if (world.size == 1 || dry_run)
+    for (size_t rank = 0; rank < (size_t)world.size; rank++)
+      memcpy((char *)all + rank * (size_t)bytes, mine, (size_t)bytes);
   else
     mpi_check(MPI_Allgather(mine, bytes, MPI_BYTE, all, bytes, MPI_BYTE, world_communicator),
               "MPI_Allgather");

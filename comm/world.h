@@ -20,7 +20,7 @@ void world_stop(void);
 bool world_check(const char *caller);
 
 void world_barrier(void);
-/* `all` gets every rank's `bytes`, in rank order. */
+/* `all` gets every rank's `bytes`, in rank order. In a dry run all are like this one. */
 void world_all_gather(const void *mine, void *all, int bytes);
 /* Rank 0 is handed each rank's bytes in turn. */
 void world_collect(const char *mine, size_t bytes,

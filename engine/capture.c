@@ -7,7 +7,9 @@
 #include "engine/launch.h"
 #include "engine/random.h"
 #include "gestalt/graph.h"
+#include "kernels/flops.h"
 #include "runtime/device.h"
+#include "runtime/dry_run.h"
 #include "runtime/gpu.h"
 #include "runtime/list.h"
 
@@ -37,6 +39,7 @@ struct gt_graph {
   storage *random_on_device;
   uint64_t draws[RANDOM_STREAMS];
   collective_tally collectives;
+  double flops;
   tensor *result;
   gt_graph *next;
 };
@@ -188,6 +191,7 @@ static void drop_unfinished(const gt_graph *graph) {
 static bool capture(gt_graph *graph) {
   const random_streams before = random_state;
   const collective_tally collectives_before = collectives_so_far;
+  const double flops_before = flops.total;
   if (!graph->random_on_device)
     graph->random_on_device = storage_create(GT_CUDA, sizeof before);
   /* What the eager run cached would only sit beside the graph's own pool. */
@@ -208,6 +212,7 @@ static bool capture(gt_graph *graph) {
   }
   graph->collectives = collectives_so_far;
   collective_tally_add(&graph->collectives, &collectives_before, -1);
+  graph->flops = flops.total - flops_before;
   for (int s = 0; s < RANDOM_STREAMS; s++)
     graph->draws[s] = random_state.stream[s].draws - before.stream[s].draws;
   remember_state_after(graph);
@@ -249,6 +254,7 @@ static bool replay(const gt_graph *graph) {
   for (int s = 0; s < RANDOM_STREAMS; s++)
     random_state.stream[s].draws += graph->draws[s];
   collective_tally_add(&collectives_so_far, &graph->collectives, 1);
+  flops.total += graph->flops;
   for (int i = 0; i < graph->outside.count; i++)
     finish_replay(&graph->outside.items[i]);
   return true;
@@ -273,7 +279,7 @@ gt_tensor gt_graph_run(gt_graph *graph) {
   prefetches_drop();
   if (graph->executable)
     done = replay(graph);
-  else if (graph->warmed_up && graph->uses_gpu)
+  else if (graph->warmed_up && graph->uses_gpu && !dry_run)
     done = capture(graph);
   else
     done = graph->warmed_up = run_step(graph);

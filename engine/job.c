@@ -7,6 +7,7 @@
 #include "engine/capture.h"
 #include "engine/gather.h"
 #include "engine/handle.h"
+#include "engine/summary.h"
 #include "runtime/device.h"
 #include "runtime/error.h"
 #include "runtime/gpu.h"
@@ -22,7 +23,7 @@ static bool start(int *argc, char ***argv, const gt_init_options *options) {
       !world_start(argc, argv, &chosen))
     return false;
   gt_manual_seed(0);
-  if (boxing_start() && timeline_start())
+  if (boxing_start() && summary_start() && timeline_start())
     return true;
   world_stop();
   return false;
@@ -42,6 +43,7 @@ void gt_finalize(void) {
   prefetches_drop();
   device_synchronize(GT_CUDA);
   timeline_stop();
+  summary_print();
   /* A graph may hold NCCL calls, so graphs go before communicators. */
   graphs_destroy_all();
   handles_release_all();
@@ -119,6 +121,7 @@ size_t gt_memory_reserved(gt_device device) {
 }
 
 void gt_memory_reset_peak(gt_device device) {
+  summary_keep_peak(device == GT_CUDA ? GT_CUDA : GT_CPU);
   usage_of(device)->peak = usage_of(device)->in_use;
 }
 

@@ -4,6 +4,7 @@
 #include "engine/handle.h"
 #include "kernels/kernels.h"
 #include "runtime/device.h"
+#include "runtime/dry_run.h"
 #include "runtime/error.h"
 #include "sbp/boxing.h"
 
@@ -49,10 +50,14 @@ static bool read_whole(const char *caller, gt_tensor t, global *whole) {
   bool local = source->value.layout.placement->local;
   gt_layout everywhere = local ? GT_LOCAL(GT_CPU) : GT_ON(gt_placement_all(GT_CPU), GT_B);
   *whole = global_share(&source->value);
-  if (global_rebox(whole, &everywhere, &(boxing_cause){caller, "t", true}))
-    return true;
-  global_release(whole);
-  return false;
+  if (!global_rebox(whole, &everywhere, &(boxing_cause){caller, "t", true})) {
+    global_release(whole);
+    return false;
+  }
+  static int64_t zero;
+  if (dry_run)
+    whole->local = (array){&zero, whole->local.dtype, GT_CPU, whole->shape, {0}};
+  return true;
 }
 
 bool gt_to_host(gt_tensor t, gt_dtype dtype, void *data, size_t bytes) {
@@ -70,7 +75,10 @@ bool gt_to_host(gt_tensor t, gt_dtype dtype, void *data, size_t bytes) {
   global whole;
   if (!read_whole("gt_to_host", t, &whole))
     return false;
-  array_copy(&to, &whole.local);
+  if (dry_run)
+    device_set_bytes(GT_CPU, data, 0, array_bytes(&to));
+  else
+    array_copy(&to, &whole.local);
   global_release(&whole);
   return true;
 }

@@ -1,5 +1,7 @@
 #include "kernels/kernels.h"
 
+#include "kernels/flops.h"
+#include "runtime/dry_run.h"
 #include "runtime/fault.h"
 
 #ifdef GESTALT_WITH_CUDA
@@ -14,6 +16,10 @@ epilogue_choice matmul_epilogue = EPILOGUE_FASTER;
 
 #define DEFINE_KERNEL(name)                                                                        \
   void kernel_##name(gt_device device, const name##_args *args) {                                  \
+    if (flops.on)                                                                                  \
+      flops.total += KERNEL_FLOPS(args);                                                           \
+    if (dry_run)                                                                                   \
+      return;                                                                                      \
     if (device == GT_CUDA) {                                                                       \
       LAUNCH_ON_GPU(name, args);                                                                   \
       return;                                                                                      \

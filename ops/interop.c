@@ -3,6 +3,7 @@
 #include "engine/capture.h"
 #include "engine/handle.h"
 #include "engine/job.h"
+#include "runtime/dry_run.h"
 #include "runtime/error.h"
 #include "runtime/gpu.h"
 #include "runtime/options.h"
@@ -27,7 +28,7 @@ typedef struct loan {
 static void end_loan(void *context) {
   loan ended = *(loan *)context;
   free(context);
-  if (ended.device == GT_CUDA)
+  if (ended.device == GT_CUDA && !dry_run)
     gpu_wait();
   ended.release(ended.context);
 }
@@ -59,7 +60,7 @@ static bool address_check(const char *caller, const array *a) {
   if ((uintptr_t)a->data % gt_dtype_size(a->dtype))
     return fail_alone("%s: the address %p is not aligned for %s", caller, a->data,
                       gt_dtype_name(a->dtype));
-  return memory_is_reachable(a->device, a->data) ||
+  return dry_run || memory_is_reachable(a->device, a->data) ||
          fail_alone("%s: the address %p is not memory of this rank's %s device", caller, a->data,
                     gt_device_name(a->device));
 }
@@ -72,7 +73,7 @@ static gt_tensor borrow(const char *caller, void *data, const gt_shape *shape, g
   global value = {*shape, GT_LOCAL(device), array_dense(data, dtype, device, shape), NULL};
   if (!value.layout.placement || !take_strides(caller, &value.local, options->stride) ||
       !address_check(caller, &value.local) ||
-      (device == GT_CUDA && !gpu_follow_stream(options->stream)))
+      (device == GT_CUDA && !dry_run && !gpu_follow_stream(options->stream)))
     return FAILED;
   loan *terms = options->release ? checked_calloc(1, sizeof *terms) : NULL;
   if (terms)
@@ -96,11 +97,15 @@ gt_tensor gt_borrow(void *data, gt_shape shape, gt_dtype dtype, gt_device device
 
 /* Without the second test, a rank outside the placement might have no GPU to order. */
 static bool uses_stream(const tensor *t) {
-  return t->value.local.device == GT_CUDA && global_is_held(&t->value);
+  return t->value.local.device == GT_CUDA && global_is_held(&t->value) && !dry_run;
 }
 
 static const tensor *lend(const char *caller, gt_tensor handle, void *stream, gt_shard *shard) {
   tensor *t = handle_use(caller, handle);
+  if (t && dry_run) {
+    gt_fail("%s: in a dry run a tensor has no memory to lend. Read it with gt_to_host", caller);
+    return NULL;
+  }
   if (!t || !capture_allows(caller) || !tensor_fix_address(t) ||
       (uses_stream(t) && !gpu_lead_stream(stream)))
     return NULL;

@@ -1,6 +1,7 @@
 #include "runtime/allocator.h"
 
 #include "runtime/device.h"
+#include "runtime/dry_run.h"
 #include "runtime/error.h"
 #include "runtime/gpu.h"
 #include "runtime/pool.h"
@@ -40,8 +41,8 @@ storage *storage_create(gt_device device, size_t bytes) {
   storage *memory = storage_borrow(device, NULL, NULL, NULL);
   if (bytes == 0)
     return memory;
-  size_t guard = guards_on && !settings.capturing ? GUARD_BYTES : 0;
-  if (device == GT_CPU || gpu_start())
+  size_t guard = guards_on && !settings.capturing && !dry_run ? GUARD_BYTES : 0;
+  if (device == GT_CPU || dry_run || gpu_start())
     memory->block = take_block(device, bytes + 2 * guard);
   if (!memory->block) {
     storage_release(memory);

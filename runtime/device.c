@@ -2,6 +2,7 @@
 
 #include "runtime/allocator.h"
 #include "runtime/cache.h"
+#include "runtime/dry_run.h"
 #include "runtime/error.h"
 #include "runtime/gpu.h"
 #include "runtime/recycler.h"
@@ -23,6 +24,8 @@ const char *gt_device_name(gt_device device) {
 }
 
 void *device_allocate(gt_device device, size_t bytes) {
+  if (dry_run)
+    return imaginary_allocate(bytes);
   if (device == GT_CUDA)
     return gpu_allocate(bytes);
   void *data = NULL;
@@ -30,6 +33,8 @@ void *device_allocate(gt_device device, size_t bytes) {
 }
 
 void device_free(gt_device device, void *data) {
+  if (is_imaginary(data))
+    return;
   if (device == GT_CUDA)
     gpu_free(data);
   else
@@ -40,6 +45,9 @@ bool device_copy(void *to, gt_device to_device, const void *from, gt_device from
                  size_t bytes) {
   if (bytes == 0)
     return true;
+  if (dry_run &&
+      (to_device == GT_CUDA || from_device == GT_CUDA || is_imaginary(to) || is_imaginary(from)))
+    return device_set_bytes(to_device, to, 0, bytes);
   if (to_device == GT_CPU && from_device == GT_CPU) {
     memcpy(to, from, bytes);
     return true;
@@ -48,7 +56,7 @@ bool device_copy(void *to, gt_device to_device, const void *from, gt_device from
 }
 
 bool device_set_bytes(gt_device device, void *to, int byte, size_t bytes) {
-  if (bytes == 0)
+  if (bytes == 0 || (dry_run && device == GT_CUDA) || is_imaginary(to))
     return true;
   if (device == GT_CUDA)
     return gpu_set_bytes(to, byte, bytes);

@@ -75,14 +75,16 @@ static storage *buffer_for(const global *value, const box *held, const pieces *l
 
 collective boxing_describe(const boxing_plan *plan, const boxing_step *step, const global *value) {
   const box *whole = step->collective == GT_REDUCE_SCATTER ? &step->to : &step->from;
-  return (collective){.kind = step->collective,
-                      .members = step->axis < 0
-                                     ? group_of(plan->ranks, step->group_size)
-                                     : placement_axis_group(value->layout.placement, step->axis),
-                      .dtype = value->local.dtype,
-                      .count = shape_count(&whole->shape),
-                      .send_counts = step->sends.counts,
-                      .receive_counts = step->receives.counts};
+  return (collective){
+      .kind = step->collective,
+      .members = step->axis < 0 ? group_of(plan->ranks, step->group_size)
+                                : placement_axis_group(value->layout.placement, step->axis),
+      .dtype = value->local.dtype,
+      .count = shape_count(&whole->shape),
+      .send_counts = step->sends.counts,
+      .receive_counts = step->receives.counts,
+      .route =
+          step->axis < 0 ? ROUTE_NO_AXIS : route_along(&value->layout.placement->mesh, step->axis)};
 }
 
 static const boxing_plan *plan_of(const transfer *t) {

@@ -1,0 +1,82 @@
+#include "engine/summary.h"
+
+#include "comm/collective.h"
+#include "comm/world.h"
+#include "kernels/flops.h"
+#include "runtime/allocator.h"
+#include "runtime/dry_run.h"
+#include "runtime/error.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static size_t earlier_peaks[GT_CUDA + 1];
+
+static size_t highest_peak(gt_device device) {
+  size_t latest = memory_usage_of(device)->peak;
+  return latest > earlier_peaks[device] ? latest : earlier_peaks[device];
+}
+
+void summary_keep_peak(gt_device device) {
+  earlier_peaks[device] = highest_peak(device);
+}
+
+bool summary_start(void) {
+  const char *text = getenv("GESTALT_SUMMARY");
+  bool wanted = text && !strcmp(text, "1");
+  if (text && *text && !wanted && strcmp(text, "0") != 0)
+    return gt_fail("GESTALT_SUMMARY is \"%s\", but must be 0 or 1", text);
+  flops.on = wanted || dry_run;
+  return true;
+}
+
+static void write_bytes(FILE *to, int64_t bytes) {
+  static const char *const UNITS[] = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+  const double step = 1024;
+  double amount = (double)bytes / step;
+  int unit = 0;
+  for (; amount >= step; unit++)
+    amount /= step;
+  fprintf(to, "%15" PRId64 " bytes  %7.2f %s\n", bytes, amount, UNITS[unit]);
+}
+
+static void write_route(FILE *to, int route) {
+  const collective_tally *sent = &collectives_so_far;
+  bool is_named = false;
+  for (gt_collective kind = 0; kind < (int)COLLECTIVE_KINDS; kind++) {
+    if (sent->counts[route][kind] == 0)
+      continue;
+    if (!is_named)
+      fprintf(to, "  %s\n", route_text(route).text);
+    is_named = true;
+    fprintf(to, "    %-14s %8" PRId64 " calls ", collective_name(kind), sent->counts[route][kind]);
+    write_bytes(to, sent->bytes[route][kind]);
+  }
+}
+
+/* It is written at once, so that the ranks' lines do not mix. */
+void summary_print(void) {
+  char *text = NULL;
+  size_t length = 0;
+  FILE *to = flops.on ? open_memstream(&text, &length) : NULL;
+  if (!to)
+    return;
+  fprintf(to, "gestalt: %s of rank %d of %d\n", dry_run ? "dry run" : "summary", world.rank,
+          world.size);
+  for (gt_device device = GT_CPU; device <= GT_CUDA; device++) {
+    size_t peak = highest_peak(device);
+    if (peak == 0)
+      continue;
+    fprintf(to, "  peak %-4s memory %15s", gt_device_name(device), "");
+    write_bytes(to, (int64_t)peak);
+  }
+  fprintf(to, "  arithmetic %36.6e FLOPs\n", flops.total);
+  for (int route = 0; route < MOST_ROUTES; route++)
+    write_route(to, route);
+  fclose(to);
+  fflush(stdout);
+  fputs(text, stderr);
+  free(text);
+}

@@ -1,0 +1,12 @@
+/* What a rank used and sent, printed at the end of a dry run, or of any with GESTALT_SUMMARY. */
+#ifndef ENGINE_SUMMARY_H
+#define ENGINE_SUMMARY_H
+
+#include "gestalt/types.h"
+
+bool summary_start(void);
+/* Call this before the allocator's peak is reset. */
+void summary_keep_peak(gt_device device);
+void summary_print(void);
+
+#endif

@@ -1,0 +1,27 @@
+/* Counts the arithmetic of matrix products and attention, a multiply-add being two operations.
+ * Other kernels are bound by memory, and count as none. */
+#ifndef KERNELS_FLOPS_H
+#define KERNELS_FLOPS_H
+
+#include "kernels/kernels.h"
+
+typedef struct flop_counter {
+  bool on;
+  double total;
+} flop_counter;
+extern flop_counter flops;
+
+double matmul_flops(const void *args);
+double weight_gradient_flops(const void *args);
+double attention_flops(const void *args);
+double attention_backward_flops(const void *args);
+
+#define KERNEL_FLOPS(args)                                                                         \
+  _Generic((args),                                                                                 \
+      const matmul_args *: matmul_flops(args),                                                     \
+      const weight_gradient_args *: weight_gradient_flops(args),                                   \
+      const attention_args *: attention_flops(args),                                               \
+      const attention_backward_args *: attention_backward_flops(args),                             \
+      default: 0)
+
+#endif
