@@ -47,8 +47,8 @@ static void assign_layouts(tensor *parameter, const declaration *how, gt_layout 
 /* Layers mostly run in the order of their declaration, which is what prefetching goes by. */
 static void link_successors(const gt_model *model) {
   tensor *next = NULL;
-  for (int i = model->parameters.count - 1; i >= 0; i--) {
-    tensor *t = handle_peek(model->parameters.items[i]);
+  for (int i = model->tensors.count - 1; i >= 0; i--) {
+    tensor *t = handle_peek(model->tensors.items[i]);
     if (!t || !t->sharding)
       continue;
     bool links = next && tensor_is_gathered_for_use(t) &&
@@ -60,7 +60,7 @@ static void link_successors(const gt_model *model) {
 }
 
 static tensor *unset_parameter(const label *caller, const gt_model *model, int index) {
-  tensor *parameter = handle_resolve(caller->text, model->parameters.items[index]);
+  tensor *parameter = handle_resolve(caller->text, model->tensors.items[index]);
   if (parameter && parameter->value.memory) {
     gt_fail("%s already has its values. Place it before gt_model_initialize", caller->text);
     return NULL;
@@ -77,7 +77,7 @@ static bool place(gt_model *model, int index, gt_layout layout, bool trial) {
   if (!parameter || !layout_check(caller.text, &layout, parameter->value.shape.ndim, GT_F32))
     return false;
   for (int axis = 0; axis < GT_MAX_MESH_AXES; axis++)
-    if (layout.sbp[axis] == GT_P)
+    if (layout.sbp[axis] == GT_P && !how->is_buffer)
       return gt_fail("%s: a parameter cannot be P. Use GT_B or GT_S(dim)", caller.text);
   if (!trial)
     assign_layouts(parameter, how, layout);
@@ -86,7 +86,7 @@ static bool place(gt_model *model, int index, gt_layout layout, bool trial) {
 
 static bool place_matches(gt_model *model, const char *pattern, gt_layout layout, bool trial) {
   int found = 0;
-  for (int i = 0; i < model->parameters.count; i++) {
+  for (int i = 0; i < model->tensors.count; i++) {
     if (!matches(pattern, model->declarations.items[i].name))
       continue;
     if (!place(model, i, layout, trial))
@@ -114,11 +114,17 @@ bool gt_model_place(gt_model *model, const char *pattern, gt_layout layout) {
   return true;
 }
 
+/* ZeRO leaves buffers alone. */
+static bool matches_parameter(const gt_model *model, int index, const char *pattern) {
+  const declaration *how = &model->declarations.items[index];
+  return !how->is_buffer && matches(pattern, how->name);
+}
+
 static bool can_shard(const gt_model *model, const char *pattern, int axis) {
   int found = 0;
-  for (int i = 0; i < model->parameters.count; i++) {
+  for (int i = 0; i < model->tensors.count; i++) {
     label caller = {""};
-    if (!matches(pattern, model->declarations.items[i].name))
+    if (!matches_parameter(model, i, pattern))
       continue;
     label_append(&caller, "gt_model_shard: %s", model->declarations.items[i].name);
     const tensor *parameter = unset_parameter(&caller, model, i);
@@ -138,11 +144,11 @@ bool gt_model_shard(gt_model *model, const char *pattern, int axis, gt_sharding 
     return false;
   if ((unsigned)level > GT_SHARD_PARAMETERS)
     return gt_fail("gt_model_shard: the level is from 0 to 3, not %d", level);
-  for (int i = 0; i < model->parameters.count; i++) {
+  for (int i = 0; i < model->tensors.count; i++) {
     declaration *how = &model->declarations.items[i];
-    if (!matches(pattern, how->name))
+    if (!matches_parameter(model, i, pattern))
       continue;
-    tensor *parameter = handle_peek(model->parameters.items[i]);
+    tensor *parameter = handle_peek(model->tensors.items[i]);
     how->shard_axis = axis;
     how->shard_level = level;
     assign_layouts(parameter, how, *tensor_layout(parameter));

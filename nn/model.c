@@ -3,6 +3,7 @@
 #include "engine/capture.h"
 #include "engine/job.h"
 #include "engine/launch.h"
+#include "gestalt/batch_norm.h"
 #include "gestalt/creation.h"
 
 #include <math.h>
@@ -22,17 +23,24 @@ gt_model *gt_model_create(gt_placement placement) {
   return model;
 }
 
+static void roster_free(const roster *kind) {
+  free(kind->handles.items);
+  free((void *)kind->names.items);
+}
+
 void gt_model_destroy(gt_model *model) {
   if (!model)
     return;
-  for (int i = 0; i < model->parameters.count; i++) {
-    handle_disown(model->parameters.items[i]);
+  for (int i = 0; i < model->tensors.count; i++) {
+    handle_disown(model->tensors.items[i]);
     free(model->declarations.items[i].name);
   }
   for (int i = 0; i < model->sites.count; i++)
     free(model->sites.items[i]);
   free(model->sites.items);
-  free(model->parameters.items);
+  roster_free(&model->parameters);
+  roster_free(&model->buffers);
+  free(model->tensors.items);
   free(model->declarations.items);
   free(model);
 }
@@ -46,42 +54,61 @@ GT_PRINTF(2, 0) static bool format_name(label *name, const char *format, va_list
 static bool name_is_free(const gt_model *model, const char *name) {
   for (int i = 0; i < model->declarations.count; i++)
     if (!strcmp(model->declarations.items[i].name, name))
-      return gt_fail("the model already has a parameter named \"%s\"", name);
+      return gt_fail("the model already has a %s named \"%s\"",
+                     model->declarations.items[i].is_buffer ? "buffer" : "parameter", name);
   for (int i = 0; i < model->sites.count; i++)
     if (!strcmp(model->sites.items[i]->name.text, name))
       return gt_fail("the model already has a site named \"%s\"", name);
   return true;
 }
 
-static bool declaration_check(const gt_model *model, const char *name, gt_initializer initializer) {
-  if (!name_is_free(model, name))
-    return false;
+static bool initializer_check(const char *caller, const char *name, gt_initializer initializer) {
   return (isfinite(initializer.mean) && isfinite(initializer.deviation) &&
           initializer.deviation >= 0) ||
-         gt_fail("gt_model_parameter: \"%s\" needs a finite mean and a deviation of 0 or more, not "
-                 "%g and %g",
-                 name, initializer.mean, initializer.deviation);
+         gt_fail("%s: \"%s\" needs a finite mean and a deviation of 0 or more, not %g and %g",
+                 caller, name, initializer.mean, initializer.deviation);
+}
+
+GT_PRINTF(5, 0)
+static gt_tensor declare(const char *caller, gt_model *model, gt_shape shape, declaration how,
+                         const char *format, va_list arguments) {
+  label name;
+  if (!model_check(caller, model) || !format_name(&name, format, arguments) ||
+      !shape_check(name.text, &shape) || !name_is_free(model, name.text) ||
+      !initializer_check(caller, name.text, how.initializer))
+    return FAILED;
+  tensor *declared =
+      tensor_create(&(global){.shape = shape,
+                              .layout = gt_layout_broadcast(model->placement),
+                              .local = {.dtype = GT_F32, .device = model->placement->device}});
+  declared->is_leaf = declared->is_parameter = !how.is_buffer;
+  gt_tensor handle = handle_own(declared);
+  roster *kind = how.is_buffer ? &model->buffers : &model->parameters;
+  how.name = checked_strdup(name.text);
+  LIST_PUSH(model->tensors, handle);
+  LIST_PUSH(model->declarations, how);
+  LIST_PUSH(kind->handles, handle);
+  LIST_PUSH(kind->names, how.name);
+  return handle;
 }
 
 gt_tensor gt_model_parameter(gt_model *model, gt_shape shape, gt_initializer initializer,
                              const char *name, ...) {
-  label full;
   va_list arguments;
   va_start(arguments, name);
-  bool named = model_check("gt_model_parameter", model) && format_name(&full, name, arguments);
+  gt_tensor parameter = declare("gt_model_parameter", model, shape,
+                                (declaration){.initializer = initializer}, name, arguments);
   va_end(arguments);
-  if (!named || !shape_check(full.text, &shape) ||
-      !declaration_check(model, full.text, initializer))
-    return FAILED;
-  tensor *parameter =
-      tensor_create(&(global){.shape = shape,
-                              .layout = gt_layout_broadcast(model->placement),
-                              .local = {.dtype = GT_F32, .device = model->placement->device}});
-  parameter->is_leaf = parameter->is_parameter = true;
-  gt_tensor handle = handle_own(parameter);
-  LIST_PUSH(model->parameters, handle);
-  LIST_PUSH(model->declarations, (declaration){checked_strdup(full.text), initializer});
-  return handle;
+  return parameter;
+}
+
+gt_tensor gt_model_buffer(gt_model *model, gt_shape shape, double value, const char *name, ...) {
+  declaration how = {.initializer = {.mean = value}, .is_buffer = true};
+  va_list arguments;
+  va_start(arguments, name);
+  gt_tensor buffer = declare("gt_model_buffer", model, shape, how, name, arguments);
+  va_end(arguments);
+  return buffer;
 }
 
 const gt_site *gt_model_site(gt_model *model, const char *name, ...) {
@@ -125,8 +152,8 @@ static bool initialize(tensor *parameter, gt_initializer how) {
 bool gt_model_initialize(gt_model *model) {
   if (!model_check("gt_model_initialize", model) || !capture_allows("gt_model_initialize"))
     return false;
-  for (int i = 0; i < model->parameters.count; i++) {
-    tensor *parameter = handle_resolve("gt_model_initialize", model->parameters.items[i]);
+  for (int i = 0; i < model->tensors.count; i++) {
+    tensor *parameter = handle_resolve("gt_model_initialize", model->tensors.items[i]);
     if (!parameter || (!parameter->value.memory &&
                        !initialize(parameter, model->declarations.items[i].initializer)))
       return false;
@@ -134,22 +161,36 @@ bool gt_model_initialize(gt_model *model) {
   return true;
 }
 
+static const char *name_at(const char *caller, const roster *kind, const char *noun, int index) {
+  if (index >= 0 && index < kind->names.count)
+    return kind->names.items[index];
+  gt_fail("%s: there is no %s %d in a model of %d", caller, noun, index, kind->names.count);
+  return NULL;
+}
+
 int gt_model_parameter_count(const gt_model *model) {
-  return model_check("gt_model_parameter_count", model) ? model->parameters.count : 0;
+  return model_check(__func__, model) ? model->parameters.handles.count : 0;
 }
 
 const gt_tensor *gt_model_parameters(const gt_model *model) {
-  return model_check("gt_model_parameters", model) ? model->parameters.items : NULL;
+  return model_check(__func__, model) ? model->parameters.handles.items : NULL;
 }
 
 const char *gt_model_parameter_name(const gt_model *model, int index) {
-  if (!model_check("gt_model_parameter_name", model))
-    return NULL;
-  if (index >= 0 && index < model->declarations.count)
-    return model->declarations.items[index].name;
-  gt_fail("gt_model_parameter_name: there is no parameter %d in a model of %d", index,
-          model->declarations.count);
-  return NULL;
+  return model_check(__func__, model) ? name_at(__func__, &model->parameters, "parameter", index)
+                                      : NULL;
+}
+
+int gt_model_buffer_count(const gt_model *model) {
+  return model_check(__func__, model) ? model->buffers.handles.count : 0;
+}
+
+const gt_tensor *gt_model_buffers(const gt_model *model) {
+  return model_check(__func__, model) ? model->buffers.handles.items : NULL;
+}
+
+const char *gt_model_buffer_name(const gt_model *model, int index) {
+  return model_check(__func__, model) ? name_at(__func__, &model->buffers, "buffer", index) : NULL;
 }
 
 GT_PRINTF(4, 0)
@@ -181,5 +222,26 @@ gt_layer gt_model_layer_norm(gt_model *model, int64_t width, const char *name, .
   gt_layer layer =
       declare_layer(model, GT_SHAPE(width), (gt_initializer){.mean = 1}, name, arguments);
   va_end(arguments);
+  return layer;
+}
+
+gt_batch_norm_layer gt_model_batch_norm(gt_model *model, int64_t channels, const char *name, ...) {
+  gt_batch_norm_layer layer = {FAILED, FAILED, FAILED, FAILED};
+  label full;
+  va_list arguments;
+  va_start(arguments, name);
+  bool named = format_name(&full, name, arguments);
+  va_end(arguments);
+  if (!named)
+    return layer;
+  gt_layer affine = gt_model_layer_norm(model, channels, "%s", full.text);
+  layer.weight = affine.weight;
+  layer.bias = affine.bias;
+  if (!gt_is_null(layer.bias))
+    layer.running_mean =
+        gt_model_buffer(model, GT_SHAPE(channels), 0, "%s.running_mean", full.text);
+  if (!gt_is_null(layer.running_mean))
+    layer.running_variance =
+        gt_model_buffer(model, GT_SHAPE(channels), 1, "%s.running_var", full.text);
   return layer;
 }

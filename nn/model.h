@@ -9,6 +9,7 @@
 typedef struct declaration {
   char *name;
   gt_initializer initializer;
+  bool is_buffer;
   int shard_axis;
   gt_sharding shard_level;
 } declaration;
@@ -18,10 +19,17 @@ struct gt_site {
   gt_layout layout; /* with no placement unless a pattern named it */
 };
 
+/* One kind of a model's tensors, as the public API lists them. */
+typedef struct roster {
+  LIST(gt_tensor) handles;
+  LIST(const char *) names;
+} roster;
+
 struct gt_model {
   gt_placement placement;
-  LIST(gt_tensor) parameters;
+  LIST(gt_tensor) tensors; /* parameters and buffers, each with its declaration */
   LIST(declaration) declarations;
+  roster parameters, buffers;
   LIST(gt_site *) sites;
 };
 

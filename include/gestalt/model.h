@@ -12,7 +12,7 @@ typedef struct gt_model gt_model;
 
 /* Parameters are f32, and B on this placement unless gt_model_place says otherwise. */
 gt_model *gt_model_create(gt_placement placement);
-/* Also releases the parameters' handles. */
+/* Also releases the handles of its parameters and buffers. */
 void gt_model_destroy(gt_model *model);
 
 /* Values are drawn from a normal distribution. With no deviation, they are all `mean`. */
@@ -25,6 +25,11 @@ typedef struct gt_initializer {
 gt_tensor gt_model_parameter(gt_model *model, gt_shape shape, gt_initializer initializer,
                              const char *name, ...) GT_PRINTF(4, 5);
 
+/* Declares a buffer: an f32 tensor that needs no gradient, such as a running mean, and starts as
+ * `value`. It is named, placed, initialised, saved and loaded as a parameter is, but may be P. */
+gt_tensor gt_model_buffer(gt_model *model, gt_shape shape, double value, const char *name, ...)
+    GT_PRINTF(4, 5);
+
 /* A named point in the forward pass, where a layout plan may set an activation's layout. */
 typedef struct gt_site gt_site;
 /* Declares one. The model owns it, and it is named as a parameter is. */
@@ -34,7 +39,7 @@ const gt_site *gt_model_site(gt_model *model, const char *name, ...) GT_PRINTF(2
  * gradient comes back once. Use the result only as an input to ops. */
 gt_tensor gt_site_apply(const gt_site *site, gt_tensor t);
 
-/* Gives a layout to the parameters and sites whose names match a shell pattern, such as
+/* Gives a layout to the parameters, buffers and sites whose names match a shell pattern, such as
  * "*.up.weight". A later call overrides an earlier one. A pattern that matches nothing is an error.
  */
 bool gt_model_place(gt_model *model, const char *pattern, gt_layout layout);
@@ -59,6 +64,10 @@ bool gt_model_initialize(gt_model *model);
 int gt_model_parameter_count(const gt_model *model);
 const gt_tensor *gt_model_parameters(const gt_model *model);
 const char *gt_model_parameter_name(const gt_model *model, int index);
+/* Local. The same for the buffers. */
+int gt_model_buffer_count(const gt_model *model);
+const gt_tensor *gt_model_buffers(const gt_model *model);
+const char *gt_model_buffer_name(const gt_model *model, int index);
 
 /* The parameters NAME.weight and NAME.bias of a layer. */
 typedef struct gt_layer {
