@@ -17,6 +17,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+void (*job_finish_saves)(void);
+
 static bool start(int *argc, char ***argv, const gt_init_options *options) {
   gt_init_options chosen;
   if (!options_read("gt_init", &chosen, sizeof chosen, options) ||
@@ -40,6 +42,8 @@ bool gt_init_with(const gt_init_options *options) {
 void gt_finalize(void) {
   if (!world_check("gt_finalize") || !capture_allows("gt_finalize"))
     return;
+  if (job_finish_saves)
+    job_finish_saves();
   prefetches_drop();
   device_synchronize(GT_CUDA);
   timeline_stop();

@@ -6,4 +6,7 @@
 /* Raises an error unless the job is running. */
 bool job_check(const char *caller);
 
+/* If it is set, gt_finalize calls this first. */
+extern void (*job_finish_saves)(void);
+
 #endif

@@ -14,6 +14,8 @@ libopenmpi-dev   build  echo '#include <mpi.h>' | mpicc -E -x c -
 openmpi-bin      build  command -v mpirun
 libopenblas-dev  build  pkg-config --exists openblas
 libdlpack-dev    build  echo '#include <dlpack/dlpack.h>' | cc -E -x c -
+libuv1-dev       build  pkg-config --exists libuv
+libjansson-dev   build  pkg-config --exists jansson
 fortunes         text   test -f /usr/share/games/fortunes/wisdom
 libcmocka-dev    test   pkg-config --exists cmocka
 python3          test   command -v python3

@@ -30,8 +30,8 @@ bool gt_checkpoint_add_tensor(gt_checkpoint *checkpoint, const char *name, gt_te
 bool gt_checkpoint_add_optimizer(gt_checkpoint *checkpoint, const char *name,
                                  gt_optimizer *optimizer);
 /* A variable of the program's, such as the step or the position in the data. Rank 0's is saved. */
-bool gt_checkpoint_add_integer(gt_checkpoint *checkpoint, const char *name, int64_t *variable);
-bool gt_checkpoint_add_real(gt_checkpoint *checkpoint, const char *name, double *variable);
+bool gt_checkpoint_add_integer(gt_checkpoint *checkpoint, const char *name, int64_t *address);
+bool gt_checkpoint_add_real(gt_checkpoint *checkpoint, const char *name, double *address);
 
 /* Local. Whether the folder held a save when it was opened, or one has been committed since. */
 bool gt_checkpoint_exists(const gt_checkpoint *checkpoint);

@@ -1,0 +1,14 @@
+/* Agreement among all the ranks of the job, on the host. Each is collective. */
+#ifndef ENGINE_AGREEMENT_H
+#define ENGINE_AGREEMENT_H
+
+#include "gestalt/types.h"
+
+/* The lowest rank on which `holds` is true, or -1. */
+int first_rank_where(bool holds);
+/* Gives every rank that rank's bytes. */
+void share_from(int rank, void *data, size_t bytes);
+/* `all` gets every rank's bytes, in rank order. */
+void share_among_all(const void *mine, void *all, int bytes);
+
+#endif

@@ -1,0 +1,119 @@
+/* Opening a checkpoint's folder, saving to it and restoring from it. */
+#include "engine/capture.h"
+#include "engine/job.h"
+#include "nn/checkpoint/contents.h"
+#include "nn/checkpoint/folder.h"
+#include "runtime/dry_run.h"
+
+static gt_checkpoint *open_checkpoints;
+
+static bool advance(const char *caller, gt_checkpoint *checkpoint, bool wait) {
+  if (!checkpoint->writer)
+    return true;
+  writer_progress progress = writer_advance(caller, checkpoint->writer, wait);
+  if (progress != WRITER_BUSY)
+    checkpoint->writer = NULL;
+  checkpoint->exists |= progress == WRITER_COMMITTED && !dry_run;
+  return progress != WRITER_FAILED;
+}
+
+static void wait_for_all(void) {
+  for (gt_checkpoint *c = open_checkpoints; c; c = c->next)
+    advance("gt_finalize", c, true);
+}
+
+gt_checkpoint *gt_checkpoint_open(const char *folder) {
+  const char *caller = "gt_checkpoint_open";
+  int64_t generation = 0;
+  if (!job_check(caller) || !capture_allows(caller) || !folder_prepare(caller, folder) ||
+      !folder_generation(caller, folder, true, &generation))
+    return NULL;
+  gt_checkpoint *checkpoint = checked_calloc(1, sizeof *checkpoint);
+  *checkpoint = (gt_checkpoint){
+      .folder = checked_strdup(folder), .exists = generation > 0, .next = open_checkpoints};
+  open_checkpoints = checkpoint;
+  job_finish_saves = wait_for_all;
+  return checkpoint;
+}
+
+bool gt_checkpoint_close(gt_checkpoint *checkpoint) {
+  if (!checkpoint)
+    return true;
+  bool saved = advance("gt_checkpoint_close", checkpoint, true);
+  gt_checkpoint **link = &open_checkpoints;
+  while (*link != checkpoint)
+    link = &(*link)->next;
+  *link = checkpoint->next;
+  contents_clear(checkpoint);
+  free(checkpoint->folder);
+  free(checkpoint);
+  return saved;
+}
+
+bool gt_checkpoint_exists(const gt_checkpoint *checkpoint) {
+  return checkpoint_check("gt_checkpoint_exists", checkpoint) && checkpoint->exists;
+}
+
+bool gt_checkpoint_poll(gt_checkpoint *checkpoint) {
+  const char *caller = "gt_checkpoint_poll";
+  return checkpoint_check(caller, checkpoint) && advance(caller, checkpoint, false);
+}
+
+bool gt_checkpoint_wait(gt_checkpoint *checkpoint) {
+  const char *caller = "gt_checkpoint_wait";
+  return checkpoint_check(caller, checkpoint) && advance(caller, checkpoint, true);
+}
+
+static bool start_saving(const char *caller, gt_checkpoint *checkpoint, const named_list *all) {
+  set_contents contents = {
+      outgoing_list(caller, all->items, all->count, checkpoint->weights.count, GT_DTYPE_DEFAULT),
+      all->count};
+  if (!contents.tensors)
+    return false;
+  contents.training = training_record(&checkpoint->variables);
+  checkpoint->writer = writer_start(caller, checkpoint->folder, &contents);
+  json_decref(contents.training);
+  free(contents.tensors);
+  return checkpoint->writer != NULL;
+}
+
+bool gt_checkpoint_save(gt_checkpoint *checkpoint) {
+  const char *caller = "gt_checkpoint_save";
+  if (!checkpoint_check(caller, checkpoint) || !advance(caller, checkpoint, true))
+    return false;
+  named_list all = {0};
+  gt_scope scope = gt_scope_begin();
+  bool started =
+      contents_list(caller, checkpoint, NULL, &all) && start_saving(caller, checkpoint, &all);
+  gt_scope_end(scope);
+  named_list_clear(&all);
+  return started;
+}
+
+static bool restore_from(const char *caller, gt_checkpoint *checkpoint, const gt_weights *saved) {
+  problem p = {0};
+  if (!training_check(saved->index.training, &checkpoint->variables, &p))
+    return gt_fail("%s: %s does not fit, so nothing was loaded: %s", caller, saved->path, p.text);
+  named_list all = {0};
+  gt_scope scope = gt_scope_begin();
+  bool loaded = contents_list(caller, checkpoint, saved, &all) &&
+                weights_load(caller, saved, all.items, all.count,
+                             GT_OPTIONS(gt_load_options, .refuse_unused = true));
+  gt_scope_end(scope);
+  named_list_clear(&all);
+  if (loaded)
+    training_restore(saved->index.training, &checkpoint->variables);
+  return loaded;
+}
+
+bool gt_checkpoint_restore(gt_checkpoint *checkpoint) {
+  const char *caller = "gt_checkpoint_restore";
+  if (!checkpoint_check(caller, checkpoint) || !advance(caller, checkpoint, true))
+    return false;
+  if (!checkpoint->exists)
+    return gt_fail("%s: %s holds no checkpoint", caller, checkpoint->folder);
+  gt_weights *saved = weights_open(caller, checkpoint->folder, true);
+  bool restored = saved && restore_from(caller, checkpoint, saved);
+  gt_weights_close(saved);
+  return restored;
+}

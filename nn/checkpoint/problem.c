@@ -1,0 +1,29 @@
+#include "nn/checkpoint/problem.h"
+
+#include "engine/agreement.h"
+#include "gestalt/error.h"
+#include "gestalt/job.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+bool problem_set(problem *p, const char *format, ...) {
+  if (problem_exists(p))
+    return false;
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(p->text, sizeof p->text, format, arguments);
+  va_end(arguments);
+  return false;
+}
+
+bool problem_agree(const char *caller, const problem *mine) {
+  int rank = first_rank_where(problem_exists(mine));
+  if (rank < 0)
+    return true;
+  problem agreed = *mine;
+  share_from(rank, &agreed, sizeof agreed);
+  if (gt_world_size() == 1)
+    return gt_fail("%s: %s", caller, agreed.text);
+  return gt_fail("%s: on rank %d, %s", caller, rank, agreed.text);
+}

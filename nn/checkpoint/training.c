@@ -1,0 +1,88 @@
+#include "nn/checkpoint/training.h"
+
+#include "engine/agreement.h"
+#include "engine/random.h"
+#include "gestalt/job.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+/* JSON has no number for these. */
+static json_t *real_to_json(double value) {
+  if (isfinite(value))
+    return json_real(value);
+  return json_string(isnan(value) ? "nan" : value > 0 ? "inf" : "-inf");
+}
+
+static bool real_from_json(const json_t *stored, double *value) {
+  const char *text = json_string_value(stored);
+  *value = text ? strtod(text, NULL) : json_number_value(stored);
+  return text ? !isfinite(*value) : json_is_number(stored);
+}
+
+/* The seed is text, since many parsers cannot hold 64 unsigned bits. */
+static json_t *random_record(void) {
+  char seed[24];
+  json_t *local = json_array();
+  uint64_t *draws = checked_calloc((size_t)gt_world_size(), sizeof *draws);
+  share_among_all(&random_state.stream[STREAM_LOCAL].draws, draws, sizeof *draws);
+  for (int rank = 0; rank < gt_world_size(); rank++)
+    json_array_append_new(local, json_integer((json_int_t)draws[rank]));
+  free(draws);
+  snprintf(seed, sizeof seed, "%" PRIu64, random_state.stream[STREAM_GLOBAL].seed);
+  return json_pack("{ss sI so}", "seed", seed, "draws",
+                   (json_int_t)random_state.stream[STREAM_GLOBAL].draws, "local_draws", local);
+}
+
+json_t *training_record(const variable_list *variables) {
+  json_t *values = json_object();
+  for (int i = 0; i < variables->count; i++) {
+    const variable *v = &variables->items[i];
+    json_object_set_new(values, v->name,
+                        v->integer ? json_integer(*v->integer) : real_to_json(*v->real));
+  }
+  return json_pack("{so so}", "variables", values, "random", random_record());
+}
+
+static bool random_is_valid(const json_t *random) {
+  const char *seed = json_string_value(json_object_get(random, "seed"));
+  const json_t *local = json_object_get(random, "local_draws");
+  bool valid = seed && *seed && !seed[strspn(seed, "0123456789")] &&
+               json_is_integer(json_object_get(random, "draws")) && json_is_array(local);
+  for (size_t i = 0; i < json_array_size(local); i++)
+    valid &= json_is_integer(json_array_get(local, i));
+  return valid;
+}
+
+bool training_check(const json_t *record, const variable_list *variables, problem *p) {
+  if (!random_is_valid(json_object_get(record, "random")))
+    return problem_set(p, "it has no valid random state");
+  for (int i = 0; i < variables->count; i++) {
+    const variable *v = &variables->items[i];
+    const json_t *stored = json_object_get(json_object_get(record, "variables"), v->name);
+    if (v->integer ? !json_is_integer(stored) : !real_from_json(stored, &(double){0}))
+      return problem_set(p, "it has no %s named \"%s\"", v->integer ? "integer" : "real", v->name);
+  }
+  return true;
+}
+
+/* A rank that the saving job did not have starts its local stream afresh. */
+void training_restore(const json_t *record, const variable_list *variables) {
+  const json_t *random = json_object_get(record, "random");
+  const json_t *local = json_array_get(json_object_get(random, "local_draws"), (size_t)gt_rank());
+  gt_manual_seed(strtoull(json_string_value(json_object_get(random, "seed")), NULL, 10));
+  random_state.stream[STREAM_GLOBAL].draws =
+      (uint64_t)json_integer_value(json_object_get(random, "draws"));
+  if (local)
+    random_state.stream[STREAM_LOCAL].draws = (uint64_t)json_integer_value(local);
+  for (int i = 0; i < variables->count; i++) {
+    const variable *v = &variables->items[i];
+    const json_t *stored = json_object_get(json_object_get(record, "variables"), v->name);
+    if (v->integer)
+      *v->integer = json_integer_value(stored);
+    else
+      real_from_json(stored, v->real);
+  }
+}

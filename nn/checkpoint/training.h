@@ -1,0 +1,24 @@
+/* The part of a checkpoint that is kept in its index: the random state and the program's numbers.
+ */
+#ifndef NN_CHECKPOINT_TRAINING_H
+#define NN_CHECKPOINT_TRAINING_H
+
+#include "nn/checkpoint/format.h"
+
+/* One of the two pointers is set. */
+typedef struct variable {
+  char *name;
+  int64_t *integer;
+  double *real;
+} variable;
+
+typedef LIST(variable) variable_list;
+
+/* Collective. */
+json_t *training_record(const variable_list *variables);
+/* Whether a record has the random state and every variable. */
+bool training_check(const json_t *record, const variable_list *variables, problem *p);
+/* Sets them from a record that has been checked. */
+void training_restore(const json_t *record, const variable_list *variables);
+
+#endif
