@@ -14,11 +14,16 @@
 
 epilogue_choice matmul_epilogue = EPILOGUE_FASTER;
 
+/* The CPU's products copy whole factors, which weighs on the peak. So a dry run lets them allocate.
+ */
+#define IS_PRODUCT(args)                                                                           \
+  _Generic((args), const matmul_args * : true, const weight_gradient_args * : true, default : false)
+
 #define DEFINE_KERNEL(name)                                                                        \
   void kernel_##name(gt_device device, const name##_args *args) {                                  \
     if (flops.on)                                                                                  \
       flops.total += KERNEL_FLOPS(args);                                                           \
-    if (dry_run)                                                                                   \
+    if (dry_run && !(device == GT_CPU && IS_PRODUCT(args)))                                        \
       return;                                                                                      \
     if (device == GT_CUDA) {                                                                       \
       LAUNCH_ON_GPU(name, args);                                                                   \
