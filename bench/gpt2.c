@@ -14,15 +14,15 @@ typedef struct training {
 
 static void step(void *context) {
   training *t = context;
-  gt_release(trainer_step(&t->trainer, t->batch));
+  gt_release(trainer_step(&t->trainer, &t->batch));
 }
 
 /* The timed step must have learnt, and must give the loss that f32 gives with its weights. */
 static void check_training(training *t, double first_loss) {
   bool recording = gt_set_grad_enabled(false);
-  gt_tensor reference = gpt_loss(t->trainer.model, t->batch, 0);
+  gt_tensor reference = gpt_loss(t->trainer.model, &t->batch, 0);
   gt_set_grad_enabled(recording);
-  gt_tensor loss = trainer_step(&t->trainer, t->batch);
+  gt_tensor loss = trainer_step(&t->trainer, &t->batch);
   check("the loss of GPT-2", loss, reference, BF16_TOLERANCE);
   if (!(gt_item(loss) < first_loss))
     gt_fail("bench: GPT-2 did not learn: its loss went from %g to %g", first_loss, gt_item(loss));
@@ -37,15 +37,14 @@ static double row(bool graph, double planning) {
   const double gib = 1 << 30;
   gt_scope scope = gt_scope_begin();
   gt_manual_seed(0);
-  gpt model =
-      gpt_create(config, gt_placement_create(bench.device, GT_SHAPE(gt_world_size(), 1), NULL));
+  gpt model = gpt_create(config, (gpt_plan){bench.device, .dp = gt_world_size()});
   training t = {
       trainer_create(&model, (trainer_settings){.lr = 3e-4, .autocast = GT_BF16, .graph = graph})};
-  t.batch.ids = gt_randint(0, tokens, shape, GT_I64, gpt_batch_layout(&model));
-  t.batch.targets = gt_randint(0, tokens, shape, GT_I64, gpt_batch_layout(&model));
+  t.batch.ids = gt_randint(0, tokens, shape, GT_I64, gpt_batch_layout(&model, 0));
+  t.batch.targets = gt_randint(0, tokens, shape, GT_I64, gpt_batch_layout(&model, 0));
 
   double start = synchronized_seconds();
-  double first_loss = gt_item(trainer_step(&t.trainer, t.batch));
+  double first_loss = gt_item(trainer_step(&t.trainer, &t.batch));
   gt_memory_reset_peak(bench.device);
   if (graph)
     step(&t); /* the capture */

@@ -57,11 +57,10 @@ static void train(gt_device device, bool graph) {
   const gpt_config config = {sizes[0], sizes[1], sizes[2], sizes[3], sizes[4]};
   const int64_t rows = sizes[5];
   const int64_t steps = sizes[6];
-  gt_placement mesh = gt_placement_create(device, GT_SHAPE(gt_world_size(), 1), NULL);
+  gpt model = gpt_create(config, (gpt_plan){device, .dp = gt_world_size()});
   gt_tensor rates = load("rates", GT_SHAPE(steps), GT_F64, GT_LOCAL(GT_CPU));
   gt_tensor batches =
-      load("batches", GT_SHAPE(steps, 2, rows, config.context), GT_I32, GT_ON(mesh, GT_S(2), GT_B));
-  gpt model = gpt_create(config, mesh);
+      load("batches", GT_SHAPE(steps, 2, rows, config.context), GT_I32, GT_ON(model.meshes[0], GT_B, GT_S(2)));
   load_weights(model.parameters);
 
   trainer t = trainer_create(&model, (trainer_settings){.autocast = GT_BF16, .graph = graph});
@@ -69,7 +68,7 @@ static void train(gt_device device, bool graph) {
     gt_scope scope = gt_scope_begin();
     gt_tensor pair = entry(batches, step);
     gt_optimizer_set_lr(t.optimizer, gt_item(entry(rates, step)));
-    gt_tensor loss = trainer_step(&t, (gpt_batch){entry(pair, 0), entry(pair, 1)});
+    gt_tensor loss = trainer_step(&t, &(gpt_batch){entry(pair, 0), entry(pair, 1)});
     gt_report("%s %" PRId64 " %.9g", graph ? "graph" : "eager", step + 1, gt_item(loss));
     gt_scope_end(scope);
   }

@@ -8,12 +8,16 @@ endfunction()
 
 # The GPT, without its command line, which the benchmarks and the tests share.
 add_library(gpt_model STATIC examples/gpt/model.c examples/gpt/trainer.c examples/gpt/text.c
-            examples/gpt/sample.c examples/gpt/weights.c)
+            examples/gpt/sample.c examples/gpt/plan.c examples/gpt/token_file.c
+            examples/gpt/weights.c)
 target_include_directories(gpt_model PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR})
 gestalt_strict(gpt_model)
 
+# What the programs that train share: flags, checkpoints and signals.
+set(training_sources examples/common/parser.c examples/common/flags.c examples/common/progress.c)
+
 gestalt_program(autocast examples/autocast.c)
-gestalt_program(gpt examples/gpt/main.c examples/gpt/flags.c)
+gestalt_program(gpt examples/gpt/main.c examples/gpt/flags.c ${training_sources})
 gestalt_program(bench bench/main.c bench/measure.c bench/limits.c bench/gpt2.c bench/attention.c
                 bench/norm.c bench/linear.c bench/memory.c)
 gestalt_program(loss_curve bench/loss_curve.c)

@@ -68,34 +68,46 @@ static bool begin_scatter(tensor *leaf) {
   return done;
 }
 
-bool reductions_finish(void) {
+static bool end_scatters(void) {
   bool done = true;
   while (scatters_ended != scatters_begun)
     done &= end_oldest_scatter();
+  return done;
+}
+
+bool reductions_finish(void) {
+  bool done = end_scatters();
   boxing_buckets_finish();
   return done;
 }
 
-/* A loan's gradient comes home as the partial sum that it is, to be reduced with the lender's. */
-static bool collect_loans(tensor *leaf) {
-  for (tensor *loan = leaf->loans; loan; loan = loan->next_loan) {
-    if (!capture_note_gradient("gt_backward", loan, true))
-      return false;
-    if (!loan->gradient)
-      continue;
-    global value = global_share(&loan->gradient->value);
-    gt_layout home = *tensor_layout(leaf);
-    leaf_drop_gradient(loan);
-    for (int axis = 0; axis < GT_MAX_MESH_AXES; axis++)
-      if (home.sbp[axis] == GT_B && value.layout.sbp[axis] == GT_P)
-        home.sbp[axis] = GT_P;
-    if (!global_rebox(&value, &home, &(boxing_cause){"backward", "a tied gradient", true})) {
-      global_release(&value);
-      return false;
-    }
-    if (!leaf_add_gradient(leaf, tensor_create(&value), "backward"))
-      return false;
+/* A loan's gradient comes home as the partial sum that it is, to be reduced with the lender's, or
+ * as shards if it has been scattered. */
+static bool collect_loan(tensor *leaf, tensor *loan) {
+  const bool in_shards = is_scattered(loan);
+  if (!capture_note_gradient("gt_backward", loan, true) || (in_shards && !end_scatters()))
+    return false;
+  if (!loan->gradient)
+    return true;
+  global value = global_share(&loan->gradient->value);
+  gt_layout home = in_shards ? tensor_gradient_layout(leaf) : *tensor_layout(leaf);
+  tensor_release(loan->gradient);
+  loan->gradient = NULL;
+  for (int axis = 0; axis < GT_MAX_MESH_AXES; axis++)
+    if (home.sbp[axis] == GT_B && value.layout.sbp[axis] == GT_P)
+      home.sbp[axis] = GT_P;
+  if (!global_rebox(&value, &home, &(boxing_cause){"backward", "a tied gradient", true})) {
+    global_release(&value);
+    return false;
   }
+  return in_shards ? add_in_layout(&leaf->gradient, tensor_create(&value), leaf, &home, "backward")
+                   : leaf_add_gradient(leaf, tensor_create(&value), "backward");
+}
+
+static bool collect_loans(tensor *leaf) {
+  for (tensor *loan = leaf->loans; loan; loan = loan->next_loan)
+    if (!collect_loan(leaf, loan))
+      return false;
   return true;
 }
 

@@ -2,16 +2,37 @@
 
 #include "engine/capture.h"
 #include "engine/launch.h"
+#include "runtime/error.h"
 #include "sbp/boxing.h"
+
+static gt_layout moved(gt_layout layout, gt_placement placement) {
+  layout.placement = placement;
+  return layout;
+}
+
+/* A loan that is used as its lender is, on a mesh of the same shape, is also sharded as that is. */
+static bool takes_sharding(const tensor *lender, const gt_layout *layout) {
+  gt_layout used = moved(*tensor_layout(lender), layout->placement);
+  return lender->sharding && layout_equal(&used, layout) &&
+         shape_equal(&lender->value.layout.placement->mesh, &layout->placement->mesh);
+}
 
 static tensor *find_or_make(tensor *lender, const gt_layout *layout) {
   for (tensor *loan = lender->loans; loan; loan = loan->next_loan)
-    if (layout_equal(&loan->value.layout, layout))
+    if (layout_equal(tensor_layout(loan), layout))
       return loan;
+  bool is_sharded = takes_sharding(lender, layout);
+  gt_layout stored = is_sharded ? moved(lender->value.layout, layout->placement) : *layout;
   global value;
-  if (!global_create(&value, &lender->value.shape, lender->value.local.dtype, layout))
+  if (!global_create(&value, &lender->value.shape, lender->value.local.dtype, &stored))
     return NULL;
   tensor *loan = tensor_create(&value);
+  if (is_sharded) {
+    loan->sharding = checked_calloc(1, sizeof *loan->sharding);
+    loan->sharding->used = *layout;
+    loan->sharding->gradient = moved(lender->sharding->gradient, layout->placement);
+    loan->sharding->state = stored;
+  }
   loan->is_parameter = loan->is_loan = true;
   loan->lent_writes = lender->writes->value - 1;
   loan->next_loan = lender->loans;
@@ -28,7 +49,7 @@ tensor *tensor_lend(const char *caller, tensor *lender, const gt_layout *layout)
   if (loan->lent_writes == lender->writes->value && !capture_has_yet_to_use(loan))
     return loan;
   global value = global_share(&lender->value);
-  bool done = global_rebox(&value, layout, &(boxing_cause){caller, "a tied parameter", true}) &&
+  bool done = global_rebox(&value, &loan->value.layout, &(boxing_cause){caller, "a tied parameter", true}) &&
               capture_note_read(caller, loan) && tensor_begin_write(caller, loan) &&
               launch_copy(caller, &loan->value.local, &value.local);
   global_release(&value);

@@ -21,6 +21,8 @@ void gt_manual_seed(uint64_t seed) {
 random_key random_next_key(gt_placement placement) {
   int s = placement->local ? STREAM_LOCAL : STREAM_GLOBAL;
   random_key key = {random_state.stream[s].seed, random_state.stream[s].draws++, NULL};
+  if (s == STREAM_GLOBAL)
+    random_state.stream[s].draws += random_state.skipped;
   if (replay_state) {
     key.draw -= at_capture.stream[s].draws;
     key.replay = &replay_state->stream[s].seed;

@@ -13,6 +13,7 @@ typedef struct random_streams {
   struct {
     uint64_t seed, draws;
   } stream[RANDOM_STREAMS];
+  uint64_t skipped; /* after each global draw: the numbers that other micro-batches take */
 } random_streams;
 extern random_streams random_state;
 

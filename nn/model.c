@@ -1,6 +1,7 @@
 #include "nn/model.h"
 
 #include "engine/capture.h"
+#include "engine/gather.h"
 #include "engine/job.h"
 #include "engine/launch.h"
 #include "gestalt/batch_norm.h"
@@ -31,6 +32,7 @@ static void roster_free(const roster *kind) {
 void gt_model_destroy(gt_model *model) {
   if (!model)
     return;
+  prefetches_drop();
   for (int i = 0; i < model->tensors.count; i++) {
     handle_disown(model->tensors.items[i]);
     free(model->declarations.items[i].name);

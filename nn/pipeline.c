@@ -4,6 +4,7 @@
 
 #include "engine/gradient.h"
 #include "engine/job.h"
+#include "engine/random.h"
 #include "gestalt.h"
 #include "nn/schedule.h"
 #include "runtime/error.h"
@@ -30,7 +31,8 @@ typedef struct delivery {
 typedef struct pipeline {
   gt_pipeline_options options;
   visit *visits;     /* [stages][micro_batches] */
-  gt_tensor *losses; /* each micro-batch's, times its share of the targets */
+  gt_tensor *losses; /* [micro_batches] */
+  uint64_t *draws;   /* [micro_batches]: how many random draws each has made */
   gt_tensor shares;
   transfer *transfers; /* this tick's, at most one from each stage */
   delivery *deliveries;
@@ -90,18 +92,51 @@ static bool pass_on(pipeline *p, int stage, int micro_batch, const tensor *outpu
       (delivery){&visit_of(p, stage + 1, micro_batch)->input, tensor_requires_grad(output)});
 }
 
+/* If no micro-batch has a target the shares are NaN, and yet the gradients must be zero. */
 static gt_tensor weigh(pipeline *p, int micro_batch, gt_tensor loss) {
-  gt_tensor share = gt_is_null(p->shares) ? gt_scalar(1.0 / p->options.micro_batches)
-                                          : gt_slice(p->shares, 0, micro_batch, micro_batch + 1, 1);
-  gt_tensor weighed = gt_mul(gt_reshape(loss, GT_SHAPE(1)), share);
-  p->losses[micro_batch] = gt_retain(gt_detach(weighed));
-  return gt_scaler_scale(p->options.scaler, weighed);
+  gt_tensor zero = gt_integer(0);
+  loss = gt_reshape(loss, GT_SHAPE(1));
+  p->losses[micro_batch] = gt_retain(gt_detach(loss));
+  if (!gt_requires_grad(loss))
+    return loss;
+  if (!handle_is_none(p->shares)) {
+    gt_tensor share = gt_slice(p->shares, 0, micro_batch, micro_batch + 1, 1);
+    loss = gt_mul(loss, gt_where(gt_gt(share, zero), share, zero));
+  } else if (p->options.micro_batches > 1) {
+    loss = gt_mul(loss, gt_scalar(1.0 / p->options.micro_batches));
+  }
+  return gt_scaler_scale(p->options.scaler, loss);
+}
+
+/* The micro-batches take turns in the numbering of random draws. So what each draws does not depend
+ * on the order of the passes, and hence not on the number of stages. */
+static gt_tensor call_stage(pipeline *p, int stage, int micro_batch, gt_tensor input) {
+  uint64_t *position = &random_state.stream[STREAM_GLOBAL].draws;
+  const uint64_t base = *position;
+  const uint64_t outer_stride = random_state.skipped + 1;
+  const uint64_t stride = outer_stride * (uint64_t)p->options.micro_batches;
+  const uint64_t first = base + outer_stride * (uint64_t)micro_batch;
+  *position = first + stride * p->draws[micro_batch];
+  random_state.skipped = stride - 1;
+  gt_tensor result = p->options.forward(stage, micro_batch, input, p->options.context);
+  p->draws[micro_batch] = (*position - first) / stride;
+  random_state.skipped = outer_stride - 1;
+  *position = base;
+  return result;
+}
+
+static void count_draws(const pipeline *p) {
+  uint64_t most = 0;
+  for (int i = 0; i < p->options.micro_batches; i++)
+    most = p->draws[i] > most ? p->draws[i] : most;
+  random_state.stream[STREAM_GLOBAL].draws +=
+      most * (random_state.skipped + 1) * (uint64_t)p->options.micro_batches;
 }
 
 static bool run_forward(pipeline *p, int stage, int micro_batch) {
   visit *v = visit_of(p, stage, micro_batch);
   bool is_last = stage == p->options.stages - 1;
-  gt_tensor result = p->options.forward(stage, micro_batch, v->input, p->options.context);
+  gt_tensor result = call_stage(p, stage, micro_batch, v->input);
   tensor *output = handle_use(STEP, result);
   if (output && is_last && shape_count(&output->value.shape) != 1)
     return gt_fail(STEP ": the last stage must give one number, its mean loss, not %s",
@@ -128,11 +163,11 @@ static bool run_backward(pipeline *p, int stage, int micro_batch) {
         gt_backward_with(v->output, GT_OPTIONS(gt_backward_options, .gradient = v->output_gradient,
                                                .more_follow = more_follow)) &&
         (!input || leaf_gradient(STEP, input, &gradient));
-  if (done && gradient) {
-    visit *before = visit_of(p, stage - 1, micro_batch);
-    done = dispatch(p, gradient, gradient_layout(&handle_peek(before->output)->value.layout),
+  visit *before = gradient ? visit_of(p, stage - 1, micro_batch) : NULL;
+  const tensor *source = before ? handle_peek(before->output) : NULL;
+  if (done && source)
+    done = dispatch(p, gradient, gradient_layout(&source->value.layout),
                     (delivery){&before->output_gradient, false});
-  }
   forget(&v->input);
   forget(&v->output);
   forget(&v->output_gradient);
@@ -141,26 +176,31 @@ static bool run_backward(pipeline *p, int stage, int micro_batch) {
 
 static bool run_schedule(pipeline *p) {
   schedule plan = {p->options.stages, p->options.micro_batches, !tape_recording};
-  uint64_t errors = error_count();
-  for (int tick = 0; tick < schedule_ticks(&plan) && error_count() == errors; tick++) {
-    for (int stage = 0; stage < plan.stages && error_count() == errors; stage++) {
+  bool done = true;
+  for (int tick = 0; done && tick < schedule_ticks(&plan); tick++) {
+    for (int stage = 0; done && stage < plan.stages; stage++) {
       stage_work work = schedule_work(&plan, tick, stage);
       if (work.micro_batch < 0)
         continue;
       gt_scope scope = gt_scope_begin();
-      (work.is_backward ? run_backward : run_forward)(p, stage, work.micro_batch);
+      done = (work.is_backward ? run_backward : run_forward)(p, stage, work.micro_batch);
       gt_scope_end(scope);
     }
-    deliver_all(p);
+    done &= deliver_all(p);
   }
-  return error_count() == errors;
+  count_draws(p);
+  return done;
 }
 
 /* A micro-batch with no target has a loss of NaN, and no share. */
 static gt_tensor total_loss(const pipeline *p) {
+  gt_tensor zero = gt_integer(0);
+  if (handle_is_none(p->shares) && p->options.micro_batches == 1)
+    return gt_reshape(p->losses[0], GT_SCALAR);
   gt_tensor losses = gt_concat(p->losses, p->options.micro_batches, 0);
-  if (!gt_is_null(p->shares))
-    losses = gt_where(gt_eq(p->shares, gt_integer(0)), gt_integer(0), losses);
+  if (handle_is_none(p->shares))
+    return gt_mean(losses, GT_ALL_DIMS, false);
+  losses = gt_where(gt_eq(p->shares, zero), zero, gt_mul(losses, p->shares));
   return gt_sum(losses, GT_ALL_DIMS, false);
 }
 
@@ -202,6 +242,7 @@ gt_tensor gt_pipeline_step(const gt_pipeline_options *options) {
   p.shares = shares_of(p.options.target_counts);
   p.visits = checked_calloc(stages * micro_batches, sizeof *p.visits);
   p.losses = checked_calloc(micro_batches, sizeof *p.losses);
+  p.draws = checked_calloc(micro_batches, sizeof *p.draws);
   p.transfers = checked_calloc(stages, sizeof *p.transfers);
   p.deliveries = checked_calloc(stages, sizeof *p.deliveries);
   gt_tensor loss = p.shares.id != HANDLE_FAILED && run_schedule(&p) ? total_loss(&p) : FAILED;
@@ -214,6 +255,7 @@ gt_tensor gt_pipeline_step(const gt_pipeline_options *options) {
     forget(&p.losses[i]);
   free(p.visits);
   free(p.losses);
+  free(p.draws);
   free(p.transfers);
   free(p.deliveries);
   return gt_scope_return(scope, loss);

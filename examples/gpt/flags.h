@@ -2,15 +2,18 @@
 #ifndef EXAMPLES_GPT_FLAGS_H
 #define EXAMPLES_GPT_FLAGS_H
 
-#include "examples/gpt/trainer.h"
+#include "examples/common/flags.h"
+#include "examples/gpt/model.h"
 
 typedef struct flags {
-  const char *text;
-  gpt_config config;
-  trainer_settings training;
-  int64_t steps, batch, dp, tp, seed;
-  gt_device device;
-  bool pack, json, help;
+  common_flags common;
+  const char *text, *tokens;
+  gpt_config config; /* with no vocabulary unless a flag or the weights set one */
+  gpt_plan plan;
+  int64_t context; /* of a row, which may be less than the model's */
+  int micro_batches, token_bits;
+  double dropout;
+  bool pack;
 } flags;
 
 extern const char FLAGS_HELP[];

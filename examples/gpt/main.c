@@ -1,42 +1,33 @@
-/* Trains a GPT on the bytes of a text file, on any number of ranks. */
+/* Trains a GPT on the bytes of a text or on a file of tokens, with any parallelism. */
+#include "examples/common/progress.h"
 #include "examples/gpt/flags.h"
 #include "examples/gpt/sample.h"
 #include "examples/gpt/text.h"
+#include "examples/gpt/trainer.h"
+#include "examples/gpt/weights.h"
 
 #include <inttypes.h>
 #include <locale.h>
 #include <math.h>
-#include <stdarg.h>
-#include <stdio.h>
+#include <stdlib.h>
 #include <time.h>
 #include <wchar.h>
 #include <wctype.h>
 
 enum { PROGRESS_LINES = 20, VALIDATION_BATCHES = 8, LONGEST_SAMPLE = 400 };
 
-/* Prints a line for people. With --json, standard output is kept for the steps. */
-GT_PRINTF(2, 3) static void say(const flags *f, const char *format, ...) {
-  if (gt_rank() != 0)
-    return;
-  FILE *out = f->json ? stderr : stdout;
-  va_list arguments;
-  va_start(arguments, format);
-  vfprintf(out, format, arguments);
-  va_end(arguments);
-  fputc('\n', out);
-  fflush(out);
-}
+typedef struct training {
+  flags flags;
+  text corpus;
+  gpt model;
+  trainer trainer;
+  gpt_batch *batches; /* room for a step's micro-batches */
+} training;
 
 static double seconds(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
   return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
-/* Rises over the first twentieth of the steps, and falls along a cosine to a tenth of the peak. */
-static double learning_rate(const flags *f, int64_t step) {
-  double done = (double)step / (double)f->steps;
-  return f->training.lr * fmin(20 * done, 1) * (0.55 + 0.45 * cos(M_PI * done));
 }
 
 static double read_loss(gt_tensor loss, int64_t step) {
@@ -46,40 +37,55 @@ static double read_loss(gt_tensor loss, int64_t step) {
   return value;
 }
 
-/* Reading a loss waits for the device, so only the steps that are shown do it. */
-static void train(const flags *f, const text *corpus, trainer *t) {
+/* The batches are random draws, so a checkpoint's random state is also its place in the data. */
+static const gpt_batch *draw_batch(const training *t, passage part) {
+  text_batch(&t->corpus, part, &t->model, t->flags.common.batch, t->flags.micro_batches,
+             t->batches);
+  return t->batches;
+}
+
+/* Reading a loss waits for the device, so only the steps that are shown do it. Gives false if the
+ * training stopped before its end. */
+static bool train(training *t) {
+  const common_flags *f = &t->flags.common;
   const int64_t interval = (f->steps + PROGRESS_LINES - 1) / PROGRESS_LINES;
+  progress p;
+  progress_begin(&p, f, t->model.parameters, t->trainer.optimizer);
+  progress_resume(&p);
   double shown_at = seconds();
-  for (int64_t step = 1, shown = 0; step <= f->steps; step++) {
+  for (int64_t first = p.step + 1, shown = p.step; progress_next(&p);) {
     gt_scope scope = gt_scope_begin();
-    gpt_batch batch = text_batch(corpus, corpus->training, f->batch, gpt_batch_layout(t->model));
-    gt_optimizer_set_lr(t->optimizer, learning_rate(f, step));
-    gt_tensor loss = trainer_step(t, batch);
+    gt_optimizer_set_lr(t->trainer.optimizer, learning_rate(f, p.step));
+    gt_tensor loss = trainer_step(&t->trainer, draw_batch(t, t->corpus.training));
 
     if (f->json) {
-      gt_report("{\"step\": %" PRId64 ", \"loss\": %.17g}", step, read_loss(loss, step));
-    } else if (step == 1 || step % interval == 0 || step == f->steps) {
-      double value = read_loss(loss, step);
-      double tokens = (double)(step - shown) * (double)(f->batch * f->config.context);
-      say(f, "step %5" PRId64 "/%" PRId64 "  loss %.4f  %9.0f tokens/s", step, f->steps, value,
+      gt_report("{\"step\": %" PRId64 ", \"loss\": %.17g}", p.step, read_loss(loss, p.step));
+    } else if (p.step == first || p.step % interval == 0 || p.step == f->steps) {
+      double value = read_loss(loss, p.step);
+      double tokens = (double)(p.step - shown) * (double)(f->batch * t->flags.context);
+      say(f, "step %5" PRId64 "/%" PRId64 "  loss %.4f  %9.0f tokens/s", p.step, f->steps, value,
           tokens / (seconds() - shown_at));
-      shown = step;
+      shown = p.step;
       shown_at = seconds();
     }
     gt_scope_end(scope);
   }
+  return progress_end(&p);
 }
 
-static void validate(const flags *f, const text *corpus, const gpt *model) {
-  double total = 0;
+static void validate(const training *t) {
+  double loss = 0;
   for (int i = 0; i < VALIDATION_BATCHES; i++) {
     gt_scope scope = gt_scope_begin();
-    gpt_batch batch = text_batch(corpus, corpus->validation, f->batch, gpt_batch_layout(model));
-    total += gt_item(gpt_loss(model, batch, 0));
+    loss += gt_item(trainer_evaluate(&t->trainer, draw_batch(t, t->corpus.validation))) /
+            VALIDATION_BATCHES;
     gt_scope_end(scope);
   }
-  say(f, "validation loss %.4f (byte frequencies alone give %.4f)", total / VALIDATION_BATCHES,
-      text_entropy(corpus->validation));
+  if (t->flags.text)
+    say(&t->flags.common, "validation loss %.4f (byte frequencies alone give %.4f)", loss,
+        text_entropy(t->corpus.validation));
+  else
+    say(&t->flags.common, "validation loss %.4f", loss);
 }
 
 /* A model of bytes can write ones that are not text, or that would command a terminal. */
@@ -96,45 +102,65 @@ static void make_printable(char *bytes, size_t count) {
 }
 
 /* The sample fills the context a few times over. */
-static void show_sample(const flags *f, const gpt *model) {
-  const int length = (int)fmin(5 * (double)f->config.context, LONGEST_SAMPLE);
+static void show_sample(const training *t) {
+  const int length = (int)fmin(5 * (double)t->flags.context, LONGEST_SAMPLE);
   int32_t tokens[1 + LONGEST_SAMPLE] = {'\n'};
   char bytes[LONGEST_SAMPLE];
-  sample_tokens(model, tokens, 1 + length, true);
+  gt_set_grad_enabled(false);
+  trainer_autocast_begin(&t->trainer);
+  sample_tokens(&t->model, tokens, 1 + length, true);
+  gt_autocast_end();
   for (int i = 0; i < length; i++)
     bytes[i] = (char)tokens[1 + i];
   make_printable(bytes, (size_t)length);
-  say(f, "sample:\n%.*s", length, bytes);
+  say(&t->flags.common, "sample:\n%.*s", length, bytes);
 }
 
-static void run(const flags *f) {
-  text corpus = text_open(f->text, f->config.context, f->pack);
-  gt_manual_seed((uint64_t)f->seed);
-  gpt model = gpt_create(f->config, gt_placement_create(f->device, GT_SHAPE(f->dp, f->tp), NULL));
-  trainer t = trainer_create(&model, f->training);
-  say(f, "training on %" PRId64 " bytes of %s: %s, dp %" PRId64 ", tp %" PRId64 ", autocast %s",
-      corpus.training.size, f->text, gt_device_name(f->device), f->dp, f->tp,
-      f->training.autocast ? gt_dtype_name(f->training.autocast) : "off");
-  train(f, &corpus, &t);
+static void set_up(training *t) {
+  flags *f = &t->flags;
+  const common_flags *common = &f->common;
+  token_file file = f->text ? token_file_of_bytes(f->text) : token_file_open(f->tokens, f->token_bits);
+  t->corpus = text_open(file, f->context, f->pack);
+  if (!f->config.vocabulary)
+    f->config.vocabulary = file.usual_vocabulary;
+  gt_manual_seed((uint64_t)common->seed);
+  t->model = gpt_declare(f->config, f->plan);
+  if (common->weights)
+    gpt_load_weights(&t->model, common->weights);
+  gt_model_initialize(t->model.parameters);
+  t->trainer = trainer_create(&t->model, (trainer_settings){common->lr, f->dropout, common->autocast,
+                                                            common->graph, f->micro_batches});
+  t->batches = calloc((size_t)f->micro_batches, sizeof *t->batches);
+  if (!t->batches)
+    gt_fail("out of memory for %d micro-batches. Lower --micro-batches", f->micro_batches);
+  say(common,
+      "training on %" PRId64 " %d-bit tokens of %s: %s, dp %d, tp %d%s, pp %d, micro-batches %d, "
+      "zero %d, autocast %s",
+      t->corpus.training.size, 8 * file.tokens.width, file.path, gt_device_name(common->device),
+      f->plan.dp, f->plan.tp, f->plan.sp ? " with sp" : "", f->plan.pp, f->micro_batches,
+      common->zero, common->autocast ? gt_dtype_name(common->autocast) : "off");
+}
 
-  gt_set_grad_enabled(false);
-  trainer_autocast_begin(&t);
-  validate(f, &corpus, &model);
-  show_sample(f, &model);
-  gt_autocast_end();
-
-  trainer_destroy(&t);
-  gpt_destroy(&model);
-  text_close(&corpus);
+static void run(training *t) {
+  set_up(t);
+  if (train(t)) {
+    validate(t);
+    if (t->flags.text && t->model.config.vocabulary == TEXT_VOCABULARY)
+      show_sample(t);
+  }
+  free(t->batches);
+  trainer_destroy(&t->trainer);
+  gpt_destroy(&t->model);
+  text_close(&t->corpus);
 }
 
 int main(int argc, char **argv) {
   gt_init(&argc, &argv);
-  flags f = flags_parse(argc, argv);
-  if (f.help)
-    gt_report("%s", FLAGS_HELP);
+  training t = {.flags = flags_parse(argc, argv)};
+  if (t.flags.common.help)
+    gt_report("%s%s", FLAGS_HELP, COMMON_FLAGS_HELP);
   else
-    run(&f);
+    run(&t);
   gt_finalize();
   return 0;
 }

@@ -1,4 +1,4 @@
-/* The forward pass is written for whole tensors. Only place_parameters knows of parallelism. */
+/* The forward pass is written for whole tensors. Only plan.c knows of ranks and layouts. */
 #include "examples/gpt/model.h"
 
 #include <math.h>
@@ -33,28 +33,27 @@ static void declare_parameters(gpt *model) {
     block->down = gt_model_linear(all, 4 * width, width, branch_deviation, "blocks.%d.down", i);
   }
   model->norm = gt_model_layer_norm(all, width, "norm");
+  for (int stage = 0; stage < model->stages; stage++)
+    model->streams[stage] = gt_model_site(all, "stages.%d.stream", stage);
+  model->output = gt_model_site(all, "output.weight");
 }
 
-/* Each branch splits the outputs of its first layer and the inputs of its second. So a rank has
- * some of the heads and hidden units, and the branch ends in a partial sum. */
-static void place_parameters(const gpt *model) {
-  gt_layout by_output = GT_ON(model->mesh, GT_B, GT_S(0));
-  gt_layout by_input = GT_ON(model->mesh, GT_B, GT_S(1));
-  gt_model_place(model->parameters, "*.qkv.*", by_output);
-  gt_model_place(model->parameters, "*.proj.weight", by_input);
-  gt_model_place(model->parameters, "*.up.*", by_output);
-  gt_model_place(model->parameters, "*.down.weight", by_input);
-}
-
-gpt gpt_create(gpt_config config, gt_placement mesh) {
-  gpt model = {.config = config, .mesh = mesh};
-  if (config.layers > GPT_MOST_LAYERS) {
-    gt_fail("a GPT has at most %d layers. Raise GPT_MOST_LAYERS", GPT_MOST_LAYERS);
+gpt gpt_declare(gpt_config config, gpt_plan plan) {
+  gpt model = {.config = config};
+  if (config.layers > GPT_MOST_LAYERS || plan.pp > GPT_MOST_STAGES) {
+    gt_fail("a GPT has at most %d layers and %d stages. Raise GPT_MOST_LAYERS or GPT_MOST_STAGES",
+            GPT_MOST_LAYERS, GPT_MOST_STAGES);
     return model;
   }
-  model.parameters = gt_model_create(mesh);
+  gpt_plan_meshes(&model, plan);
+  model.parameters = gt_model_create(model.meshes[0]);
   declare_parameters(&model);
-  place_parameters(&model);
+  gpt_plan_apply(&model, plan);
+  return model;
+}
+
+gpt gpt_create(gpt_config config, gpt_plan plan) {
+  gpt model = gpt_declare(config, plan);
   gt_model_initialize(model.parameters);
   return model;
 }
@@ -63,8 +62,8 @@ void gpt_destroy(gpt *model) {
   gt_model_destroy(model->parameters);
 }
 
-gt_layout gpt_batch_layout(const gpt *model) {
-  return GT_ON(model->mesh, GT_S(0), GT_B);
+int gpt_first_layer(const gpt *model, int stage) {
+  return (int)(stage * model->config.layers / model->stages);
 }
 
 static gt_tensor linear(gt_tensor x, gt_layer layer) {
@@ -95,8 +94,8 @@ static gt_tensor attend_to_cache(const pass *p, gt_tensor qkv, gt_tensor cache) 
   gt_tensor query = gt_slice(heads, 3, 0, head_size, 1);
   gt_tensor key_value = gt_slice(heads, 3, head_size, INT64_MAX, 1);
   gt_write(cache, (int64_t[]){0, before, 0}, gt_reshape(key_value, GT_SHAPE(1, tokens, -1)));
-  gt_tensor filled =
-      gt_full(GT_SHAPE(1), (double)(before + tokens), GT_I32, gt_layout_broadcast(p->model->mesh));
+  gt_tensor filled = gt_full(GT_SHAPE(1), (double)(before + tokens), GT_I32,
+                             gt_layout_broadcast(gt_layout_of(cache).placement));
   return gt_attention(query, cache, GT_NONE,
                       GT_OPTIONS(gt_attention_options, .key_layout = GT_B_M_H2K,
                                  .output_layout = GT_B_M_HK, .mask = GT_CAUSAL_FROM_BOTTOM_RIGHT,
@@ -121,8 +120,8 @@ static gt_tensor feed_forward(const pass *p, int layer, gt_tensor x) {
 static gt_tensor embed(const pass *p, gt_tensor ids) {
   const int64_t first = p->cache ? p->cache->length : 0;
   gt_scope scope = gt_scope_begin();
-  gt_tensor positions = gt_slice(p->model->positions, 0, first, first + gt_size(ids, 1), 1);
   gt_tensor tokens = gt_embedding(p->model->tokens, ids);
+  gt_tensor positions = gt_slice(p->model->positions, 0, first, first + gt_size(ids, 1), 1);
   return gt_scope_return(scope, dropout(p, gt_add(tokens, positions)));
 }
 
@@ -133,39 +132,61 @@ static gt_tensor add_and_norm(gt_tensor *stream, gt_tensor branch, gt_layer norm
   return normalised;
 }
 
-/* From ids [rows, tokens] to features [rows, tokens, width]. */
-static gt_tensor transform(const pass *p, gt_tensor ids) {
-  gt_tensor stream = embed(p, ids);
+/* The first stage takes ids [rows, tokens], and the last gives features [rows, tokens, width]. */
+static gt_tensor transform(const pass *p, int stage, gt_tensor input) {
+  const gpt *model = p->model;
+  gt_scope scope = gt_scope_begin();
+  gt_tensor stream = gt_site_apply(model->streams[stage], stage == 0 ? embed(p, input) : input);
   gt_tensor branch = GT_NONE;
-  for (int i = 0; i < p->model->config.layers; i++) {
-    const gpt_block *block = &p->model->blocks[i];
-    branch = attention(p, i, add_and_norm(&stream, branch, block->norm1));
-    branch = feed_forward(p, i, add_and_norm(&stream, branch, block->norm2));
+  for (int i = gpt_first_layer(model, stage); i < gpt_first_layer(model, stage + 1); i++) {
+    branch = attention(p, i, add_and_norm(&stream, branch, model->blocks[i].norm1));
+    branch = feed_forward(p, i, add_and_norm(&stream, branch, model->blocks[i].norm2));
   }
-  return add_and_norm(&stream, branch, p->model->norm);
+  if (stage == model->stages - 1)
+    return gt_scope_return(scope, add_and_norm(&stream, branch, model->norm));
+  return gt_scope_return(scope, gt_is_null(branch) ? stream : gt_add(stream, branch));
 }
 
 /* The table of token embeddings is also the output layer. */
-gt_tensor gpt_loss(const gpt *model, gpt_batch batch, double dropout) {
+static gt_tensor output_weight(const gpt *model) {
+  return gt_site_apply(model->output, model->tokens);
+}
+
+gt_tensor gpt_stage(const gpt *model, int stage, gt_tensor stream, const gpt_batch *batch,
+                    double dropout) {
+  const pass p = {model, .dropout = dropout, .starts = batch->starts[stage]};
   gt_scope scope = gt_scope_begin();
-  gt_tensor x = transform(&(pass){model, .dropout = dropout, .starts = batch.starts}, batch.ids);
-  return gt_scope_return(scope, gt_linear_cross_entropy(x, model->tokens, batch.targets, NULL));
+  gt_tensor x = transform(&p, stage, stage == 0 ? batch->ids : stream);
+  if (stage == model->stages - 1)
+    x = gt_linear_cross_entropy(x, output_weight(model), batch->targets, NULL);
+  return gt_scope_return(scope, x);
+}
+
+gt_tensor gpt_loss(const gpt *model, const gpt_batch *batch, double dropout) {
+  gt_scope scope = gt_scope_begin();
+  gt_tensor x = GT_NONE;
+  for (int stage = 0; stage < model->stages; stage++)
+    x = gpt_stage(model, stage, x, batch, dropout);
+  return gt_scope_return(scope, x);
 }
 
 gpt_cache gpt_cache_create(const gpt *model) {
   gpt_cache cache = {.length = 0};
   gt_shape shape = GT_SHAPE(1, model->config.context, 2 * model->config.width);
-  gt_dtype dtype = gt_autocast_dtype(gt_placement_device(model->mesh));
-  for (int i = 0; i < model->config.layers; i++)
-    cache.layers[i] = gt_zeros(shape, dtype, GT_ON(model->mesh, GT_B, GT_S(2)));
+  gt_dtype dtype = gt_autocast_dtype(gt_placement_device(model->meshes[0]));
+  for (int stage = 0; stage < model->stages; stage++)
+    for (int i = gpt_first_layer(model, stage); i < gpt_first_layer(model, stage + 1); i++)
+      cache.layers[i] = gt_zeros(shape, dtype, gpt_cache_layout(model, stage));
   return cache;
 }
 
 gt_tensor gpt_next_logits(const gpt *model, gt_tensor ids, gpt_cache *cache) {
   gt_scope scope = gt_scope_begin();
-  gt_tensor x = transform(&(pass){model, .cache = cache}, ids);
+  gt_tensor x = ids;
+  for (int stage = 0; stage < model->stages; stage++)
+    x = transform(&(pass){model, .cache = cache}, stage, x);
   if (cache)
     cache->length += gt_size(ids, 1);
   gt_tensor last = gt_reshape(gt_slice(x, 1, -1, INT64_MAX, 1), GT_SHAPE(1, -1));
-  return gt_scope_return(scope, gt_linear(last, model->tokens, GT_NONE));
+  return gt_scope_return(scope, gt_linear(last, output_weight(model), GT_NONE));
 }

@@ -1,10 +1,10 @@
-/* GPT-2 on a mesh of [data-parallel, tensor-parallel] ranks. */
+/* GPT-2, whose layers are dealt to one stage or more. */
 #ifndef EXAMPLES_GPT_MODEL_H
 #define EXAMPLES_GPT_MODEL_H
 
-#include <gestalt.h>
+#include "examples/gpt/plan.h"
 
-enum { GPT_MOST_LAYERS = 48 };
+enum { GPT_MOST_LAYERS = 96 };
 
 typedef struct gpt_config {
   int64_t vocabulary, context, width, heads, layers;
@@ -16,11 +16,13 @@ typedef struct gpt_block {
 
 typedef struct gpt {
   gpt_config config;
-  gt_placement mesh;
+  int stages;
+  gt_placement meshes[GPT_MOST_STAGES];
   gt_model *parameters;
   gt_tensor tokens, positions;
   gpt_block blocks[GPT_MOST_LAYERS];
   gt_layer norm;
+  const gt_site *streams[GPT_MOST_STAGES], *output;
 } gpt;
 
 /* The keys and values of the `length` tokens of one sequence that the model has read so far. */
@@ -29,25 +31,33 @@ typedef struct gpt_cache {
   int64_t length;
 } gpt_cache;
 
+/* Each tensor has the gpt_batch_layout of the stage that reads it. */
 typedef struct gpt_batch {
-  gt_tensor ids, targets; /* [rows, tokens] */
-  gt_tensor starts;       /* optional, [rows, documents + 1]: each attends only to itself */
+  gt_tensor ids, targets; /* [rows, tokens], for the first stage and the last */
+  /* Optional, [rows, documents + 1]: each document attends only to itself. */
+  gt_tensor starts[GPT_MOST_STAGES];
 } gpt_batch;
 
-gpt gpt_create(gpt_config config, gt_placement mesh);
+/* gpt_declare leaves the parameters without values, for loading. */
+gpt gpt_declare(gpt_config config, gpt_plan plan);
+gpt gpt_create(gpt_config config, gpt_plan plan);
 void gpt_destroy(gpt *model);
 
-/* The layout of a batch: its rows are split over the data-parallel ranks. */
-gt_layout gpt_batch_layout(const gpt *model);
+/* A stage has the layers from its first up to the next stage's, which may be none. */
+int gpt_first_layer(const gpt *model, int stage);
 
-/* The mean cross entropy of the targets. */
-gt_tensor gpt_loss(const gpt *model, gpt_batch batch, double dropout);
+/* Takes the residual stream from the stage before, and gives it to the next. The last stage gives
+ * the mean cross entropy of the targets. */
+gt_tensor gpt_stage(const gpt *model, int stage, gt_tensor stream, const gpt_batch *batch,
+                    double dropout);
+/* Every stage in turn. */
+gt_tensor gpt_loss(const gpt *model, const gpt_batch *batch, double dropout);
 
 /* An empty cache, which the innermost scope owns. Its dtype is that of autocast, if that is on. */
 gpt_cache gpt_cache_create(const gpt *model);
 
-/* The logits [1, vocabulary] of what follows `ids` [1, tokens], which are B. With a cache, the ids
- * follow those in it, and join them. Gradients must then be off. */
+/* The logits [1, vocabulary] of what follows `ids` [1, tokens], which are on the first stage. With
+ * a cache, the ids follow those in it, and join them. Gradients must then be off. */
 gt_tensor gpt_next_logits(const gpt *model, gt_tensor ids, gpt_cache *cache);
 
 #endif

@@ -22,7 +22,7 @@ void sample_tokens(const gpt *model, int32_t *tokens, int64_t count, bool cached
     gt_scope scope = gt_scope_begin();
     int64_t unread = first + cache.length;
     gt_tensor ids = gt_from_host(tokens + unread, GT_SHAPE(1, next - unread), GT_I32,
-                                 gt_layout_broadcast(model->mesh));
+                                 gpt_batch_layout(model, 0));
     tokens[next] = draw(gpt_next_logits(model, ids, cached ? &cache : NULL));
     gt_scope_end(scope);
   }

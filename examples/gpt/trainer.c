@@ -1,9 +1,22 @@
 #include "examples/gpt/trainer.h"
 
+#include <stdlib.h>
+
+/* What the stages of one step work on. */
+typedef struct work {
+  const gpt *model;
+  const gpt_batch *batches;
+  double dropout;
+} work;
+
 trainer trainer_create(const gpt *model, trainer_settings settings) {
+  settings.micro_batches += !settings.micro_batches;
   trainer t = {.model = model, .settings = settings};
   if (settings.autocast == GT_F16)
-    t.scaler = gt_scaler_create(gt_placement_device(model->mesh), NULL);
+    t.scaler = gt_scaler_create(gt_placement_device(model->meshes[0]), NULL);
+  t.inputs = calloc((size_t)settings.micro_batches, sizeof *t.inputs);
+  if (!t.inputs)
+    gt_fail("out of memory for %d micro-batches", settings.micro_batches);
   t.optimizer =
       gt_adamw(gt_model_parameters(model->parameters), gt_model_parameter_count(model->parameters),
                GT_OPTIONS(gt_adamw_options, .lr = settings.lr, .weight_decay = 0.01,
@@ -12,33 +25,72 @@ trainer trainer_create(const gpt *model, trainer_settings settings) {
 }
 
 void trainer_destroy(trainer *t) {
-  if (t->graph) {
-    gt_graph_destroy(t->graph);
-    gt_release(t->batch.ids);
-    gt_release(t->batch.targets);
-    gt_release(t->batch.starts);
+  gt_graph_destroy(t->graph);
+  for (gpt_batch *input = t->inputs; input < t->inputs + t->settings.micro_batches; input++) {
+    gt_release(input->ids);
+    gt_release(input->targets);
+    for (int stage = 0; stage < t->model->stages; stage++)
+      gt_release(input->starts[stage]);
   }
+  gt_release(t->target_counts);
+  free(t->inputs);
   gt_optimizer_destroy(t->optimizer);
   if (t->scaler)
     gt_scaler_destroy(t->scaler);
 }
 
 void trainer_autocast_begin(const trainer *t) {
-  gt_device device = gt_placement_device(t->model->mesh);
+  gt_device device = gt_placement_device(t->model->meshes[0]);
   if (t->settings.autocast)
     gt_autocast_begin(device, t->settings.autocast);
   else
     gt_autocast_begin_disabled(device);
 }
 
-static gt_tensor step(void *context) {
-  const trainer *t = context;
+static gt_tensor run_stage(int stage, int micro_batch, gt_tensor input, void *context) {
+  const work *w = context;
+  return gpt_stage(w->model, stage, input, &w->batches[micro_batch], w->dropout);
+}
+
+static gt_tensor run_pipeline(const trainer *t, work *w, gt_tensor target_counts) {
   trainer_autocast_begin(t);
-  gt_tensor loss = gpt_loss(t->model, t->batch, t->settings.dropout);
+  gt_tensor loss = gt_pipeline_step(
+      GT_OPTIONS(gt_pipeline_options, .forward = run_stage, .context = w,
+                 .stages = t->model->stages, .placements = t->model->meshes,
+                 .micro_batches = t->settings.micro_batches, .target_counts = target_counts,
+                 .scaler = t->scaler));
   gt_autocast_end();
-  gt_backward(gt_scaler_scale(t->scaler, loss));
+  return loss;
+}
+
+/* Micro-batches may differ by a row. GT_NONE if they do not. */
+static gt_tensor count_targets(const trainer *t, const gpt_batch *batches) {
+  const int count = t->settings.micro_batches;
+  gt_tensor counted = GT_NONE;
+  bool differ = false;
+  int64_t *counts = calloc((size_t)count, sizeof *counts);
+  if (!counts)
+    gt_fail("out of memory for %d micro-batches", count);
+  for (int i = 0; counts && i < count; i++) {
+    counts[i] = gt_size(batches[i].targets, 0) * gt_size(batches[i].targets, 1);
+    differ |= counts[i] != counts[0];
+  }
+  if (differ)
+    counted = gt_from_host(counts, GT_SHAPE(count), GT_I64,
+                           gt_layout_broadcast(gt_layout_of(batches->targets).placement));
+  free(counts);
+  return counted;
+}
+
+static gt_tensor train(const trainer *t, const gpt_batch *batches, gt_tensor target_counts) {
+  gt_tensor loss = run_pipeline(t, &(work){t->model, batches, t->settings.dropout}, target_counts);
   gt_optimizer_step(t->optimizer);
   return loss;
+}
+
+static gt_tensor train_on_inputs(void *context) {
+  const trainer *t = context;
+  return train(t, t->inputs, t->target_counts);
 }
 
 /* A graph reads the same tensors every time, so each batch is copied into those. */
@@ -49,16 +101,27 @@ static void feed(gt_tensor *input, gt_tensor value) {
     *input = gt_retain(gt_contiguous(value));
 }
 
-gt_tensor trainer_step(trainer *t, gpt_batch batch) {
-  if (!t->settings.graph) {
-    t->batch = batch;
-    gt_scope scope = gt_scope_begin();
-    return gt_scope_return(scope, step(t));
+gt_tensor trainer_step(trainer *t, const gpt_batch *batches) {
+  gt_scope scope = gt_scope_begin();
+  if (!t->settings.graph)
+    return gt_scope_return(scope, train(t, batches, count_targets(t, batches)));
+  for (int i = 0; i < t->settings.micro_batches; i++) {
+    feed(&t->inputs[i].ids, batches[i].ids);
+    feed(&t->inputs[i].targets, batches[i].targets);
+    for (int stage = 0; stage < t->model->stages; stage++)
+      feed(&t->inputs[i].starts[stage], batches[i].starts[stage]);
   }
-  feed(&t->batch.ids, batch.ids);
-  feed(&t->batch.targets, batch.targets);
-  feed(&t->batch.starts, batch.starts);
-  if (!t->graph)
-    t->graph = gt_graph_create(step, t);
-  return gt_graph_run(t->graph);
+  if (!t->graph) {
+    feed(&t->target_counts, count_targets(t, batches));
+    t->graph = gt_graph_create(train_on_inputs, t);
+  }
+  return gt_scope_return(scope, gt_graph_run(t->graph));
+}
+
+gt_tensor trainer_evaluate(const trainer *t, const gpt_batch *batches) {
+  gt_scope scope = gt_scope_begin();
+  bool recording = gt_set_grad_enabled(false);
+  gt_tensor loss = run_pipeline(t, &(work){t->model, batches, 0}, count_targets(t, batches));
+  gt_set_grad_enabled(recording);
+  return gt_scope_return(scope, loss);
 }

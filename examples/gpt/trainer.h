@@ -1,4 +1,4 @@
-/* One training step of a GPT: forward, backward, clipping and AdamW. */
+/* One training step of a GPT: forward and backward for each micro-batch, clipping and AdamW. */
 #ifndef EXAMPLES_GPT_TRAINER_H
 #define EXAMPLES_GPT_TRAINER_H
 
@@ -8,6 +8,7 @@ typedef struct trainer_settings {
   double lr, dropout;
   gt_dtype autocast; /* GT_DTYPE_DEFAULT for none */
   bool graph;        /* captures the step as a CUDA graph */
+  int micro_batches; /* 0 counts as 1 */
 } trainer_settings;
 
 typedef struct trainer {
@@ -16,7 +17,8 @@ typedef struct trainer {
   gt_scaler *scaler;
   gt_optimizer *optimizer;
   gt_graph *graph;
-  gpt_batch batch;
+  gpt_batch *inputs; /* the graph's */
+  gt_tensor target_counts;
 } trainer;
 
 /* A trainer must not be moved once it has taken a step. */
@@ -26,8 +28,11 @@ void trainer_destroy(trainer *t);
 /* Opens the autocast scope that the settings ask for, until gt_autocast_end. */
 void trainer_autocast_begin(const trainer *t);
 
-/* Gives the loss before the update, and does not wait for the device. In a graph, every batch has
- * the same shapes. */
-gt_tensor trainer_step(trainer *t, gpt_batch batch);
+/* Takes the micro-batches of a batch, none of whose targets is ignored. Gives the loss before the
+ * update, and does not wait for the device. In a graph, every batch has the same shapes. */
+gt_tensor trainer_step(trainer *t, const gpt_batch *batches);
+
+/* The loss alone, with no dropout. */
+gt_tensor trainer_evaluate(const trainer *t, const gpt_batch *batches);
 
 #endif

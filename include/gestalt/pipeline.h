@@ -28,7 +28,7 @@ typedef struct gt_pipeline_options {
 /* Runs every micro-batch forward, and backward unless gradients are off, and gives the mean loss
  * over all the targets. Each gradient is reduced once, at the end, unless ZeRO scatters it. A step
  * of p stages and m micro-batches takes 2 (m + p - 1) ticks, and stage s holds the activations of
- * at most p - s micro-batches. */
+ * at most p - s micro-batches. Random values depend on m, but not on p. */
 gt_tensor gt_pipeline_step(const gt_pipeline_options *options);
 
 GT_END_DECLS

@@ -13,7 +13,7 @@ enum { CONTEXT = 12, WIDTH = 32, LAYERS = 3, ROWS = 4 };
 static gpt create(int dp, int tp) {
   gt_manual_seed(1);
   return gpt_create((gpt_config){TEXT_VOCABULARY, CONTEXT, WIDTH, .heads = 4, .layers = LAYERS},
-                    gt_placement_create(test_device, GT_SHAPE(dp, tp), NULL));
+                    (gpt_plan){test_device, dp, tp});
 }
 
 /* A new model all but ignores its context. This one depends on every token that it sees. */
@@ -57,12 +57,12 @@ static void assert_traffic(int dp, int tp, gt_dtype dtype) {
   gpt model = create(dp, tp);
   const int parameters = gt_model_parameter_count(model.parameters);
   gt_optimizer *adamw = gt_adamw(gt_model_parameters(model.parameters), parameters, NULL);
-  gpt_batch batch = {random_ids(ROWS, gpt_batch_layout(&model)),
-                     random_ids(ROWS, gpt_batch_layout(&model))};
+  gpt_batch batch = {random_ids(ROWS, gpt_batch_layout(&model, 0)),
+                     random_ids(ROWS, gpt_batch_layout(&model, 0))};
   gt_collective_reset();
   if (dtype != GT_F32)
     gt_autocast_begin(test_device, dtype);
-  gt_tensor loss = gpt_loss(&model, batch, 0.1);
+  gt_tensor loss = gpt_loss(&model, &batch, 0.1);
   if (dtype != GT_F32)
     gt_autocast_end();
   traffic forward = take_traffic();
@@ -103,15 +103,15 @@ static void tensor_parallel_reduces_twice_in_a_block_each_way(void **state) {
 /* The loss over tokens 5 to 8 of a row, which are a paragraph if `packed`. */
 static double middle_loss(const gpt *model, const int32_t *ids, bool packed) {
   const int32_t starts[] = {0, 5, 9, CONTEXT, CONTEXT};
-  const gt_layout layout = gpt_batch_layout(model);
+  const gt_layout layout = gpt_batch_layout(model, 0);
   int32_t targets[CONTEXT];
   for (int i = 0; i < CONTEXT; i++)
     targets[i] = i >= starts[1] && i < starts[2] ? i : GT_IGNORED_LABEL;
   gpt_batch batch = {gt_from_host(ids, GT_SHAPE(1, CONTEXT), GT_I32, layout),
                      gt_from_host(targets, GT_SHAPE(1, CONTEXT), GT_I32, layout)};
   if (packed)
-    batch.starts = gt_from_host(starts, GT_SHAPE(1, COUNT_OF(starts)), GT_I32, layout);
-  return gt_item(gpt_loss(model, batch, 0));
+    batch.starts[0] = gt_from_host(starts, GT_SHAPE(1, COUNT_OF(starts)), GT_I32, layout);
+  return gt_item(gpt_loss(model, &batch, 0));
 }
 
 static void a_paragraph_sees_only_itself(void **state) {
@@ -132,7 +132,7 @@ static void a_paragraph_sees_only_itself(void **state) {
 static text open_paragraphs(void) {
   static const char *const pieces[] = {"A\n\n", "Bcd\nef\n\n\n", "Gh\r\nij\r\n\r\n",
                                        "Klmnopqrstuvwxyz\n\n"};
-  char path[] = "/tmp/gestalt-text-XXXXXX";
+  static char path[] = "/tmp/gestalt-text-XXXXXX";
   int file = mkstemp(path);
   test_seed(2);
   for (int i = 0; i < 60; i++) {
@@ -140,7 +140,7 @@ static text open_paragraphs(void) {
     assert_int_equal(write(file, piece, strlen(piece)), strlen(piece));
   }
   close(file);
-  text corpus = text_open(path, CONTEXT, true);
+  text corpus = text_open(token_file_of_bytes(path), CONTEXT, true);
   unlink(path);
   return corpus;
 }
@@ -151,19 +151,21 @@ static void a_batch_has_the_starts_of_its_paragraphs(void **state) {
   static uint8_t targets[MANY][CONTEXT];
   static uint8_t starts[MANY * (CONTEXT + 1)];
   text corpus = open_paragraphs();
-  gpt_batch batch =
-      text_batch(&corpus, corpus.training, MANY, GT_ON(gt_placement_all(test_device), GT_S(0)));
+  gpt model = create(gt_world_size(), 1);
+  gpt_batch batch;
+  text_batch(&corpus, corpus.training, &model, MANY, 1, &batch);
+  gpt_destroy(&model);
   gt_to_host(batch.ids, GT_U8, ids, sizeof ids);
   gt_to_host(batch.targets, GT_U8, targets, sizeof targets);
-  gt_to_host(batch.starts, GT_U8, starts, sizeof starts);
+  gt_to_host(batch.starts[0], GT_U8, starts, sizeof starts);
 
-  const int64_t in_row = gt_size(batch.starts, 1);
+  const int64_t in_row = gt_size(batch.starts[0], 1);
   for (int row = 0; row < MANY; row++) {
     uint8_t window[CONTEXT + 1] = {ids[row][0]};
     memcpy(window + 1, targets[row], CONTEXT);
     assert_memory_equal(window, ids[row], CONTEXT);
     assert_non_null(
-        memmem(corpus.training.bytes, (size_t)corpus.training.size, window, sizeof window));
+        memmem(corpus.training.data, (size_t)corpus.training.size, window, sizeof window));
     int count = 0;
     for (int i = 0; i < CONTEXT; i++)
       if (i == 0 || (window[i] >= 'A' && window[i] <= 'Z'))
@@ -178,7 +180,7 @@ static void a_batch_has_the_starts_of_its_paragraphs(void **state) {
 static void cached_logits_are_the_uncached_ones(void **state) {
   static const int ends[] = {3, 4, 5, 11, CONTEXT};
   gpt model = create_sensitive();
-  gt_tensor ids = random_ids(1, gt_layout_broadcast(model.mesh));
+  gt_tensor ids = random_ids(1, gpt_batch_layout(&model, 0));
   gpt_cache cache = gpt_cache_create(&model);
   /* What the unused part of a cache holds has no effect. */
   for (int i = 0; i < LAYERS; i++)

@@ -1,0 +1,36 @@
+/* The flags that every training program has. */
+#ifndef EXAMPLES_COMMON_FLAGS_H
+#define EXAMPLES_COMMON_FLAGS_H
+
+#include "examples/common/parser.h"
+
+/* A program fills in `steps`, `batch` and `lr` where they are left at 0. */
+typedef struct common_flags {
+  int64_t steps, warmup, batch, seed;
+  double lr;
+  gt_device device;
+  gt_dtype autocast; /* GT_DTYPE_DEFAULT for none */
+  gt_sharding zero;
+  bool graph, json, help;
+  const char *weights, *checkpoint;
+  int64_t save_every, stop_after;
+  bool resume;
+} common_flags;
+
+/* For those whose meaning and default are the same in every program. */
+extern const char COMMON_FLAGS_HELP[];
+
+/* Call it after gt_init. */
+common_flags common_flags_defaults(void);
+/* Gives false if the argument is none of them. */
+bool common_flags_read(parser *p, common_flags *f);
+/* Ends the job if they do not fit together, or do not fit the machine. */
+void common_flags_check(const common_flags *f);
+
+/* At `step`, counting from 1: a warm-up, then a cosine down to a tenth of the peak. */
+double learning_rate(const common_flags *f, int64_t step);
+
+/* Prints a line for people, on rank 0. With --json, standard output is kept for the steps. */
+void say(const common_flags *f, const char *format, ...) GT_PRINTF(2, 3);
+
+#endif

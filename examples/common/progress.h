@@ -1,0 +1,30 @@
+/* Counting a training's steps, with the checkpoints and signals that its flags ask for:
+ *
+ *   progress p;
+ *   progress_begin(&p, flags, model, optimizer);
+ *   progress_resume(&p);
+ *   while (progress_next(&p))
+ *     train(p.step);
+ *   progress_end(&p); */
+#ifndef EXAMPLES_COMMON_PROGRESS_H
+#define EXAMPLES_COMMON_PROGRESS_H
+
+#include "examples/common/flags.h"
+
+/* It must not be moved. */
+typedef struct progress {
+  const common_flags *flags;
+  gt_checkpoint *checkpoint; /* or NULL; a program may add to it before progress_resume */
+  int64_t step, saved_step;  /* counting from 1 */
+} progress;
+
+void progress_begin(progress *p, const common_flags *f, const gt_model *model,
+                    gt_optimizer *optimizer);
+/* Restores the checkpoint under --resume. Without that, refuses to overwrite one. */
+void progress_resume(progress *p);
+/* Saves if that is due. Then gives false if the run is to end, or goes on to the next step. */
+bool progress_next(progress *p);
+/* Waits for the last save. Gives whether the whole training is done. */
+bool progress_end(progress *p);
+
+#endif
