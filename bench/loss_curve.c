@@ -59,8 +59,8 @@ static void train(gt_device device, bool graph) {
   const int64_t steps = sizes[6];
   gpt model = gpt_create(config, (gpt_plan){device, .dp = gt_world_size()});
   gt_tensor rates = load("rates", GT_SHAPE(steps), GT_F64, GT_LOCAL(GT_CPU));
-  gt_tensor batches =
-      load("batches", GT_SHAPE(steps, 2, rows, config.context), GT_I32, GT_ON(model.meshes[0], GT_B, GT_S(2)));
+  gt_tensor batches = load("batches", GT_SHAPE(steps, 2, rows, config.context), GT_I32,
+                           GT_ON(model.meshes[0], GT_B, GT_S(2)));
   load_weights(model.parameters);
 
   trainer t = trainer_create(&model, (trainer_settings){.autocast = GT_BF16, .graph = graph});

@@ -49,7 +49,8 @@ tensor *tensor_lend(const char *caller, tensor *lender, const gt_layout *layout)
   if (loan->lent_writes == lender->writes->value && !capture_has_yet_to_use(loan))
     return loan;
   global value = global_share(&lender->value);
-  bool done = global_rebox(&value, &loan->value.layout, &(boxing_cause){caller, "a tied parameter", true}) &&
+  bool done = global_rebox(&value, &loan->value.layout,
+                           &(boxing_cause){caller, "a tied parameter", true}) &&
               capture_note_read(caller, loan) && tensor_begin_write(caller, loan) &&
               launch_copy(caller, &loan->value.local, &value.local);
   global_release(&value);

@@ -119,7 +119,8 @@ static void show_sample(const training *t) {
 static void set_up(training *t) {
   flags *f = &t->flags;
   const common_flags *common = &f->common;
-  token_file file = f->text ? token_file_of_bytes(f->text) : token_file_open(f->tokens, f->token_bits);
+  token_file file =
+      f->text ? token_file_of_bytes(f->text) : token_file_open(f->tokens, f->token_bits);
   t->corpus = text_open(file, f->context, f->pack);
   if (!f->config.vocabulary)
     f->config.vocabulary = file.usual_vocabulary;
@@ -128,8 +129,9 @@ static void set_up(training *t) {
   if (common->weights)
     gpt_load_weights(&t->model, common->weights);
   gt_model_initialize(t->model.parameters);
-  t->trainer = trainer_create(&t->model, (trainer_settings){common->lr, f->dropout, common->autocast,
-                                                            common->graph, f->micro_batches});
+  t->trainer =
+      trainer_create(&t->model, (trainer_settings){common->lr, f->dropout, common->autocast,
+                                                   common->graph, f->micro_batches});
   t->batches = calloc((size_t)f->micro_batches, sizeof *t->batches);
   if (!t->batches)
     gt_fail("out of memory for %d micro-batches. Lower --micro-batches", f->micro_batches);

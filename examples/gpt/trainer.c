@@ -54,11 +54,10 @@ static gt_tensor run_stage(int stage, int micro_batch, gt_tensor input, void *co
 
 static gt_tensor run_pipeline(const trainer *t, work *w, gt_tensor target_counts) {
   trainer_autocast_begin(t);
-  gt_tensor loss = gt_pipeline_step(
-      GT_OPTIONS(gt_pipeline_options, .forward = run_stage, .context = w,
-                 .stages = t->model->stages, .placements = t->model->meshes,
-                 .micro_batches = t->settings.micro_batches, .target_counts = target_counts,
-                 .scaler = t->scaler));
+  gt_tensor loss = gt_pipeline_step(GT_OPTIONS(
+      gt_pipeline_options, .forward = run_stage, .context = w, .stages = t->model->stages,
+      .placements = t->model->meshes, .micro_batches = t->settings.micro_batches,
+      .target_counts = target_counts, .scaler = t->scaler));
   gt_autocast_end();
   return loss;
 }

@@ -1,0 +1,179 @@
+/* Micro-batches and pipeline stages, on 4 ranks. */
+#include "tests/parallel/toy.h"
+
+#include <math.h>
+
+static const double ROUNDING = 2e-5;
+
+static void any_stages_and_micro_batches_train_as_one_rank_does(void **state) {
+  for (int stages = 1; stages <= 4; stages++) {
+    check_training((toy_settings){stages, .micro_batches = 2}, ROUNDING);
+    check_training((toy_settings){stages, 4 / stages, .micro_batches = 5, .graph = true}, ROUNDING);
+  }
+}
+
+static void a_tied_weight_is_sharded_on_both_its_stages(void **state) {
+  for (gt_sharding zero = GT_SHARD_NOTHING; zero <= GT_SHARD_PARAMETERS; zero++) {
+    check_training((toy_settings){2, 2, 2, zero, .graph = true}, ROUNDING);
+    check_training((toy_settings){2, 2, 1, zero, .plain = true}, ROUNDING);
+  }
+}
+
+static void a_tied_weight_travels_once_each_way_and_is_reduced_once(void **state) {
+  enum { MICRO_BATCHES = 3 };
+  const int stage = gt_rank() / 2;
+  const int rows = gt_rank() % 2 ? 1 : 2;
+  toy t;
+  toy_create(&t, (toy_settings){2, 2, MICRO_BATCHES});
+  for (int step = 0; step < 2; step++) {
+    gt_collective_reset();
+    toy_loss(&t);
+    gt_optimizer_step(t.optimizer);
+    CHECK_EQUAL(gt_collective_count(GT_EXCHANGE), 2 * MICRO_BATCHES + 2);
+    CHECK_EQUAL(gt_collective_bytes(GT_EXCHANGE),
+                (MICRO_BATCHES * rows + CLASSES) * sizeof(float[WIDTH]));
+    /* The last stage also sums each micro-batch's number of targets. */
+    CHECK_EQUAL(gt_collective_count(GT_ALL_REDUCE), 3 * BLOCKS + (stage ? MICRO_BATCHES : 1));
+  }
+  toy_destroy(&t);
+}
+
+static void losses_are_weighted_by_their_targets(void **state) {
+  check_training((toy_settings){2, 2, 4, .counts = (int[]){3, 0, 1, 2}}, ROUNDING);
+  check_training((toy_settings){1, 2, 3, .counts = (int[]){0, 1, 0}, .graph = true}, ROUNDING);
+}
+
+static void a_batch_with_no_target_gives_no_gradient(void **state) {
+  toy t;
+  toy_create(&t, (toy_settings){2, 2, 2, .counts = (int[]){0, 0}});
+  CHECK(isnan(gt_item(toy_loss(&t))));
+  CHECK_EQUAL(gt_item(gt_sum(gt_abs(gt_grad(t.table)), GT_ALL_DIMS, false)), 0);
+  toy_destroy(&t);
+}
+
+static void random_values_do_not_depend_on_the_stages(void **state) {
+  const toy_settings one_stage = {.micro_batches = 3, .dropout = true};
+  check_same_training((toy_settings){4, 1, 3, .dropout = true, .graph = true}, one_stage, ROUNDING);
+  check_same_training((toy_settings){2, 2, 3, .dropout = true, .recompute = true}, one_stage,
+                      ROUNDING);
+  check_same_training((toy_settings){2, .dropout = true},
+                      (toy_settings){.dropout = true, .plain = true}, ROUNDING);
+}
+
+static gt_tensor note_draws(int stage, int micro_batch, gt_tensor input, void *context) {
+  double **next = context;
+  for (int i = 0; i <= micro_batch; i++)
+    *(*next)++ = gt_item(gt_rand(GT_SCALAR, GT_F64, ALL(GT_B)));
+  return gt_zeros(GT_SCALAR, GT_F32, ALL(GT_B));
+}
+
+static void no_draw_is_used_twice(void **state) {
+  double draws[2 * (1 + 2 + 3 + 1)];
+  double *next = draws;
+  for (int step = 0; step < 2; step++) {
+    gt_pipeline_step(GT_OPTIONS(gt_pipeline_options, .forward = note_draws, .context = &next,
+                                .micro_batches = 3));
+    note_draws(0, 0, GT_NONE, &next);
+  }
+  for (int i = 0; i < COUNT_OF(draws); i++)
+    for (int j = 0; j < i; j++)
+      CHECK(draws[i] != draws[j]);
+}
+
+static void frozen_stages_are_passed_over(void **state) {
+  check_training((toy_settings){4, 1, 2, .frozen = "*.[01].*"}, ROUNDING);
+  toy t;
+  toy_create(&t, (toy_settings){2, 1, 3, .frozen = "[t0]*"});
+  toy_loss(&t);
+  gt_collective_reset();
+  toy_loss(&t);
+  CHECK_EQUAL(gt_collective_count(GT_EXCHANGE), gt_rank() < 2 ? 3 : 0);
+  CHECK(gt_is_null(gt_grad(t.table)) && !gt_is_null(gt_grad(t.blocks[2].up.weight)));
+  toy_destroy(&t);
+}
+
+static void an_overflow_on_one_stage_skips_the_step_on_all(void **state) {
+  toy t;
+  toy_create(&t, (toy_settings){4, 1, 2, .autocast = GT_F16});
+  const gt_tensor *parameters = gt_model_parameters(t.model);
+  gt_tensor before[] = {gt_contiguous(t.table), gt_contiguous(t.blocks[3].up.weight)};
+  toy_loss(&t);
+  gt_backward(gt_sum(gt_mul(t.blocks[1].up.bias, gt_scalar(INFINITY)), GT_ALL_DIMS, false));
+  for (int clean = 0; clean < 2; clean++) {
+    gt_optimizer_step(t.optimizer);
+    CHECK_EQUAL(gt_scaler_value(t.scaler), 128);
+    CHECK_EQUAL(distance(parameters[0], before[0]) > 0, clean);
+    CHECK_EQUAL(distance(t.blocks[3].up.weight, before[1]) > 0, clean);
+    toy_loss(&t);
+  }
+  toy_destroy(&t);
+}
+
+static void scaled_losses_give_unscaled_updates(void **state) {
+  const double f16_rounding = 5e-3;
+  check_same_training((toy_settings){2, 2, 3, .autocast = GT_F16},
+                      (toy_settings){.micro_batches = 3, .plain = true}, f16_rounding);
+}
+
+static size_t peak_of_step(int micro_batches) {
+  gt_scope scope = gt_scope_begin();
+  toy t;
+  toy_create(&t, (toy_settings){2, 1, micro_batches});
+  toy_loss(&t);
+  size_t before = gt_memory_in_use(test_device);
+  gt_memory_reset_peak(test_device);
+  toy_loss(&t);
+  size_t peak = gt_memory_peak(test_device) - before;
+  toy_destroy(&t);
+  gt_scope_end(scope);
+  return peak;
+}
+
+static void the_first_stage_holds_two_micro_batches_however_many_there_are(void **state) {
+  size_t peaks[] = {peak_of_step(1), peak_of_step(3), peak_of_step(MOST_MICRO_BATCHES)};
+  CHECK(gt_rank() != 0 || (peaks[0] < peaks[1] && peaks[1] == peaks[2]));
+}
+
+static gt_tensor give_context(int stage, int micro_batch, gt_tensor input, void *context) {
+  const gt_tensor *results = context;
+  return results[stage];
+}
+
+static void bad_pipelines_are_refused(void **state) {
+  gt_placement stages[] = {gt_placement_create(test_device, GT_SHAPE(1), (int[]){1}),
+                           gt_placement_create(test_device, GT_SHAPE(1), (int[]){0})};
+  gt_tensor results[] = {gt_parameter(VECTOR(GT_ON(stages[0], GT_B), 1, 2)), GT_NONE};
+  gt_pipeline_options good = {sizeof good, give_context, results, 2, 2, stages};
+  gt_pipeline_options bad = good;
+  CHECK_NO_TENSOR(gt_pipeline_step(NULL), "needs the `forward` function");
+  CHECK_NO_TENSOR(gt_pipeline_step(&good), "gt_pipeline_step: ");
+  results[1] = results[0];
+  CHECK_NO_TENSOR(gt_pipeline_step(&good), "last stage must give one number*[2]");
+  results[0] = VECTOR(ALL(GT_B), 1);
+  CHECK_NO_TENSOR(gt_pipeline_step(&good), "stage 0 is on*but gave a tensor on");
+  bad.micro_batches = -1;
+  CHECK_NO_TENSOR(gt_pipeline_step(&bad), "not 2 times -1");
+  bad = good;
+  bad.target_counts = VECTOR(ALL(GT_B), 1, 2, 3);
+  CHECK_NO_TENSOR(gt_pipeline_step(&bad), "target_counts must be ?2?, not ?3?");
+  stages[1] = gt_placement_local(test_device);
+  CHECK_NO_TENSOR(gt_pipeline_step(&good), "stage 1 needs a global placement");
+}
+
+int main(int argc, char **argv) {
+  const struct CMUnitTest tests[] = {
+      JOB_TEST(any_stages_and_micro_batches_train_as_one_rank_does),
+      JOB_TEST(a_tied_weight_is_sharded_on_both_its_stages),
+      JOB_TEST(a_tied_weight_travels_once_each_way_and_is_reduced_once),
+      JOB_TEST(losses_are_weighted_by_their_targets),
+      JOB_TEST(a_batch_with_no_target_gives_no_gradient),
+      JOB_TEST(random_values_do_not_depend_on_the_stages),
+      JOB_TEST(no_draw_is_used_twice),
+      JOB_TEST(frozen_stages_are_passed_over),
+      JOB_TEST(an_overflow_on_one_stage_skips_the_step_on_all),
+      JOB_TEST(scaled_losses_give_unscaled_updates),
+      JOB_TEST(the_first_stage_holds_two_micro_batches_however_many_there_are),
+      JOB_TEST(bad_pipelines_are_refused),
+  };
+  return job_main(argc, argv, tests, COUNT_OF(tests));
+}

@@ -1,0 +1,122 @@
+/* ZeRO on 4 ranks: its results, and what it gathers and when. */
+#include "engine/op.h"
+#include "tests/parallel/toy.h"
+
+#include <string.h>
+
+static const double ROUNDING = 2e-5;
+
+static void check_every_level(toy_settings settings, double tolerance) {
+  for (settings.zero = GT_SHARD_STATE; settings.zero <= GT_SHARD_PARAMETERS; settings.zero++)
+    check_training(settings, tolerance);
+}
+
+static void uneven_and_empty_shards_train_as_one_rank_does(void **state) {
+  check_every_level((toy_settings){.replicas = 4, .plain = true}, ROUNDING);
+}
+
+static void micro_batches_on_some_of_the_ranks_add_up(void **state) {
+  check_every_level((toy_settings){.replicas = 3, .micro_batches = 2}, ROUNDING);
+}
+
+static void frozen_parameters_stay_as_they_are(void **state) {
+  check_every_level((toy_settings){.replicas = 2, .frozen = "*.[02].*.weight"}, ROUNDING);
+}
+
+static void recomputation_gathers_again(void **state) {
+  check_training((toy_settings){.replicas = 2, .zero = GT_SHARD_PARAMETERS, .recompute = true},
+                 ROUNDING);
+}
+
+/* Two replicas round their sums alike, whether they reduce or scatter them. */
+static void autocast_and_capture_see_each_update(void **state) {
+  toy_settings reference = {.replicas = 2, .autocast = GT_BF16};
+  toy_settings settings = reference;
+  settings.graph = true;
+  for (settings.zero = GT_SHARD_STATE; settings.zero <= GT_SHARD_PARAMETERS; settings.zero++)
+    check_same_training(settings, reference, ROUNDING);
+}
+
+static void a_gradient_is_read_in_the_layout_of_its_parameter(void **state) {
+  toy whole;
+  toy_create(&whole, (toy_settings){.plain = true});
+  toy_loss(&whole);
+  for (gt_sharding zero = GT_SHARD_STATE; zero <= GT_SHARD_PARAMETERS; zero++) {
+    toy t;
+    toy_create(&t, (toy_settings){.replicas = 4, .zero = zero});
+    toy_loss(&t);
+    gt_sbp stored = zero == GT_SHARD_PARAMETERS ? GT_S(0) : GT_B;
+    CHECK_EQUAL(gt_layout_of(t.table).sbp[0], stored);
+    CHECK_EQUAL(gt_layout_of(gt_grad(t.table)).sbp[0], stored);
+    CHECK_NEAR(distance(gt_grad(t.table), gt_grad(whole.table)), 0, ROUNDING);
+    toy_destroy(&t);
+  }
+  toy_destroy(&whole);
+}
+
+static int64_t gathers_before_op[2][BLOCKS];
+static int ops_seen[2];
+
+/* Notes how many gathers have started when each block's norm is called, in each direction. */
+static void note_gathers(const op *definition) {
+  int backward = !strcmp(definition->name, "norm_backward");
+  if ((backward || !strcmp(definition->name, "layer_norm")) && ops_seen[backward] < BLOCKS)
+    gathers_before_op[backward][ops_seen[backward]++] = gt_collective_count(GT_ALL_GATHER);
+}
+
+static void gathers_start_ahead_and_none_is_wasted(void **state) {
+  /* The table is used twice. Backward needs it once, and the weights but not the biases. */
+  const int forward = TOY_PARAMETERS + 1;
+  const int backward = 1 + 3 * BLOCKS;
+  for (int autocast = 0; autocast < 2; autocast++) {
+    toy t;
+    toy_create(&t, (toy_settings){.replicas = 4,
+                                  .zero = GT_SHARD_PARAMETERS,
+                                  .autocast = autocast ? GT_BF16 : GT_DTYPE_DEFAULT});
+    for (int step = 0; step < 2; step++) {
+      gt_collective_reset();
+      memset(ops_seen, 0, sizeof ops_seen);
+      op_observer = note_gathers;
+      toy_loss(&t);
+      op_observer = NULL;
+      gt_optimizer_step(t.optimizer);
+      CHECK_EQUAL(gt_collective_count(GT_ALL_GATHER), forward + backward);
+      CHECK_EQUAL(gt_collective_count(GT_REDUCE_SCATTER), TOY_PARAMETERS);
+    }
+    for (int i = 1; i < BLOCKS; i++) {
+      CHECK(gathers_before_op[0][i] >= 1 + 6 * i + 4);          /* this block's first two layers */
+      CHECK(gathers_before_op[1][i - 1] > forward + 1 + 3 * i); /* the next block's */
+    }
+    toy_destroy(&t);
+  }
+}
+
+static void a_write_overtakes_a_prefetch(void **state) {
+  toy t;
+  toy_create(&t, (toy_settings){.replicas = 4, .zero = GT_SHARD_PARAMETERS});
+  toy_loss(&t);
+  gt_set_grad_enabled(false);
+  const toy_block *block = &t.blocks[0];
+  gt_tensor x = gt_ones(GT_SHAPE(1, WIDTH), GT_F32, ALL(GT_B));
+  gt_collective_reset();
+  gt_layer_norm(x, block->norm.weight, block->norm.bias, NULL);
+  CHECK(gt_collective_count(GT_ALL_GATHER) > 2);
+  gt_write(block->up.weight, NULL, gt_full(GT_SHAPE(HIDDEN, WIDTH), 2, GT_F32, ALL(GT_B)));
+  CHECK_VALUES(gt_linear(x, block->up.weight, block->up.bias), 12, 12, 12);
+  gt_set_grad_enabled(true);
+  toy_destroy(&t); /* with prefetches under way, which must be freed */
+}
+
+int main(int argc, char **argv) {
+  const struct CMUnitTest tests[] = {
+      JOB_TEST(uneven_and_empty_shards_train_as_one_rank_does),
+      JOB_TEST(micro_batches_on_some_of_the_ranks_add_up),
+      JOB_TEST(frozen_parameters_stay_as_they_are),
+      JOB_TEST(recomputation_gathers_again),
+      JOB_TEST(autocast_and_capture_see_each_update),
+      JOB_TEST(a_gradient_is_read_in_the_layout_of_its_parameter),
+      JOB_TEST(gathers_start_ahead_and_none_is_wasted),
+      JOB_TEST(a_write_overtakes_a_prefetch),
+  };
+  return job_main(argc, argv, tests, COUNT_OF(tests));
+}
