@@ -4,7 +4,7 @@
  *   progress_begin(&p, flags, model, optimizer);
  *   progress_resume(&p);
  *   while (progress_next(&p))
- *     train(p.step);
+ *     progress_note_loss(&p, train(p.step));
  *   progress_end(&p); */
 #ifndef EXAMPLES_COMMON_PROGRESS_H
 #define EXAMPLES_COMMON_PROGRESS_H
@@ -16,6 +16,7 @@ typedef struct progress {
   const common_flags *flags;
   gt_checkpoint *checkpoint; /* or NULL; a program may add to it before progress_resume */
   int64_t step, saved_step;  /* counting from 1 */
+  gt_tensor loss;            /* of the latest step */
 } progress;
 
 void progress_begin(progress *p, const common_flags *f, const gt_model *model,
@@ -24,6 +25,10 @@ void progress_begin(progress *p, const common_flags *f, const gt_model *model,
 void progress_resume(progress *p);
 /* Saves if that is due. Then gives false if the run is to end, or goes on to the next step. */
 bool progress_next(progress *p);
+/* So that a training that has diverged ends the job, and does not replace a good checkpoint. */
+void progress_note_loss(progress *p, gt_tensor loss);
+/* Waits for the device. Ends the job if the loss is not finite. */
+double progress_read_loss(const progress *p);
 /* Waits for the last save. Gives whether the whole training is done. */
 bool progress_end(progress *p);
 

@@ -30,13 +30,6 @@ static double seconds(void) {
   return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
-static double read_loss(gt_tensor loss, int64_t step) {
-  double value = gt_item(loss);
-  if (!isfinite(value))
-    gt_fail("training diverged: the loss at step %" PRId64 " is %g. Lower --lr", step, value);
-  return value;
-}
-
 /* The batches are random draws, so a checkpoint's random state is also its place in the data. */
 static const gpt_batch *draw_batch(const training *t, passage part) {
   text_batch(&t->corpus, part, &t->model, t->flags.common.batch, t->flags.micro_batches,
@@ -56,12 +49,12 @@ static bool train(training *t) {
   for (int64_t first = p.step + 1, shown = p.step; progress_next(&p);) {
     gt_scope scope = gt_scope_begin();
     gt_optimizer_set_lr(t->trainer.optimizer, learning_rate(f, p.step));
-    gt_tensor loss = trainer_step(&t->trainer, draw_batch(t, t->corpus.training));
+    progress_note_loss(&p, trainer_step(&t->trainer, draw_batch(t, t->corpus.training)));
 
     if (f->json) {
-      gt_report("{\"step\": %" PRId64 ", \"loss\": %.17g}", p.step, read_loss(loss, p.step));
+      gt_report("{\"step\": %" PRId64 ", \"loss\": %.17g}", p.step, progress_read_loss(&p));
     } else if (p.step == first || p.step % interval == 0 || p.step == f->steps) {
-      double value = read_loss(loss, p.step);
+      double value = progress_read_loss(&p);
       double tokens = (double)(p.step - shown) * (double)(f->batch * t->flags.context);
       say(f, "step %5" PRId64 "/%" PRId64 "  loss %.4f  %9.0f tokens/s", p.step, f->steps, value,
           tokens / (seconds() - shown_at));

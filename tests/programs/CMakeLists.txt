@@ -21,6 +21,7 @@ endfunction()
 
 foreach(device cpu cuda)
   program_test(gpt_training ${device})
+  program_test(gpt_parallel ${device})
   program_test(programs ${device})
 endforeach()
 program_test(gpt_refusals cpu)

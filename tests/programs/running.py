@@ -16,9 +16,13 @@ atexit.register(_scratch.cleanup)
 SCRATCH = Path(_scratch.name)
 
 
-def run(program, *arguments, ranks=1, env=None):
+def command_for(program, *arguments, ranks=1):
     launcher = [MPIEXEC, "-n", str(ranks)] if ranks > 1 else []
-    command = [*launcher, BIN / program, *map(str, arguments)]
+    return [*launcher, BIN / program, *map(str, arguments)]
+
+
+def run(program, *arguments, ranks=1, env=None):
+    command = command_for(program, *arguments, ranks=ranks)
     return subprocess.run(
         command, stdin=subprocess.DEVNULL, capture_output=True, text=True, env=env, check=False
     )

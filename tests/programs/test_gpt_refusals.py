@@ -1,6 +1,7 @@
 """What gpt cannot use gets one message, which names the file or the flag."""
 
 import os
+import struct
 import unittest
 
 from running import SCRATCH, main, run, succeed, write_text
@@ -35,6 +36,33 @@ class Refusals(unittest.TestCase):
         self.assert_refused(f"--text {TEXT} --dp 2", "--dp 2", "mpirun -n 2")
         self.assert_refused(f"--text {TEXT} --tp 2", "--tp 2", "which is 3", ranks=3)
         self.assert_refused(f"--text {TEXT} --dp 2 --tp 2", "--dp 2", "--tp 2", ranks=2)
+        self.assert_refused(f"--text {TEXT} --pp 2", "--pp 2", "which is 1")
+
+    def test_flags_that_do_not_fit_each_other(self):
+        self.assert_refused(f"--text {TEXT} --batch 2 --micro-batches 3", "--micro-batches", "2")
+        self.assert_refused(f"--text {TEXT} --tokens {TEXT}", "one of --text FILE and --tokens")
+        self.assert_refused(f"--tokens {TEXT} --pack", "--pack", "--tokens")
+        self.assert_refused(f"--text {TEXT} --token-bits 16", "--token-bits")
+        for flag in "--resume", "--save-every 2", "--stop-after 2":
+            self.assert_refused(f"--text {TEXT} {flag}", flag.split()[0], "--checkpoint")
+
+    def test_token_files(self):
+        header = struct.Struct("<3i1012x")
+        tokens = struct.pack("<40H", *range(300, 340))
+        cases = [
+            (tokens + b"x", "", "no whole number"),
+            (tokens[:8], "", "has 4 tokens"),
+            (tokens, "--vocabulary 300", "Raise --vocabulary"),
+            (b"\xff" * 160, "--token-bits 32 --vocabulary 9", "token 4294967295"),
+            (header.pack(20240520, 1, 41) + tokens, "", "should have 41 tokens"),
+            (header.pack(20240520, 1, 40)[:99], "", "ends within its header"),
+            (header.pack(20240520, 2, 40) + tokens, "", "version 2"),
+            (header.pack(20240520, 1, 40) + tokens, "--token-bits 32", "has 16-bit tokens"),
+        ]
+        path = SCRATCH / "tokens.bin"
+        for data, flags, cause in cases:
+            path.write_bytes(data)
+            self.assert_refused(f"--tokens {path} --context 8 {flags}", f"{path}", cause)
 
     def test_values(self):
         bad = {
@@ -43,6 +71,14 @@ class Refusals(unittest.TestCase):
             "--context": ["0"],
             "--dp": ["0"],
             "--tp": ["0"],
+            "--pp": ["0", "97"],
+            "--micro-batches": ["0"],
+            "--zero": ["4"],
+            "--warmup": ["-1"],
+            "--vocabulary": ["0"],
+            "--token-bits": ["8"],
+            "--save-every": ["0"],
+            "--stop-after": ["0"],
             "--seed": ["-1"],
             "--lr": ["0", "nan", "inf", "1e-3x"],
             "--dropout": ["1", "-0.1", ""],
