@@ -115,9 +115,8 @@ static gt_layout simplified(gt_layout layout) {
   return layout;
 }
 
-void boxing_plan_make(boxing_plan *plan, const gt_shape *shape, const gt_layout *from,
+static void add_steps(boxing_plan *plan, const gt_shape *shape, const gt_layout *from,
                       const gt_layout *to, const box *held, int rank) {
-  *plan = (boxing_plan){0};
   gt_layout now = simplified(*from);
   gt_layout target = simplified(*to);
   int member = placement_member(from->placement, rank);
@@ -138,6 +137,41 @@ void boxing_plan_make(boxing_plan *plan, const gt_shape *shape, const gt_layout 
       add_axis_step(plan, shape, &now, axis, GT_B, member,
                     held && member >= 0 ? &held[member] : NULL);
   boxing_plan_add_exchange(plan, shape, &now, &target, held, rank);
+}
+
+/* Where a piece begins in a dense part, or -1 if its elements are not all next to each other. */
+static int64_t run_start(const box *piece, const box *part) {
+  int64_t start = 0;
+  int64_t stride = 1;
+  int64_t count = 1;
+  for (int64_t d = part->shape.ndim - 1; d >= 0; d--) {
+    if (piece->shape.dims[d] > 1 && count != stride)
+      return -1;
+    start += (piece->offset[d] - part->offset[d]) * stride;
+    stride *= part->shape.dims[d];
+    count *= piece->shape.dims[d];
+  }
+  return start;
+}
+
+/* Done once, so that carrying out a plan need not walk a large group. */
+static void measure(pieces *list, const box *part, int members) {
+  list->in_order = true;
+  if (!list->boxes)
+    return;
+  for (int i = 0; i < members; list->total += list->counts[i++])
+    list->in_order &= list->counts[i] == 0 || run_start(&list->boxes[i], part) == list->total;
+  list->in_order &= list->total == shape_count(&part->shape);
+}
+
+void boxing_plan_make(boxing_plan *plan, const gt_shape *shape, const gt_layout *from,
+                      const gt_layout *to, const box *held, int rank) {
+  *plan = (boxing_plan){0};
+  add_steps(plan, shape, from, to, held, rank);
+  for (boxing_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+    measure(&step->sends, &step->from, step->group_size);
+    measure(&step->receives, &step->to, step->group_size);
+  }
 }
 
 void boxing_plan_destroy(void *plan) {

@@ -16,6 +16,8 @@ typedef enum step_kind {
 typedef struct pieces {
   box *boxes;      /* NULL where the collective takes the whole part instead */
   int64_t *counts; /* their elements */
+  int64_t total;
+  bool in_order; /* one after another, they are exactly the memory of a dense part */
 } pieces;
 
 typedef struct boxing_step {

@@ -3,6 +3,7 @@
 #include "comm/world.h"
 #include "kernels/kernels.h"
 #include "runtime/cache.h"
+#include "runtime/dry_run.h"
 #include "runtime/list.h"
 
 static cache plans = {.capacity = 4096, .destroy = boxing_plan_destroy};
@@ -22,33 +23,9 @@ const boxing_plan *boxing_plan_for(const gt_shape *shape, const gt_layout *from,
   return plan;
 }
 
-static int64_t total_count(const pieces *list, int members) {
-  int64_t total = 0;
-  for (int i = 0; i < members; i++)
-    total += list->counts[i];
-  return total;
-}
-
-/* Whether the pieces, one after another, are exactly the memory of the part. */
-static bool pieces_lie_in_order(const array *part, const box *held, const pieces *list,
-                                int members) {
-  if (!array_is_dense(part))
-    return false;
-  int64_t next = 0;
-  for (int i = 0; list->boxes && i < members; next += list->counts[i++]) {
-    if (list->counts[i] == 0)
-      continue;
-    array piece = array_part(part, held, &list->boxes[i]);
-    if (!array_is_dense(&piece) ||
-        piece.data != (char *)part->data + next * (int64_t)gt_dtype_size(part->dtype))
-      return false;
-  }
-  return !list->boxes || next == array_count(part);
-}
-
 static void copy_pieces(const array *part, const box *held, const pieces *list, int members,
                         char *packed, bool packing) {
-  for (int i = 0; i < members; i++) {
+  for (int i = 0; i < members && !dry_run; i++) {
     if (list->counts[i] == 0)
       continue;
     array piece = array_part(part, held, &list->boxes[i]);
@@ -60,14 +37,13 @@ static void copy_pieces(const array *part, const box *held, const pieces *list, 
 
 /* The memory that a collective uses for one side: the part's own if it can, or else a new buffer.
  */
-static storage *buffer_for(const global *value, const box *held, const pieces *list, int members,
-                           void **data) {
+static storage *buffer_for(const global *value, const pieces *list, void **data) {
   const array *part = &value->local;
-  if (pieces_lie_in_order(part, held, list, members)) {
+  if (list->in_order && array_is_dense(part)) {
     *data = part->data;
     return storage_retain(value->memory);
   }
-  size_t bytes = (size_t)total_count(list, members) * gt_dtype_size(part->dtype);
+  size_t bytes = (size_t)list->total * gt_dtype_size(part->dtype);
   storage *buffer = storage_create(part->device, bytes);
   *data = buffer ? buffer->data : NULL;
   return buffer;
@@ -98,8 +74,8 @@ static void pack(transfer *t, const boxing_plan *plan, const boxing_step *step) 
   boxing_report_collective(&t->report, &t->call, step->axis);
   if (!step->sends.boxes && !global_make_dense(&t->work))
     return;
-  t->sent = buffer_for(&t->work, &step->from, &step->sends, members, &send);
-  t->received = buffer_for(&t->result, &step->to, &step->receives, members, &t->call.receive);
+  t->sent = buffer_for(&t->work, &step->sends, &send);
+  t->received = buffer_for(&t->result, &step->receives, &t->call.receive);
   t->call.send = send;
   t->in_flight = t->sent && t->received;
   if (t->in_flight && t->sent != t->work.memory)
@@ -111,7 +87,7 @@ static void unpack(const transfer *t, const boxing_step *step) {
   collectives_wait(t->ticket);
   if (t->received == t->result.memory)
     return;
-  if (total_count(&step->receives, step->group_size) < array_count(part))
+  if (step->receives.total < array_count(part))
     array_fill(part, 0);
   copy_pieces(part, &step->to, &step->receives, step->group_size, t->call.receive, false);
 }

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 const char COMMON_FLAGS_HELP[] =
     "  --warmup N               steps over which the learning rate rises (a twentieth of them)\n"
@@ -82,7 +83,7 @@ static void require_checkpoint(const common_flags *f, bool given, const char *fl
 }
 
 void common_flags_check(const common_flags *f) {
-  if (f->device == GT_CUDA && gt_default_device() != GT_CUDA)
+  if (f->device == GT_CUDA && gt_default_device() != GT_CUDA && !getenv("GESTALT_DRY_RUN"))
     gt_fail("--device cuda needs a GPU for every rank, and a build with CUDA. Use --device cpu");
   require_checkpoint(f, f->save_every, "--save-every");
   require_checkpoint(f, f->stop_after, "--stop-after");
