@@ -16,6 +16,7 @@ typedef struct row {
 
 static row built_in[] = {
     {"matmul", LOW},
+    {"conv2d", LOW},
     {"linear", LOW},
     {"linear_activation", LOW},
     {"matmul_bias_add_grad", LOW},

@@ -2,7 +2,7 @@
 function(gestalt_program name)
   add_executable(${name} ${ARGN})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
-  target_link_libraries(${name} PRIVATE gpt_model gestalt::gestalt m)
+  target_link_libraries(${name} PRIVATE gpt_model resnet_model gestalt::gestalt m)
   gestalt_strict(${name})
 endfunction()
 
@@ -15,6 +15,10 @@ gestalt_strict(gpt_model)
 
 # What the programs that train share: flags, checkpoints and signals.
 set(training_sources examples/common/parser.c examples/common/flags.c examples/common/progress.c)
+
+add_library(resnet_model STATIC examples/resnet/model.c)
+target_include_directories(resnet_model PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR})
+gestalt_strict(resnet_model)
 
 gestalt_program(autocast examples/autocast.c)
 gestalt_program(gpt examples/gpt/main.c examples/gpt/flags.c ${training_sources})

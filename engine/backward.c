@@ -85,6 +85,12 @@ static void look_ahead(int position) {
   }
 }
 
+static tensor *gradient_so_far(const edge *to) {
+  if (to->leaf)
+    return *leaf_gradient_so_far(to->leaf);
+  return to->node ? to->node->gradients[to->output] : NULL;
+}
+
 static bool prepare_pass(int position, op_backward *pass, tensor **offered) {
   node *n = order.items[position];
   bool regathers = false;
@@ -108,8 +114,8 @@ static bool prepare_pass(int position, op_backward *pass, tensor **offered) {
     pass->needs[i] = leaf || n->edges[i].node;
     if (leaf && !capture_note_gradient("gt_backward", leaf, true))
       return false;
-    tensor *so_far = leaf ? *leaf_gradient_so_far(leaf) : NULL;
-    if (so_far && so_far->references == 1 && global_is_exclusive(&so_far->value))
+    tensor *so_far = gradient_so_far(&n->edges[i]);
+    if (so_far && gradient_is_overwritable(so_far, n->inputs[i].dtype))
       offered[i] = so_far;
     pass->existing[i] = lend(offered[i]);
   }

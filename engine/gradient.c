@@ -32,7 +32,7 @@ static gt_layout meeting_layout(const gt_layout *a, const gt_layout *b, const gt
   return meeting;
 }
 
-static bool is_overwritable(const tensor *t, gt_dtype dtype) {
+bool gradient_is_overwritable(const tensor *t, gt_dtype dtype) {
   const storage *memory = t->value.memory;
   return t->references == 1 && !t->is_view && t->value.local.dtype == dtype &&
          memory->references == 1 && !memory->fixed && array_is_packed(&t->value.local);
@@ -49,7 +49,9 @@ static bool accumulate(tensor **sum, tensor **term, const tensor_record *owner,
   gt_dtype dtype = dtype_promote((*sum)->value.local.dtype, (*term)->value.local.dtype);
   if (!layout_has(&layout, GT_P))
     dtype = dtype_promote(dtype, owner->dtype);
-  tensor *out = is_overwritable(*sum, dtype) ? *sum : is_overwritable(*term, dtype) ? *term : NULL;
+  tensor *out = gradient_is_overwritable(*sum, dtype)    ? *sum
+                : gradient_is_overwritable(*term, dtype) ? *term
+                                                         : NULL;
   global made;
   if (!out && !global_create(&made, &owner->shape, dtype, &layout))
     return false;

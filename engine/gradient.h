@@ -11,6 +11,8 @@ static inline gt_layout gradient_layout(const gt_layout *layout) {
 
 /* Makes *t a tensor that only the caller refers to, so that its value may be replaced. */
 global *gradient_unshare(tensor **t);
+/* Whether it has this dtype and nothing else can see it, so that a term may be added in place. */
+bool gradient_is_overwritable(const tensor *t, gt_dtype dtype);
 
 /* Adds `term` to *sum, which may be NULL, and takes over the reference to `term`. Partial sums are
  * added as they are, so that they are reduced once. `owner` is the tensor that the gradient is of.

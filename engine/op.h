@@ -51,7 +51,7 @@ typedef struct op_backward {
       *input; /* with the dtype that each came in, and the layout that it was used in */
   gt_tensor dout[MOST_OUTPUTS]; /* GT_NONE for an output that nothing used */
   bool needs[MOST_INPUTS];
-  gt_tensor existing[MOST_INPUTS]; /* a leaf's gradient so far, for op_call's `accumulate` */
+  gt_tensor existing[MOST_INPUTS]; /* an input's gradient so far, for op_call's `accumulate` */
   gt_tensor din[MOST_INPUTS];      /* to be set: the input's shape, in any float dtype and layout */
 } op_backward;
 

@@ -17,6 +17,7 @@
 #include "gestalt/batch_norm.h"
 #include "gestalt/boxing.h"
 #include "gestalt/checkpoint.h"
+#include "gestalt/convolution.h"
 #include "gestalt/creation.h"
 #include "gestalt/custom_op.h"
 #include "gestalt/elementwise.h"

@@ -13,6 +13,21 @@ double weight_gradient_flops(const void *args) {
   return 2 * (double)array_count(product->weight) * (double)product->x->shape.dims[0];
 }
 
+static double window_flops(const array *out, const array *weight) {
+  return 2 * (double)array_count(out) * (double)shape_span(&weight->shape, 1, weight->shape.ndim);
+}
+
+double convolution_flops(const void *args) {
+  const convolution_args *call = args;
+  return window_flops(call->out, call->weight);
+}
+
+double convolution_backward_flops(const void *args) {
+  const convolution_backward_args *call = args;
+  return (call->x_gradient ? window_flops(call->out_gradient, call->weight) : 0) +
+         (call->weight_gradient ? window_flops(call->out_gradient, call->weight_gradient) : 0);
+}
+
 static int64_t keys_seen(const attention_args *args, int64_t query) {
   int64_t keys = args->key.shape.dims[1];
   int64_t diagonal = query + args->diagonal_offset +

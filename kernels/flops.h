@@ -1,9 +1,9 @@
-/* Counts the arithmetic of matrix products and attention, a multiply-add being two operations.
- * Other kernels are bound by memory, and count as none. */
+/* Counts the arithmetic of matrix products, convolutions and attention, a multiply-add being two
+ * operations. Other kernels are bound by memory, and count as none. */
 #ifndef KERNELS_FLOPS_H
 #define KERNELS_FLOPS_H
 
-#include "kernels/kernels.h"
+#include "kernels/convolution.h"
 
 typedef struct flop_counter {
   bool on;
@@ -13,6 +13,8 @@ extern flop_counter flops;
 
 double matmul_flops(const void *args);
 double weight_gradient_flops(const void *args);
+double convolution_flops(const void *args);
+double convolution_backward_flops(const void *args);
 double attention_flops(const void *args);
 double attention_backward_flops(const void *args);
 
@@ -20,6 +22,8 @@ double attention_backward_flops(const void *args);
   _Generic((args),                                                                                 \
       const matmul_args *: matmul_flops(args),                                                     \
       const weight_gradient_args *: weight_gradient_flops(args),                                   \
+      const convolution_args *: convolution_flops(args), \
+ const convolution_backward_args *: convolution_backward_flops(args), \
       const attention_args *: attention_flops(args),                                               \
       const attention_backward_args *: attention_backward_flops(args),                             \
       default: 0)

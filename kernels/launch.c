@@ -1,5 +1,6 @@
 #include "kernels/kernels.h"
 
+#include "kernels/convolution.h"
 #include "kernels/flops.h"
 #include "runtime/dry_run.h"
 #include "runtime/fault.h"
@@ -13,6 +14,7 @@
 #endif
 
 epilogue_choice matmul_epilogue = EPILOGUE_FASTER;
+bool convolution_tf32 = true;
 
 /* The CPU's products copy whole factors, which weighs on the peak. So a dry run lets them allocate.
  */
@@ -33,6 +35,8 @@ epilogue_choice matmul_epilogue = EPILOGUE_FASTER;
     fault_raise(GT_CPU);                                                                           \
   }
 EACH_KERNEL(DEFINE_KERNEL)
+DEFINE_KERNEL(convolution)
+DEFINE_KERNEL(convolution_backward)
 
 void array_copy(const array *to, const array *from) {
   kernel_map(to->device, &(map_args){.function = MAP_COPY,

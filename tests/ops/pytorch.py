@@ -88,6 +88,7 @@ def weighted_sum(tensor: torch.Tensor, stream: int) -> torch.Tensor:
 def evaluate(expression: str, operands: list[torch.Tensor]) -> Iterator[tuple[int, torch.Tensor]]:
     more: list[Any] = [None] * (MOST_RESULTS - 1)
     names = namespace(more) | dict(zip("abcd", operands, strict=False))
+    expression = expression.replace("{", "(").replace("}", ")")
     first = eval(re.sub(r"\.(\w+) = ", r"\1=", expression), names)
     return ((number, t) for number, t in enumerate([first, *more]) if t is not None)
 

@@ -24,6 +24,7 @@ softmax log_softmax cumsum reshape permute transpose unsqueeze tril triu index_s
 matmul detach"""
 
 DEFAULTS = {
+    "gt_conv2d_options": {"stride": 1, "padding": 0, "dilation": 1, "groups": 1},
     "gt_norm_options": {"epsilon": 1e-5, "dims": 1},
     "gt_attention_options": {"mask": None, "bias": None, "scale": None, "dropout": 0},
     "gt_cross_entropy_options": {
@@ -141,6 +142,16 @@ def dropout(x, probability):
     return F.dropout(x, probability) if probability in (0, 1) else random()
 
 
+def conv2d(x, weight, bias, given):
+    """PyTorch mishandles a convolution with no channels, so each side gets one more, of zeros."""
+    chosen = vars(given) if given else {}
+    if weight.numel() > 0:
+        return F.conv2d(x, weight, bias, **chosen)
+    bias = None if bias is None else F.pad(bias, (0, 1))
+    x, weight = F.pad(x, (0, 0, 0, 0, 0, 1)), F.pad(weight, (0, 0, 0, 0, 0, 1, 0, 1))
+    return F.conv2d(x, weight, bias, **chosen)[:, :-1]
+
+
 def rotary_embedding(x, frequencies, positions, interleaved):
     half = len(frequencies)
     angles = positions.double().unsqueeze(-1) * frequencies.double()
@@ -234,6 +245,7 @@ OPS = {name: getattr(torch, name) for name in SAME_IN_TORCH.split()} | {
     "pad": pad,
     "embedding": lambda table, ids: F.embedding(ids, table),
     "scatter_add": scatter_add,
+    "conv2d": conv2d,
     "linear": F.linear,
     "linear_activation": lambda x, weight, bias, then: then(F.linear(x, weight, bias)),
     "matmul_bias_add_grad": weight_gradient,

@@ -40,7 +40,7 @@ static cudnn_tensor add_tensor(cudnn_plan *plan, const array *layout,
   return (cudnn_tensor){tensor, *layout};
 }
 
-static void add_operation(cudnn_plan *plan, cudnn_descriptor operation) {
+void cudnn_add_operation(cudnn_plan *plan, cudnn_descriptor operation) {
   if (plan->operation_count == CUDNN_PLAN_OPERATIONS)
     fatal("a cuDNN graph holds at most %d operations", CUDNN_PLAN_OPERATIONS);
   cudnn_finalize(plan, operation);
@@ -78,7 +78,7 @@ void cudnn_matmul(cudnn_plan *plan, cudnn_tensor a, cudnn_tensor b, cudnn_tensor
   cudnn_link(plan, operation, CUDNN_ATTR_OPERATION_MATMUL_BDESC, b.descriptor);
   cudnn_link(plan, operation, CUDNN_ATTR_OPERATION_MATMUL_CDESC, out.descriptor);
   cudnn_link(plan, operation, CUDNN_ATTR_OPERATION_MATMUL_DESC, options);
-  add_operation(plan, operation);
+  cudnn_add_operation(plan, operation);
 }
 
 void cudnn_reduce(cudnn_plan *plan, cudnnReduceTensorOp_t mode, cudnn_tensor x, cudnn_tensor out) {
@@ -91,7 +91,7 @@ void cudnn_reduce(cudnn_plan *plan, cudnnReduceTensorOp_t mode, cudnn_tensor x, 
   cudnn_link(plan, operation, CUDNN_ATTR_OPERATION_REDUCTION_DESC, options);
   cudnn_link(plan, operation, CUDNN_ATTR_OPERATION_REDUCTION_XDESC, x.descriptor);
   cudnn_link(plan, operation, CUDNN_ATTR_OPERATION_REDUCTION_YDESC, out.descriptor);
-  add_operation(plan, operation);
+  cudnn_add_operation(plan, operation);
 }
 
 static void add_pointwise(cudnn_plan *plan, cudnnPointwiseMode_t mode, const int64_t *axis,
@@ -111,7 +111,7 @@ static void add_pointwise(cudnn_plan *plan, cudnnPointwiseMode_t mode, const int
   for (int i = 0; i < count; i++)
     cudnn_link(plan, operation, ports[i], inputs[i].descriptor);
   cudnn_link(plan, operation, CUDNN_ATTR_OPERATION_POINTWISE_YDESC, out.descriptor);
-  add_operation(plan, operation);
+  cudnn_add_operation(plan, operation);
 }
 
 void cudnn_pointwise(cudnn_plan *plan, cudnnPointwiseMode_t mode, const cudnn_tensor *inputs,
@@ -146,6 +146,6 @@ cudnn_tensor cudnn_transpose(cudnn_plan *plan, cudnn_tensor x, gt_dtype dtype) {
   cudnn_descriptor operation = cudnn_describe(plan, CUDNN_BACKEND_OPERATION_RESHAPE_DESCRIPTOR);
   cudnn_link(plan, operation, CUDNN_ATTR_OPERATION_RESHAPE_XDESC, x.descriptor);
   cudnn_link(plan, operation, CUDNN_ATTR_OPERATION_RESHAPE_YDESC, out.descriptor);
-  add_operation(plan, operation);
+  cudnn_add_operation(plan, operation);
   return out;
 }

@@ -23,6 +23,9 @@ cudnn_tensor cudnn_virtual(cudnn_plan *plan, gt_dtype dtype, const gt_shape *sha
 /* A constant of four dimensions. */
 cudnn_tensor cudnn_scalar(cudnn_plan *plan, float value);
 
+/* Finalises an operation that the caller has described. */
+void cudnn_add_operation(cudnn_plan *plan, cudnn_descriptor operation);
+
 /* All of these compute in f32, but for a boolean result. */
 void cudnn_matmul(cudnn_plan *plan, cudnn_tensor a, cudnn_tensor b, cudnn_tensor out);
 /* Reduces x over the dimensions in which `out` has size 1, or a fraction of x's size. */

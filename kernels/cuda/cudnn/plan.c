@@ -7,9 +7,10 @@
 
 #include <stdlib.h>
 
-enum { MOST_CANDIDATES = 16 };
+enum { MOST_CANDIDATES = 24 };
 
 static cudnnHandle_t handle;
+static cudaStream_t handle_stream;
 static cudnn_plan retired; /* owns what captured plans leave behind */
 
 static bool healthy(const cudnn_plan *plan) {
@@ -36,6 +37,7 @@ static cudnnStatus_t create_handle(void) {
     return status;
   handle = created;
   at_shutdown(destroy_handle);
+  handle_stream = gpu.stream;
   return cudnnSetStream(handle, gpu.stream);
 }
 
@@ -76,22 +78,30 @@ static int64_t get(cudnn_plan *plan, cudnn_descriptor source, cudnnBackendAttrib
   return count < most ? count : most;
 }
 
-static bool is_deterministic(cudnn_plan *plan, cudnn_descriptor candidate) {
+static bool is_allowed(cudnn_plan *plan, cudnn_descriptor candidate, const cudnn_limits *limits) {
+  if (!limits->refused_notes && !limits->precompiled)
+    return true;
   cudnn_descriptor engine = cudnn_describe(plan, CUDNN_BACKEND_ENGINE_DESCRIPTOR);
   get(plan, candidate, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &engine);
   cudnnBackendNumericalNote_t notes[CUDNN_NUMERICAL_NOTE_TYPE_COUNT];
   int64_t count = get(plan, engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
                       CUDNN_NUMERICAL_NOTE_TYPE_COUNT, notes);
-  for (int64_t i = 0; i < count; i++) {
-    if (notes[i] == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC)
+  for (int64_t i = 0; i < count; i++)
+    if (limits->refused_notes >> notes[i] & 1U)
       return false;
-  }
+  cudnnBackendBehaviorNote_t habits[CUDNN_BEHAVIOR_NOTE_TYPE_COUNT];
+  count = get(plan, engine, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE,
+              CUDNN_BEHAVIOR_NOTE_TYPE_COUNT, habits);
+  for (int64_t i = 0; i < count; i++)
+    if (limits->precompiled && habits[i] == CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION)
+      return false;
   return true;
 }
 
-static bool try_candidate(cudnn_plan *plan, cudnn_descriptor candidate) {
+static bool try_candidate(cudnn_plan *plan, cudnn_descriptor candidate, const cudnn_limits *limits,
+                          cudnn_engine *built) {
   plan->status = CUDNN_STATUS_SUCCESS;
-  if (settings.deterministic && !is_deterministic(plan, candidate))
+  if (!is_allowed(plan, candidate, limits))
     return false;
   cudnn_descriptor execution = cudnn_describe(plan, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
   cudnn_set(plan, execution, CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, 1, &handle);
@@ -99,12 +109,12 @@ static bool try_candidate(cudnn_plan *plan, cudnn_descriptor candidate) {
   cudnn_finalize(plan, execution);
   int64_t bytes = 0;
   get(plan, execution, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &bytes);
-  plan->execution = execution;
-  plan->engine_bytes = (size_t)bytes;
-  return healthy(plan);
+  *built = (cudnn_engine){execution, (size_t)bytes};
+  return healthy(plan) && built->bytes <= limits->most_bytes;
 }
 
-static bool try_heuristics(cudnn_plan *plan, cudnn_descriptor graph, cudnnBackendHeurMode_t mode) {
+static int try_heuristics(cudnn_plan *plan, cudnn_descriptor graph, cudnnBackendHeurMode_t mode,
+                          const cudnn_limits *limits, cudnn_engine *engines, int most) {
   plan->status = CUDNN_STATUS_SUCCESS;
   cudnn_descriptor heuristics = cudnn_describe(plan, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
   cudnn_link(plan, heuristics, CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph);
@@ -115,14 +125,14 @@ static bool try_heuristics(cudnn_plan *plan, cudnn_descriptor graph, cudnnBacken
     candidates[i] = cudnn_describe(plan, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
   int64_t count = get(plan, heuristics, CUDNN_ATTR_ENGINEHEUR_RESULTS,
                       CUDNN_TYPE_BACKEND_DESCRIPTOR, MOST_CANDIDATES, candidates);
-  for (int64_t i = 0; i < count; i++) {
-    if (try_candidate(plan, candidates[i]))
-      return true;
-  }
-  return false;
+  int found = 0;
+  for (int64_t i = 0; i < count && found < most; i++)
+    found += try_candidate(plan, candidates[i], limits, &engines[found]);
+  return found;
 }
 
-void cudnn_plan_compile(cudnn_plan *plan) {
+int cudnn_plan_engines(cudnn_plan *plan, const cudnn_limits *limits, cudnn_engine *engines,
+                       int most) {
   if (healthy(plan))
     plan->status = create_handle();
   cudnn_descriptor graph = cudnn_describe(plan, CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
@@ -130,9 +140,18 @@ void cudnn_plan_compile(cudnn_plan *plan) {
             plan->operation_count, plan->operations);
   cudnn_set(plan, graph, CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, 1, &handle);
   cudnn_finalize(plan, graph);
-  if (healthy(plan) && !try_heuristics(plan, graph, CUDNN_HEUR_MODE_A) &&
-      !try_heuristics(plan, graph, CUDNN_HEUR_MODE_FALLBACK))
-    plan->status = CUDNN_STATUS_NOT_SUPPORTED;
+  if (!healthy(plan))
+    return 0;
+  int found = try_heuristics(plan, graph, CUDNN_HEUR_MODE_A, limits, engines, most);
+  if (found == 0)
+    found = try_heuristics(plan, graph, CUDNN_HEUR_MODE_FALLBACK, limits, engines, most);
+  plan->status = found > 0 ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_NOT_SUPPORTED;
+  return found;
+}
+
+void cudnn_plan_compile(cudnn_plan *plan) {
+  cudnn_limits limits = {settings.deterministic ? CUDNN_NOTE(NONDETERMINISTIC) : 0, SIZE_MAX};
+  cudnn_plan_engines(plan, &limits, &plan->engine, 1);
 }
 
 static void *address_of(cudnn_binding *binding, void *const *operands, char *scratch) {
@@ -144,7 +163,7 @@ static void *address_of(cudnn_binding *binding, void *const *operands, char *scr
 }
 
 /* The workspace holds the graph's scratch tensors and then the engine's own. */
-static cudnnStatus_t execute(cudnn_plan *plan, void *const *operands, char *workspace) {
+cudnnStatus_t cudnn_plan_execute(cudnn_plan *plan, void *const *operands, char *workspace) {
   int64_t ids[CUDNN_PLAN_BINDINGS];
   void *addresses[CUDNN_PLAN_BINDINGS];
   int count = plan->binding_count;
@@ -162,25 +181,34 @@ static cudnnStatus_t execute(cudnn_plan *plan, void *const *operands, char *work
   cudnn_set(&call, pack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, 1,
             &engine_workspace);
   cudnn_finalize(&call, pack);
+  if (healthy(&call) && handle_stream != gpu.stream) {
+    call.status = cudnnSetStream(handle, gpu.stream);
+    handle_stream = gpu.stream;
+  }
+  plan->captured |= settings.capturing;
   if (healthy(&call))
-    call.status = cudnnBackendExecute(handle, plan->execution, pack);
+    call.status = cudnnBackendExecute(handle, plan->engine.execution, pack);
   cudnn_plan_destroy(&call);
   return call.status;
+}
+
+bool cudnn_ok(cudnnStatus_t status, const char *what) {
+  return status == CUDNN_STATUS_SUCCESS ||
+         fail_alone(
+             "cuDNN failed in %s: %s. CUDNN_LOGLEVEL_DBG=2 CUDNN_LOGDEST_DBG=stderr says why", what,
+             cudnnGetErrorString(status));
 }
 
 void cudnn_plan_run(cudnn_plan *plan, void *const *operands, const char *what) {
   cudnnStatus_t status = plan->status;
   if (healthy(plan)) {
-    storage *workspace = storage_create(GT_CUDA, plan->scratch_bytes + plan->engine_bytes);
+    storage *workspace = storage_create(GT_CUDA, plan->scratch_bytes + plan->engine.bytes);
     if (!workspace)
       return;
-    plan->captured |= settings.capturing;
-    status = execute(plan, operands, workspace->data);
+    status = cudnn_plan_execute(plan, operands, workspace->data);
     storage_release(workspace);
   }
-  if (status != CUDNN_STATUS_SUCCESS)
-    fail_alone("cuDNN failed in %s: %s. CUDNN_LOGLEVEL_DBG=2 CUDNN_LOGDEST_DBG=stderr says why",
-               what, cudnnGetErrorString(status));
+  cudnn_ok(status, what);
 }
 
 void cudnn_plan_destroy(void *value) {

@@ -19,6 +19,12 @@ typedef struct cudnn_binding {
   float scalar;
 } cudnn_binding;
 
+/* One way to run a graph, and the workspace that it needs. */
+typedef struct cudnn_engine {
+  cudnn_descriptor execution;
+  size_t bytes;
+} cudnn_engine;
+
 typedef struct cudnn_plan {
   /* The first failure. Every later step does nothing, so only compiling needs a check. */
   cudnnStatus_t status;
@@ -28,8 +34,8 @@ typedef struct cudnn_plan {
   cudnn_binding bindings[CUDNN_PLAN_BINDINGS];
   int operation_count, binding_count;
   int64_t tensor_count;
-  size_t scratch_bytes, engine_bytes;
-  cudnn_descriptor execution;
+  size_t scratch_bytes;
+  cudnn_engine engine;
   bool captured; /* a CUDA graph may launch its kernels, which last only as long as it does */
 } cudnn_plan;
 
@@ -41,11 +47,27 @@ void cudnn_link(cudnn_plan *plan, cudnn_descriptor target, cudnnBackendAttribute
                 cudnn_descriptor value);
 void cudnn_finalize(cudnn_plan *plan, cudnn_descriptor target);
 
+#define CUDNN_NOTE(name) (1U << CUDNN_NUMERICAL_NOTE_##name)
+
+typedef struct cudnn_limits {
+  unsigned refused_notes; /* CUDNN_NOTE bits */
+  size_t most_bytes;
+  bool precompiled; /* only engines that need no compiler, and so build in a moment */
+} cudnn_limits;
+
+/* Builds up to `most` engines, in the order of cuDNN's heuristics, and says how many. The plan owns
+ * them, and the caller sets one as its `engine`. A failure is left in `status`, not raised. */
+int cudnn_plan_engines(cudnn_plan *plan, const cudnn_limits *limits, cudnn_engine *engines,
+                       int most);
 /* Takes the first engine, in the order of cuDNN's heuristics, that builds and that obeys
  * settings.deterministic. That can take a second. A failure is left in `status`, not raised. */
 void cudnn_plan_compile(cudnn_plan *plan);
 /* Launches on the compute stream. Raises an error that names `what` if the plan has failed. */
 void cudnn_plan_run(cudnn_plan *plan, void *const *operands, const char *what);
+/* The same in the caller's workspace, of scratch_bytes + engine.bytes, and raising no error. */
+cudnnStatus_t cudnn_plan_execute(cudnn_plan *plan, void *const *operands, char *workspace);
+/* Raises an error that names `what` unless the status is success. */
+bool cudnn_ok(cudnnStatus_t status, const char *what);
 /* Releases what a plan refers to, as a cache's `destroy`: at shutdown if it was captured. */
 void cudnn_plan_destroy(void *value);
 

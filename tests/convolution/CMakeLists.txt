@@ -1,0 +1,1 @@
+gestalt_test(convolution SOURCES test_convolution.c)
