@@ -22,9 +22,9 @@ bool gt_checkpoint_close(gt_checkpoint *checkpoint);
 /* These add to the list, without communicating. Names are copied. Whatever else they are given must
  * last until the last save or restore. */
 
-/* The parameters, under their own names. */
+/* Its parameters and buffers, under their own names. */
 bool gt_checkpoint_add_model(gt_checkpoint *checkpoint, const gt_model *model);
-/* One more of the weights, such as a running mean. Of a local tensor, rank 0's value is saved. */
+/* One more of the weights. Of a local tensor, rank 0's value is saved. */
 bool gt_checkpoint_add_tensor(gt_checkpoint *checkpoint, const char *name, gt_tensor t);
 /* Its state, and that of its scaler. Add its parameters first: state is kept under their names. */
 bool gt_checkpoint_add_optimizer(gt_checkpoint *checkpoint, const char *name,

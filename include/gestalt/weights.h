@@ -25,6 +25,7 @@ typedef struct gt_save_options {
  * ranks write together. Of a local tensor, rank 0's value is saved. */
 bool gt_save(const char *path, const gt_named_tensor *tensors, int count,
              const gt_save_options *options);
+/* The same for its parameters and buffers. */
 bool gt_model_save(const gt_model *model, const char *path, const gt_save_options *options);
 
 /* The names, shapes and places of stored tensors. */
@@ -75,6 +76,7 @@ typedef struct gt_load_options {
  * gt_model_initialize then leaves it alone. */
 bool gt_weights_load(const gt_weights *weights, const gt_named_tensor *tensors, int count,
                      const gt_load_options *options);
+/* The same for its parameters and buffers. */
 bool gt_model_load(gt_model *model, const gt_weights *weights, const gt_load_options *options);
 
 GT_END_DECLS

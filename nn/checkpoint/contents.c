@@ -47,7 +47,7 @@ bool gt_checkpoint_add_model(gt_checkpoint *checkpoint, const gt_model *model) {
   if (!checkpoint_check(caller, checkpoint) || !model_check(caller, model))
     return false;
   int count = 0;
-  gt_named_tensor *tensors = named_parameters(model, &count);
+  gt_named_tensor *tensors = model_tensors(model, &count);
   bool added = true;
   for (int i = 0; added && i < count; i++)
     added = add_tensor(caller, checkpoint, tensors[i].name, tensors[i].tensor);

@@ -173,7 +173,7 @@ bool gt_model_load(gt_model *model, const gt_weights *weights, const gt_load_opt
   if (!model_check("gt_model_load", model))
     return false;
   int count = 0;
-  gt_named_tensor *tensors = named_parameters(model, &count);
+  gt_named_tensor *tensors = model_tensors(model, &count);
   bool done = weights_load("gt_model_load", weights, tensors, count, options);
   free(tensors);
   return done;

@@ -1,13 +1,14 @@
 /* Lists of named tensors. */
 #include "nn/checkpoint/weights.h"
+#include "nn/model.h"
 
 #include <string.h>
 
-gt_named_tensor *named_parameters(const gt_model *model, int *count) {
-  *count = gt_model_parameter_count(model);
+gt_named_tensor *model_tensors(const gt_model *model, int *count) {
+  *count = model->tensors.count;
   gt_named_tensor *list = checked_calloc((size_t)*count, sizeof *list);
   for (int i = 0; i < *count; i++)
-    list[i] = (gt_named_tensor){gt_model_parameter_name(model, i), gt_model_parameters(model)[i]};
+    list[i] = (gt_named_tensor){model->declarations.items[i].name, model->tensors.items[i]};
   return list;
 }
 

@@ -86,7 +86,7 @@ bool gt_model_save(const gt_model *model, const char *path, const gt_save_option
   if (!model_check("gt_model_save", model))
     return false;
   int count = 0;
-  gt_named_tensor *tensors = named_parameters(model, &count);
+  gt_named_tensor *tensors = model_tensors(model, &count);
   bool saved = save("gt_model_save", path, tensors, count, options);
   free(tensors);
   return saved;

@@ -26,8 +26,8 @@ const stored_tensor *weights_find(const gt_weights *weights, const char *name);
 bool weights_load(const char *caller, const gt_weights *weights, const gt_named_tensor *tensors,
                   int count, const gt_load_options *options);
 
-/* The model's parameters, in a list that the caller frees. */
-gt_named_tensor *named_parameters(const gt_model *model, int *count);
+/* Its parameters and buffers, in a list that the caller frees. */
+gt_named_tensor *model_tensors(const gt_model *model, int *count);
 /* Checks that the names can be stored and are distinct. */
 bool names_check(const char *caller, const gt_named_tensor *tensors, int count);
 

@@ -1,0 +1,78 @@
+"""Files exchanged with Python's safetensors and transformers. It is skipped without them.
+
+The test of the real GPT-2 also needs openai-community/gpt2 in Hugging Face's cache.
+"""
+
+import json
+import sys
+import unittest
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "programs"))
+from running import EXIT_SKIPPED, SCRATCH, main, succeed  # noqa: E402
+
+try:
+    import torch
+    from huggingface_hub import try_to_load_from_cache
+    from safetensors.torch import load_file, save_file
+    from transformers import GPT2Config, GPT2LMHeadModel
+except ImportError as error:
+    print(f"skipped: this test needs torch, safetensors and transformers ({error})")
+    sys.exit(EXIT_SKIPPED)
+
+REAL_GPT2 = try_to_load_from_cache("openai-community/gpt2", "model.safetensors")
+if "RealGpt2" in sys.argv and not isinstance(REAL_GPT2, str):
+    print("skipped: run `hf download openai-community/gpt2 config.json model.safetensors`")
+    sys.exit(EXIT_SKIPPED)
+
+
+def copy(source, target):
+    succeed("test_checkpoint_driver", "copy", source, target, ranks=2)
+
+
+def check_logits(test, folder, ids):
+    model = GPT2LMHeadModel.from_pretrained(folder, dtype=torch.float32)
+    with torch.no_grad():
+        expected = model(torch.tensor([ids])).logits[0]
+    output = SCRATCH / "logits.safetensors"
+    for ranks in 1, 2:
+        succeed("test_checkpoint_logits", folder, output, *ids, ranks=ranks)
+        error = (load_file(output)["logits"] - expected).abs().max().item()
+        print(f"tensor parallelism of {ranks}: the largest difference is {error:.2g}")
+        test.assertLess(error, 1e-3)
+
+
+class Libraries(unittest.TestCase):
+    def test_safetensors_and_gestalt_read_each_other(self):
+        dtypes = "bool uint8 int32 int64 float16 bfloat16 float32 float64".split()
+        tensors = {name: torch.arange(15).view(5, 3).to(getattr(torch, name)) for name in dtypes}
+        tensors |= {'"},\\ \né': torch.tensor(2.5), "empty": torch.zeros(0, 3)}
+        theirs, one, folder = SCRATCH / "a.safetensors", SCRATCH / "b.safetensors", SCRATCH / "set"
+        save_file(tensors, theirs)
+        copy(theirs, one)
+        torch.testing.assert_close(load_file(one), tensors, rtol=0, atol=0)
+        copy(theirs, folder)
+        files = json.loads((folder / "model.safetensors.index.json").read_text())["weight_map"]
+        ours = {name: load_file(folder / file)[name] for name, file in files.items()}
+        torch.testing.assert_close(ours, tensors, rtol=0, atol=0)
+
+    def test_transformers_and_gestalt_read_each_others_sets(self):
+        torch.manual_seed(0)
+        model = GPT2LMHeadModel(GPT2Config(50, 8, n_embd=128, n_layer=2, n_head=2))
+        for parameter in model.parameters():
+            parameter.data += 0.1 * torch.randn_like(parameter)
+        theirs, ours = SCRATCH / "theirs", SCRATCH / "ours"
+        model.bfloat16().save_pretrained(theirs, max_shard_size="300KB")
+        check_logits(self, theirs, [3, 49, 0, 7])
+        copy(theirs, ours)
+        model.config.save_pretrained(ours)
+        loaded = GPT2LMHeadModel.from_pretrained(ours, dtype=torch.bfloat16)
+        torch.testing.assert_close(loaded.state_dict(), model.state_dict(), rtol=0, atol=0)
+
+
+class RealGpt2(unittest.TestCase):
+    def test_logits(self):
+        check_logits(self, Path(REAL_GPT2).parent, [464, 3139, 286, 4881, 318, 6342, 13, 50256])
+
+
+main()
