@@ -105,7 +105,8 @@ static bool files_are_readable(const char *caller, const gt_weights *weights, co
   return problem_agree(caller, &p);
 }
 
-/* Every rank counts the write, even after a problem of its own, so that the ranks stay alike. */
+/* Gives false only if it raised an error. After a problem of its own a rank still counts the write
+ * and gives a declared tensor memory, so that the ranks stay alike. */
 static bool load_one(const char *caller, const gt_weights *weights, const target *t, problem *p) {
   global *value = &t->tensor->value;
   const box shard = global_box(value);
@@ -113,10 +114,10 @@ static bool load_one(const char *caller, const gt_weights *weights, const target
   if ((value->memory && !tensor_begin_write(caller, t->tensor)) ||
       !global_allocate(&loaded, &shard.shape, value->local.dtype, GT_CPU))
     return false;
-  bool read = reads_here(value) && !problem_exists(p) &&
-              source_read(weights, &t->from, &shard, &loaded.local, p);
-  bool done = (read || launch_fill("load", &loaded.local, 0)) &&
-              global_move(&loaded, value->layout.placement);
+  bool done = reads_here(value) && !problem_exists(p)
+                  ? source_read(weights, &t->from, &shard, &loaded.local, p) || problem_exists(p)
+                  : launch_fill("load", &loaded.local, 0);
+  done = done && global_move(&loaded, value->layout.placement);
   if (done && !value->memory)
     *value = global_share(&loaded);
   else if (done && !problem_exists(p))
@@ -127,12 +128,11 @@ static bool load_one(const char *caller, const gt_weights *weights, const target
 
 static bool load_all(const char *caller, const gt_weights *weights, const target *targets,
                      int count) {
-  const uint64_t errors = error_count();
   problem p = {0};
   for (int i = 0; i < count; i++)
     if (targets[i].from.stored && !load_one(caller, weights, &targets[i], &p))
       return false;
-  return problem_agree(caller, &p) && error_count() == errors;
+  return problem_agree(caller, &p);
 }
 
 static bool find_targets(const char *caller, const gt_named_tensor *tensors, int count,

@@ -18,6 +18,7 @@
 
 int (*_Atomic disk_before)(const char *call, const char *path);
 _Atomic int64_t disk_bytes_read, disk_bytes_written;
+_Atomic bool disk_is_unreadable;
 
 static bool allows(const char *call, const char *path) {
   int (*before)(const char *, const char *) = disk_before;
@@ -44,6 +45,10 @@ ssize_t write(int descriptor, const void *data, size_t bytes) {
 }
 
 ssize_t pread(int descriptor, void *data, size_t bytes, off_t offset) {
+  if (disk_is_unreadable) {
+    errno = EIO;
+    return -1;
+  }
   disk_bytes_read += (int64_t)bytes;
   return syscall(SYS_pread64, descriptor, data, bytes, offset);
 }

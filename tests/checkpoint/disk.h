@@ -9,6 +9,7 @@
  * call. The call fails with the errno that it gives, unless that is 0. */
 extern int (*_Atomic disk_before)(const char *call, const char *path);
 extern _Atomic int64_t disk_bytes_read, disk_bytes_written;
+extern _Atomic bool disk_is_unreadable;
 
 /* Collective. A new path in a folder that is removed at exit. */
 label scratch_path(const char *name);

@@ -73,6 +73,15 @@ static void damage_after_opening_changes_nothing(void **state) {
   gt_weights_close(weights);
 }
 
+static void a_failed_read_reaches_every_rank(void **state) {
+  gt_weights *weights = gt_weights_open(save_pair("set").text);
+  disk_is_unreadable = gt_rank() == gt_world_size() - 1;
+  CHECK_REFUSED(gt_weights_load(weights, pair, 2, NULL), "cannot read*model-00001*output error");
+  CHECK_NO_TENSOR(gt_weights_read(weights, "b", 0, ALL(GT_B)), "cannot read*model-00002");
+  disk_is_unreadable = false;
+  gt_weights_close(weights);
+}
+
 static void bad_names_and_options_are_refused(void **state) {
   label path = save_pair("set");
   static const char *const cases[][2] = {
@@ -150,6 +159,7 @@ int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {JOB_TEST(what_does_not_fit_is_listed),
                                      JOB_TEST(a_damaged_file_is_named),
                                      JOB_TEST(damage_after_opening_changes_nothing),
+                                     JOB_TEST(a_failed_read_reaches_every_rank),
                                      JOB_TEST(bad_names_and_options_are_refused),
                                      JOB_TEST(other_weights_are_never_replaced),
                                      JOB_TEST(a_folder_must_be_shared),

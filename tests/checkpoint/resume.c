@@ -103,6 +103,35 @@ static void a_frozen_parameter_gets_its_state_back(void **state) {
   CHECK(run_destroy(first) && run_destroy(second));
 }
 
+static gt_tensor mixed_step(void *context) {
+  const run *r = context;
+  gt_autocast_begin(test_device, GT_BF16);
+  gt_tensor x = gt_randn(GT_SHAPE(4, 3), GT_F32, ALL(GT_B));
+  gt_tensor y = gt_cast(gt_linear(x, r->layer.weight, r->layer.bias), GT_F32);
+  gt_autocast_end();
+  gt_tensor loss = gt_mean(gt_mul(y, y), GT_ALL_DIMS, false);
+  gt_backward(gt_scaler_scale(r->scaler, loss));
+  gt_optimizer_step(r->optimizer);
+  return loss;
+}
+
+/* A graph keeps addresses and autocast's copies of the parameters, which must follow. */
+static void a_captured_step_sees_a_restore(void **state) {
+  run *r = start(scratch_path("run").text, 1);
+  gt_graph *graph = gt_graph_create(mixed_step, r);
+  double losses[STEPS];
+  for (int step = 0; step < STEPS; step++) {
+    if (step == SAVED_AT)
+      CHECK(gt_checkpoint_save(r->checkpoint));
+    losses[step] = gt_item(gt_graph_run(graph));
+  }
+  CHECK(gt_checkpoint_restore(r->checkpoint));
+  for (int step = SAVED_AT; step < STEPS; step++)
+    CHECK_EQUAL(gt_item(gt_graph_run(graph)), losses[step]);
+  gt_graph_destroy(graph);
+  CHECK(run_destroy(r));
+}
+
 static const char *failing_call, *failing_path;
 
 static int fill_up(const char *call, const char *path) {
@@ -163,11 +192,10 @@ static void a_signal_to_one_rank_reaches_all(void **state) {
 }
 
 int main(int argc, char **argv) {
-  const struct CMUnitTest tests[] = {JOB_TEST(a_run_resumes_on_another_layout),
-                                     JOB_TEST(training_goes_on_during_a_save),
-                                     JOB_TEST(a_frozen_parameter_gets_its_state_back),
-                                     JOB_TEST(a_full_disk_leaves_the_last_save),
-                                     JOB_TEST(a_full_disk_leaves_the_last_file),
-                                     JOB_TEST(a_signal_to_one_rank_reaches_all)};
+  const struct CMUnitTest tests[] = {
+      JOB_TEST(a_run_resumes_on_another_layout),        JOB_TEST(training_goes_on_during_a_save),
+      JOB_TEST(a_frozen_parameter_gets_its_state_back), JOB_TEST(a_captured_step_sees_a_restore),
+      JOB_TEST(a_full_disk_leaves_the_last_save),       JOB_TEST(a_full_disk_leaves_the_last_file),
+      JOB_TEST(a_signal_to_one_rank_reaches_all)};
   return job_main(argc, argv, tests, COUNT_OF(tests));
 }

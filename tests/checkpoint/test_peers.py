@@ -58,7 +58,8 @@ class Libraries(unittest.TestCase):
 
     def test_transformers_and_gestalt_read_each_others_sets(self):
         torch.manual_seed(0)
-        model = GPT2LMHeadModel(GPT2Config(50, 8, n_embd=128, n_layer=2, n_head=2))
+        config = GPT2Config(vocab_size=50, n_positions=8, n_embd=128, n_layer=2, n_head=2)
+        model = GPT2LMHeadModel(config)
         for parameter in model.parameters():
             parameter.data += 0.1 * torch.randn_like(parameter)
         theirs, ours = SCRATCH / "theirs", SCRATCH / "ours"

@@ -2,8 +2,6 @@
 #include "tests/checkpoint/disk.h"
 #include "tests/engine/job.h"
 
-#define COLUMNS ALL(GT_S(-1))
-
 static gt_tensor counting(gt_shape shape, gt_dtype dtype, gt_layout layout) {
   double values[MOST_TEST_ELEMENTS];
   for (int i = 0; i < shape_count(&shape); i++)
@@ -58,13 +56,14 @@ static void every_kind_of_tensor_comes_back(void **state) {
   gt_named_tensor saved[16] = {
       {"scalar", gt_full(GT_SCALAR, 7, GT_F64, ALL(GT_B))},
       {"empty", gt_zeros(GT_SHAPE(3, 0), GT_F32, ALL(GT_S(0)))},
-      {"view", gt_transpose(counting(GT_SHAPE(2, 3), GT_F32, COLUMNS), 0, 1)},
+      {"view", gt_transpose(counting(GT_SHAPE(2, 3), GT_F32, ALL(GT_S(1))), 0, 1)},
       {"on the last rank", counting(GT_SHAPE(3), GT_F32, at_last)},
       {"local", gt_full(GT_SHAPE(2), 5 + gt_rank(), GT_F32, HERE)},
       {"huge", gt_from_host(&(int64_t){INT64_MAX - 1}, GT_SCALAR, GT_I64, ALL(GT_B))}};
   int count = 6;
   for (gt_dtype dtype = GT_BOOL; dtype <= GT_F64; dtype++)
-    saved[count++] = (gt_named_tensor){gt_dtype_name(dtype), counting(GT_SHAPE(7), dtype, COLUMNS)};
+    saved[count++] =
+        (gt_named_tensor){gt_dtype_name(dtype), counting(GT_SHAPE(7), dtype, ALL(GT_S(0)))};
   for (gt_dtype as = 0; as <= GT_BF16; as += GT_BF16) {
     gt_weights *weights = stored(saved, count, "set", GT_OPTIONS(gt_save_options, .dtype = as));
     for (int i = 0; i < count; i++) {
@@ -79,7 +78,7 @@ static void every_kind_of_tensor_comes_back(void **state) {
     gt_to_host(gt_weights_read(weights, "huge", 0, at_last), 0, &huge, sizeof huge);
     CHECK(huge == INT64_MAX - 1);
     CHECK_VALUES(gt_weights_read(weights, "local", 0, HERE), 5, 5);
-    CHECK_VALUES(gt_weights_read(weights, "f16", GT_F64, COLUMNS), 0, 1, 2, 3, 4, 5, 6);
+    CHECK_VALUES(gt_weights_read(weights, "f16", GT_F64, ALL(GT_S(0))), 0, 1, 2, 3, 4, 5, 6);
     CHECK(!gt_weights_find(weights, "absent", NULL, NULL));
     gt_weights_close(weights);
   }
@@ -155,7 +154,7 @@ static void a_declared_model_loads_tied_and_transposed_weights(void **state) {
   gt_tensor head = gt_model_parameter(model, GT_SHAPE(2, 3), (gt_initializer){0}, "head");
   gt_tensor fresh = gt_model_parameter(model, GT_SHAPE(1), (gt_initializer){9}, "fresh");
   gt_tensor running = gt_model_buffer(model, GT_SHAPE(2), 0, "running");
-  gt_model_place(model, "head", COLUMNS);
+  gt_model_place(model, "head", ALL(GT_S(1)));
   gt_model_place(model, "running", ALL(GT_P));
   gt_model_shard(model, "embed", 0, GT_SHARD_PARAMETERS);
   const gt_weight_rule rules[] = {{"head", "absent"}, {"head", "embed", .order = GT_DIMS(-1, 0)}};
@@ -183,7 +182,8 @@ static void loading_is_a_write(void **state) {
   gt_tensor x = VECTOR(ALL(GT_B), 7, 8);
   gt_tensor copy = gt_to_global(x, ALL(GT_B));
   gt_tensor view = gt_slice(x, 0, 0, 2, 1);
-  CHECK_REFUSED(gt_weights_load(weights, &(gt_named_tensor){"x", view}, 1, NULL), "\"x\" is a view");
+  CHECK_REFUSED(gt_weights_load(weights, &(gt_named_tensor){"x", view}, 1, NULL),
+                "\"x\" is a view");
   CHECK(gt_weights_load(weights, &(gt_named_tensor){"x", x}, 1, NULL));
   CHECK_VALUES(x, 1, 2);
   CHECK_VALUES(copy, 7, 8);
