@@ -2,6 +2,11 @@
 
 #include "comm/agreement.h"
 #include "comm/world.h"
+#include "runtime/dry_run.h"
+
+bool reads_for_all(void) {
+  return world.rank == 0 || dry_run;
+}
 
 int first_rank_where(bool holds) {
   int first = world_lowest(holds ? world.rank : world.size);

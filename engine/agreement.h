@@ -4,6 +4,8 @@
 
 #include "gestalt/types.h"
 
+/* Local. Whether this rank reads what rank 0 shares: in a dry run, the one that is played must. */
+bool reads_for_all(void);
 /* The lowest rank on which `holds` is true, or -1. */
 int first_rank_where(bool holds);
 /* Gives every rank that rank's bytes. */

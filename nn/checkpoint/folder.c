@@ -70,7 +70,7 @@ static int64_t read_generation(const char *folder, bool for_checkpoint, problem 
 bool folder_generation(const char *caller, const char *folder, bool for_checkpoint,
                        int64_t *generation) {
   problem p = {0};
-  *generation = gt_rank() == 0 || dry_run ? read_generation(folder, for_checkpoint, &p) : 0;
+  *generation = reads_for_all() ? read_generation(folder, for_checkpoint, &p) : 0;
   share_from(0, generation, sizeof *generation);
   return problem_agree(caller, &p);
 }

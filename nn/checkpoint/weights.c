@@ -35,7 +35,7 @@ static void read_header(const char *path, blob *header, int64_t *file_bytes, pro
 static bool list_file(const char *caller, stored_file *file, stored_list *tensors) {
   blob header = {0};
   problem p = {0};
-  if (gt_rank() == 0)
+  if (reads_for_all())
     read_header(file->path, &header, &file->bytes, &p);
   bool good = problem_agree(caller, &p);
   if (good) {
@@ -93,7 +93,7 @@ static bool add_set(const char *caller, gt_weights *weights, const char *path, b
   blob text = {0};
   problem p = {0};
   set_index *index = &weights->index;
-  if (gt_rank() == 0)
+  if (reads_for_all())
     index_read(path, index, &text, &p);
   bool good = problem_agree(caller, &p);
   if (good)
@@ -124,7 +124,7 @@ static bool map_is_true(const char *caller, const gt_weights *weights, json_t *m
 /* The file or index that `path` stands for, as rank 0 sees it, or NULL. */
 static char *locate(const char *caller, const char *path) {
   static const char *const suffixes[] = {"", "/" INDEX_NAME, "/" SINGLE_NAME, NULL};
-  int choice = gt_rank() == 0 && path_is_folder(path);
+  int choice = reads_for_all() && path_is_folder(path);
   for (bool found = choice == 0; !found && suffixes[choice]; choice += !found) {
     char *candidate = text_printf("%s%s", path, suffixes[choice]);
     found = path_exists(candidate);

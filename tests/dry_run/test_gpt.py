@@ -41,6 +41,15 @@ class AgainstTheRealRun(unittest.TestCase):
             dry(*SHORT, "--zero", 3, "--checkpoint", folder, "--save-every", 1, rank=rank)
             self.assertFalse(folder.exists())
 
+    def test_any_rank_can_resume_and_changes_nothing(self):
+        folder = SCRATCH / "stopped"
+        flags = (*SHORT, "--checkpoint", folder)
+        summaries_of(run(*flags, "--stop-after", 1))
+        before = {path: path.read_bytes() for path in folder.iterdir()}
+        for rank in (0, 3):
+            self.assertLess(dry(*flags, "--resume", rank=rank).flops, dry(*SHORT, rank=rank).flops)
+        self.assertEqual({path: path.read_bytes() for path in folder.iterdir()}, before)
+
 
 class AtScale(unittest.TestCase):
     def test_the_largest_model_on_a_thousand_ranks(self):
