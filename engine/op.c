@@ -75,7 +75,7 @@ static bool make_view(op_state *s) {
   return true;
 }
 
-static memory_order output_order(const op_state *s, int o) {
+static element_order output_order(const op_state *s, int o) {
   const op *definition = s->call->op;
   for (int i = 0; definition->keeps_order && i < definition->inputs; i++) {
     const array *in = s->run.in[i];

@@ -49,7 +49,7 @@ static bool next_band(const problem *p, band *b) {
   return b->images > 0 && !p->failed;
 }
 
-static array temporary(problem *p, gt_dtype dtype, gt_shape shape, memory_order order) {
+static array temporary(problem *p, gt_dtype dtype, gt_shape shape, element_order order) {
   array made = array_in_order(NULL, dtype, p->with->device, &shape, order);
   storage *memory = p->failed ? NULL : storage_create(made.device, array_bytes(&made));
   p->temporaries[p->temporary_count++] = memory;

@@ -1,7 +1,7 @@
 #include "runtime/order.h"
 
 array array_in_order(void *data, gt_dtype dtype, gt_device device, const gt_shape *shape,
-                     memory_order order) {
+                     element_order order) {
   array result = array_dense(data, dtype, device, shape);
   if (order == ROW_MAJOR || shape->ndim < 3)
     return result;
@@ -11,7 +11,7 @@ array array_in_order(void *data, gt_dtype dtype, gt_device device, const gt_shap
   return result;
 }
 
-bool array_is_in_order(const array *a, memory_order order) {
+bool array_is_in_order(const array *a, element_order order) {
   if (order == ROW_MAJOR)
     return array_is_dense(a);
   array packed = array_in_order(NULL, a->dtype, a->device, &a->shape, order);

@@ -6,19 +6,19 @@
 
 GT_BEGIN_DECLS
 
-typedef enum memory_order {
+typedef enum element_order {
   ROW_MAJOR,
   CHANNELS_LAST, /* dimension 1 is innermost: [N, C, H, W] lies as [N, H, W, C] */
-} memory_order;
+} element_order;
 
 /* With no gaps. */
 array array_in_order(void *data, gt_dtype dtype, gt_device device, const gt_shape *shape,
-                     memory_order order);
+                     element_order order);
 /* An array with one channel, one pixel or under three dimensions is in both orders or neither. */
-bool array_is_in_order(const array *a, memory_order order);
+bool array_is_in_order(const array *a, element_order order);
 
 /* CHANNELS_LAST if it lies so and is not also row-major. */
-static inline memory_order array_order(const array *a) {
+static inline element_order array_order(const array *a) {
   bool may_be = a->shape.ndim > 2 && a->stride[1] == 1;
   return may_be && array_is_in_order(a, CHANNELS_LAST) && !array_is_dense(a) ? CHANNELS_LAST
                                                                              : ROW_MAJOR;

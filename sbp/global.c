@@ -21,7 +21,7 @@ bool global_create(global *made, const gt_shape *shape, gt_dtype dtype, const gt
   return global_allocate(made, &shard.shape, dtype, layout->placement->device);
 }
 
-void global_set_order(global *made, memory_order order) {
+void global_set_order(global *made, element_order order) {
   array *part = &made->local;
   if (order != ROW_MAJOR)
     *part = array_in_order(part->data, part->dtype, part->device, &part->shape, order);
@@ -42,7 +42,7 @@ bool global_is_exclusive(const global *value) {
 }
 
 /* Swaps in a new local part, which `fill` makes from the old one. */
-static bool replace_part(global *value, gt_dtype dtype, gt_device device, memory_order order,
+static bool replace_part(global *value, gt_dtype dtype, gt_device device, element_order order,
                          void (*fill)(const array *to, const array *from)) {
   uint64_t errors = error_count();
   global made = {.shape = value->shape, .layout = value->layout};
@@ -66,7 +66,7 @@ static void copy_on_timeline(const array *to, const array *from) {
   timeline_end(track);
 }
 
-bool global_copy_in_order(global *value, gt_dtype dtype, memory_order order) {
+bool global_copy_in_order(global *value, gt_dtype dtype, element_order order) {
   return replace_part(value, dtype, value->local.device, order, copy_on_timeline);
 }
 

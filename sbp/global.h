@@ -19,7 +19,7 @@ bool global_create(global *made, const gt_shape *shape, gt_dtype dtype, const gt
 /* Gives `value` a new dense, uninitialised local part of this shape, and releases the old one. */
 bool global_allocate(global *value, const gt_shape *local_shape, gt_dtype dtype, gt_device device);
 /* Gives a part that is still uninitialised this order. */
-void global_set_order(global *made, memory_order order);
+void global_set_order(global *made, element_order order);
 global global_share(const global *value);
 void global_release(global *value);
 
@@ -37,7 +37,7 @@ bool global_is_exclusive(const global *value);
 /* Each replaces the local part of `value`, which on failure stays as it was. The new part is
  * row-major unless an order is given. */
 bool global_copy(global *value, gt_dtype dtype);
-bool global_copy_in_order(global *value, gt_dtype dtype, memory_order order);
+bool global_copy_in_order(global *value, gt_dtype dtype, element_order order);
 bool global_make_dense(global *value);
 /* Moves it to the device of `placement`, which has the same ranks. */
 bool global_move(global *value, gt_placement placement);
