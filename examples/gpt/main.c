@@ -14,7 +14,7 @@
 #include <wchar.h>
 #include <wctype.h>
 
-enum { PROGRESS_LINES = 20, VALIDATION_BATCHES = 8, LONGEST_SAMPLE = 400 };
+enum { PROGRESS_LINES = 20, VALIDATION_BATCHES = 8, SHORTEST_SAMPLE = 8, LONGEST_SAMPLE = 400 };
 
 typedef struct training {
   flags flags;
@@ -94,9 +94,18 @@ static void make_printable(char *bytes, size_t count) {
   }
 }
 
-/* The sample fills the context a few times over. */
+/* It fills the context a few times over. Each token reads all the weights, so a huge model's is
+ * short. */
+static int sample_length(const training *t) {
+  const double weights_to_read = 1e11;
+  const gpt_config *config = &t->model.config;
+  const double weights = 12.0 * (double)(config->layers * config->width * config->width);
+  const double affordable = fmax(weights_to_read / weights, SHORTEST_SAMPLE);
+  return (int)fmin(fmin(5 * (double)t->flags.context, LONGEST_SAMPLE), affordable);
+}
+
 static void show_sample(const training *t) {
-  const int length = (int)fmin(5 * (double)t->flags.context, LONGEST_SAMPLE);
+  const int length = sample_length(t);
   int32_t tokens[1 + LONGEST_SAMPLE] = {'\n'};
   char bytes[LONGEST_SAMPLE];
   gt_set_grad_enabled(false);
