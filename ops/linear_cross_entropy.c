@@ -8,7 +8,8 @@ enum { X, WEIGHT, LABELS, CLASS_WEIGHTS }; /* the inputs */
 enum { LOSS, TOTAL_WEIGHT, DX, DWEIGHT };  /* the outputs */
 
 /* Fewer rows would make thin products, and would pass over the weight's gradient more often. */
-enum { CHUNK_BYTES = 448 << 20, CHUNK_ROW_MULTIPLE = 256 };
+int64_t logit_chunk_bytes = 448 << 20;
+enum { CHUNK_ROW_MULTIPLE = 256 };
 
 typedef struct projection {
   int32_t needs_dx, needs_dweight;
@@ -89,7 +90,7 @@ static void total_losses(const op_run *run, const array *statistics) {
 }
 
 static int64_t rows_in_chunk(int64_t rows, int64_t row_bytes) {
-  int64_t chunks = ceil_div(rows, max64(CHUNK_BYTES / max64(row_bytes, 1), CHUNK_ROW_MULTIPLE));
+  int64_t chunks = ceil_div(rows, max64(logit_chunk_bytes / max64(row_bytes, 1), CHUNK_ROW_MULTIPLE));
   int64_t even = ceil_div(rows, max64(chunks, 1));
   return min64(rows, ceil_div(even, CHUNK_ROW_MULTIPLE) * CHUNK_ROW_MULTIPLE);
 }

@@ -24,3 +24,6 @@ set_source_files_properties(test_pytorch.c PROPERTIES OBJECT_DEPENDS ${results}
                             COMPILE_DEFINITIONS PYTORCH_RESULTS="${results}")
 target_compile_definitions(test_ops_reference PRIVATE
                            OP_REFERENCE="${PROJECT_SOURCE_DIR}/docs/ops.md")
+
+gestalt_test(ops_logit_chunks SOURCES test_logit_chunks.c RANKS 1 2)
+target_link_libraries(test_ops_logit_chunks PRIVATE job_harness)
