@@ -159,8 +159,11 @@ gt_tensor gt_grad(gt_tensor leaf) {
     return FAILED;
   if (!gradient)
     return GT_NONE;
+  if (gradient->value.memory->replayed &&
+      !global_copy(gradient_unshare(&t->gradient), t->value.local.dtype))
+    return FAILED;
   tensor_record owner = {t->value.shape, t->value.local.dtype, false, t->value.layout};
-  tensor_retain(gradient);
+  gradient = tensor_retain(t->gradient);
   if (gradient_settle(&gradient, &owner, owner.dtype, "gt_grad"))
     return handle_create(gradient);
   tensor_release(gradient);
