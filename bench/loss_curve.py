@@ -2,7 +2,8 @@
 """Trains GPT-2 124M from the same weights and batches in PyTorch and in Gestalt, eager and
 captured, all under bf16 autocast, and compares the losses step by step.
 
-Exits with 1 if one differs from PyTorch's by more than bf16's relative rounding error.
+Training amplifies rounding, so bf16's noise is measured: it is the gap between PyTorch's curves
+with autocast and without. Exits with 1 if Gestalt's largest or mean gap is wider than that.
 """
 
 import argparse
@@ -16,7 +17,7 @@ import torch
 from torch import Tensor, nn
 from torch_peer import BF16, Config, Gpt2
 
-TOLERANCE = 2**-8
+WIDE = "PyTorch f32"
 PEAK_RATE = 3e-4
 
 
@@ -87,12 +88,14 @@ def compare(reference: list[float], curves: dict[str, list[float]]) -> bool:
     print("step  " + "".join(f"{name:>15}" for name in ["PyTorch bf16", *curves]))
     for step, losses in enumerate(zip(reference, *curves.values(), strict=True), 1):
         print(f"{step:4}  " + "".join(f"{loss:15.5f}" for loss in losses))
-    follows = True
+    gaps = {}
     for name, curve in curves.items():
-        gaps = [abs(loss / expected - 1) for loss, expected in zip(curve, reference, strict=True)]
-        print(f"{name}: largest relative gap {max(gaps):.2e}, mean {sum(gaps) / len(gaps):.2e}")
-        follows &= name.startswith("PyTorch") or all(gap <= TOLERANCE for gap in gaps)
-    print(f"Gestalt {'follows' if follows else 'DOES NOT FOLLOW'} PyTorch within {TOLERANCE:.2e}")
+        each = [abs(loss / expected - 1) for loss, expected in zip(curve, reference, strict=True)]
+        gaps[name] = max(each), sum(each) / len(each)
+        print(f"{name}: largest relative gap {gaps[name][0]:.2e}, mean {gaps[name][1]:.2e}")
+    largest, mean = gaps[WIDE]
+    follows = all(gap[0] <= largest and gap[1] <= mean for gap in gaps.values())
+    print(f"Gestalt {'follows' if follows else 'DOES NOT FOLLOW'} PyTorch within bf16's noise")
     return follows
 
 
@@ -102,9 +105,6 @@ def main() -> int:
     parser.add_argument("--program", type=Path, default=built, help="Gestalt's side (%(default)s)")
     parser.add_argument("--steps", type=int, default=50)
     parser.add_argument("--small", action="store_true", help="a tiny model, on the CPU")
-    parser.add_argument(
-        "--noise", action="store_true", help="also trains PyTorch without autocast, for scale"
-    )
     arguments = parser.parse_args()
     if arguments.steps < 1:
         parser.error("--steps must be at least 1")
@@ -127,10 +127,8 @@ def main() -> int:
     }
     curves = train_gestalt(arguments.program, device, files)
     reference = train_torch(net, batches, rates, autocast=True)
-    if arguments.noise:
-        torch.set_float32_matmul_precision("high")
-        wide = train_torch(make_model(config, device), batches, rates, autocast=False)
-        curves["PyTorch f32"] = wide
+    torch.set_float32_matmul_precision("high")
+    curves[WIDE] = train_torch(make_model(config, device), batches, rates, autocast=False)
     return 0 if compare(reference, curves) else 1
 
 
