@@ -14,7 +14,7 @@ TEXT = SCRATCH / "text.txt"
 TEXT.write_text("every rank holds one shard of the tensor. " * 1000)
 
 # A vocabulary that is not bytes spares the sample.
-SHORT = ("--text", TEXT, "--vocabulary", 300, "--steps", 2, "--device", DEVICE)
+SHORT = ("--text", TEXT, "--vocabulary", 300, "--steps", 2, "--batch", 8, "--device", DEVICE)
 MIXES = (
     "--dp 2 --tp 2 --sp --zero 1",
     "--dp 4 --zero 3 --autocast off",
