@@ -98,9 +98,9 @@ static void ranks_share_the_writing_and_read_their_own(void **state) {
   gt_memory_reset_peak(GT_CPU);
   disk_bytes_written = 0;
   CHECK(gt_save(path.text, saved, COUNT, GT_OPTIONS(gt_save_options, .file_bytes = 2 * BYTES)));
-  CHECK_EQUAL(disk_bytes_written / BYTES, share);
+  CHECK(disk_bytes_written / BYTES == share);
   CHECK(gt_memory_peak(GT_CPU) - memory <= (size_t)(share + 2) * BYTES);
-  CHECK_EQUAL(count_files(path.text, "model-*-of-*"), gt_world_size() * ((share + 1) / 2));
+  CHECK(count_files(path.text, "model-*-of-*") == gt_world_size() * ((share + 1) / 2));
 
   gt_weights *weights = gt_weights_open(path.text);
   int64_t own_bytes = 0;
