@@ -17,8 +17,6 @@ constexpr int WORKER_WARPS = KEY_GROUPS * GROUP_WARPS;
 constexpr int WORKER_THREADS = KEY_GROUPS * GROUP_THREADS;
 constexpr int MOVER_REGISTERS = 24;
 constexpr int WORKER_REGISTERS = 240;
-/* A step takes its queries in parts, so that one part's products overlap the next's arithmetic. */
-constexpr int PARTS = 2;
 /* Every sequence may add a tile to the workspace, however short it is. */
 constexpr int64_t MOST_SPARE_BYTES = 1 << 29;
 
@@ -94,6 +92,8 @@ DEVICE void store_key_gradient(uint16_t *corner, const strided &tensor, int posi
 template <typename T, int HEAD>
 DEVICE void differentiate(const backward_parameters &p, backward_memory<HEAD> &memory, int group) {
   constexpr int QUERIES = backward_memory<HEAD>::QUERIES;
+  /* A step takes its queries in parts: one part's products overlap the next's arithmetic. */
+  constexpr int PARTS = 2;
   constexpr int PART = QUERIES / PARTS;
   const int first_key = group * GROUP_ROWS;
   const int first_query = QUERIES > GROUP_ROWS ? group * GROUP_ROWS : 0;

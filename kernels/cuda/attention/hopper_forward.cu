@@ -9,8 +9,7 @@
 #include "kernels/cuda/attention/backends.h"
 #include "kernels/cuda/attention/hopper_tiles.cuh"
 
-namespace hopper {
-namespace {
+namespace hopper::forward {
 
 constexpr int GROUPS = 2;
 constexpr int QUERY_TILE = GROUPS * GROUP_ROWS;
@@ -287,7 +286,7 @@ __global__ void __launch_bounds__(launch_bound(THREADS), 1)
 }
 
 template <typename T, int HEAD>
-bool launch_forward(const attention_args &args) {
+bool launch(const attention_args &args) {
   constexpr int shared_bytes = sizeof(forward_memory<HEAD>);
   forward_parameters p;
   if (!prepare_kernel(forward_kernel<T, HEAD>, THREADS, shared_bytes) ||
@@ -310,11 +309,10 @@ bool launch_forward(const attention_args &args) {
   return true;
 }
 
-} // namespace
-} // namespace hopper
+} // namespace hopper::forward
 
 bool hopper_attention(const attention_args *args) {
   return hopper::serves(*args) && hopper::dispatch_head(*args, [&](auto element, auto head) {
-           return hopper::launch_forward<decltype(element), head.value>(*args);
+           return hopper::forward::launch<decltype(element), head.value>(*args);
          });
 }
