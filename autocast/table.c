@@ -57,6 +57,9 @@ static row built_in[] = {
     {"where", FOLLOW},
     {"masked_fill", FOLLOW},
     {"dropout", FOLLOW},
+    {"max_pool2d", FOLLOW},
+    {"avg_pool2d", FOLLOW},
+    {"adaptive_avg_pool2d", FOLLOW},
     {"max", FOLLOW},
     {"min", FOLLOW},
     {"argmax", FOLLOW},
@@ -82,6 +85,7 @@ static row built_in[] = {
     {"gather", FOLLOW},
     {"scatter_add", FOLLOW},
 
+    {"batch_norm", KEEP},
     {"layer_norm", KEEP},
     {"rms_norm", KEEP},
     {"add_layer_norm", KEEP},

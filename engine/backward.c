@@ -107,6 +107,8 @@ static bool prepare_pass(int position, op_backward *pass, tensor **offered) {
     pass->dout[o] = handle_create(n->gradients[o]);
     n->gradients[o] = NULL;
   }
+  pass->dout_addend = n->addend ? handle_create(n->addend) : GT_NONE;
+  n->addend = NULL;
   for (int i = 0; i < n->op->inputs; i++) {
     tensor *leaf = n->edges[i].leaf;
     pass->in[i] = saved_input(n, i);
@@ -143,7 +145,22 @@ static bool take_results(const node *n, const op_backward *pass, tensor *const *
   return true;
 }
 
+static bool is_settled(const tensor *gradient, const tensor_record *owner) {
+  return gradient && gradient->value.local.dtype == owner->dtype &&
+         layout_equal(&gradient->value.layout, &owner->layout);
+}
+
+static bool leaves_sum_to_op(const edge *to, const tensor *term) {
+  const node *n = to->node;
+  return n && n->op->adds_gradients && to->output == 0 && !n->addend &&
+         is_settled(n->gradients[0], &n->outputs[0]) && is_settled(term, &n->outputs[0]);
+}
+
 static bool deliver(const edge *to, tensor *gradient, const char *op_name) {
+  if (leaves_sum_to_op(to, gradient)) {
+    to->node->addend = gradient;
+    return true;
+  }
   if (to->leaf)
     return leaf_add_gradient(to->leaf, gradient, op_name);
   return gradient_add(&to->node->gradients[to->output], gradient, &to->node->outputs[to->output],
@@ -193,6 +210,8 @@ static bool run_nodes(const gt_backward_options *options, bool done) {
       tensor_release(n->gradients[o]);
       n->gradients[o] = NULL;
     }
+    tensor_release(n->addend);
+    n->addend = NULL;
     node_release(n);
   }
   order.count = 0;

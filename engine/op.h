@@ -50,6 +50,7 @@ typedef struct op_backward {
   const tensor_record
       *input; /* with the dtype that each came in, and the layout that it was used in */
   gt_tensor dout[MOST_OUTPUTS]; /* GT_NONE for an output that nothing used */
+  gt_tensor dout_addend; /* if the op `adds_gradients`: GT_NONE, or a term to add to dout[0] */
   bool needs[MOST_INPUTS];
   gt_tensor existing[MOST_INPUTS]; /* an input's gradient so far, for op_call's `accumulate` */
   gt_tensor din[MOST_INPUTS];      /* to be set: the input's shape, in any float dtype and layout */
@@ -98,6 +99,7 @@ struct op {
   unsigned saves;                      /* INPUT and OUTPUT bits */
   bool bilinear;        /* each of the first two inputs is saved only for the other's gradient */
   bool narrow_gradient; /* `backward` takes a dout that is narrower than the output */
+  bool adds_gradients;  /* `backward` can add two terms of its first dout as it reads them */
   unsigned no_gradient; /* INPUT and OUTPUT bits of floats that are constants */
 };
 

@@ -56,6 +56,10 @@ static void restore_from(region *r, const node *fresh) {
   }
 }
 
+bool recompute_is_repeating(void) {
+  return running && running->cursor >= 0;
+}
+
 void recompute_note_node(node *n) {
   if (!running || !saves_something(n))
     return;

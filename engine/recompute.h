@@ -8,6 +8,8 @@
 
 void recompute_note_node(node *n);
 void recompute_forget_node(node *n);
+/* Whether a function is being called again, and so must leave alone what it changed before. */
+bool recompute_is_repeating(void);
 /* Makes sure that what the node saved has its memory. */
 bool recompute_restore(node *n);
 

@@ -31,6 +31,7 @@ typedef struct node {
   tensor *saved[MOST_SAVED];        /* inputs, then outputs; views, so that a write is noticed */
   gt_dtype regathered[MOST_INPUTS]; /* if what is saved is a shard: the dtype that it was used in */
   tensor *gradients[MOST_OUTPUTS];  /* while a backward pass gathers them */
+  tensor *addend;                   /* a term of the first of those, left for the op to add */
   tensor_record inputs[MOST_INPUTS], outputs[MOST_OUTPUTS];
   alignas(max_align_t) char attributes[MOST_ATTRIBUTE_BYTES];
 } node;

@@ -1,7 +1,9 @@
 #include "kernels/kernels.h"
 
+#include "kernels/batch_norm.h"
 #include "kernels/convolution.h"
 #include "kernels/flops.h"
+#include "kernels/pooling.h"
 #include "runtime/dry_run.h"
 #include "runtime/fault.h"
 
@@ -37,6 +39,8 @@ bool convolution_tf32 = true;
 EACH_KERNEL(DEFINE_KERNEL)
 DEFINE_KERNEL(convolution)
 DEFINE_KERNEL(convolution_backward)
+EACH_BATCH_NORM_KERNEL(DEFINE_KERNEL)
+EACH_POOLING_KERNEL(DEFINE_KERNEL)
 
 void array_copy(const array *to, const array *from) {
   kernel_map(to->device, &(map_args){.function = MAP_COPY,

@@ -13,6 +13,10 @@
 #define MORE more                        /* where an op puts its further results */
 #define KEEP(t) (more[0] = (t))          /* makes a tensor the second result */
 #define UPDATED(t) (more[0] = (t), more) /* the same, for a handle that the op replaces */
+#define PAIR(height, width)                                                                        \
+  { height, width }
+#define LAYER(...) ((gt_batch_norm_layer){__VA_ARGS__})
+#define KEEP_TOO(t) (more[1] = (t)) /* makes a tensor the third result */
 #define DONE(call) ((void)(call), GT_NONE)
 #define ON_ALL(sbp) GT_ON(gt_layout_of(a).placement, sbp) /* only in refusals */
 

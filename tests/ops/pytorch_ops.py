@@ -25,6 +25,20 @@ matmul detach"""
 
 DEFAULTS = {
     "gt_conv2d_options": {"stride": 1, "padding": 0, "dilation": 1, "groups": 1},
+    "gt_batch_norm_options": {
+        "evaluate": False,
+        "activation": lambda x: x,
+        "residual": 0,
+        "epsilon": 1e-5,
+        "momentum": 0.1,
+    },
+    "gt_pool_options": {
+        "stride": None,
+        "padding": 0,
+        "dilation": 1,
+        "ceil_mode": False,
+        "exclude_padding": False,
+    },
     "gt_norm_options": {"epsilon": 1e-5, "dims": 1},
     "gt_attention_options": {"mask": None, "bias": None, "scale": None, "dropout": 0},
     "gt_cross_entropy_options": {
@@ -117,6 +131,24 @@ def weight_gradient(dy, x, more):
     if more:
         more[0] = rows.sum(0)
     return rows.T @ x.flatten(0, -2)
+
+
+def batch_norm(x, layer, given):
+    weight, bias, mean, variance = [*layer, None, None, None][:4]
+    given = given or options("gt_batch_norm_options")
+    training = mean is None or not given.evaluate
+    y = F.batch_norm(x, mean, variance, weight, bias, training, given.momentum, given.epsilon)
+    return given.activation((y + given.residual).to(x.dtype))
+
+
+def max_pool(x, height, width, given):
+    o = given or options("gt_pool_options")
+    return F.max_pool2d(x, (height, width), o.stride, o.padding, o.dilation, o.ceil_mode)
+
+
+def avg_pool(x, height, width, given):
+    o = given or options("gt_pool_options")
+    return F.avg_pool2d(x, (height, width), o.stride, o.padding, o.ceil_mode, not o.exclude_padding)
 
 
 def norm(function):
@@ -253,6 +285,10 @@ OPS = {name: getattr(torch, name) for name in SAME_IN_TORCH.split()} | {
     "rms_norm": norm(F.rms_norm),
     "add_layer_norm": add_then(norm(F.layer_norm)),
     "add_rms_norm": add_then(norm(F.rms_norm)),
+    "batch_norm": batch_norm,
+    "max_pool2d": max_pool,
+    "avg_pool2d": avg_pool,
+    "adaptive_avg_pool2d": lambda x, *size: F.adaptive_avg_pool2d(x, size),
     "dropout": dropout,
     "rotary_embedding": rotary_embedding,
     "attention": attention,
@@ -295,11 +331,18 @@ def namespace(more: list[Any]) -> dict[str, Any]:
         more[0] = tensor
         return more
 
+    def keep_too(tensor):
+        more[1] = tensor
+        return tensor
+
     return (
         {f"gt_{name}": function for name, function in OPS.items()}
         | {f"GT_{name.upper()}": dtype for dtype, name in DTYPES.items()}
         | {kind: kind for kind in DEFAULTS}
-        | dict.fromkeys(["GT_SHAPE", "GT_DIMS", "LIST", "TENSORS"], lambda *items: items)
+        | dict.fromkeys(
+            ["GT_SHAPE", "GT_DIMS", "LIST", "TENSORS", "PAIR", "LAYER"], lambda *items: items
+        )
         | CONSTANTS
         | {"MORE": more, "UPDATED": updated, "KEEP": lambda tensor: updated(tensor)[0]}
+        | {"KEEP_TOO": keep_too}
     )
