@@ -1,0 +1,1 @@
+gestalt_test(pooling SOURCES test_pooling.c)
