@@ -76,8 +76,8 @@ static void reference(const problem *p, const double *x, const double *dy, doubl
 static const array *as_images(const array *a) {
   const int64_t *dims = a->shape.dims;
   array *view = test_scratch(1, sizeof *view);
-  *view = array_in_order(a->data, a->dtype, a->device, &GT_SHAPE(dims[0], dims[3], dims[1], dims[2]),
-                         CHANNELS_LAST);
+  *view = array_in_order(a->data, a->dtype, a->device,
+                         &GT_SHAPE(dims[0], dims[3], dims[1], dims[2]), CHANNELS_LAST);
   return view;
 }
 
@@ -102,8 +102,8 @@ static void check(problem p) {
   const array *places = p.maximum ? as_images(test_array(place, out, ARRAY_DENSE)) : NULL;
   kernel_pool(test_device,
               &(pool_args){as_images(y), as_images(x), places, p.rows, p.columns, p.maximum});
-  kernel_pool_backward(test_device,
-                       &(pool_backward_args){as_images(dx), as_images(dy), places, p.rows, p.columns});
+  kernel_pool_backward(
+      test_device, &(pool_backward_args){as_images(dx), as_images(dy), places, p.rows, p.columns});
   double *expected_y = test_scratch(shape_count(&out), sizeof(double));
   double *expected_dx = test_scratch(shape_count(&in), sizeof(double));
   reference(&p, values, test_read(dy), expected_y, expected_dx);
@@ -162,13 +162,14 @@ static void extreme_shapes(void **state) {
   const pool_axis longest = {140001, 70001, 3, 2, 1, 1};
   const pool_axis widest_in_a_byte = {18, 3, 16, 1, 0, 1};
   const pool_axis wider = {19, 3, 17, 1, 0, 1};
-  const problem problems[] = {{0, 8, halving, halving, GT_F32, true},
-                              {2, 1100, halving, halving, GT_F32, true},
-                              {70001, 1, one, one, GT_BF16, true},
-                              {1, 1, longest, one, GT_F16, true},
-                              {1, 1, one, longest, GT_F32},
-                              {2, 8, widest_in_a_byte, widest_in_a_byte, GT_BF16, true, .special = true},
-                              {2, 8, wider, wider, GT_BF16, true, .special = true}};
+  const problem problems[] = {
+      {0, 8, halving, halving, GT_F32, true},
+      {2, 1100, halving, halving, GT_F32, true},
+      {70001, 1, one, one, GT_BF16, true},
+      {1, 1, longest, one, GT_F16, true},
+      {1, 1, one, longest, GT_F32},
+      {2, 8, widest_in_a_byte, widest_in_a_byte, GT_BF16, true, .special = true},
+      {2, 8, wider, wider, GT_BF16, true, .special = true}};
   test_seed(3);
   for (int i = 0; i < COUNT_OF(problems); i++)
     check(problems[i]);
