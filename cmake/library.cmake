@@ -1,7 +1,7 @@
 # A source file is built by being in its folder. NAME_cuda.c needs CUDA and NAME_absent.c stands in
 # for it. Likewise kernels/cuda/cudnn/ needs cuDNN.
 set(patterns)
-foreach(folder runtime kernels comm placement sbp autocast engine ops nn)
+foreach(folder runtime kernels comm placement sbp autocast engine ops nn data)
   list(APPEND patterns ${folder}/*.c ${folder}/*.cu)
 endforeach()
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${patterns})
@@ -20,7 +20,7 @@ target_include_directories(gestalt_private INTERFACE ${PROJECT_SOURCE_DIR}/inclu
                            ${PROJECT_SOURCE_DIR})
 target_include_directories(gestalt_private SYSTEM INTERFACE ${DLPACK_INCLUDE_DIR})
 target_link_libraries(gestalt_private INTERFACE MPI::MPI_C OpenMP::OpenMP_C PkgConfig::OPENBLAS
-                      PkgConfig::LIBUV PkgConfig::JANSSON m)
+                      PkgConfig::LIBUV PkgConfig::JANSSON PkgConfig::JPEG PkgConfig::PNG m)
 if(GESTALT_WITH_CUDA)
   target_compile_definitions(gestalt_private INTERFACE GESTALT_WITH_CUDA)
   target_include_directories(gestalt_private SYSTEM INTERFACE ${NCCL_INCLUDE_DIR})

@@ -24,6 +24,7 @@
 #include "gestalt/error.h"
 #include "gestalt/functional.h"
 #include "gestalt/graph.h"
+#include "gestalt/images.h"
 #include "gestalt/interop.h"
 #include "gestalt/job.h"
 #include "gestalt/model.h"

@@ -22,6 +22,7 @@ MAY_INCLUDE = {
     "engine": BELOW_ENGINE,
     "ops": BELOW_ENGINE - {"comm"} | {"engine"},
     "nn": BELOW_ENGINE - {"comm"} | {"engine", "ops"},
+    "data": {"runtime"},
     "examples": set(),
     "bench": {"examples"},  # for the GPT, which uses the public API alone
 }

@@ -16,9 +16,12 @@ libopenblas-dev  build  pkg-config --exists openblas
 libdlpack-dev    build  echo '#include <dlpack/dlpack.h>' | cc -E -x c -
 libuv1-dev       build  pkg-config --exists libuv
 libjansson-dev   build  pkg-config --exists jansson
+libjpeg-dev      build  pkg-config --exists libjpeg
+libpng-dev       build  pkg-config --exists libpng
 fortunes         text   test -f /usr/share/games/fortunes/wisdom
 libcmocka-dev    test   pkg-config --exists cmocka
 python3          test   command -v python3
+python3-pil      test   /usr/bin/python3 -c 'import PIL'
 git              lint   command -v git
 clang-format     lint   command -v clang-format
 clang-tidy       lint   command -v clang-tidy

@@ -1,0 +1,32 @@
+/* Reading JPEG and PNG files as RGB. Workers call these, so they raise no error: one that gives
+ * false leaves the cause in `problem`. */
+#ifndef DATA_DECODE_H
+#define DATA_DECODE_H
+
+#include "data/image.h"
+
+enum { PROBLEM_BYTES = 256 };
+
+/* A zeroed one is ready, and serves for one file after another. */
+typedef struct image_file {
+  int width, height;
+  char problem[PROBLEM_BYTES];
+  bool is_png;
+  size_t length;
+  buffer contents, decoded;
+} image_file;
+
+/* Reads the file and finds its size in pixels. The contents tell the format, not the name. */
+bool image_file_read(image_file *f, const char *path, int64_t max_pixels);
+/* The result lasts until the next file. Damage is found wherever it lies, in `part` or not. */
+bool image_file_decode(image_file *f, region part, image *result);
+void image_file_release(image_file *f);
+
+/* For the formats' own files. */
+bool image_file_refuse(image_file *f, const char *format, ...) GT_PRINTF(2, 3);
+bool measure_jpeg(image_file *f);
+bool decode_jpeg(image_file *f, region part, image *result);
+bool measure_png(image_file *f);
+bool decode_png(image_file *f, region part, image *result);
+
+#endif

@@ -1,0 +1,181 @@
+#include "data/folder.h"
+
+#include "runtime/options.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <strings.h>
+#include <uv.h>
+
+static const char OPEN[] = "gt_image_folder_open";
+
+/* A folder that is being listed. A link back to one of its ancestors is not followed. */
+typedef struct visit {
+  const char *path;
+  int label; /* -1 at the root */
+  const struct visit *parent;
+  uint64_t device, inode;
+} visit;
+
+static char *join(const char *folder, const char *name) {
+  size_t bytes = strlen(folder) + strlen(name) + 2;
+  char *path = checked_calloc(bytes, 1);
+  snprintf(path, bytes, "%s/%s", folder, name);
+  return path;
+}
+
+static bool has_image_name(const char *name) {
+  static const char *const ENDINGS[] = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", NULL};
+  const char *ending = strrchr(name, '.');
+  for (const char *const *known = ENDINGS; ending && *known; known++)
+    if (!strcasecmp(ending, *known))
+      return true;
+  return false;
+}
+
+/* Follows links. All zero if there is nothing there. */
+static uv_stat_t status_of(const char *path) {
+  uv_fs_t request;
+  uv_stat_t status = uv_fs_stat(NULL, &request, path, NULL) < 0 ? (uv_stat_t){0} : request.statbuf;
+  uv_fs_req_cleanup(&request);
+  return status;
+}
+
+/* A broken link counts as a file, so that it is reported when it is read. */
+static uv_dirent_type_t type_of(const char *path, uv_dirent_type_t listed) {
+  if (listed != UV_DIRENT_LINK && listed != UV_DIRENT_UNKNOWN)
+    return listed;
+  uint64_t mode = status_of(path).st_mode;
+  if (S_ISDIR(mode))
+    return UV_DIRENT_DIR;
+  return !mode || S_ISREG(mode) ? UV_DIRENT_FILE : UV_DIRENT_UNKNOWN;
+}
+
+/* -1 after an error. */
+static int label_of(gt_image_folder *folder, const char *name, const gt_image_folder *model) {
+  if (!model) {
+    LIST_PUSH(folder->classes, checked_strdup(name));
+    return folder->classes.count - 1;
+  }
+  for (int label = 0; label < model->classes.count; label++)
+    if (!strcmp(name, model->classes.items[label]))
+      return label;
+  fail_alone("%s: %s has the class '%s', which %s lacks. Remove it, or add it there", OPEN,
+             folder->root, name, model->root);
+  return -1;
+}
+
+static bool closes_a_loop(visit *v) {
+  uv_stat_t status = status_of(v->path);
+  v->device = status.st_dev;
+  v->inode = status.st_ino;
+  for (const visit *above = v->parent; above && v->inode; above = above->parent)
+    if (above->device == v->device && above->inode == v->inode)
+      return true;
+  return false;
+}
+
+/* libuv sorts each listing by its bytes. */
+static bool scan(gt_image_folder *folder, visit v, const gt_image_folder *model) {
+  if (closes_a_loop(&v))
+    return true;
+  uv_fs_t request;
+  uv_dirent_t entry;
+  int status = uv_fs_scandir(NULL, &request, v.path, 0, NULL);
+  bool done = status >= 0 ||
+              fail_alone("%s: cannot list the folder '%s': %s", OPEN, v.path, uv_strerror(status));
+  while (done && uv_fs_scandir_next(&request, &entry) == 0) {
+    if (entry.name[0] == '.')
+      continue;
+    char *path = join(v.path, entry.name);
+    uv_dirent_type_t type = type_of(path, entry.type);
+    if (type == UV_DIRENT_FILE && v.parent && has_image_name(entry.name)) {
+      LIST_PUSH(folder->entries, (folder_entry){path, v.label});
+      continue;
+    }
+    if (type == UV_DIRENT_DIR) {
+      int label = v.parent ? v.label : label_of(folder, entry.name, model);
+      done = label >= 0 && scan(folder, (visit){path, label, &v}, model);
+    }
+    free(path);
+  }
+  uv_fs_req_cleanup(&request);
+  return done;
+}
+
+static bool require_images(const gt_image_folder *folder) {
+  return folder->entries.count > 0 ||
+         fail_alone("%s: no subfolder of '%s' has a JPEG or PNG file. Give each class a subfolder, "
+                    "as in %s/cat/1.jpg",
+                    OPEN, folder->root, folder->root);
+}
+
+gt_image_folder *gt_image_folder_open(const char *path, const gt_image_folder_options *options) {
+  gt_image_folder_options chosen;
+  if (!options_read(OPEN, &chosen, sizeof chosen, options))
+    return NULL;
+  if (!path) {
+    fail_alone("%s: the path is NULL", OPEN);
+    return NULL;
+  }
+  gt_image_folder *folder = checked_calloc(1, sizeof *folder);
+  folder->root = checked_strdup(path);
+  for (size_t end = strlen(path); end > 1 && path[end - 1] == '/'; end--)
+    folder->root[end - 1] = '\0';
+  const gt_image_folder *model = chosen.classes_from;
+  for (int label = 0; model && label < model->classes.count; label++)
+    LIST_PUSH(folder->classes, checked_strdup(model->classes.items[label]));
+  if (scan(folder, (visit){folder->root, -1}, model) && require_images(folder))
+    return folder;
+  gt_image_folder_close(folder);
+  return NULL;
+}
+
+void gt_image_folder_close(gt_image_folder *folder) {
+  if (!folder)
+    return;
+  for (int i = 0; i < folder->classes.count; i++)
+    free(folder->classes.items[i]);
+  for (int i = 0; i < folder->entries.count; i++)
+    free(folder->entries.items[i].path);
+  free(folder->classes.items);
+  free(folder->entries.items);
+  free(folder->root);
+  free(folder);
+}
+
+int64_t gt_image_folder_count(const gt_image_folder *folder) {
+  return folder ? folder->entries.count : 0;
+}
+
+int64_t gt_image_folder_class_count(const gt_image_folder *folder) {
+  return folder ? folder->classes.count : 0;
+}
+
+static bool index_check(const char *caller, int64_t index, int64_t count) {
+  return (index >= 0 && index < count) ||
+         fail_alone("%s: there is no number %" PRId64 " among %" PRId64, caller, index, count);
+}
+
+const char *gt_image_folder_file(const gt_image_folder *folder, int64_t index) {
+  bool exists = index_check("gt_image_folder_file", index, gt_image_folder_count(folder));
+  return exists && folder ? folder->entries.items[index].path : NULL;
+}
+
+const char *gt_image_folder_class(const gt_image_folder *folder, int64_t label) {
+  bool exists = index_check("gt_image_folder_class", label, gt_image_folder_class_count(folder));
+  return exists && folder ? folder->classes.items[label] : NULL;
+}
+
+/* FNV-1a. */
+uint64_t folder_fingerprint(const gt_image_folder *folder) {
+  const uint64_t prime = 0x100000001B3;
+  uint64_t hash = 0xCBF29CE484222325;
+  size_t root_bytes = strlen(folder->root);
+  for (int i = 0; i < folder->entries.count; i++) {
+    hash = (hash ^ (uint64_t)folder->entries.items[i].label) * prime;
+    for (const char *c = folder->entries.items[i].path + root_bytes; *c; c++)
+      hash = (hash ^ (unsigned char)*c) * prime;
+  }
+  return hash;
+}
