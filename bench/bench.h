@@ -15,6 +15,7 @@ extern bench_settings bench;
 
 void bench_limits(void);
 void bench_gpt2(void);
+void bench_resnet(void);
 void bench_attention(void);
 void bench_norm(void);
 void bench_linear(void);

@@ -6,6 +6,7 @@ Exits with 1 if a floor is missed or a side fails. The python that runs this nee
 
 import argparse
 import json
+import shlex
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -14,8 +15,8 @@ from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).resolve().parent
-WORKLOADS = ["limits", "gpt2", "attention", "norm", "linear", "dispatch", "memory"]
-LABELS = "side workload mode bmhk causal backend cols shape tensors op dtype".split()
+WORKLOADS = ["limits", "gpt2", "resnet", "attention", "norm", "linear", "dispatch", "memory"]
+LABELS = "side workload mode bmhk causal backend cols shape tensors op dtype batch ranks".split()
 
 Row = dict[str, Any]
 
@@ -91,6 +92,21 @@ def gpt2(results: Results) -> Iterator[Ratio]:
         peak = results.theirs("gpt2_124m", "peak_gib", mode="eager")
         yield Ratio(f"{name} GiB", "PyTorch eager", row["peak_gib"], peak, 0.7, 0.5, at_most=True)
         yield Ratio(f"{name} first step s", "the limit", row["first_step_s"], 5, 1, at_most=True)
+
+
+def resnet(results: Results) -> Iterator[Ratio]:
+    """The marks are for one rank."""
+    marks = {("f32", "eager"): (3, 5), ("f32", "graph"): (1.1, 1.5), ("bf16", "graph"): (1.2, 1.5)}
+    for row in results.ours("resnet50"):
+        mode, ms, ranks = row["mode"], row["ms"], row["ranks"]
+        same = {"batch": row["batch"], "ranks": ranks}
+        name = f"resnet {row['precision']} {mode}, {ranks} x {row['batch']} images, ms"
+        floor, goal = marks.get((row["precision"], mode) if ranks == 1 else ("", ""), (None, None))
+        theirs = results.theirs("resnet50", "ms", mode=mode, **same)
+        yield Ratio(name, f"PyTorch {mode}", ms, theirs, floor, goal, is_time=True)
+        compiled = results.theirs("resnet50", "ms", mode="compile+graph", **same)
+        if mode == "graph" and compiled:
+            yield Ratio(name, "PyTorch compile", ms, compiled, goal=1.25, is_time=True)
 
 
 def attention(results: Results) -> Iterator[Ratio]:
@@ -170,8 +186,8 @@ def commands(arguments: argparse.Namespace) -> Iterator[tuple[str, list[str]]]:
             yield "gestalt", [str(arguments.bench), name]
     if "eager" in arguments.sides and (shared := [name for name in names if name != "memory"]):
         yield "torch", [*peer, *shared]
-    if "compile" in arguments.sides and "gpt2" in names:
-        yield "torch", [*peer, "--compile", "gpt2"]
+    if "compile" in arguments.sides and (models := [n for n in names if n in ("gpt2", "resnet")]):
+        yield "torch", [*peer, "--compile", *models]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -182,7 +198,13 @@ def parse_arguments() -> argparse.Namespace:
         "--sides",
         type=lambda text: text.split(","),
         default="gestalt,eager,compile",
-        help="which to run (%(default)s); compile is for gpt2, and takes minutes",
+        help="which to run (%(default)s); compile is for gpt2 and resnet, and takes minutes",
+    )
+    parser.add_argument(
+        "--launcher",
+        type=shlex.split,
+        default=[],
+        help='starts both sides, as in "mpirun -n 8", to time resnet with data parallelism',
     )
     parser.add_argument(
         "--rows", type=Path, help="adds the new rows to this file, and compares all that it holds"
@@ -192,6 +214,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"{unknown.pop()} is not one of {', '.join(WORKLOADS)}")
     if unknown := set(arguments.sides) - {"gestalt", "eager", "compile"}:
         parser.error(f"--sides takes gestalt, eager and compile, not {unknown.pop()}")
+    if arguments.launcher and set(arguments.workloads) != {"resnet"}:
+        parser.error("--launcher is for resnet alone")
     if not arguments.workloads and not (arguments.rows and arguments.rows.exists()):
         parser.error("name a workload, or a file of earlier rows with --rows")
     if arguments.workloads and "gestalt" in arguments.sides and not arguments.bench.is_file():
@@ -206,7 +230,8 @@ def main() -> int:
     lines = kept.read_text().splitlines() if kept and kept.exists() else []
     failed = False
     for side, command in commands(arguments):
-        done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+        launched = [*arguments.launcher, *command]
+        done = subprocess.run(launched, stdout=subprocess.PIPE, text=True, check=False)
         print(done.stdout, end="", file=sys.stderr)
         if done.returncode:
             print(f"{' '.join(command)} exited with {done.returncode}", file=sys.stderr)
@@ -217,7 +242,7 @@ def main() -> int:
             kept.write_text("".join(f"{line}\n" for line in lines))
 
     results = Results([json.loads(line) for line in lines])
-    topics = limits, gpt2, attention, norm, linear, dispatch, memory
+    topics = limits, gpt2, resnet, attention, norm, linear, dispatch, memory
     ratios = [ratio for topic in topics for ratio in topic(results)]
     print_table([ratio.cells() for ratio in ratios])
     return int(failed or any(r.theirs is not None and not r.reaches(r.floor) for r in ratios))

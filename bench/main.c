@@ -10,6 +10,7 @@ static const char HELP[] =
     "\n"
     "  limits     a large copy and a large matrix product\n"
     "  gpt2       a training step of GPT-2 124M, eager and captured\n"
+    "  resnet     a training step of ResNet-50, likewise, with a batch for each rank\n"
     "  attention  forward and backward, dense and of variable length\n"
     "  norm       layer norm, forward and backward\n"
     "  linear     the weight and bias gradients of a linear layer\n"
@@ -25,9 +26,9 @@ static workload workload_named(const char *name) {
   static const struct {
     const char *name;
     workload run;
-  } all[] = {{"limits", bench_limits}, {"gpt2", bench_gpt2},     {"attention", bench_attention},
-             {"norm", bench_norm},     {"linear", bench_linear}, {"dispatch", bench_dispatch},
-             {"memory", bench_memory}};
+  } all[] = {{"limits", bench_limits},       {"gpt2", bench_gpt2},    {"resnet", bench_resnet},
+             {"attention", bench_attention}, {"norm", bench_norm},    {"linear", bench_linear},
+             {"dispatch", bench_dispatch},   {"memory", bench_memory}};
   for (int i = 0; i < COUNT_OF(all); i++)
     if (!strcmp(name, all[i].name))
       return all[i].run;

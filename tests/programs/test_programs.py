@@ -37,6 +37,9 @@ class Bench(unittest.TestCase):
         fields = "ms", "first_step_s", "tokens_per_s", "peak_gib"
         self.assert_rows("gpt2", "mode", ["eager", "graph"], *fields)
 
+    def test_resnet(self):
+        self.assert_rows("resnet", "mode", ["eager", "graph"], "ms", "images_per_s")
+
     def test_attention(self):
         backends = ["auto", "own"] * 3 + ["varlen"]
         self.assert_rows("attention", "backend", backends, "forward_ms", "forward_tflops")
