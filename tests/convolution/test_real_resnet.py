@@ -28,51 +28,49 @@ def cached_weights(depth):
 WEIGHTS = {depth: cached_weights(depth) for depth in (18, 50)}
 
 
-def timm_results(depth, images, labels, dtype):
+def timm_results(depth, images, labels):
     net = timm.create_model(f"resnet{depth}")
     net.load_state_dict(load_file(WEIGHTS[depth]))
-    net.to(dtype)
+    net.to(images.dtype)
     with torch.no_grad():
-        logits = net.eval()(images.to(dtype))
-    loss = torch.nn.functional.cross_entropy(net.train()(images.to(dtype)), labels)
+        logits = net.eval()(images)
+    loss = torch.nn.functional.cross_entropy(net.train()(images), labels)
     loss.backward()
     gradients = {name: parameter.grad for name, parameter in net.named_parameters()}
     statistics = {name: buffer for name, buffer in net.named_buffers() if "running" in name}
     return {"logits": logits, "loss": loss.detach()} | statistics, gradients
 
 
-def relative_error(actual, exact):
-    return float((actual.double() - exact).norm() / exact.norm())
-
-
-def flattened(tensors, names):
-    return torch.cat([tensors[name].flatten() for name in names])
-
-
 class RealResnet(unittest.TestCase):
-    def check(self, depth, size, ranks):
+    def check(self, depth, size, ranks, dtype, tolerance, gradient_tolerance):
         torch.manual_seed(0)
-        images = torch.nn.functional.interpolate(torch.randn(3, 3, 28, 28), size, mode="bicubic")
+        torch.set_num_threads(1)
+        coarse = torch.randn(3, 3, 28, 28, dtype=dtype)
+        images = torch.nn.functional.interpolate(coarse, size, mode="bicubic")
         labels = torch.tensor([7, 281, 999])
         batch, output = SCRATCH / "batch.safetensors", SCRATCH / "output.safetensors"
         save_file({"images": images, "labels": labels}, batch)
         succeed("test_resnet_step", DEVICE, depth, WEIGHTS[depth], batch, output, ranks=ranks)
         ours = load_file(output)
-        values, gradients = timm_results(depth, images, labels, torch.float32)
-        _, exact = timm_results(depth, images, labels, torch.float64)
+        values, gradients = timm_results(depth, images, labels)
 
         self.assertEqual(ours.keys(), values.keys() | gradients.keys())
         for name, value in values.items():
-            torch.testing.assert_close(ours[name], value, rtol=1e-4, atol=1e-4, msg=name)
-        print("logits", (ours["logits"] - values["logits"]).abs().max())
-        print("all", relative_error(flattened(ours, exact), flattened(exact, exact)), relative_error(flattened(gradients, exact), flattened(exact, exact)))
-        print(sorted((relative_error(ours[n], exact[n]), relative_error(gradients[n], exact[n]), n) for n in exact)[-3:])
+            torch.testing.assert_close(ours[name], value, rtol=tolerance, atol=tolerance, msg=name)
+        for name, gradient in gradients.items():
+            error = (ours[name] - gradient).norm() / gradient.norm()
+            self.assertLess(error, gradient_tolerance, name)
 
     def test_resnet50(self):
-        self.check(50, 224, ranks=1)
+        """Rounding flips a few ReLUs, which moves a gradient by about a hundredth, in PyTorch too.
+        So the tests in f64 are the ones that pin the gradients."""
+        self.check(50, 224, 1, torch.float32, tolerance=1e-4, gradient_tolerance=0.1)
 
-    def test_resnet18_with_an_uneven_batch(self):
-        self.check(18, 96, ranks=2)
+    def test_resnet50_in_f64(self):
+        self.check(50, 64, 1, torch.float64, tolerance=1e-9, gradient_tolerance=1e-8)
+
+    def test_resnet18_in_f64_with_an_uneven_batch(self):
+        self.check(18, 64, 2, torch.float64, tolerance=1e-9, gradient_tolerance=1e-8)
 
 
 main()
