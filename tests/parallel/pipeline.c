@@ -1,4 +1,5 @@
 /* Micro-batches and pipeline stages, on 4 ranks. */
+#include "comm/world.h"
 #include "tests/parallel/toy.h"
 
 #include <math.h>
@@ -134,6 +135,23 @@ static void the_first_stage_holds_two_micro_batches_however_many_there_are(void 
   CHECK(gt_rank() != 0 || (peaks[0] < peaks[1] && peaks[1] == peaks[2]));
 }
 
+static gt_tensor meet_other_stages(int stage, int micro_batch, gt_tensor input, void *context) {
+  toy *t = context;
+  if (stage == gt_rank() && stage + micro_batch == 3)
+    world_barrier();
+  return stage == 0 ? gt_sum(t->table, GT_ALL_DIMS, false) : gt_add(input, gt_scalar(1));
+}
+
+/* The barrier lets them by only if all four are inside a pass at once. */
+static void the_stages_work_at_the_same_time(void **state) {
+  toy t;
+  toy_create(&t, (toy_settings){4});
+  gt_pipeline_step(GT_OPTIONS(gt_pipeline_options, .forward = meet_other_stages, .context = &t,
+                              .stages = 4, .placements = t.placements, .micro_batches = 4));
+  CHECK_EQUAL(gt_item(gt_mean(gt_grad(t.table), GT_ALL_DIMS, false)), 1);
+  toy_destroy(&t);
+}
+
 static gt_tensor give_context(int stage, int micro_batch, gt_tensor input, void *context) {
   const gt_tensor *results = context;
   return results[stage];
@@ -173,6 +191,7 @@ int main(int argc, char **argv) {
       JOB_TEST(an_overflow_on_one_stage_skips_the_step_on_all),
       JOB_TEST(scaled_losses_give_unscaled_updates),
       JOB_TEST(the_first_stage_holds_two_micro_batches_however_many_there_are),
+      JOB_TEST(the_stages_work_at_the_same_time),
       JOB_TEST(bad_pipelines_are_refused),
   };
   return job_main(argc, argv, tests, COUNT_OF(tests));

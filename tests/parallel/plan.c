@@ -50,6 +50,7 @@ static void a_weight_may_be_lent_to_an_earlier_stage(void **state) {
       x = gt_to_global(gt_mul(x, gt_site_apply(early, w)), GT_ON(two_ranks(2, 3), GT_S(0)));
       gt_backward(total(gt_mul(x, w)));
     }
+    CHECK_EQUAL(gt_layout_of(gt_site_apply(early, w)).sbp[0], gt_layout_of(w).sbp[0]);
     CHECK_VALUES(gt_grad(w), 8, 16, 24);
     gt_backward(total(gt_site_apply(early, w)));
     gt_zero_grad(w);
