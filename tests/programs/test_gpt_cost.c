@@ -76,7 +76,7 @@ static void sequence_parallel_gathers_and_scatters_twice_in_a_block_each_way(voi
     CHECK_EQUAL(t.bytes[GT_REDUCE_SCATTER], bytes);
     /* The embeddings are not split, so their gradient is gathered too. */
     CHECK_EQUAL(t.count[GT_ALL_GATHER], branches + backward);
-    CHECK_EQUAL(t.bytes[GT_ALL_GATHER], (bytes + backward * F32 * ACTIVATION) / 4);
+    CHECK_EQUAL(4 * t.bytes[GT_ALL_GATHER], bytes + backward * F32 * ACTIVATION);
     /* The number of targets; then the gradients of the norms and of the output layer. */
     CHECK_EQUAL(t.bytes[GT_ALL_REDUCE], (backward ? (branches + 1) * 2 * WIDTH + TABLE : 1) * F32);
     CHECK_EQUAL(t.count[GT_EXCHANGE], 0);
@@ -91,7 +91,7 @@ static void zero_1_and_2_gather_each_parameter_once_a_step(void **state) {
   for (int scatters = 0; scatters < 2; scatters++) {
     gpt_plan plan = {.dp = 4, .zero = scatters ? GT_SHARD_GRADIENTS : GT_SHARD_STATE};
     traffic t = step_traffic(plan, m, GT_DTYPE_DEFAULT);
-    CHECK_EQUAL(t.bytes[GT_ALL_GATHER], ELEMENTS * F32 / 4);
+    CHECK_EQUAL(4 * t.bytes[GT_ALL_GATHER], ELEMENTS * F32);
     CHECK_EQUAL(t.bytes[GT_REDUCE_SCATTER], F32 * scatters * m * ELEMENTS);
     CHECK_EQUAL(t.bytes[GT_ALL_REDUCE], (!scatters * ELEMENTS + m + 2) * F32);
   }
@@ -128,7 +128,7 @@ static void a_pipeline_sends_one_activation_over_each_boundary_each_way(void **s
   CHECK_EQUAL(t.bytes[GT_ALL_REDUCE], sizeof(double));
   /* A stage boundary costs tensor parallelism nothing more, and --sp halves what crosses it. */
   t = step_traffic((gpt_plan){.tp = 2, .pp = 2, .sp = true}, 1, GT_BF16);
-  CHECK_EQUAL(t.bytes[GT_EXCHANGE], (ACTIVATION / 2 + TABLE) * F32);
+  CHECK_EQUAL(2 * t.bytes[GT_EXCHANGE], (ACTIVATION + 2 * TABLE) * F32);
   CHECK_EQUAL(t.bytes[GT_REDUCE_SCATTER], 2 * LAYERS * gt_dtype_size(GT_BF16) * ACTIVATION);
   CHECK_EQUAL(t.count[GT_ALL_GATHER], 2 * LAYERS + (gt_rank() < 2));
 }

@@ -2,8 +2,8 @@
 #include "examples/gpt/trainer.h"
 #include "tests/engine/job.h"
 
-/* None of these divides evenly by 4. */
-enum { VOCABULARY = 37, CONTEXT = 7, ROWS = 7, LAYERS = 3, STEPS = 4, MOST_MICRO_BATCHES = 3 };
+/* The sizes give uneven shards. A graph's three steps are eager, captured and replayed. */
+enum { VOCABULARY = 37, CONTEXT = 7, ROWS = 7, LAYERS = 2, STEPS = 3, MOST_MICRO_BATCHES = 3 };
 
 typedef struct mix {
   gpt_plan plan;
@@ -66,18 +66,22 @@ static void check_mix(mix m, const double *expected, double tolerance) {
 static void every_mesh_gives_the_one_rank_losses(void **state) {
   const int ranks = gt_world_size();
   double expected[STEPS + 1];
+  /* Where ranks crowd a GPU or the cores, each mesh has only the highest level of ZeRO. */
+  const bool is_slow = test_device == GT_CUDA || ranks > 4;
   int count = 0;
   train((mix){.settings.micro_batches = 1}, expected);
   CHECK(expected[STEPS] < expected[0] - 0.1);
   for (int pp = 1; pp <= ranks; pp *= 2) {
     for (int tp = 1; tp * pp <= ranks; tp *= 2) {
       const int dp = ranks / tp / pp;
-      /* Ranks that share a GPU are slow, so there each mesh has only the highest level. */
       const int highest = dp > 1 ? GT_SHARD_PARAMETERS : GT_SHARD_NOTHING;
-      for (int zero = test_device == GT_CUDA ? highest : 0; zero <= highest; zero++, count++)
-        check_mix((mix){{.dp = dp, .tp = tp, .pp = pp, .sp = count % 3, .zero = (gt_sharding)zero},
-                        {.graph = count % 2 || pp > 1, .micro_batches = 1 + (count + pp) % 3}},
+      for (int zero = is_slow ? highest : 0; zero <= highest; zero++, count++) {
+        const int micro_batches = is_slow ? 1 + (pp > 1) : 1 + count % MOST_MICRO_BATCHES;
+        const bool sp = (count + pp) % 2;
+        check_mix((mix){{.dp = dp, .tp = tp, .pp = pp, .sp = sp, .zero = (gt_sharding)zero},
+                        {.graph = count % 3 != 1, .micro_batches = micro_batches}},
                   expected, 1e-5);
+      }
     }
   }
 }

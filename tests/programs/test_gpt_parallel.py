@@ -15,6 +15,7 @@ TEXT = write_text()
 COMMON = f"--device {DEVICE} --batch 6 --context 4 --seed 7 --lr 3e-4 --autocast off --json"
 TOLERANCE = 1e-4
 needs_8_ranks = unittest.skipIf(DEVICE == "cuda", "at most 4 ranks share a GPU")
+any_device_would_do = unittest.skipIf(DEVICE == "cuda", "it does not depend on the device")
 
 
 def read_losses(lines):
@@ -48,11 +49,13 @@ class Mixes(Comparing):
         flags = "--tp 2 --sp --pp 2 --micro-batches 4 --pack --graph"
         self.assert_close(losses(flags, 4), losses("--pack"))
 
+    @any_device_would_do
     def test_the_warm_up_matters(self):
         self.assertGreater(losses("--warmup 19")[5], losses()[5] + 0.1)
 
 
 class TokenFiles(Comparing):
+    @any_device_would_do
     def test_every_format_gives_the_losses_of_the_same_bytes(self):
         tokens = TEXT.read_bytes()
         header = struct.Struct("<3i1012x")
@@ -96,11 +99,13 @@ class Restarts(Comparing):
         second = losses(f"{saving} --pp 2 --graph", 2)
         self.assert_close(first | second, losses(flags))
 
+    @any_device_would_do
     def test_a_checkpoint_serves_as_weights(self):
         losses(f"--checkpoint {SCRATCH / 'trained'}")
         tuned = losses(f"--weights {SCRATCH / 'trained'} --context 3 --pp 2", 2)
         self.assertLess(tuned[1], losses()[1] - 0.5)
 
+    @any_device_would_do
     def test_divergence_leaves_the_last_good_checkpoint(self):
         flags = f"{COMMON} --text {TEXT} --checkpoint {SCRATCH / 'good'} --resume".split()
         succeed("gpt", *flags, "--stop-after=2")
@@ -110,6 +115,7 @@ class Restarts(Comparing):
         done = succeed("gpt", *flags, "--json", "--stop-after=3")
         self.assertEqual(list(read_losses(done.stdout.splitlines())), [3])
 
+    @any_device_would_do
     def test_a_signal_to_one_rank_saves_and_stops_all(self):
         flags = f"{COMMON} --text {TEXT} --steps 1000000 --checkpoint {SCRATCH / 'signal'} --resume"
         seen = {}
