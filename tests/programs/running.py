@@ -1,6 +1,7 @@
 """Starts the programs for a test, which runs as TEST.py BIN_FOLDER cpu|cuda MPIEXEC [NAME...]."""
 
 import atexit
+import os
 import random
 import subprocess
 import sys
@@ -10,6 +11,8 @@ from pathlib import Path
 
 BIN, DEVICE, MPIEXEC = Path(sys.argv[1]).resolve(), sys.argv[2], sys.argv[3]
 EXIT_SKIPPED = 77
+# The models are tiny, and threads that wait for a busy core would slow them severalfold.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 _scratch = tempfile.TemporaryDirectory()
 atexit.register(_scratch.cleanup)
