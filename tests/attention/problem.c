@@ -198,9 +198,11 @@ problem *problem_create(description is) {
 
 const array *problem_result(const problem *p, int which) {
   const attention_backward_args *args = &p->args;
-  const array *arrays[RESULTS] = {&args->forward.out, &args->forward.lse, &args->dquery,
-                                  &args->dkey,        &args->dvalue,      &p->dbias};
-  return which == DBIAS && !p->is.bias ? NULL : arrays[which];
+  const array *arrays[] = {&args->forward.out, &args->forward.lse, &args->dquery, &args->dkey,
+                           &args->dvalue};
+  if (which >= 0 && which < DBIAS)
+    return arrays[which];
+  return p->is.bias ? &p->dbias : NULL;
 }
 
 void problem_reset(const problem *p) {
@@ -220,14 +222,14 @@ static void accept_unsampled(const array *actual, double *expected) {
       expected[i] = isfinite(values[i]) ? values[i] : 0;
 }
 
-void problem_expect(problem *p, const char *backend, int first, int end) {
+void problem_expect(problem *p, const char *backend, int end) {
   static const char *const names[RESULTS] = {"out", "lse", "dquery", "dkey", "dvalue", "dbias"};
   const gt_dtype dtype = p->is.dtype;
   if (!p->exact.of[OUT]) {
     p->exact = reference_attention(p, GT_F64);
     p->naive = dtype_is_half(dtype) ? reference_attention(p, dtype) : p->exact;
   }
-  for (int which = first; which < end && problem_result(p, which); which++) {
+  for (int which = 0; which < RESULTS && which < end && problem_result(p, which); which++) {
     const array *actual = problem_result(p, which);
     double *expected = test_scratch(array_count(actual), sizeof *expected);
     double largest = 1;

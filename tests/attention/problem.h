@@ -31,11 +31,10 @@ typedef struct description {
   /* Row r begins with sequence r of these lists, and wraps round. Without `sequences`, `used_keys`
    * has a length for each row. */
   int64_t sequences, query_lengths[MOST_SEQUENCES], key_slots[MOST_SEQUENCES];
-  bool has_key_lengths;
   int64_t used_keys[MOST_SEQUENCES];
-  bool causal, from_bottom_right;
   int64_t offset, window;
   double scale, dropout;
+  bool has_key_lengths, causal, from_bottom_right;
   bool replayed; /* the dropout key comes from memory, as in a captured graph */
   bool bias, bias_by_sequence;
   bool bias_hides; /* some of it is -inf, and all of it for some queries */
@@ -66,8 +65,8 @@ results reference_attention(const problem *p, gt_dtype rounding);
 /* Fills the outputs with NaN, and the bias's gradient with zeros. */
 void problem_reset(const problem *p);
 const array *problem_result(const problem *p, int which);
-/* Compares results [first, end) with the reference. */
-void problem_expect(problem *p, const char *backend, int first, int end);
+/* Compares the results before `end` with the reference. */
+void problem_expect(problem *p, const char *backend, int end);
 
 static inline bool is_sampled(const description *is, int64_t query) {
   return !is->sample_period || query % is->sample_period == (is->queries - 1) % is->sample_period;

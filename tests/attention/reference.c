@@ -43,7 +43,7 @@ static place locate(const reference *r, int64_t row, int64_t head, int64_t token
   const description *is = &r->p->is;
   int64_t whole = is->queries_before + token;
   place at = {row, head, token, 0, whole, r->p->args.forward.total_queries, 0, is->keys};
-  if (is->sequences) {
+  if (r->query_starts && r->key_starts) {
     const double *query_start = r->query_starts + row * (is->sequences + 1);
     const double *key_start = r->key_starts + row * (is->sequences + 1);
     while (at.sequence < is->sequences && (double)whole >= query_start[at.sequence + 1])
@@ -55,7 +55,7 @@ static place locate(const reference *r, int64_t row, int64_t head, int64_t token
     at.first_key = (int64_t)key_start[at.sequence];
     at.keys = (int64_t)key_start[at.sequence + 1] - at.first_key;
   }
-  if (is->has_key_lengths)
+  if (r->key_lengths)
     at.keys = (int64_t)r->key_lengths[row * max64(is->sequences, 1) + at.sequence];
   return at;
 }
@@ -186,8 +186,12 @@ results reference_attention(const problem *p, gt_dtype rounding) {
     stored.shape = p->dbias.shape;
     r.bias = test_read(&stored);
   }
-  for (int which = 0; which < RESULTS && problem_result(p, which); which++)
-    r.to.of[which] = test_scratch(array_count(problem_result(p, which)), sizeof(double));
+  int64_t counts[RESULTS];
+  for (int which = 0; which < RESULTS; which++) {
+    const array *result = problem_result(p, which);
+    counts[which] = result ? array_count(result) : 0;
+    r.to.of[which] = test_scratch(counts[which], sizeof(double));
+  }
 
   for (int64_t row = 0; row < is->rows; row++) {
     for (int64_t head = 0; head < is->heads; head++) {
@@ -197,8 +201,8 @@ results reference_attention(const problem *p, gt_dtype rounding) {
       }
     }
   }
-  for (int which = 0; which < RESULTS && problem_result(p, which); which++)
-    for (int64_t i = 0; i < array_count(problem_result(p, which)); i++)
+  for (int which = 0; which < RESULTS; which++)
+    for (int64_t i = 0; i < counts[which]; i++)
       r.to.of[which][i] = rounded(&r, r.to.of[which][i]);
   return r.to;
 }

@@ -24,12 +24,12 @@ static void run(const problem *p) {
 }
 
 static void check_results(problem *p) {
-  problem_expect(p, "own", 0, RESULTS);
+  problem_expect(p, "own", RESULTS);
 #ifdef GESTALT_WITH_CUDA
   /* A newer GPU prefers other kernels, which would leave these untested on it. */
   problem_reset(p);
   if (test_device == GT_CUDA && flash_attention(&p->args.forward))
-    problem_expect(p, "flash", 0, flash_attention_backward(&p->args) ? RESULTS : DQUERY);
+    problem_expect(p, "flash", flash_attention_backward(&p->args) ? RESULTS : DQUERY);
 #endif
 }
 
@@ -269,7 +269,7 @@ static void one_key(void **state) {
   for (gt_dtype dtype = GT_F16; dtype <= GT_F64; dtype++) {
     problem *p = problem_create((description){.dtype = dtype, .queries = 1});
     run(p);
-    problem_expect(p, "own", 0, RESULTS);
+    problem_expect(p, "own", RESULTS);
     expect_same_bits("out", &p->args.forward.out, &p->args.forward.value);
     expect_same_bits("dvalue", &p->args.dvalue, &p->args.dout);
   }
@@ -308,7 +308,7 @@ static void empty(void **state) {
     p->is.queries = args->forward.lse.shape.dims[2] = args->dquery.shape.dims[1];
     p->is.keys = args->forward.longest_key = args->dkey.shape.dims[1];
     run(p);
-    problem_expect(p, "own", 0, RESULTS);
+    problem_expect(p, "own", RESULTS);
   }
   test_end();
 }
@@ -380,7 +380,7 @@ static void determinism(void **state) {
         expect_that(!memcmp(bits, first[which], array_bytes(result)), "result %d varies", which);
       }
     }
-    problem_expect(p, "deterministic", 0, RESULTS);
+    problem_expect(p, "deterministic", RESULTS);
   }
   settings = before;
   test_end();
@@ -437,10 +437,10 @@ static void cudnn(void **state) {
     if (cudnn_attention_refusal(args, &p->args))
       args->backend = ATTENTION_OWN;
     kernel_attention_backward(test_device, &p->args);
-    problem_expect(p, "cuDNN", 0, RESULTS);
+    problem_expect(p, "cuDNN", RESULTS);
     args->backend = ATTENTION_AUTO;
     run(p);
-    problem_expect(p, "automatic", 0, RESULTS);
+    problem_expect(p, "automatic", RESULTS);
   }
 #else
   problem *p = problem_create((description){.dtype = GT_BF16, .queries = 64});

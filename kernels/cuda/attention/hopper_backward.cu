@@ -15,8 +15,8 @@ namespace {
 constexpr int THREADS = (KEY_GROUPS + 1) * GROUP_THREADS;
 constexpr int WORKER_WARPS = KEY_GROUPS * GROUP_WARPS;
 constexpr int WORKER_THREADS = KEY_GROUPS * GROUP_THREADS;
-constexpr int MOVER_REGISTERS = 24;
-constexpr int WORKER_REGISTERS = 240;
+constexpr int MOVER_REGISTERS = 40;
+constexpr int WORKER_REGISTERS = 232;
 /* Every sequence may add a tile to the workspace, however short it is. */
 constexpr int64_t MOST_SPARE_BYTES = 1 << 29;
 

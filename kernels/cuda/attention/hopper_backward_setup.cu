@@ -4,12 +4,25 @@ namespace hopper {
 namespace {
 
 constexpr int THREADS = 256;
+constexpr int RESIDENT = 4;
 constexpr int CLEARED_TOKENS = 32;
 
-/* A block takes one tile of queries, and a lane 16 bytes of a query. It is bound by reading out and
- * dout once. */
+template <typename T>
+DEVICE float dot_of(const packed<T> &a, const packed<T> &b) {
+  float left[CHUNK_COLUMNS], right[CHUNK_COLUMNS];
+  unpack(a, left);
+  unpack(b, right);
+  float dot = 0;
+#pragma unroll
+  for (int i = 0; i < CHUNK_COLUMNS; i++)
+    dot += left[i] * right[i];
+  return dot;
+}
+
+/* A block takes one tile of queries in every gridDim.y-th head, and a lane 16 bytes of a query. It
+ * is bound by reading out and dout once, so no branch may come between a head's loads. */
 template <typename T, int HEAD>
-__global__ void __launch_bounds__(THREADS)
+__global__ void __launch_bounds__(THREADS, RESIDENT)
     statistics_kernel(sequence_table table, strided out, strided dout, const float *lse,
                       query_tiles tiles) {
   constexpr int QUERIES = QUERY_TILE_ELEMENTS / HEAD;
@@ -17,47 +30,48 @@ __global__ void __launch_bounds__(THREADS)
   constexpr int PASS_QUERIES = THREADS / LANES;
   constexpr int PASSES = QUERIES / PASS_QUERIES;
   await_earlier_kernels();
-  const int head = blockIdx.x % tiles.heads;
-  const int slot = blockIdx.x / tiles.heads % tiles.slots;
-  const int row = blockIdx.x / tiles.heads / tiles.slots;
+  const int slot = blockIdx.x % tiles.slots;
+  const int row = blockIdx.x / tiles.slots;
   const slot_owner owner = owner_of(table, QUERY_SIDE, QUERIES, row, slot);
   const band live = band_of(owner.whole);
   const tiling<QUERIES> cut = {live.queries};
   if (owner.tile >= cut.count())
     return;
-  const int index = tiles.index(row, head, slot);
-  if (threadIdx.x == 0)
-    tiles.contributions[index] = 0;
-
-  const token_origin origin = {row, head, live.first_query};
-  const int channel = threadIdx.x % LANES * CHUNK_COLUMNS;
+  const int lane = threadIdx.x % LANES;
+  const bool has_channels = lane * CHUNK_COLUMNS < out.channels;
+  const int channel = has_channels ? lane * CHUNK_COLUMNS : 0;
   const int first = threadIdx.x / LANES;
-  lse += (row * tiles.heads + head) * table.queries + origin.token;
-  packed<T> outs[PASSES] = {}, douts[PASSES] = {};
-  float lses[PASSES];
+  const int position = cut.begin(owner.tile) + first;
+  /* The first lanes of a query each keep the results of one pass. */
+  const int kept = lane % PASSES * PASS_QUERIES;
+  const bool inside = position + kept >= 0;
+
+  for (int head = blockIdx.y; head < tiles.heads; head += gridDim.y) {
+    const token_origin origin = {row, head, live.first_query};
+    packed<T> outs[PASSES], douts[PASSES];
 #pragma unroll
-  for (int pass = 0; pass < PASSES; pass++) {
-    const int position = max(cut.begin(owner.tile) + first + pass * PASS_QUERIES, 0);
-    if (channel < out.channels) {
-      outs[pass] = load_packed<CHUNK_COLUMNS>((const T *)out.at(origin, position) + channel);
-      douts[pass] = load_packed<CHUNK_COLUMNS>((const T *)dout.at(origin, position) + channel);
+    for (int pass = 0; pass < PASSES; pass++) {
+      const int query = max(position + pass * PASS_QUERIES, 0);
+      outs[pass] = load_packed<CHUNK_COLUMNS>((const T *)out.at(origin, query) + channel);
+      douts[pass] = load_packed<CHUNK_COLUMNS>((const T *)dout.at(origin, query) + channel);
     }
-    lses[pass] = lse[position];
-  }
-  auto &statistics = ((tile_statistics<QUERIES> *)tiles.statistics)[index];
+    const float kept_lse =
+        lse[(row * tiles.heads + head) * table.queries + origin.token + max(position + kept, 0)];
+    float kept_dot = 0;
 #pragma unroll
-  for (int pass = 0; pass < PASSES; pass++) {
-    float dot = 0;
-#pragma unroll
-    for (int i = 0; i < CHUNK_COLUMNS; i++)
-      dot += convert<float>(outs[pass].element[i]) * convert<float>(douts[pass].element[i]);
-    dot = warp_reduce(dot, plus{}, LANES);
-    const int query = first + pass * PASS_QUERIES;
-    const bool inside = cut.begin(owner.tile) + query >= 0;
-    if (channel == 0) {
-      statistics.lse_log2[query] = inside ? lses[pass] * LOG2_E : INFINITY;
-      statistics.dot[query] = inside ? dot : 0;
+    for (int pass = 0; pass < PASSES; pass++) {
+      const float dot = dot_of(outs[pass], douts[pass]);
+      const float whole = warp_reduce(has_channels ? dot : 0, plus{}, LANES);
+      kept_dot = lane == pass ? whole : kept_dot;
     }
+    const int index = tiles.index(row, head, slot);
+    auto &statistics = ((tile_statistics<QUERIES> *)tiles.statistics)[index];
+    if (lane < PASSES) {
+      statistics.lse_log2[first + kept] = inside ? kept_lse * LOG2_E : INFINITY;
+      statistics.dot[first + kept] = inside ? kept_dot : 0;
+    }
+    if (threadIdx.x == 0)
+      tiles.contributions[index] = 0;
   }
 }
 
@@ -128,7 +142,9 @@ void set_up_backward(const attention_backward_args &args, const query_tiles &til
   const sequence_table table = sequence_table_of(&forward);
   if (!flows_everywhere(table))
     clear_outside_bands(args, table);
-  const unsigned blocks = blocks_for(forward.query.shape.dims[0] * tiles.heads * tiles.slots);
+  const int64_t places = forward.query.shape.dims[ATTENTION_ROW] * tiles.slots;
+  const dim3 blocks(blocks_for(places),
+                    (unsigned)clamp64(gpu.multiprocessors * RESIDENT / places, 1, tiles.heads));
   dispatch_head(forward, [&](auto element, auto head) {
     enqueue(statistics_kernel<decltype(element), head.value>, {blocks, THREADS}, table,
             strided_of(forward.out), strided_of(args.dout), (const float *)forward.lse.data, tiles);

@@ -38,7 +38,7 @@ struct task {
   uint16_t *out;
   float *lse;
 };
-constexpr int NO_TASK = -1;
+enum { NO_TASK = -1 };
 
 template <int HEAD>
 struct forward_memory {
