@@ -41,7 +41,7 @@ typedef struct gt_layout {
 } gt_layout;
 
 /* GT_ON(mesh, GT_S(0), GT_B) */
-#define GT_ON(placement, ...) ((gt_layout){(placement), {__VA_ARGS__}})
+#define GT_ON(placement, ...) (GT_PRIVATE_LITERAL(gt_layout){(placement), {__VA_ARGS__}})
 #define GT_LOCAL(device) GT_ON(gt_placement_local(device), GT_B)
 
 /* B along every axis. */

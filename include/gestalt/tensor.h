@@ -14,7 +14,7 @@ typedef struct gt_tensor {
 } gt_tensor;
 
 /* Stands for an optional tensor that is left out. A zeroed handle is the same. */
-#define GT_NONE ((gt_tensor){0, 0})
+#define GT_NONE (GT_PRIVATE_LITERAL(gt_tensor){0, 0})
 
 /* Local. True of GT_NONE, and of what a failed call gives. */
 bool gt_is_null(gt_tensor t);

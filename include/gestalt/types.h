@@ -44,11 +44,11 @@ typedef struct gt_shape {
   int64_t dims[GT_MAX_DIMS];
 } gt_shape;
 
-#define GT_COUNT_ARGS(...) ((int64_t)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)))
+/* GT_SHAPE(2, 3) is a shape of two dimensions. The sizes may have any integer types. */
+#define GT_SHAPE(...) GT_PRIVATE_SHAPE(__VA_ARGS__)
 
-/* GT_SHAPE(2, 3) is a shape of two dimensions, and GT_SCALAR is the shape with none. */
-#define GT_SHAPE(...) ((gt_shape){GT_COUNT_ARGS(__VA_ARGS__), {__VA_ARGS__}})
-#define GT_SCALAR ((gt_shape){0, {0}})
+/* The shape with no dimensions. */
+#define GT_SCALAR (GT_PRIVATE_LITERAL(gt_shape){0, {0}})
 
 /* A list of dimensions, such as GT_DIMS(0, -1). A negative one counts from the end. */
 typedef gt_shape gt_dims;
@@ -56,9 +56,9 @@ typedef gt_shape gt_dims;
 #define GT_ALL_DIMS GT_SCALAR
 
 /* An options struct begins with its size, so that it can grow, and a zero field means the
- * default. NULL means all the defaults. GT_OPTIONS(gt_adamw_options, .lr = 1e-3) makes one. */
-#define GT_OPTIONS(type, ...) (&(type){.size = sizeof(type), __VA_ARGS__})
-
+ * default. NULL means all the defaults. GT_OPTIONS(gt_adamw_options, .lr = 1e-3) points to one,
+ * which lasts until the end of the block in C, and until the end of the statement in C++. */
+#define GT_OPTIONS(type, ...) GT_PRIVATE_ADDRESS(type, {.size = sizeof(type), __VA_ARGS__})
 /* Asks for a true zero in a floating-point option whose default is something else. */
 #define GT_ZERO (-0.0)
 
@@ -70,4 +70,20 @@ size_t gt_dtype_size(gt_dtype dtype);
 const char *gt_device_name(gt_device device);
 
 GT_END_DECLS
+
+/* C++ has no compound literals, and refuses to narrow a size_t between braces. */
+#ifdef __cplusplus
+#define GT_PRIVATE_LITERAL(type) type
+#define GT_PRIVATE_ADDRESS(type, ...) (&static_cast<const type &>(type __VA_ARGS__))
+#define GT_PRIVATE_SHAPE(...)                                                                      \
+  ([](auto... gt_sizes) {                                                                          \
+    return gt_shape{sizeof...(gt_sizes), {static_cast<int64_t>(gt_sizes)...}};                     \
+  }(__VA_ARGS__))
+#else
+#define GT_PRIVATE_LITERAL(type) (type)
+#define GT_PRIVATE_ADDRESS(type, ...) (&(type)__VA_ARGS__)
+#define GT_PRIVATE_COUNT(...) ((int64_t)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)))
+#define GT_PRIVATE_SHAPE(...) ((gt_shape){GT_PRIVATE_COUNT(__VA_ARGS__), {__VA_ARGS__}})
+#endif
+
 #endif
