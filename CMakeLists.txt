@@ -1,11 +1,13 @@
 cmake_minimum_required(VERSION 3.22)
-project(gestalt VERSION 0.1.0 LANGUAGES C)
+project(gestalt VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "Distributed tensor runtime for CPUs and GPUs")
 
 set(GESTALT_CUDA AUTO CACHE STRING "Build the CUDA back end: AUTO, ON or OFF")
 set_property(CACHE GESTALT_CUDA PROPERTY STRINGS AUTO ON OFF)
 option(GESTALT_CUDNN "Use cuDNN where it is installed" ON)
 option(GESTALT_PROGRAMS "Build the examples and the benchmark" ${PROJECT_IS_TOP_LEVEL})
 option(GESTALT_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(GESTALT_INSTALL "Add the rules for installing and for CPack" ${PROJECT_IS_TOP_LEVEL})
 option(GESTALT_WERROR "Treat warnings as errors" OFF)
 option(GESTALT_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 
@@ -24,6 +26,10 @@ include(cmake/dependencies.cmake)
 include(cmake/cuda.cmake)
 include(cmake/library.cmake)
 
+if(GESTALT_INSTALL)
+  include(cmake/install.cmake)
+  include(cmake/debian.cmake)
+endif()
 if(GESTALT_PROGRAMS)
   include(cmake/programs.cmake)
 endif()

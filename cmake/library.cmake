@@ -38,10 +38,17 @@ target_link_libraries(gestalt_objects PRIVATE gestalt_private)
 target_compile_options(gestalt_objects PRIVATE
   "$<$<COMPILE_LANGUAGE:C>:-fno-semantic-interposition;-fno-math-errno;-fno-trapping-math>"
   "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xfatbin=-compress-all>")
+# A project that fetches Gestalt and names no build type still gets fast kernels.
+target_compile_options(gestalt_objects PRIVATE "$<$<CONFIG:>:-O3;-DNDEBUG>")
 gestalt_strict(gestalt_objects)
 
 add_library(gestalt SHARED $<TARGET_OBJECTS:gestalt_objects>)
 add_library(gestalt::gestalt ALIAS gestalt)
-target_include_directories(gestalt PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(gestalt PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+# The run path names the folders of CUDA and MPI. It is final from the start, since CMake would pad
+# a provisional one with empty entries, which stand for the working directory.
+set_target_properties(gestalt PROPERTIES VERSION ${PROJECT_VERSION}
+                      SOVERSION ${PROJECT_VERSION_MAJOR} INSTALL_RPATH_USE_LINK_PATH ON
+                      BUILD_WITH_INSTALL_RPATH ON)
 target_link_libraries(gestalt PRIVATE gestalt_private)
 target_link_options(gestalt PRIVATE LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map)

@@ -20,6 +20,7 @@ libjpeg-dev      build  pkg-config --exists libjpeg
 libpng-dev       build  pkg-config --exists libpng
 fortunes         text   test -f /usr/share/games/fortunes/wisdom
 libcmocka-dev    test   pkg-config --exists cmocka
+file             test   command -v file
 python3          test   command -v python3
 python3-pil      test   /usr/bin/python3 -c 'import PIL'
 git              lint   command -v git
@@ -46,22 +47,34 @@ missing_packages() {
   done
 }
 
+apt_get() {
+  local command=(env DEBIAN_FRONTEND=noninteractive apt-get -qq --no-install-recommends "$@")
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "ask root to run: apt-get $*"
+    command=(sudo "${command[@]}")
+  fi
+  "${command[@]}"
+}
+
 # install_packages NEED...
 install_packages() {
-  local missing apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+  local missing
   mapfile -t missing < <(missing_packages "$@")
   ((${#missing[@]})) || return 0
   command -v apt-get >/dev/null ||
     die "install these packages, named here as in Debian, and run this again: ${missing[*]}"
-  if ((EUID != 0)); then
-    command -v sudo >/dev/null || die "ask root to run: apt-get install ${missing[*]}"
-    apt=(sudo "${apt[@]}")
-  fi
+  ((EUID == 0)) || command -v sudo >/dev/null ||
+    die "ask root to run: apt-get install ${missing[*]}"
   echo "Installing the missing packages: ${missing[*]}"
   # One broken source makes the update fail, although the others may have all that is needed.
-  "${apt[@]}" update || true
-  "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null ||
-    die "apt-get could not install: ${missing[*]}"
+  apt_get update || true
+  apt_get install "${missing[@]}" >/dev/null || die "apt-get could not install: ${missing[*]}"
+}
+
+# Open MPI would otherwise refuse root, as in a container, and more ranks than physical cores.
+allow_any_launch() {
+  export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+  export OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
 }
 
 # build FOLDER TARGET [CMAKE_OPTION...]
