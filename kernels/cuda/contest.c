@@ -62,7 +62,7 @@ static void record(entrant *who, int rounds, double seconds) {
 }
 
 static void run_round(standings *race) {
-  gpu_mark *marks[MOST_ENTRANTS + 1];
+  gpu_mark *marks[MOST_ENTRANTS + 1] = {0};
   cuda_ok(cudaLaunchHostFunc(gpu.stream, pause_stream, race), "cudaLaunchHostFunc");
   /* The first launch after the pause finds the device idle, so it is not counted. */
   race->rules->run(race->rules->context, race->entrants[0].index);
