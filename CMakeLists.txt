@@ -26,7 +26,8 @@ include(cmake/dependencies.cmake)
 include(cmake/cuda.cmake)
 include(cmake/library.cmake)
 
-if(GESTALT_INSTALL)
+# A sanitized library is not installed, since only sanitized programs can load it.
+if(GESTALT_INSTALL AND NOT GESTALT_SANITIZE)
   include(cmake/install.cmake)
   include(cmake/debian.cmake)
 endif()

@@ -1,4 +1,3 @@
-# A program that links a sanitized library needs flags that the installed files do not give.
 if(NOT GESTALT_INSTALL OR GESTALT_SANITIZE)
   return()
 endif()
