@@ -1,74 +1,97 @@
 /* Affine warps. The source is first spread into floats, with its edges repeated, so that a pixel of
- * the result is a sum of sixteen vectors with no test for the border. */
+ * the result is a sum over four short runs with no test for the border. Each stretch of a row then
+ * takes three loops that vectorise: for the weights, the sums and the rounding. */
 #include "data/transforms.h"
 
 #include <math.h>
+#include <string.h>
 
-enum { BORDER = 2 };
+enum { BORDER = 2, TAPS = 4, LEVELS_IN_PIXEL = sizeof(pixel), STRETCH = 32 };
 
-typedef float floats __attribute__((vector_size(4 * sizeof(float))));
-typedef int32_t integers __attribute__((vector_size(4 * sizeof(int32_t))));
+typedef float one_pixel __attribute__((vector_size(LEVELS_IN_PIXEL * sizeof(float))));
+typedef float two_pixels __attribute__((vector_size(2 * sizeof(one_pixel)), aligned(4), may_alias));
 
-INLINE int clamp_index(int index, int length) {
-  index = index < 0 ? 0 : index;
-  return index < length ? index : length - 1;
-}
+/* Where each pixel of a stretch comes from. */
+typedef struct footprints {
+  int32_t corner[STRETCH]; /* in the spread source; -1 if the pixel is outside */
+  float across[TAPS][STRETCH], down[TAPS][STRETCH];
+} footprints;
 
-VECTORISED static void spread(floats *to, const image *from) {
-  for (int y = -BORDER; y < from->height + BORDER; y++) {
-    const pixel *row = image_row(from, clamp_index(y, from->height));
-    for (int x = -BORDER; x < from->width + BORDER; x++) {
-      int32_t p = (int32_t)row[clamp_index(x, from->width)];
-      integers levels = (integers){p, p, p, p} >> (integers){0, 8, 16, 24} & 255;
-      *to++ = __builtin_convertvector(levels, floats);
+VECTORISED static void spread(one_pixel *to, const image *from) {
+  const int width = from->width;
+  for (int y = -BORDER; y < from->height + BORDER; y++, to += width + 2 * BORDER) {
+    int nearest = y < from->height ? y : from->height - 1;
+    const uint8_t *restrict levels = (const uint8_t *)image_row(from, y < 0 ? 0 : nearest);
+    float *restrict values = (float *)(to + BORDER);
+    for (int i = 0; i < width * LEVELS_IN_PIXEL; i++)
+      values[i] = levels[i];
+    for (int x = 0; x < BORDER; x++) {
+      to[x] = to[BORDER];
+      to[BORDER + width + x] = to[BORDER + width - 1];
     }
   }
 }
 
 /* Keys' cubic with a = -1, for the four pixels round a point that lies `d` past the second. */
-INLINE floats cubic_weights(float d) {
-  const floats constant = {0, 1, 0, 0}, linear = {-1, 0, 1, 0};
-  const floats square = {2, -2, 1, -1}, cube = {-1, 1, -1, 1};
-  return constant + d * (linear + d * (square + d * cube));
+INLINE void set_weights(float weights[TAPS][STRETCH], int at, float d) {
+  weights[0][at] = d * (d * (2 - d) - 1);
+  weights[1][at] = d * d * (d - 2) + 1;
+  weights[2][at] = d * (d * (1 - d) + 1);
+  weights[3][at] = d * d * (d - 1);
 }
 
-INLINE floats weigh(const floats *four, ptrdiff_t stride, floats weights) {
-  return (four[0] * weights[0] + four[stride] * weights[1]) +
-         (four[2 * stride] * weights[2] + four[3 * stride] * weights[3]);
+INLINE void locate(footprints *restrict f, const image *i, const double *m, int left, int y) {
+  const double width = i->width, height = i->height;
+  const int stride = i->width + 2 * BORDER;
+  for (int at = 0; at < STRETCH; at++) {
+    double from_x = m[0] * (left + at + 0.5) + m[1] * (y + 0.5) + m[2];
+    double from_y = m[3] * (left + at + 0.5) + m[4] * (y + 0.5) + m[5];
+    int inside = (from_x >= 0) & (from_x < width) & (from_y >= 0) & (from_y < height);
+    /* Centres lie at halves, so with the border these truncate to the first of the four. */
+    int column = (int)(from_x + 0.5), row = (int)(from_y + 0.5);
+    f->corner[at] = (row * stride + column) | (inside - 1);
+    set_weights(f->across, at, (float)(from_x + 0.5 - column));
+    set_weights(f->down, at, (float)(from_y + 0.5 - row));
+  }
 }
 
-INLINE pixel interpolate(const floats *spread_pixels, ptrdiff_t stride, double x, double y) {
+INLINE one_pixel interpolate(const footprints *f, int at, const one_pixel *from, ptrdiff_t stride) {
+  const one_pixel *run = from + f->corner[at];
+  two_pixels left = *(const two_pixels *)run * f->down[0][at];
+  two_pixels right = *(const two_pixels *)(run + 2) * f->down[0][at];
+  for (int k = 1; k < TAPS; k++) {
+    left += *(const two_pixels *)(run + k * stride) * f->down[k][at];
+    right += *(const two_pixels *)(run + k * stride + 2) * f->down[k][at];
+  }
+  return (one_pixel){left[0], left[1], left[2], left[3]} * f->across[0][at] +
+         (one_pixel){left[4], left[5], left[6], left[7]} * f->across[1][at] +
+         ((one_pixel){right[0], right[1], right[2], right[3]} * f->across[2][at] +
+          (one_pixel){right[4], right[5], right[6], right[7]} * f->across[3][at]);
+}
+
+VECTORISED static void sample(const image *to, const one_pixel *from, const double *m, pixel fill) {
   /* Levels are rounded down, and a whole number must not fall short through rounding error. */
   const float slack = 1e-3F;
-  /* Pixels have their centres at halves, so these truncate to the first of the four in `spread`. */
-  x += 0.5, y += 0.5;
-  int left = (int)x, top = (int)y;
-  const floats *corner = spread_pixels + top * stride + left;
-  floats across = cubic_weights((float)(x - left));
-  floats rows[4] = {weigh(corner, 1, across), weigh(corner + stride, 1, across),
-                    weigh(corner + 2 * stride, 1, across), weigh(corner + 3 * stride, 1, across)};
-  floats sum = weigh(rows, 1, cubic_weights((float)(y - top))) + slack;
-  integers levels = __builtin_convertvector(sum, integers);
-  levels = ((levels & (levels > 0)) | (levels > 255)) & 255;
-  return pixel_of(levels[0], levels[1], levels[2]);
-}
-
-VECTORISED static void sample(const image *to, const floats *from, const double *m, pixel fill) {
-  const image i = *to;
-  for (int y = 0; y < i.height; y++) {
-    pixel *row = image_row(&i, y);
-    for (int x = 0; x < i.width; x++) {
-      double from_x = m[0] * (x + 0.5) + m[1] * (y + 0.5) + m[2];
-      double from_y = m[3] * (x + 0.5) + m[4] * (y + 0.5) + m[5];
-      bool inside = from_x >= 0 && from_x < i.width && from_y >= 0 && from_y < i.height;
-      row[x] = inside ? interpolate(from, i.width + 2 * BORDER, from_x, from_y) : fill;
+  const one_pixel outside = {(float)channel_of(fill, 0), (float)channel_of(fill, 1),
+                             (float)channel_of(fill, 2)};
+  for (int y = 0; y < to->height; y++)
+    for (int left = 0; left < to->width; left += STRETCH) {
+      footprints f;
+      one_pixel sums[STRETCH];
+      uint8_t levels[STRETCH * LEVELS_IN_PIXEL];
+      locate(&f, to, m, left, y);
+      for (int at = 0; at < STRETCH; at++)
+        sums[at] = f.corner[at] >= 0 ? interpolate(&f, at, from, to->width + 2 * BORDER) : outside;
+      for (size_t i = 0; i < sizeof levels; i++)
+        levels[i] = (uint8_t)clip_level((int)(((const float *)sums)[i] + slack));
+      int count = to->width - left < STRETCH ? to->width - left : STRETCH;
+      memcpy(image_row(to, y) + left, levels, (size_t)count * sizeof(pixel));
     }
-  }
 }
 
 void image_warp(const image *i, const double m[6], pixel fill, buffer *scratch) {
   size_t count = ((size_t)i->width + 2 * BORDER) * ((size_t)i->height + 2 * BORDER);
-  floats *source = buffer_reserve(scratch, count * sizeof(floats));
+  one_pixel *source = buffer_reserve(scratch, count * sizeof(one_pixel));
   spread(source, i);
   sample(i, source, m, fill);
 }
