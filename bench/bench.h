@@ -9,6 +9,7 @@
 typedef struct bench_settings {
   gt_device device;
   bool small; /* tiny sizes and few repeats, which only show that a workload runs */
+  const char *images;
 } bench_settings;
 
 extern bench_settings bench;
@@ -21,6 +22,8 @@ void bench_norm(void);
 void bench_linear(void);
 void bench_dispatch(void);
 void bench_memory(void);
+void bench_loader(void);
+void bench_boxing(void);
 
 /* Prints {"workload": WORKLOAD, FIELDS}. Single quotes in the fields stand for double ones. */
 void report(const char *workload, const char *fields, ...) GT_PRINTF(2, 3);

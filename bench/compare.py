@@ -9,14 +9,16 @@ import json
 import shlex
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).resolve().parent
-WORKLOADS = ["limits", "gpt2", "resnet", "attention", "norm", "linear", "dispatch", "memory"]
+WORKLOADS = "limits gpt2 resnet attention norm linear dispatch memory loader".split()
 LABELS = "side workload mode bmhk causal backend cols shape tensors op dtype batch ranks".split()
+LABELS += ["workers"]
 
 Row = dict[str, Any]
 
@@ -168,6 +170,13 @@ def memory(results: Results) -> Iterator[Ratio]:
         yield Ratio(name, "the fastest copy", row["tb_per_s"], max(copies), floor=0.8)
 
 
+def loader(results: Results) -> Iterator[Ratio]:
+    for row in results.ours("swin_loader"):
+        name = f"Swin loader, {row['workers']} workers, ms a batch"
+        theirs = results.theirs("swin_loader", "ms_per_batch", workers=row["workers"])
+        yield Ratio(name, "PyTorch", row["ms_per_batch"], theirs, 2, 4, is_time=True)
+
+
 def print_table(table: list[list[str]]) -> None:
     table = [["workload", "Gestalt", "against", "that", "ratio", "floor", "goal"], *table]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
@@ -180,12 +189,13 @@ def commands(arguments: argparse.Namespace) -> Iterator[tuple[str, list[str]]]:
     """Each workload gets a process of its own in Gestalt, whose first step is then a cold one."""
     names = arguments.workloads
     peer = [sys.executable, str(HERE / "torch_peer.py")]
+    images = ["--images", str(arguments.images)] if "loader" in names else []
     if "gestalt" in arguments.sides:
         needs_copy = {"norm", "memory"} & set(names) and "limits" not in names
         for name in ["limits", *names] if needs_copy else names:
-            yield "gestalt", [str(arguments.bench), name]
+            yield "gestalt", [str(arguments.bench), name, *images]
     if "eager" in arguments.sides and (shared := [name for name in names if name != "memory"]):
-        yield "torch", [*peer, *shared]
+        yield "torch", [*peer, *shared, *images]
     if "compile" in arguments.sides and (models := [n for n in names if n in ("gpt2", "resnet")]):
         yield "torch", [*peer, "--compile", *models]
 
@@ -207,6 +217,9 @@ def parse_arguments() -> argparse.Namespace:
         help='starts both sides, as in "mpirun -n 8", to time resnet with data parallelism',
     )
     parser.add_argument(
+        "--images", type=Path, help="the folder for loader; by default photos.py writes one"
+    )
+    parser.add_argument(
         "--rows", type=Path, help="adds the new rows to this file, and compares all that it holds"
     )
     arguments = parser.parse_args()
@@ -224,8 +237,12 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def main() -> int:
+def main(scratch: Path) -> int:
     arguments = parse_arguments()
+    if "loader" in arguments.workloads and not arguments.images:
+        arguments.images = scratch
+        if subprocess.run([sys.executable, HERE / "photos.py", scratch], check=False).returncode:
+            return 1
     kept = arguments.rows
     lines = kept.read_text().splitlines() if kept and kept.exists() else []
     failed = False
@@ -242,11 +259,12 @@ def main() -> int:
             kept.write_text("".join(f"{line}\n" for line in lines))
 
     results = Results([json.loads(line) for line in lines])
-    topics = limits, gpt2, resnet, attention, norm, linear, dispatch, memory
+    topics = limits, gpt2, resnet, attention, norm, linear, dispatch, memory, loader
     ratios = [ratio for topic in topics for ratio in topic(results)]
     print_table([ratio.cells() for ratio in ratios])
     return int(failed or any(r.theirs is not None and not r.reaches(r.floor) for r in ratios))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    with tempfile.TemporaryDirectory() as folder:
+        sys.exit(main(Path(folder)))

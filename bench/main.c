@@ -4,7 +4,7 @@
 #include <string.h>
 
 static const char HELP[] =
-    "usage: bench [--device cpu|cuda] [--small] WORKLOAD...\n"
+    "usage: bench [--device cpu|cuda] [--small] [--images DIR] WORKLOAD...\n"
     "\n"
     "Times each workload, checks its results against a reference, and prints rows of JSON.\n"
     "\n"
@@ -16,8 +16,11 @@ static const char HELP[] =
     "  linear     the weight and bias gradients of a linear layer\n"
     "  dispatch   one small op, on local and on global tensors\n"
     "  memory     elementwise ops, casts and reductions, against a copy\n"
+    "  loader     the Swin recipe on --images, a folder that bench/photos.py writes\n"
+    "  boxing     each collective at several sizes, under mpirun\n"
     "\n"
     "  --small    tiny sizes, which only show that a workload runs; the CPU needs this\n"
+    "             for all but loader and boxing\n"
     "  --compile  is for torch_peer.py, and changes nothing here";
 
 typedef void (*workload)(void);
@@ -26,9 +29,10 @@ static workload workload_named(const char *name) {
   static const struct {
     const char *name;
     workload run;
-  } all[] = {{"limits", bench_limits},       {"gpt2", bench_gpt2},    {"resnet", bench_resnet},
-             {"attention", bench_attention}, {"norm", bench_norm},    {"linear", bench_linear},
-             {"dispatch", bench_dispatch},   {"memory", bench_memory}};
+  } all[] = {{"limits", bench_limits},       {"gpt2", bench_gpt2},     {"resnet", bench_resnet},
+             {"attention", bench_attention}, {"norm", bench_norm},     {"linear", bench_linear},
+             {"dispatch", bench_dispatch},   {"memory", bench_memory}, {"loader", bench_loader},
+             {"boxing", bench_boxing}};
   for (int i = 0; i < COUNT_OF(all); i++)
     if (!strcmp(name, all[i].name))
       return all[i].run;
@@ -45,6 +49,15 @@ static gt_device device_named(const char *name) {
   return GT_CUDA;
 }
 
+static void check_workload(workload run) {
+  if (run == bench_loader && !bench.images)
+    gt_fail("loader needs --images DIR. Write such a folder with bench/photos.py");
+  if (run == bench_boxing && gt_world_size() == 1)
+    gt_fail("boxing needs several ranks, as in: mpirun -n 2 bench boxing");
+  if (run != bench_loader && run != bench_boxing && bench.device == GT_CPU && !bench.small)
+    gt_fail("the workloads are sized for a GPU. Add --small to run them on the CPU");
+}
+
 /* Gives false if the user asks for help. */
 static bool read_flags(int argc, char **argv) {
   bool has_workload = false;
@@ -56,6 +69,8 @@ static bool read_flags(int argc, char **argv) {
       bench.device = device_named(argv[++i]);
     else if (!strcmp(argv[i], "--small"))
       bench.small = true;
+    else if (!strcmp(argv[i], "--images"))
+      bench.images = argv[++i];
     else if (workload_named(argv[i]))
       has_workload = true;
     else if (strcmp(argv[i], "--compile") != 0)
@@ -63,8 +78,9 @@ static bool read_flags(int argc, char **argv) {
   }
   if (!has_workload)
     gt_fail("bench needs a workload, such as gpt2. See --help");
-  if (bench.device == GT_CPU && !bench.small)
-    gt_fail("the workloads are sized for a GPU. Add --small to run them on the CPU");
+  for (int i = 1; i < argc; i++)
+    if (workload_named(argv[i]) && argv[i] != bench.images)
+      check_workload(workload_named(argv[i]));
   return true;
 }
 
@@ -74,7 +90,7 @@ static void run_workloads(int argc, char **argv) {
          bench.small ? "true" : "false");
   for (int i = 1; i < argc; i++) {
     workload run = workload_named(argv[i]);
-    if (!run)
+    if (!run || argv[i] == bench.images)
       continue;
     gt_scope scope = gt_scope_begin();
     run();

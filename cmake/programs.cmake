@@ -22,7 +22,10 @@ gestalt_strict(resnet_model)
 
 gestalt_program(autocast examples/autocast.c)
 gestalt_program(gpt examples/gpt/main.c examples/gpt/flags.c ${training_sources})
+gestalt_program(resnet examples/resnet/main.c examples/resnet/flags.c examples/resnet/dataset.c
+                examples/resnet/network.c examples/resnet/trainer.c ${training_sources})
 gestalt_program(bench bench/main.c bench/measure.c bench/limits.c bench/gpt2.c bench/attention.c
-                bench/norm.c bench/linear.c bench/memory.c bench/resnet.c)
+                bench/norm.c bench/linear.c bench/memory.c bench/resnet.c bench/loader.c
+                bench/boxing.c)
 gestalt_program(loss_curve bench/loss_curve.c)
 gestalt_program(custom_op examples/custom_op.c)

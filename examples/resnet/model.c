@@ -77,6 +77,7 @@ resnet *resnet_create(gt_placement placement, const resnet_config *config) {
   gt_layout partial = gt_layout_broadcast(placement);
   partial.sbp[0] = GT_P;
   if ((!config->per_shard_statistics || gt_model_place(net->model, "*.running_*", partial)) &&
+      (!config->zero || gt_model_shard(net->model, "*", 0, config->zero)) &&
       gt_model_initialize(net->model))
     return net;
   resnet_destroy(net);

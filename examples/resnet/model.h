@@ -8,6 +8,7 @@ typedef struct resnet_config {
   int depth; /* 18 or 50 */
   int64_t classes;
   bool per_shard_statistics; /* each rank normalises its own images, as under PyTorch's DDP */
+  gt_sharding zero;
 } resnet_config;
 
 /* A convolution with no bias, and the batch norm after it. */

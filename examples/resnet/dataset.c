@@ -1,0 +1,64 @@
+#include "examples/resnet/dataset.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+static bool find_subfolder(char path[PATH_MAX], const char *root, const char *name) {
+  struct stat status;
+  return snprintf(path, PATH_MAX, "%s/%s", root, name) < PATH_MAX && stat(path, &status) == 0 &&
+         S_ISDIR(status.st_mode);
+}
+
+/* "train" alone may well be a class. */
+dataset dataset_open(const flags *f) {
+  char training[PATH_MAX], held_out[PATH_MAX];
+  bool is_split =
+      find_subfolder(training, f->images, "train") &&
+      (find_subfolder(held_out, f->images, "val") || find_subfolder(held_out, f->images, "test"));
+  dataset d = {.training = gt_image_folder_open(is_split ? training : f->images, NULL)};
+  d.classes = gt_image_folder_class_count(d.training);
+  if (d.classes < 2)
+    gt_fail("%s has only the class '%s'. Give --images a folder with a subfolder for each class",
+            is_split ? training : f->images, gt_image_folder_class(d.training, 0));
+  if (is_split)
+    d.held_out = gt_image_folder_open(
+        held_out, GT_OPTIONS(gt_image_folder_options, .classes_from = d.training));
+  if (!f->evaluate)
+    return d;
+  if (is_split)
+    gt_image_folder_close(d.training);
+  return (dataset){NULL, is_split ? d.held_out : d.training, d.classes};
+}
+
+void dataset_close(dataset *d) {
+  gt_image_folder_close(d->training);
+  gt_image_folder_close(d->held_out);
+}
+
+static gt_image_loader *make_loader(const gt_image_folder *folder, const flags *f,
+                                    gt_image_loader_options options) {
+  options.size = sizeof options;
+  options.batch = f->common.batch;
+  options.resolution = f->size;
+  options.workers = f->workers;
+  options.skip_corrupt = f->skip_corrupt;
+  options.max_pixels = f->max_pixels;
+  options.crop_fraction = f->crop_fraction;
+  gt_layout rows = GT_ON(gt_placement_all(f->common.device), GT_S(0));
+  return gt_image_loader_create(folder, rows, &options);
+}
+
+gt_image_loader *training_loader(const dataset *d, const flags *f) {
+  gt_image_loader_options options = {
+      .seed = (uint64_t)f->common.seed, .shuffle = true, .augment = f->augment != AUGMENT_OFF};
+  if (f->augment == AUGMENT_LIGHT) {
+    options.min_crop_area = 0.7;
+    options.rand_augment_probability = options.erase_probability = GT_ZERO;
+  }
+  return make_loader(d->training, f, options);
+}
+
+gt_image_loader *held_out_loader(const dataset *d, const flags *f) {
+  return make_loader(d->held_out, f, (gt_image_loader_options){0});
+}

@@ -1,0 +1,200 @@
+/* Trains a ResNet on a folder of images, or measures its accuracy on one. */
+#include "examples/common/progress.h"
+#include "examples/resnet/dataset.h"
+#include "examples/resnet/network.h"
+#include "examples/resnet/trainer.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <time.h>
+
+enum { PROGRESS_LINES = 20, MOST_STEPS_BETWEEN_LINES = 200 };
+
+typedef struct program {
+  flags flags;
+  dataset data;
+  resnet *net;
+  gt_image_loader *training, *held_out;
+} program;
+
+/* Scores add up on the device, so that only showing them waits for it. A zeroed one is empty. */
+typedef struct tally {
+  gt_tensor sums;
+  int64_t images;
+} tally;
+
+typedef struct summary {
+  int64_t images;
+  double loss, accuracy;
+} summary;
+
+static double seconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+static gt_tensor part_of(gt_tensor score, int which) {
+  return gt_slice(score, 0, which, which + 1, 1);
+}
+
+static void tally_add(tally *t, gt_tensor score, int64_t images) {
+  score = gt_cast(score, GT_F64);
+  gt_tensor parts[] = {gt_mul(part_of(score, SCORE_LOSS), gt_scalar((double)images)),
+                       part_of(score, SCORE_CORRECT)};
+  gt_tensor sums = gt_concat(parts, 2, 0);
+  sums = gt_retain(t->images ? gt_add(t->sums, sums) : sums);
+  gt_release(t->sums);
+  *t = (tally){sums, t->images + images};
+}
+
+/* Empties it. */
+static summary tally_read(tally *t) {
+  double sums[2] = {0};
+  gt_to_host(t->sums, GT_F64, sums, sizeof sums);
+  gt_release(t->sums);
+  summary s = {t->images, sums[SCORE_LOSS] / (double)t->images,
+               sums[SCORE_CORRECT] / (double)t->images};
+  *t = (tally){0};
+  return s;
+}
+
+static void evaluate(const program *s) {
+  const common_flags *f = &s->flags.common;
+  tally t = {0};
+  for (bool done = false; !done;) {
+    gt_scope scope = gt_scope_begin();
+    gt_image_batch batch = gt_image_loader_next(s->held_out);
+    if (gt_size(batch.labels, 0) > 0)
+      tally_add(&t, evaluate_batch(s->net, &s->flags, batch), gt_size(batch.labels, 0));
+    done = batch.ends_epoch;
+    gt_scope_end(scope);
+  }
+  if (!t.images)
+    gt_fail("every image to evaluate on in %s was skipped. Mend the files", s->flags.images);
+  summary result = tally_read(&t);
+  if (!isfinite(result.loss))
+    gt_fail("the loss of the evaluation is %g, so the weights have diverged", result.loss);
+  say(f, "evaluation: loss %.4f, accuracy %.2f%% on %" PRId64 " images", result.loss,
+      100 * result.accuracy, result.images);
+  if (f->json && s->flags.evaluate)
+    gt_report("{\"images\": %" PRId64 ", \"loss\": %.17g, \"accuracy\": %.17g}", result.images,
+              result.loss, result.accuracy);
+}
+
+/* Batch norm needs two values of each channel, and the network shrinks a side 32 times. */
+static int64_t least_batch(const program *s) {
+  return s->flags.size > 32 ? 1 : 2;
+}
+
+/* Passes over a batch of which too many files were skipped. */
+static gt_image_batch next_batch(const program *s) {
+  int64_t limit =
+      gt_image_loader_position(s->training) + 2 * gt_image_folder_count(s->data.training);
+  gt_image_batch batch = gt_image_loader_next(s->training);
+  while (gt_size(batch.labels, 0) < least_batch(s)) {
+    if (gt_image_loader_position(s->training) >= limit)
+      gt_fail("every batch of %s is too small once files are skipped. Mend them", s->flags.images);
+    batch = gt_image_loader_next(s->training);
+  }
+  return batch;
+}
+
+static void show_progress(const progress *p, int64_t epoch, tally *since, double elapsed) {
+  progress_read_loss(p);
+  summary result = tally_read(since);
+  say(p->flags,
+      "step %5" PRId64 "/%" PRId64 "  epoch %" PRId64 "  loss %.4f  accuracy %5.1f%%  %7.0f "
+      "images/s",
+      p->step, p->flags->steps, epoch + 1, result.loss, 100 * result.accuracy,
+      (double)result.images / elapsed);
+}
+
+/* `position` is the checkpoint's. The held-out images are evaluated after each epoch but the last.
+ */
+static void take_steps(const program *s, trainer *t, progress *p, int64_t *position) {
+  const common_flags *f = p->flags;
+  int64_t interval = (f->steps + PROGRESS_LINES - 1) / PROGRESS_LINES;
+  interval = interval < MOST_STEPS_BETWEEN_LINES ? interval : MOST_STEPS_BETWEEN_LINES;
+  tally since = {0};
+  double shown_at = seconds();
+  for (int64_t first = p->step + 1; progress_next(p);) {
+    gt_scope scope = gt_scope_begin();
+    gt_image_batch batch = next_batch(s);
+    *position = gt_image_loader_position(s->training);
+    gt_optimizer_set_lr(t->optimizer, learning_rate(f, p->step));
+    gt_tensor score = trainer_step(t, batch);
+    progress_note_loss(p, part_of(score, SCORE_LOSS));
+    tally_add(&since, score, gt_size(batch.labels, 0));
+    gt_scope_end(scope);
+
+    if (f->json)
+      gt_report("{\"step\": %" PRId64 ", \"loss\": %.17g}", p->step, progress_read_loss(p));
+    bool evaluates = s->held_out && batch.ends_epoch && p->step < f->steps;
+    if (evaluates || p->step == first || p->step % interval == 0 || p->step == f->steps) {
+      gt_synchronize();
+      show_progress(p, batch.epoch, &since, seconds() - shown_at);
+      if (evaluates)
+        evaluate(s);
+      shown_at = seconds();
+    }
+  }
+  gt_release(since.sums);
+}
+
+/* Gives false if the training stopped before its end. */
+static bool train(program *s) {
+  common_flags *f = &s->flags.common;
+  int64_t count = gt_image_folder_count(s->data.training), position = 0;
+  f->batch = f->batch < count ? f->batch : count;
+  if ((count - 1) % f->batch + 1 < least_batch(s))
+    gt_fail("an epoch of %" PRId64 " images would end on a batch of one image, too few for batch "
+            "norm at this size. Change --batch, or make --size more than 32",
+            count);
+  if (!f->steps)
+    f->steps = s->flags.epochs * ((count + f->batch - 1) / f->batch);
+  say(f, "training resnet%d on %" PRId64 " images of %" PRId64 " classes: %s, dp %d, autocast %s",
+      s->net->config.depth, count, s->data.classes, gt_device_name(f->device), gt_world_size(),
+      f->autocast ? gt_dtype_name(f->autocast) : "off");
+
+  trainer t = trainer_create(s->net, &s->flags);
+  progress p;
+  progress_begin(&p, f, s->net->model, t.optimizer);
+  if (p.checkpoint) {
+    gt_checkpoint_add_integer(p.checkpoint, "data_seed", &f->seed);
+    gt_checkpoint_add_integer(p.checkpoint, "data_position", &position);
+  }
+  progress_resume(&p);
+  s->training = training_loader(&s->data, &s->flags);
+  gt_image_loader_seek(s->training, position);
+  take_steps(s, &t, &p, &position);
+  bool finished = progress_end(&p);
+  gt_image_loader_destroy(s->training);
+  trainer_destroy(&t);
+  return finished;
+}
+
+static void run(program *s) {
+  gt_manual_seed((uint64_t)s->flags.common.seed);
+  gt_set_convolution_tf32(s->flags.tf32);
+  s->data = dataset_open(&s->flags);
+  s->net = network_create(&s->flags, s->data.classes);
+  if (s->data.held_out)
+    s->held_out = held_out_loader(&s->data, &s->flags);
+  if ((s->flags.evaluate || train(s)) && s->held_out)
+    evaluate(s);
+  gt_image_loader_destroy(s->held_out);
+  resnet_destroy(s->net);
+  dataset_close(&s->data);
+}
+
+int main(int argc, char **argv) {
+  gt_init(&argc, &argv);
+  program s = {.flags = flags_parse(argc, argv)};
+  if (s.flags.common.help)
+    gt_report("%s%s", FLAGS_HELP, COMMON_FLAGS_HELP);
+  else
+    run(&s);
+  gt_finalize();
+  return 0;
+}

@@ -1,0 +1,105 @@
+"""What resnet makes of unusual input, and the programs that write and time image folders."""
+
+import gzip
+import json
+import subprocess
+import sys
+import unittest
+from pathlib import Path
+
+from pictures import write_folder
+from running import SCRATCH, main, run, succeed
+
+GOOD = write_folder("good", 6)
+QUICK = "--size 8 --steps 1 --autocast off --optimizer sgd"
+
+
+class Refusals(unittest.TestCase):
+    def assert_refused(self, arguments, *words, ranks=1):
+        with self.subTest(arguments=arguments, ranks=ranks):
+            done = run("resnet", *arguments.split(), ranks=ranks)
+            messages = [line for line in done.stderr.splitlines() if line.startswith("gestalt:")]
+            self.assertEqual(done.returncode, 1, done.stderr)
+            for word in words:
+                self.assertIn(word, messages[-1])
+
+    def test_flags(self):
+        self.assert_refused("", "--images")
+        for flags, word in (
+            ("--model resnet34", "resnet18"),
+            ("--size 0", "--size"),
+            ("--crop-fraction 2", "--crop-fraction"),
+            ("--epochs 1 --steps 1", "--epochs and --steps"),
+            ("--eval", "--weights"),
+            ("--eval --checkpoint saved", "--weights"),
+            ("--size 32 --batch 5", "one image"),
+            ("--size 32 --batch 1", "one image"),
+            ("--resume", "--checkpoint"),
+            ("--tp 2", "'--tp'"),
+            (f"--weights {GOOD}/red/0.png", "0.png"),
+        ):
+            self.assert_refused(f"--images {GOOD} {flags}", word)
+
+    def test_folders(self):
+        self.assert_refused(f"--images {SCRATCH}/absent", "absent", "no such")
+        self.assert_refused(f"--images {GOOD}/red", "subfolder")
+        self.assert_refused(f"--images {write_folder('one', 2, classes=1)}", "only the class 'red'")
+
+    def test_weights_of_another_network(self):
+        header = b'{"wte.weight": {"dtype": "F32", "shape": [1], "data_offsets": [0, 4]}}'
+        path = SCRATCH / "other.safetensors"
+        path.write_bytes(len(header).to_bytes(8, "little") + header + bytes(4))
+        self.assert_refused(f"--images {GOOD} --weights {path}", "other.safetensors", "neither")
+
+    def test_an_unusable_image_stops_the_run_or_is_skipped(self):
+        folder = write_folder("damaged", 6)
+        victim = folder / "blue/5.png"
+        victim.write_bytes(victim.read_bytes()[:200])
+        self.assert_refused(f"--images {folder} {QUICK}", str(victim), "Premature end", ranks=2)
+        done = succeed("resnet", *f"--images {folder} {QUICK} --skip-corrupt".split())
+        self.assertIn(f"skipping the image {victim}", done.stderr)
+        self.assert_refused(
+            f"--images {GOOD} {QUICK} --max-pixels 99 --skip-corrupt", "every batch"
+        )
+
+    def test_help(self):
+        self.assertEqual(succeed("resnet", "--help", ranks=2).stdout.count("--images DIR "), 2)
+
+
+class Folders(unittest.TestCase):
+    def test_fashion_mnist_is_written_as_classes(self):
+        for prefix, labels in ("train", [9, 0, 9, 3]), ("t10k", [3]):
+            pixels = bytes(i % 251 for i in range(784 * len(labels)))
+            for name, dimensions, data in ("labels", 1, bytes(labels)), ("images", 3, pixels):
+                path = SCRATCH / f"{prefix}-{name}-idx{dimensions}-ubyte.gz"
+                header = bytes([0, 0, 8, dimensions]) + bytes(4 * dimensions)
+                path.write_bytes(gzip.compress(header + data))
+        script, folder = Path(__file__).parents[2] / "scripts/fashion_mnist.py", SCRATCH / "fashion"
+        subprocess.run([sys.executable, script, folder, "--source", SCRATCH], check=True)
+        self.assertEqual(
+            sorted(str(path.relative_to(folder)) for path in folder.rglob("*.png")),
+            "test/dress/00000.png train/ankle-boot/00000.png train/ankle-boot/00002.png "
+            "train/dress/00003.png train/t-shirt/00001.png".split(),
+        )
+        output = succeed("resnet", *f"--images {folder} --size 8 --batch 2 --epochs 1".split())
+        self.assertRegex(output.stdout, r"(?s)4 images of 10 classes.*step +2/2.* on 1 images")
+
+
+class Bench(unittest.TestCase):
+    def rows(self, *arguments, ranks=1):
+        done = succeed("bench", "--small", *arguments, ranks=ranks)
+        return [json.loads(line) for line in done.stdout.splitlines()[1:]]
+
+    def test_loader(self):
+        rows = self.rows("loader", "--images", GOOD)
+        self.assertEqual([row["workers"] for row in rows if row["ms_per_batch"] > 0], [1, 4, 8])
+        self.assertIn("--images", run("bench", "loader").stderr)
+
+    def test_boxing(self):
+        names = [row["op"] for row in self.rows("boxing", ranks=3) if row["gb_per_s"] > 0]
+        self.assertEqual(names, "all_reduce reduce_scatter all_gather all_to_all exchange".split())
+        self.assertIn("mpirun", run("bench", "boxing").stderr)
+
+
+if __name__ == "__main__":
+    main()
