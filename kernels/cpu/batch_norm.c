@@ -141,7 +141,7 @@ static void write_mask(const sweep *s, const array *mask, strip at, const double
   uint8_t *byte = mask_of(s, mask, at, &bits);
   for (int64_t i = 0; i < at.count; i += bits) {
     unsigned passed = 0;
-    for (int bit = 0; bit < bits; bit++)
+    for (int bit = 0; bit < bits && i + bit < at.count; bit++)
       passed |= (unsigned)(y[i + bit] != 0) << bit;
     *byte++ = (uint8_t)passed;
   }

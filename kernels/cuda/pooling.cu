@@ -1,7 +1,7 @@
 /* Pooling. A block takes a row of its output, and a thread a vector of channels in some of that
- * row's pixels. The gradient gathers from the windows over each input pixel, so it needs no
- * atomics. Overlapping windows are read from the cache, which leaves both kernels bound by memory
- * and by their comparisons about equally. */
+ * row's pixels. For the gradient a thread takes a square patch of input pixels and gathers from the
+ * windows over it, so it needs no atomics. Overlapping windows are read from the cache, which
+ * leaves both kernels bound by their comparisons more than by memory. */
 #include "kernels/cuda/channel_vectors.cuh"
 #include "kernels/cuda/enqueue.cuh"
 #include "kernels/pooling.h"
@@ -9,8 +9,8 @@
 namespace {
 
 constexpr int POOL_THREADS = 128;
-constexpr int WINDOW_BATCH = 3;   /* the loads that a thread has in flight, forward */
-constexpr int GRADIENT_BATCH = 2; /* and backward */
+constexpr int WINDOW_BATCH = 3; /* the loads that a thread has in flight */
+constexpr int PATCH = 2;
 
 struct pool_job {
   pool_axis rows, columns;
@@ -19,6 +19,23 @@ struct pool_job {
   void *places;
   bool maximum, wide_places;
 };
+
+/* A maximum with no dilation, and places of one byte. */
+bool is_plain(const pool_job &job) {
+  return job.maximum && !job.wide_places && job.rows.dilation == 1 && job.columns.dilation == 1;
+}
+
+/* Tells the compiler that the job is plain, if it is. */
+template <bool PLAIN>
+DEVICE pool_job specialised(pool_job job) {
+  if (PLAIN) {
+    job.maximum = true;
+    job.wide_places = false;
+    job.rows.dilation = job.columns.dilation = 1;
+    __builtin_assume(job.rows.size > 0 && job.columns.size > 0);
+  }
+  return job;
+}
 
 /* Calls body(image, row) for each of this block's rows. */
 template <typename Body>
@@ -72,9 +89,9 @@ DEVICE void take_row(const pool_job &job, const T *line, pool_window columns, in
   }
 }
 
-template <typename T, int N>
-__global__ __launch_bounds__(POOL_THREADS) void pool_kernel(const __grid_constant__ pool_job job,
-                                                            T *out, const T *in) {
+template <typename T, int N, bool PLAIN>
+__global__ __launch_bounds__(POOL_THREADS) void pool_kernel(pool_job given, T *out, const T *in) {
+  const pool_job job = specialised<PLAIN>(given);
   using C = compute_type<T>;
   each_row(job, job.rows.out, [&](int64_t image, int row) {
     const pool_window rows = pool_window_at(&job.rows, row);
@@ -109,96 +126,142 @@ __global__ __launch_bounds__(POOL_THREADS) void pool_kernel(const __grid_constan
   });
 }
 
-/* Which element of a window, that is not adaptive, an input position is; -1 if it is none. */
-DEVICE int place_in_window(const pool_axis &axis, int in, int out) {
-  const int distance = in + axis.padding - out * axis.stride;
-  if (axis.dilation == 1)
-    return distance;
-  return distance % axis.dilation ? -1 : distance / axis.dilation;
+/* How a window meets the PATCH positions from `first` on: which of its elements each is, or -1. */
+struct overlap {
+  int places[PATCH], divisor;
+
+  DEVICE overlap(const pool_axis &axis, int first, int out, bool maximum) {
+    const pool_window window = maximum ? pool_window{out * axis.stride - axis.padding, 0, axis.size}
+                                       : pool_window_at(&axis, out);
+    divisor = window.divisor;
+#pragma unroll
+    for (int i = 0; i < PATCH; i++) {
+      int place = first + i - window.start;
+      if (axis.dilation > 1)
+        place = place % axis.dilation ? -1 : place / axis.dilation;
+      places[i] = place < window.end ? place : -1;
+    }
+  }
+};
+
+DEVICE pool_range windows_over_patch(const pool_axis &axis, int first) {
+  return {pool_windows_over(&axis, max(first, 0)).first,
+          pool_windows_over(&axis, min(first + PATCH, axis.in) - 1).end};
 }
 
-/* Adds the gradients of the windows in one output row, which starts at element `line`, whose
- * maximum is this input pixel. */
-template <typename P, typename T, int N, typename C>
-DEVICE void gather_maxima(const pool_job &job, const T *dout, int64_t line, int down, int column,
-                          pool_range windows, C (&sum)[N]) {
-#pragma unroll 1
-  for (int first = windows.first; first < windows.end; first += GRADIENT_BATCH) {
-    packed<T, N> held[GRADIENT_BATCH];
-    packed<P, N> places[GRADIENT_BATCH];
+/* A window's gradient, and for a maximum which of its elements gets that. */
+template <typename T, int N>
+struct window_gradient {
+  packed<T, N> values;
+  packed<uint8_t, N> places;
+
+  DEVICE void load(const pool_job &job, const T *dout, int64_t at) {
+    values = load_packed<N>(dout + at);
+    if (job.maximum && !job.wide_places)
+      places = load_packed<N>((const uint8_t *)job.places + at);
+  }
+
+  template <typename C>
+  DEVICE void add_to(const pool_job &job, int64_t at, const overlap &down, const overlap &across,
+                     C (&sums)[PATCH][PATCH][N]) const {
+    C terms[N];
+    int chosen[N];
+    unpack(values, terms);
+    unpack(places, chosen);
+    if (job.wide_places)
+      load_vector((const int *)job.places + at, chosen);
+    if (!job.maximum) {
+      const C share = 1 / (C(down.divisor) * C(across.divisor));
 #pragma unroll
-    for (int k = 0; k < GRADIENT_BATCH; k++) {
-      if (first + k < windows.end) {
-        held[k] = load_packed<N>(dout + line + (first + k) * job.channels);
-        places[k] = load_packed<N>((const P *)job.places + line + (first + k) * job.channels);
+      for (int i = 0; i < N; i++) {
+        terms[i] *= share;
+        chosen[i] = 0;
       }
     }
 #pragma unroll
-    for (int k = 0; k < GRADIENT_BATCH && first + k < windows.end; k++) {
-      const int across = place_in_window(job.columns, column, first + k);
-      const int place = across < 0 ? -1 : down * job.columns.size + across;
-      C terms[N];
-      unpack(held[k], terms);
+    for (int pixel = 0; pixel < PATCH * PATCH; pixel++) {
+      const int r = pixel / PATCH;
+      const int c = pixel % PATCH;
+      if (down.places[r] < 0 || across.places[c] < 0)
+        continue;
+      const int place = job.maximum ? down.places[r] * job.columns.size + across.places[c] : 0;
 #pragma unroll
       for (int i = 0; i < N; i++)
-        if (places[k].element[i] == place)
-          sum[i] += terms[i];
+        if (chosen[i] == place)
+          sums[r][c][i] += terms[i];
+    }
+  }
+};
+
+/* Adds the windows over a patch, with a square of BATCH by BATCH in flight. `image` is the element
+ * of their first channel in the first window of the image. */
+template <int BATCH, typename T, int N, typename C>
+DEVICE void gather_patch(const pool_job &job, const T *dout, int64_t image, int top, int left,
+                         pool_range rows, C (&sums)[PATCH][PATCH][N]) {
+  const pool_range columns = windows_over_patch(job.columns, left);
+  const int64_t line = job.columns.out * job.channels;
+#pragma unroll 1
+  for (int row = rows.first; row < rows.end; row += BATCH) {
+#pragma unroll 1
+    for (int column = columns.first; column < columns.end; column += BATCH) {
+      const int64_t corner = image + row * line + column * job.channels;
+      const auto each_window = [&](auto visit) {
+#pragma unroll
+        for (int k = 0; k < BATCH * BATCH; k++)
+          if (row + k / BATCH < rows.end && column + k % BATCH < columns.end)
+            visit(k, corner + k / BATCH * line + k % BATCH * job.channels);
+      };
+      window_gradient<T, N> held[BATCH * BATCH] = {};
+      each_window([&](int k, int64_t at) { held[k].load(job, dout, at); });
+      each_window([&](int k, int64_t at) {
+        held[k].add_to(job, at, overlap(job.rows, top, row + k / BATCH, job.maximum),
+                       overlap(job.columns, left, column + k % BATCH, job.maximum), sums);
+      });
     }
   }
 }
 
-template <typename T, int N, typename C>
-DEVICE void gather_averages(const pool_job &job, const T *line, int row, pool_range windows,
-                            C (&sum)[N]) {
-  const C height = C(pool_window_at(&job.rows, row).divisor);
-#pragma unroll 1
-  for (int column = windows.first; column < windows.end; column++) {
-    C terms[N];
-    load_vector(line + column * job.channels, terms);
-    const C share = 1 / (height * C(pool_window_at(&job.columns, column).divisor));
-#pragma unroll
-    for (int i = 0; i < N; i++)
-      sum[i] += terms[i] * share;
-  }
+/* Patches are aligned as the windows are, so that the fewest windows reach over each. */
+__host__ __device__ int patches_along(const pool_axis &axis) {
+  return (axis.in + axis.padding % PATCH + PATCH - 1) / PATCH;
 }
 
-template <typename T, int N>
-__global__
-__launch_bounds__(POOL_THREADS) void pool_backward_kernel(const __grid_constant__ pool_job job,
-                                                          T *din, const T *dout) {
-  each_row(job, job.rows.in, [&](int64_t image, int row) {
-    const pool_range rows = pool_windows_over(&job.rows, row);
-    each_vector<N>(job, job.columns.in, [&](int column, int64_t channel) {
-      const pool_range columns = pool_windows_over(&job.columns, column);
-      compute_type<T> sum[N] = {};
-#pragma unroll 1
-      for (int r = rows.first; r < rows.end; r++) {
-        const int64_t line = (image * job.rows.out + r) * job.columns.out * job.channels + channel;
-        const int down = place_in_window(job.rows, row, r);
-        if (!job.maximum)
-          gather_averages(job, dout + line, r, columns, sum);
-        else if (down >= 0 && job.wide_places)
-          gather_maxima<int>(job, dout, line, down, column, columns, sum);
-        else if (down >= 0)
-          gather_maxima<uint8_t>(job, dout, line, down, column, columns, sum);
+template <typename T, int N, bool PLAIN>
+__global__ __launch_bounds__(POOL_THREADS) void pool_backward_kernel(pool_job given, T *din,
+                                                                     const T *dout) {
+  const pool_job job = specialised<PLAIN>(given);
+  each_row(job, patches_along(job.rows), [&](int64_t image, int patch_row) {
+    const int top = patch_row * PATCH - job.rows.padding % PATCH;
+    const pool_range rows = windows_over_patch(job.rows, top);
+    each_vector<N>(job, patches_along(job.columns), [&](int patch_column, int64_t channel) {
+      const int left = patch_column * PATCH - job.columns.padding % PATCH;
+      compute_type<T> sums[PATCH][PATCH][N] = {};
+      gather_patch<PLAIN ? 2 : 1>(job, dout,
+                                  image * job.rows.out * job.columns.out * job.channels + channel,
+                                  top, left, rows, sums);
+#pragma unroll
+      for (int pixel = 0; pixel < PATCH * PATCH; pixel++) {
+        const int row = top + pixel / PATCH;
+        const int column = left + pixel % PATCH;
+        if (row >= 0 && row < job.rows.in && column >= 0 && column < job.columns.in)
+          store_vector(din +
+                           ((image * job.rows.in + row) * job.columns.in + column) * job.channels +
+                           channel,
+                       sums[pixel / PATCH][pixel % PATCH]);
       }
-      store_vector(din + ((image * job.rows.in + row) * job.columns.in + column) * job.channels +
-                       channel,
-                   sum);
     });
   });
 }
 
 /* A block has a whole row if there are enough rows to fill the device. */
-dim3 grid_for(const array *out, int lane_bits) {
+dim3 grid_for(const pool_job &job, int rows, int columns) {
   constexpr int MOST_BLOCKS_ACROSS = 65535;
   constexpr int BLOCKS_PER_MULTIPROCESSOR = 32;
-  const int64_t *dims = out->shape.dims;
   const int64_t parts =
-      ceil_div(gpu.multiprocessors * BLOCKS_PER_MULTIPROCESSOR, dims[0] * dims[2]);
-  return dim3((unsigned)min64(parts, ceil_div(dims[3], POOL_THREADS >> lane_bits)),
-              (unsigned)min64(dims[2], MOST_BLOCKS_ACROSS),
-              (unsigned)min64(dims[0], MOST_BLOCKS_ACROSS));
+      ceil_div(gpu.multiprocessors * BLOCKS_PER_MULTIPROCESSOR, job.images * rows);
+  return dim3((unsigned)min64(parts, ceil_div(columns, POOL_THREADS >> job.lane_bits)),
+              (unsigned)min64(rows, MOST_BLOCKS_ACROSS),
+              (unsigned)min64(job.images, MOST_BLOCKS_ACROSS));
 }
 
 void launch(bool backward, const array *to, const array *from, const array *places, pool_job job) {
@@ -213,8 +276,12 @@ void launch(bool backward, const array *to, const array *from, const array *plac
   dispatch_channels(to->dtype, wide, [&](auto zero, auto n) {
     using T = decltype(zero);
     job.lane_bits = __builtin_ctz(power_of_two_for(job.channels / n, POOL_THREADS));
-    enqueue(backward ? pool_backward_kernel<T, n> : pool_kernel<T, n>,
-            {grid_for(to, job.lane_bits), POOL_THREADS}, job, (T *)to->data, (const T *)from->data);
+    const dim3 grid = backward ? grid_for(job, patches_along(job.rows), patches_along(job.columns))
+                               : grid_for(job, job.rows.out, job.columns.out);
+    auto kernel = backward ? pool_backward_kernel<T, n, false> : pool_kernel<T, n, false>;
+    if (is_plain(job))
+      kernel = backward ? pool_backward_kernel<T, n, (n > 1)> : pool_kernel<T, n, (n > 1)>;
+    enqueue(kernel, {grid, POOL_THREADS}, job, (T *)to->data, (const T *)from->data);
   });
 }
 

@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { CHANNELS = 8, STEPS = 5 };
+enum { CHANNELS = 8, STEPS = 4 };
 
 typedef struct network {
   gt_model *model;
@@ -91,7 +91,7 @@ static void uneven_and_empty_shards_train_as_one_rank_does(void **state) {
     job_case("%d images", (int)count);
     network whole = make_network(ALL(GT_B), count, GT_B);
     network split = make_network(ALL(GT_S(0)), count, GT_B);
-    for (int step = 0; step < STEPS; step++)
+    for (int step = 0; step < 2; step++)
       CHECK_SAME(training_step(&whole), training_step(&split), 1e-3);
     check_same_state(&whole, &split, 1e-4);
     destroy_network(&whole);

@@ -138,8 +138,9 @@ static void random_maxima_and_averages(void **state) {
     problem p = random_problem();
     p.maximum = i % 2;
     p.special = i % 8 == 1;
-    p.rows = random_windows(p.maximum, i % 4);
-    p.columns = random_windows(p.maximum, i % 4);
+    bool dilated = p.maximum && test_between(0, 1);
+    p.rows = random_windows(dilated, i % 4);
+    p.columns = random_windows(dilated, i % 4);
     check(p);
   }
   test_end();

@@ -42,7 +42,7 @@ DEVICE void add_gradients(const tile<C, N> &t, const backward_arrays<T> &a, C (&
   for (int i = 0; i < N; i++)
     mean[i] = t.has_column ? a.statistics[t.column + i] : 0;
   const auto load = [&](int64_t at) { return inputs::load(a.x, a.dy, a.addend, a.mask, at); };
-  t.template each_row<4>(row_order::backwards, load, [&](int64_t at, const inputs &held) {
+  row_pass<4, inputs>(t, row_order::backwards, load).run(load, [&](int64_t at, const inputs &held) {
     C g[N];
     C other[N];
     unpack(held.dy, g);
@@ -71,28 +71,20 @@ DEVICE void add_gradients(const tile<C, N> &t, const backward_arrays<T> &a, C (&
 enum { GAIN, MEAN, SCALE, OFFSET, COEFFICIENTS };
 
 template <typename T, int N, typename C>
-DEVICE void write_rows(const tile<C, N> &t, const backward_arrays<T> &a,
-                       const C (&own)[COEFFICIENTS]) {
-  using inputs = row_inputs<T, N>;
-  C k[COEFFICIENTS][N];
-  t.share(own, k);
-  const T *dy = a.masked ? a.masked : a.dy;
-  const uint8_t *mask = a.masked ? nullptr : a.mask;
-  const auto load = [&](int64_t at) { return inputs::load(a.x, dy, nullptr, mask, at); };
-  t.template each_row<4>(row_order::forwards, load, [&](int64_t at, const inputs &held) {
-    C g[N];
-    C x[N];
-    unpack(held.dy, g);
-    unpack(held.x, x);
-    held.apply_mask(g);
+DEVICE void write_row(const backward_arrays<T> &a, const C (&k)[COEFFICIENTS][N], int64_t at,
+                      const row_inputs<T, N> &held) {
+  C g[N];
+  C x[N];
+  unpack(held.dy, g);
+  unpack(held.x, x);
+  held.apply_mask(g);
 #pragma unroll
-    for (int i = 0; i < N; i++) {
-      g[i] *= k[GAIN][i];
-      if (a.row_share != 0)
-        g[i] += (x[i] - k[MEAN][i]) * k[SCALE][i] + k[OFFSET][i];
-    }
-    store_vector(a.dx + at * N, g);
-  });
+  for (int i = 0; i < N; i++) {
+    g[i] *= k[GAIN][i];
+    if (a.row_share != 0)
+      g[i] += (x[i] - k[MEAN][i]) * k[SCALE][i] + k[OFFSET][i];
+  }
+  store_vector(a.dx + at * N, g);
 }
 
 template <typename T, int N>
@@ -103,7 +95,15 @@ __global__ __launch_bounds__(MOST_SWEEP_THREADS) void batch_norm_backward_kernel
   const C mean = t.read(a.statistics, 0);
   const C rstd = t.read(a.statistics, 0, 1);
   const C weight = t.read(a.weight, 1);
-  const sum_pair<C> sums = t.total([&](C(&own)[2][N]) { add_gradients(t, a, own); });
+  C own_sums[2][N] = {};
+  if (stage.sums_rows)
+    add_gradients(t, a, own_sums);
+  const T *dy = a.masked ? a.masked : a.dy;
+  const uint8_t *mask = a.masked ? nullptr : a.mask;
+  const auto load = [&](int64_t at) { return row_inputs<T, N>::load(a.x, dy, nullptr, mask, at); };
+  row_pass<4, row_inputs<T, N>> pass(
+      t, a.dx && !stage.posted ? row_order::forwards : row_order::none, load);
+  const sum_pair<C> sums = t.total(own_sums);
   if (t.post(sums))
     return;
   const C g = t.read(a.totals, sums.first);
@@ -113,8 +113,9 @@ __global__ __launch_bounds__(MOST_SWEEP_THREADS) void batch_norm_backward_kernel
   t.write(a.dbias, g);
   t.write(a.dweight, gz);
   const C gain = rstd * weight;
-  if (a.dx)
-    write_rows(t, a, {gain, mean, -gain * rstd * (gz * a.row_share), -gain * (g * a.row_share)});
+  C k[COEFFICIENTS][N];
+  t.share({gain, mean, -gain * rstd * (gz * a.row_share), -gain * (g * a.row_share)}, k);
+  pass.run(load, [&](int64_t at, const row_inputs<T, N> &held) { write_row(a, k, at, held); });
 }
 
 } // namespace

@@ -51,22 +51,22 @@ DEVICE void add_deviations(const tile<C, N> &t, const T *x, C (&sums)[2][N]) {
     return;
   pivot_samples<T, N> samples;
   samples.load(x, t.stage, t.column);
+  const auto load = [&](int64_t at) { return load_packed<N>(x + at * N); };
+  row_pass<8, packed<T, N>> pass(t, row_order::backwards, load);
   C pivot[N];
 #pragma unroll
   for (int i = 0; i < N; i++)
     pivot[i] = samples.median(i);
-  t.template each_row<8>(
-      row_order::backwards, [&](int64_t at) { return load_packed<N>(x + at * N); },
-      [&](int64_t, const packed<T, N> &held) {
-        C values[N];
-        unpack(held, values);
+  pass.run(load, [&](int64_t, const packed<T, N> &held) {
+    C values[N];
+    unpack(held, values);
 #pragma unroll
-        for (int i = 0; i < N; i++) {
-          const C deviation = values[i] - pivot[i];
-          sums[0][i] += deviation;
-          sums[1][i] += deviation * deviation;
-        }
-      });
+    for (int i = 0; i < N; i++) {
+      const C deviation = values[i] - pivot[i];
+      sums[0][i] += deviation;
+      sums[1][i] += deviation * deviation;
+    }
+  });
 }
 
 template <typename C>
@@ -93,36 +93,30 @@ DEVICE channel_moments<C> merge_shards(const tile<C, N> &t, const C *moments, in
 
 enum { MEAN, SCALE, OFFSET, COEFFICIENTS };
 
+template <typename T, int N>
+struct row_inputs {
+  packed<T, N> x, residual;
+};
+
 template <typename T, int N, typename C>
-DEVICE void write_rows(const tile<C, N> &t, const forward_arrays<T> &a,
-                       const C (&own)[COEFFICIENTS]) {
-  struct inputs {
-    packed<T, N> x, residual;
-  };
-  C k[COEFFICIENTS][N];
-  t.share(own, k);
-  const auto load = [&](int64_t at) {
-    return inputs{load_packed<N>(a.x + at * N),
-                  a.residual ? load_packed<N>(a.residual + at * N) : packed<T, N>{}};
-  };
-  t.template each_row<4>(row_order::forwards, load, [&](int64_t at, const inputs &held) {
-    C y[N];
-    C residual[N];
-    unpack(held.x, y);
-    unpack(held.residual, residual);
-    unsigned passed = 0;
+DEVICE void write_row(const forward_arrays<T> &a, const C (&k)[COEFFICIENTS][N], int64_t at,
+                      const row_inputs<T, N> &held) {
+  C y[N];
+  C residual[N];
+  unpack(held.x, y);
+  unpack(held.residual, residual);
+  unsigned passed = 0;
 #pragma unroll
-    for (int i = 0; i < N; i++) {
-      y[i] = (y[i] - k[MEAN][i]) * k[SCALE][i] + k[OFFSET][i] + residual[i];
-      if (a.relu && y[i] <= 0)
-        y[i] = 0;
-      else
-        passed |= 1U << i;
-    }
-    store_vector(a.out + at * N, y);
-    if (a.mask)
-      a.mask[at] = passed;
-  });
+  for (int i = 0; i < N; i++) {
+    y[i] = (y[i] - k[MEAN][i]) * k[SCALE][i] + k[OFFSET][i] + residual[i];
+    if (a.relu && y[i] <= 0)
+      y[i] = 0;
+    else
+      passed |= 1U << i;
+  }
+  store_vector(a.out + at * N, y);
+  if (a.mask)
+    a.mask[at] = passed;
 }
 
 template <typename T, int N>
@@ -139,7 +133,16 @@ __global__ __launch_bounds__(MOST_SWEEP_THREADS) void batch_norm_kernel(
   if (t.owns_channel && stage.rows > 0)
     samples.load(a.x, stage, t.channel);
 
-  const sum_pair<C> sums = t.total([&](C(&own)[2][N]) { add_deviations(t, a.x, own); });
+  C own_sums[2][N] = {};
+  if (stage.sums_rows)
+    add_deviations(t, a.x, own_sums);
+  const auto load = [&](int64_t at) {
+    return row_inputs<T, N>{load_packed<N>(a.x + at * N),
+                            a.residual ? load_packed<N>(a.residual + at * N) : packed<T, N>{}};
+  };
+  row_pass<4, row_inputs<T, N>> pass(
+      t, a.out && !stage.posted ? row_order::forwards : row_order::none, load);
+  const sum_pair<C> sums = t.total(own_sums);
   if (t.post(sums))
     return;
   const channel_moments<C> m = a.shard_moments
@@ -153,7 +156,9 @@ __global__ __launch_bounds__(MOST_SWEEP_THREADS) void batch_norm_kernel(
   }
   const C mean = a.mean ? old_mean : m.mean;
   const C rstd = rsqrt((a.mean ? old_variance : m.deviation / max(m.count, C(1))) + a.epsilon);
-  write_rows(t, a, {mean, rstd * weight, bias});
+  C k[COEFFICIENTS][N];
+  t.share({mean, rstd * weight, bias}, k);
+  pass.run(load, [&](int64_t at, const row_inputs<T, N> &held) { write_row(a, k, at, held); });
   t.write(a.statistics, mean);
   t.write(a.statistics, rstd, 1);
   t.write(a.running_mean, a.keep * old_mean + a.take * mean);

@@ -3,44 +3,69 @@
  * whose blocks each add up the slabs' sums again. */
 #include "kernels/cuda/batch_norm/sweep.cuh"
 
-struct sweep_plan {
-  int lanes, threads, slabs, launches;
-  int trigger;
-};
-
 namespace {
+
+constexpr int THREADS = 256;
+constexpr int LINE_BYTES = 128; /* narrower tiles waste the first-level cache's cycles */
+constexpr int SECTOR_BYTES = 32;
+constexpr int MOST_LONE_BLOCK_ROWS = 256;
+constexpr int MOST_LONE_LAUNCH_STEPS =
+    8; /* a thread's rows, beyond which two launches are faster */
+
+/* Below the first size latency decides the time, and from the second on the memory's speed does. */
+constexpr size_t SMALL_BYTES = 5 << 20, LARGE_BYTES = 32 << 20;
+
+struct sweep_plan {
+  int lanes, threads, slabs;
+};
 
 int64_t tiles_of(const sweep_job &job, int lanes) {
   return ceil_div(job.x->shape.dims[1], lanes * job.width);
 }
 
-sweep_plan choose_plan(const sweep_job &job) {
-  const int64_t rows = job.x->shape.dims[0];
-  const int64_t vectors = job.x->shape.dims[1] / job.width;
-  const int sector_lanes = 32 / (job.width * (int)gt_dtype_size(job.x->dtype));
-  const int most_slabs = job.is_recent ? MOST_CLUSTER_SLABS : 1;
-  const int widest = power_of_two_for(vectors, (int)min64(4 * sector_lanes, WARP_THREADS));
-  int lanes = widest;
-  while (lanes > sector_lanes &&
-         tiles_of(job, lanes) * min64(most_slabs, ceil_div(rows * lanes, 1024)) < 100)
-    lanes /= 2;
-  if (job.sums && rows * lanes <= most_slabs * 512 * 8) {
-    const int slabs = power_of_two_for(ceil_div(rows * lanes, 1024), most_slabs);
-    return {lanes, rows * lanes / slabs > 1024 ? 512 : 256, slabs, 1};
-  }
-  const int64_t slabs =
-      min64(2 * gpu.multiprocessors / tiles_of(job, widest), ceil_div(rows * widest, 512));
-  return {widest, 256, (int)max64(slabs, 1), 2};
+/* The lanes that span this many bytes of a row, or all of it. */
+int lanes_for(const sweep_job &job, int bytes) {
+  const int lanes = bytes / (job.width * (int)gt_dtype_size(job.x->dtype));
+  return power_of_two_for(job.x->shape.dims[1] / job.width, (int)min64(lanes, WARP_THREADS));
 }
 
-bool launch_stage(const sweep_job &job, const sweep_plan &plan, sweep_stage stage, int slabs) {
+/* Tiles are narrowed until there are blocks for a third of the multiprocessors. */
+sweep_plan plan_one_launch(const sweep_job &job) {
+  const int64_t rows = job.x->shape.dims[0];
+  const bool is_lone = rows <= MOST_LONE_BLOCK_ROWS || !job.is_recent;
+  const int narrowest = lanes_for(job, is_lone ? LINE_BYTES / 2 : SECTOR_BYTES);
+  sweep_plan plan = {lanes_for(job, LINE_BYTES), THREADS, is_lone ? 1 : MOST_CLUSTER_SLABS};
+  while (plan.slabs > 1 && tiles_of(job, plan.lanes) * plan.slabs > gpu.multiprocessors)
+    plan.slabs /= 2;
+  if (rows * plan.lanes <= 2 * THREADS)
+    plan.threads /= 2;
+  else
+    while (plan.lanes > narrowest &&
+           3 * tiles_of(job, plan.lanes) * plan.slabs < gpu.multiprocessors)
+      plan.lanes /= 2;
+  return plan;
+}
+
+/* All the blocks are resident at once. */
+sweep_plan plan_two_launches(const sweep_job &job) {
+  const bool is_small = array_bytes(job.x) < SMALL_BYTES;
+  const bool is_large = array_bytes(job.x) >= LARGE_BYTES;
+  const int lanes = lanes_for(job, is_large ? 2 * LINE_BYTES : LINE_BYTES);
+  const int threads = is_large ? MOST_SWEEP_THREADS : THREADS;
+  const int blocks = gpu.multiprocessors * (is_small ? 1 : MOST_SWEEP_THREADS / threads);
+  const int64_t slabs =
+      min64(blocks / tiles_of(job, lanes), ceil_div(job.x->shape.dims[0] * lanes, threads));
+  return {lanes, threads, (int)max64(slabs, 1)};
+}
+
+bool launch_stage(const sweep_job &job, const sweep_plan &plan, sweep_stage stage) {
+  const int slabs = plan.slabs;
   const int grid_rows = slabs * plan.threads / plan.lanes;
   stage.rows = job.x->shape.dims[0];
   stage.channels = job.x->shape.dims[1];
   stage.lanes = plan.lanes;
   stage.steps = (int)(stage.rows / grid_rows);
   stage.extra = (int)(stage.rows % grid_rows);
-  stage.trigger = plan.trigger && stage.posted;
   cudaLaunchAttribute attributes[2] = {{cudaLaunchAttributeProgrammaticStreamSerialization},
                                        {cudaLaunchAttributeClusterDimension}};
   attributes[0].val.programmaticStreamSerializationAllowed = 1;
@@ -58,23 +83,26 @@ bool launch_stage(const sweep_job &job, const sweep_plan &plan, sweep_stage stag
 } // namespace
 
 void sweep_launch(const sweep_job &job) {
-  const sweep_plan plan = choose_plan(job);
-  if (!job.sums || plan.launches == 1) {
-    launch_stage(job, plan, {.sums_rows = job.sums, .clustered = job.sums && plan.slabs > 1},
-                 plan.slabs);
+  if (!job.sums) {
+    launch_stage(job, plan_two_launches(job), {});
     return;
   }
-  const size_t slab_bytes = 2 * job.x->shape.dims[1] * gt_dtype_size(dtype_compute(job.x->dtype));
-  const workspace sums((plan.slabs + 1) * slab_bytes);
-  if (!sums || !launch_stage(job, plan, {.sums_rows = true, .posted = sums.data()}, plan.slabs))
+  sweep_plan plan = plan_one_launch(job);
+  if (job.x->shape.dims[0] * plan.lanes <= MOST_LONE_LAUNCH_STEPS * plan.threads * plan.slabs) {
+    launch_stage(job, plan, {.sums_rows = true, .clustered = plan.slabs > 1});
     return;
-  sweep_stage last = {.partials = sums.data(), .partial_count = plan.slabs};
-  if (plan.launches == 3 && job.writes_rows) {
-    last.posted = sums.data<char>() + plan.slabs * slab_bytes;
-    launch_stage(job, plan, last, 1);
-    last = {.partials = last.posted, .partial_count = 1};
   }
-  launch_stage(job, plan, last, job.writes_rows ? plan.slabs : 1);
+  plan = plan_two_launches(job);
+  const int slabs = plan.slabs;
+  const workspace sums(slabs * 2 * job.x->shape.dims[1] *
+                       gt_dtype_size(dtype_compute(job.x->dtype)));
+  if (!sums || !launch_stage(job, plan,
+                             {.sums_rows = true,
+                              .posted = sums.data(),
+                              .hands_over = array_bytes(job.x) < SMALL_BYTES}))
+    return;
+  plan.slabs = job.writes_rows ? slabs : 1;
+  launch_stage(job, plan, {.partials = sums.data(), .partial_count = slabs});
 }
 
 aligned_input::aligned_input(const array *input, int width) : data(data_of<void>(input)) {

@@ -9,6 +9,7 @@
 
 constexpr int MOST_SWEEP_THREADS = 512;
 constexpr int MOST_TILE_CHANNELS = 128;
+constexpr int MOST_CLUSTER_CHANNELS = 64;
 constexpr int MOST_CLUSTER_SLABS = 8;
 
 struct sweep_stage {
@@ -19,8 +20,8 @@ struct sweep_stage {
   bool clustered;       /* the slabs of a tile are a cluster, and add up their sums */
   const void *partials; /* [partial_count, 2, C], from the stage before */
   int partial_count;
-  void *posted; /* [slabs, 2, C]; if it is set, the stage writes its sums there and stops */
-  bool trigger;
+  void *posted;    /* [slabs, 2, C]; if it is set, the stage writes its sums there and stops */
+  bool hands_over; /* the next stage's blocks may become resident while this one runs */
 };
 
 struct sweep_job {

@@ -7,10 +7,6 @@
 #include "kernels/cuda/batch_norm/sweep.cuh"
 #include "kernels/cuda/enqueue.cuh"
 
-/* Sums run backwards and results forwards. Each pass then starts on what the kernel or pass before
- * it left in the cache. */
-enum class row_order { forwards, backwards };
-
 template <typename C>
 struct sum_pair {
   C first, second;
@@ -41,7 +37,7 @@ struct tile {
 #endif
     await_earlier_kernels();
 #if __CUDA_ARCH__ >= 900
-    if (stage.trigger)
+    if (stage.hands_over)
       cudaTriggerProgrammaticLaunchCompletion();
 #endif
   }
@@ -61,45 +57,13 @@ struct tile {
       values[row * stage.channels + channel] = value;
   }
 
-  /* Calls use(at, load(at)) for each of this thread's vectors, where `at` counts vectors. BATCH
-   * loads are in flight at a time. */
-  template <int BATCH, typename Load, typename Use>
-  DEVICE void each_row(row_order order, Load load, Use use) const {
-    const int first = blockIdx.y * block_rows + block_row;
-    const int count = has_column ? stage.steps + (first < stage.extra) : 0;
-    const int64_t row_vectors = (uint64_t)stage.channels / N;
-    int64_t step = gridDim.y * block_rows * row_vectors;
-    int64_t at = first * row_vectors + (uint64_t)column / N;
-    if (order == row_order::backwards) {
-      at += (count - 1) * step;
-      step = -step;
-    }
-#pragma unroll 1
-    for (int left = count; left > 0; left -= BATCH, at += BATCH * step) {
-      decltype(load(at)) held[BATCH];
-#pragma unroll
-      for (int i = 0; i < BATCH; i++)
-        if (i < left)
-          held[i] = load(at + i * step);
-#pragma unroll
-      for (int i = 0; i < BATCH; i++)
-        if (i < left)
-          use(at + i * step, held[i]);
-    }
-  }
-
-  /* Gives each owner its channel's sums, as far as this stage takes them. add_rows(sums) adds up
-   * this thread's rows. The whole block calls this. */
-  template <typename AddRows>
-  DEVICE sum_pair<C> total(AddRows add_rows) const {
-    const C *partials = (const C *)stage.partials;
-    if (!stage.sums_rows && stage.partial_count <= 1)
-      return {read(partials, 0), read(partials, 0, 1)};
-    C sums[2][N] = {};
-    if (stage.sums_rows)
-      add_rows(sums);
-    else if (has_column)
-      add_partials(partials, sums);
+  /* Gives each owner its channel's sums, as far as this stage takes them, from each thread's sums
+   * over its rows or from the stage before. The whole block calls this. */
+  DEVICE sum_pair<C> total(C (&sums)[2][N]) const {
+    if (!stage.sums_rows && !stage.partials)
+      return {};
+    if (stage.partials && has_column)
+      add_partials((const C *)stage.partials, sums);
     const sum_pair<C> own = over_block(sums);
     return stage.clustered ? over_cluster(own) : own;
   }
@@ -169,7 +133,7 @@ private:
   DEVICE sum_pair<C> over_cluster(sum_pair<C> own) const {
     sum_pair<C> all = {};
 #if __CUDA_ARCH__ >= 900
-    __shared__ sum_pair<C> of_slab[MOST_CLUSTER_SLABS][MOST_CHANNELS];
+    __shared__ sum_pair<C> of_slab[MOST_CLUSTER_SLABS][MOST_CLUSTER_CHANNELS];
     __cluster_barrier_wait();
     for (int slab = 0; owns_channel && slab < gridDim.y; slab++)
       *(sum_pair<C> *)__cluster_map_shared_rank(&of_slab[blockIdx.y][threadIdx.x], slab) = own;
@@ -182,6 +146,60 @@ private:
 #endif
     return all;
   }
+};
+
+/* Sums run backwards and results forwards. Each pass then starts on what the kernel or pass before
+ * it left in the cache. `none` visits no row. */
+enum class row_order { none, forwards, backwards };
+
+/* A pass over a thread's rows, with BATCH loads in flight. The first of them start when it is made,
+ * so other work can hide the wait. `Inputs` is what load(at) gives, where `at` counts vectors. */
+template <int BATCH, typename Inputs>
+class row_pass {
+public:
+  template <typename C, int N, typename Load>
+  DEVICE row_pass(const tile<C, N> &t, row_order order, Load load) {
+    const int first = blockIdx.y * t.block_rows + t.block_row;
+    const int64_t row_vectors = (uint64_t)t.stage.channels / N;
+    left = t.has_column && order != row_order::none ? t.stage.steps + (first < t.stage.extra) : 0;
+    step = gridDim.y * t.block_rows * row_vectors;
+    at = first * row_vectors + (uint64_t)t.column / N;
+    if (order == row_order::backwards) {
+      at += (left - 1) * step;
+      step = -step;
+    }
+    fetch(load);
+  }
+
+  /* Calls use(at, load(at)) for each row. */
+  template <typename Load, typename Use>
+  DEVICE void run(Load load, Use use) {
+#pragma unroll 1
+    while (true) {
+#pragma unroll
+      for (int i = 0; i < BATCH; i++)
+        if (i < left)
+          use(at + i * step, held[i]);
+      left -= BATCH;
+      at += BATCH * step;
+      if (left <= 0)
+        return;
+      fetch(load);
+    }
+  }
+
+private:
+  template <typename Load>
+  DEVICE void fetch(Load load) {
+#pragma unroll
+    for (int i = 0; i < BATCH; i++)
+      if (i < left)
+        held[i] = load(at + i * step);
+  }
+
+  Inputs held[BATCH];
+  int64_t at, step;
+  int left;
 };
 
 #endif
