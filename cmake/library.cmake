@@ -45,8 +45,8 @@ gestalt_strict(gestalt_objects)
 add_library(gestalt SHARED $<TARGET_OBJECTS:gestalt_objects>)
 add_library(gestalt::gestalt ALIAS gestalt)
 target_include_directories(gestalt PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-# The run path names the folders of CUDA and MPI. It is final from the start, since CMake would pad
-# a provisional one with empty entries, which stand for the working directory.
+# The run path names the folders of MPI and OpenBLAS. It is final from the start, since CMake would
+# pad a provisional one with empty entries, which stand for the working directory.
 set_target_properties(gestalt PROPERTIES VERSION ${PROJECT_VERSION}
                       SOVERSION ${PROJECT_VERSION_MAJOR} INSTALL_RPATH_USE_LINK_PATH ON
                       BUILD_WITH_INSTALL_RPATH ON)

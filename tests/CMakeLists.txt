@@ -10,16 +10,20 @@ target_compile_options(gestalt_testing INTERFACE "$<$<COMPILE_LANGUAGE:C>:-Wall>
 set(test_environment OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
     OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
     OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1
-    OMPI_MCA_btl=self,vader
+    OMPI_MCA_btl=self,vader OMP_WAIT_POLICY=passive
     LSAN_OPTIONS=print_suppressions=0:suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/leaks.txt)
 
 # gestalt_add_test(NAME DEVICE RANKS COMMAND...) registers NAME.DEVICE.RANKS, labelled with the
-# device. A command that exits with 77 is reported as skipped.
+# device. A command that exits with 77 is reported as skipped. Under `ctest -j`, a test takes a core
+# for each rank, and has the GPU to itself.
 function(gestalt_add_test name device ranks)
   set(test ${name}.${device}.${ranks})
   add_test(NAME ${test} COMMAND ${ARGN})
   set_tests_properties(${test} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600 LABELS ${device}
-                       ENVIRONMENT "${test_environment}")
+                       ENVIRONMENT "${test_environment}" PROCESSORS ${ranks})
+  if(device STREQUAL cuda)
+    set_tests_properties(${test} PROPERTIES RESOURCE_LOCK gpu)
+  endif()
 endfunction()
 
 # gestalt_test(NAME SOURCES ... [RANKS 1 2 ...] [DEVICES cpu cuda]) builds test_NAME and runs it on
