@@ -61,7 +61,7 @@ class Bench(unittest.TestCase):
     def test_refusals(self):
         for arguments, words in (
             ("", "needs a workload"),
-            ("--small resnet", "'resnet'"),
+            ("--small vgg", "'vgg'"),
             ("gpt2 --device", "--device"),
             ("gpt2 --device cpu", "--small"),
         ):
