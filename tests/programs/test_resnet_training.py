@@ -30,7 +30,7 @@ class DataParallel(unittest.TestCase):
     def assert_same_losses(self, actual):
         self.assertEqual(list(actual), [1, 2, 3, 4])
         for step, expected in one_rank_losses().items():
-            self.assertAlmostEqual(actual[step], expected, delta=1e-4, msg=f"step {step}")
+            self.assertAlmostEqual(actual[step], expected, delta=2e-5, msg=f"step {step}")
 
     def test_uneven_batches_give_the_losses_of_one_rank(self):
         self.assert_same_losses(losses("--seed 3 --workers 3", ranks=2))
