@@ -84,8 +84,9 @@ static bool scan(gt_image_folder *folder, visit v, const gt_image_folder *model)
   int status = uv_fs_scandir(NULL, &request, v.path, 0, NULL);
   bool done = status >= 0 ||
               fail_alone("%s: cannot list the folder '%s': %s", OPEN, v.path, uv_strerror(status));
-  while (done && uv_fs_scandir_next(&request, &entry) == 0) {
-    if (entry.name[0] == '.')
+  /* libuv 1.44 leaks an entry unless the listing is read to its end. */
+  while (uv_fs_scandir_next(&request, &entry) == 0) {
+    if (!done || entry.name[0] == '.')
       continue;
     char *path = join(v.path, entry.name);
     uv_dirent_type_t type = type_of(path, entry.type);

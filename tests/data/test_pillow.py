@@ -29,6 +29,11 @@ def warped(image, matrix):
     return image.transform(image.size, Image.Transform.AFFINE, matrix, BICUBIC, fillcolor=FILL)
 
 
+def resized(image, width, height):
+    """Across and then down. Left to itself, Pillow 13 sometimes takes the other order."""
+    return image.resize((width, image.height), BICUBIC).resize((width, height), BICUBIC)
+
+
 def posterized(image, s):
     bits = 4 - int(4 * abs(s))
     return ImageOps.posterize(image, bits) if bits else Image.new("RGB", image.size)
@@ -239,7 +244,7 @@ class Transforms(ToolTest):
             for side in 1, 32, 45:
                 width, height = (int(side / 0.875) * length // min(size) for length in size)
                 left, top = round((width - side) / 2), round((height - side) / 2)
-                expected = source.resize((width, height), BICUBIC)
+                expected = resized(source, width, height)
                 expected = expected.crop((left, top, left + side, top + side))
                 with self.subTest(size=size, side=side):
                     self.assertLess(max(self.errors(self.prepare(side, 0)[1], expected)), 1e-3)
@@ -251,7 +256,7 @@ class Transforms(ToolTest):
             choices, values = self.prepare(side, 1, seed)
             left, top, width, height, x, y, erased_width, erased_height = map(int, choices[:8])
             image = source.crop((left, top, left + width, top + height))
-            image = image.resize((side, side), BICUBIC)
+            image = resized(image, side, side)
             image = ImageOps.mirror(image) if choices[8] else image
             for kind, strength in choices[9:11], choices[11:13]:
                 image = AUGMENTS[int(kind)](image, strength)

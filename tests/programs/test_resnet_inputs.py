@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import subprocess
 import sys
 import unittest
@@ -83,6 +84,12 @@ class Folders(unittest.TestCase):
         )
         output = succeed("resnet", *f"--images {folder} --size 8 --batch 2 --epochs 1".split())
         self.assertRegex(output.stdout, r"(?s)4 images of 10 classes.*step +2/2.* on 1 images")
+
+    def test_a_dry_run_decodes_nothing(self):
+        environment = {**os.environ, "GESTALT_DRY_RUN": "2"}
+        done = run("resnet", "--images", GOOD, "--max-pixels", 1, "--steps", 1, env=environment)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        self.assertIn("all-reduce", done.stdout + done.stderr)
 
 
 class Bench(unittest.TestCase):
