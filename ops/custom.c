@@ -74,6 +74,14 @@ static void custom_backward(op_backward *pass) {
                                                          .attributes = pass->attributes});
 }
 
+/* The op is recorded even so, or the paths round it would give a part of the gradient in silence.
+ */
+static void refuse_backward(op_backward *pass) {
+  gt_fail("gt_backward: the op %s has no gradient. Give gt_op_define one, or pass the op's inputs "
+          "through gt_detach",
+          pass->op->name);
+}
+
 static void destroy_op(gt_op *old) {
   free((char *)old->definition.name);
   free((char *)old->definition.factors);
@@ -129,8 +137,8 @@ const gt_op *gt_op_define(const gt_op_options *options) {
                           .linear = chosen.linear ? checked_strdup(chosen.linear) : NULL,
                           .infer = infer_custom,
                           .run = run_custom,
-                          .backward = chosen.gradient ? custom_backward : NULL,
-                          .saves = OUTPUT(MOST_OUTPUTS) - 1};
+                          .backward = chosen.gradient ? custom_backward : refuse_backward,
+                          .saves = chosen.gradient ? OUTPUT(MOST_OUTPUTS) - 1 : 0};
   if (!autocast_add_row(made->definition.name, chosen.autocast)) {
     destroy_op(made);
     gt_fail("gt_op_define: an op is already named \"%s\". Choose another name", chosen.name);

@@ -24,7 +24,7 @@ typedef struct gt_gradient_call {
   const gt_tensor *in, *out;
   const gt_tensor *out_gradient; /* GT_NONE for an output that nothing used */
   const bool *needed;            /* for each input */
-  gt_tensor *in_gradient;        /* to be set where needed, with the input's shape */
+  gt_tensor *in_gradient;        /* to be set where needed, with the input's shape; unset is zero */
   const void *attributes;
 } gt_gradient_call;
 
@@ -45,7 +45,7 @@ typedef struct gt_op_options {
   size_t attribute_bytes; /* the size of the attributes that each call carries */
   void (*cpu)(const gt_kernel_call *call);
   void (*cuda)(const gt_kernel_call *call);       /* one of the two kernels may be NULL */
-  void (*gradient)(const gt_gradient_call *call); /* NULL if there is none */
+  void (*gradient)(const gt_gradient_call *call); /* with NULL, backward through it is an error */
 } gt_op_options;
 
 typedef struct gt_op gt_op;

@@ -154,6 +154,19 @@ static void bad_calls_are_refused(void **state) {
   CHECK_REFUSED(gt_backward(out), "wrong: the gradient of input 1 must be * shape \\[1], not");
 }
 
+static void backward_through_an_op_with_no_gradient_is_refused(void **state) {
+  const gt_op *opaque = DEFINE(.name = "opaque", .factors = "i->i", .cuda = copy_kernel);
+  gt_tensor x = gt_parameter(VECTOR(ALL(GT_S(0)), 2, 3));
+  gt_tensor constant = gt_detach(x);
+  gt_tensor out;
+  CHECK(gt_op_apply(opaque, &constant, NULL, &out));
+  CHECK(gt_backward(gt_sum(gt_mul(out, x), GT_ALL_DIMS, false)));
+  CHECK_VALUES(gt_grad(x), 2, 3);
+  CHECK(gt_op_apply(opaque, &x, NULL, &out));
+  CHECK_REFUSED(gt_backward(gt_sum(gt_mul(out, x), GT_ALL_DIMS, false)),
+                "the op opaque has no gradient*gt_detach");
+}
+
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       JOB_TEST(an_op_gets_every_layout_and_its_gradients),
@@ -161,6 +174,7 @@ int main(int argc, char **argv) {
       JOB_TEST(a_kernel_knows_its_place_and_gets_whole_factors),
       JOB_TEST(bad_definitions_are_refused),
       JOB_TEST(bad_calls_are_refused),
+      JOB_TEST(backward_through_an_op_with_no_gradient_is_refused),
   };
   return job_main(argc, argv, tests, COUNT_OF(tests));
 }
