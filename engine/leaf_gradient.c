@@ -124,13 +124,21 @@ bool leaf_reduce_gradient(tensor *leaf, bool final) {
                                 &(boxing_cause){"backward", "a leaf's gradient", false});
 }
 
+/* gt_grad leaves a scattered gradient whole, so that its handle and the optimiser share one value.
+ */
+static bool is_finished(const tensor *leaf, const gt_layout *home) {
+  const gt_layout *layout = &leaf->gradient->value.layout;
+  return layout_equal(layout, home) ||
+         (leaf->sharding && layout_equal(layout, &leaf->value.layout));
+}
+
 bool leaf_gradient(const char *caller, tensor *leaf, tensor **gradient) {
   gt_layout home = tensor_gradient_layout(leaf);
   *gradient = NULL;
   if (!capture_note_gradient(caller, leaf, true) || !collect_loans(leaf) ||
       (is_scattered(leaf) && !(begin_scatter(leaf) && reductions_finish())))
     return false;
-  if (leaf->gradient && !layout_equal(&leaf->gradient->value.layout, &home) &&
+  if (leaf->gradient && !is_finished(leaf, &home) &&
       !global_rebox(gradient_unshare(&leaf->gradient), &home,
                     &(boxing_cause){caller, "gradient", false}))
     return false;
@@ -163,11 +171,9 @@ gt_tensor gt_grad(gt_tensor leaf) {
       !global_copy(gradient_unshare(&t->gradient), t->value.local.dtype))
     return FAILED;
   tensor_record owner = {t->value.shape, t->value.local.dtype, false, t->value.layout};
-  gradient = tensor_retain(t->gradient);
-  if (gradient_settle(&gradient, &owner, owner.dtype, "gt_grad"))
-    return handle_create(gradient);
-  tensor_release(gradient);
-  return FAILED;
+  if (!gradient_settle(&t->gradient, &owner, owner.dtype, "gt_grad"))
+    return FAILED;
+  return handle_create(tensor_retain(t->gradient));
 }
 
 bool gt_zero_grad(gt_tensor leaf) {

@@ -32,7 +32,9 @@ typedef struct gt_backward_options {
 bool gt_backward(gt_tensor t);
 bool gt_backward_with(gt_tensor t, const gt_backward_options *options);
 
-/* A leaf's gradient, in the leaf's layout with B for P. GT_NONE if it has none. */
+/* A leaf's gradient, in the leaf's layout with B for P. GT_NONE if it has none. A write to it
+ * changes what the optimiser sees. Under ZeRO 2, reading it keeps it whole until the next pass or
+ * step. */
 gt_tensor gt_grad(gt_tensor leaf);
 /* Drops a leaf's gradient. */
 bool gt_zero_grad(gt_tensor leaf);

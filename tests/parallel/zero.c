@@ -54,6 +54,34 @@ static void a_gradient_is_read_in_the_layout_of_its_parameter(void **state) {
   toy_destroy(&whole);
 }
 
+/* Reads a gradient, replaces it, clips it, adds to it and steps. Gives what its handle showed. */
+static gt_tensor step_with_a_written_gradient(toy *t) {
+  toy_loss(t);
+  gt_tensor gradient = gt_grad(t->table);
+  gt_write(gradient, NULL, gt_add(gradient, gt_scalar(3)));
+  gt_clip_grad_norm(gt_model_parameters(t->model), TOY_PARAMETERS, 1);
+  gt_tensor seen = gt_contiguous(gradient);
+  toy_loss(t);
+  gt_write(gt_grad(t->table), NULL, gt_neg(gt_grad(t->table)));
+  gt_optimizer_step(t->optimizer);
+  return seen;
+}
+
+static void a_write_to_a_gradient_reaches_the_optimizer(void **state) {
+  toy whole;
+  toy_create(&whole, (toy_settings){.plain = true});
+  gt_tensor expected = step_with_a_written_gradient(&whole);
+  for (gt_sharding zero = GT_SHARD_NOTHING; zero <= GT_SHARD_PARAMETERS; zero++) {
+    toy t;
+    job_case("level %d", zero);
+    toy_create(&t, (toy_settings){.replicas = 4, .zero = zero});
+    CHECK_NEAR(distance(step_with_a_written_gradient(&t), expected), 0, ROUNDING);
+    CHECK_NEAR(distance(t.table, whole.table), 0, ROUNDING);
+    toy_destroy(&t);
+  }
+  toy_destroy(&whole);
+}
+
 static int64_t gathers_before_op[2][BLOCKS];
 static int ops_seen[2];
 
@@ -115,6 +143,7 @@ int main(int argc, char **argv) {
       JOB_TEST(recomputation_gathers_again),
       JOB_TEST(autocast_and_capture_see_each_update),
       JOB_TEST(a_gradient_is_read_in_the_layout_of_its_parameter),
+      JOB_TEST(a_write_to_a_gradient_reaches_the_optimizer),
       JOB_TEST(gathers_start_ahead_and_none_is_wasted),
       JOB_TEST(a_write_overtakes_a_prefetch),
   };
