@@ -1,5 +1,6 @@
 #include "examples/gpt/flags.h"
 
+#include "examples/gpt/config_file.h"
 #include "examples/gpt/weights.h"
 
 #include <inttypes.h>
@@ -109,8 +110,10 @@ static void choose_sizes(flags *f, gpt_config preset) {
     f->config.vocabulary = vocabulary;
     return;
   }
-  if (f->config.width == preset.width) /* the weights do not show the heads */
-    f->config.heads = preset.heads;
+  /* Weights with no config.json may be this program's own, and so of one of its presets. */
+  for (size_t i = 0; i < sizeof PRESETS / sizeof *PRESETS; i++)
+    if (f->config.width == PRESETS[i].config.width && !gpt_stated_heads(f->common.weights))
+      f->config.heads = PRESETS[i].config.heads;
   if (f->context > f->config.context)
     gt_fail("--context must be at most %" PRId64 ", the positions that %s has", f->config.context,
             f->common.weights);

@@ -1,5 +1,7 @@
 #include "examples/gpt/weights.h"
 
+#include "examples/gpt/config_file.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -37,7 +39,12 @@ gpt_config gpt_stored_config(const char *path) {
   config.vocabulary = tokens.dims[0];
   config.context = positions.dims[0];
   config.width = tokens.dims[1];
-  config.heads = config.width >= HEAD_SIZE ? config.width / HEAD_SIZE : 1;
+  config.heads = gpt_stated_heads(path);
+  if (!config.heads)
+    config.heads = config.width >= HEAD_SIZE ? config.width / HEAD_SIZE : 1;
+  if (config.width % config.heads)
+    gt_fail("%s has a width of %d, which %d heads do not divide. Set n_head in a config.json there",
+            path, (int)config.width, (int)config.heads);
   while (has_block(weights, config.layers))
     config.layers++;
   gt_weights_close(weights);

@@ -4,8 +4,8 @@
 
 #include "examples/gpt/model.h"
 
-/* The sizes of the stored model. The tensors do not show the number of heads, so this gives one for
- * every 64 of the width, as each published GPT-2 has. */
+/* The sizes of the stored model. The tensors do not show the number of heads, so with no
+ * config.json this gives one for every 64 of the width, as each of OpenAI's models has. */
 gpt_config gpt_stored_config(const char *path);
 
 /* Also takes weights that this GPT saved. The parameters need not have been initialised. */

@@ -106,6 +106,31 @@ class Restarts(Comparing):
         self.assertLess(tuned[1], losses()[1] - 0.5)
 
     @any_device_would_do
+    def test_the_config_beside_the_weights_is_followed_or_refused(self):
+        folder = SCRATCH / "configured"
+        flags = f"{COMMON} --text {TEXT} --steps 1".split()
+        succeed("gpt", *flags, "--checkpoint", folder)
+
+        def train(path=folder, **settings):
+            if settings:
+                (folder / "config.json").write_text(json.dumps(settings, indent=2))
+            return run("gpt", *flags, "--weights", path)
+
+        own = train().stdout
+        self.assertEqual(train(n_head=4, activation_function="gelu_new").stdout, own)
+        other = train(n_head=2, layer_norm_epsilon=1e-5).stdout
+        self.assertIn("loss", other)
+        self.assertNotEqual(other, own)
+        self.assertEqual(train(folder / "model.safetensors.index.json").stdout, other)
+        for key, value in (
+            ("n_head", 3),
+            ("n_head", None),
+            ("activation_function", "relu"),
+            ("tie_word_embeddings", False),
+        ):
+            self.assertRegex(train(**{key: value}).stderr, f"gestalt: .*{key}")
+
+    @any_device_would_do
     def test_divergence_leaves_the_last_good_checkpoint(self):
         flags = f"{COMMON} --text {TEXT} --checkpoint {SCRATCH / 'good'} --resume".split()
         succeed("gpt", *flags, "--stop-after=2")
