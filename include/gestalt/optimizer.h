@@ -82,7 +82,8 @@ double gt_warmup_cosine(int64_t step, int64_t warmup_steps, int64_t total_steps,
 
 /* Scales the gradients down so that their global 2-norm is at most `max_norm`, counting each
  * element once on any layout. Gives the norm before that: an f64 scalar, B on every rank, or local
- * for local parameters. */
+ * for local parameters. It knows nothing of a scaler: with one, use the optimiser's
+ * `max_grad_norm`, which applies after unscaling. */
 gt_tensor gt_clip_grad_norm(const gt_tensor *parameters, int count, double max_norm);
 
 GT_END_DECLS
