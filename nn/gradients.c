@@ -131,8 +131,8 @@ gt_tensor clipping_factor(gt_tensor norm, double max_norm) {
                     gt_scalar(1));
 }
 
-static bool scale_gradient(tensor *gradient, const array *multiplier) {
-  if (!tensor_begin_write("gt_clip_grad_norm", gradient))
+static bool scale_gradient(const char *caller, tensor *gradient, const array *multiplier) {
+  if (!tensor_begin_write(caller, gradient))
     return false;
   const array *values = &gradient->value.local;
   array repeated = array_expand(multiplier, &values->shape);
@@ -142,14 +142,18 @@ static bool scale_gradient(tensor *gradient, const array *multiplier) {
                                         .in = {{.array = values}, {.array = &repeated}}});
 }
 
+bool gradients_multiply(const char *caller, const parameter_list *list, gt_tensor by) {
+  const tensor *multiplier = handle_peek(by);
+  for (int i = 0; multiplier && i < list->count; i++)
+    if (list->gradients[i] && !scale_gradient(caller, list->gradients[i], &multiplier->value.local))
+      return false;
+  return multiplier != NULL;
+}
+
 static gt_tensor clip(const parameter_list *list, double max_norm) {
   gt_tensor norm = gradient_norm("gt_clip_grad_norm", list);
-  const tensor *multiplier = handle_peek(clipping_factor(norm, max_norm));
-  if (!multiplier)
+  if (!gradients_multiply("gt_clip_grad_norm", list, clipping_factor(norm, max_norm)))
     return FAILED;
-  for (int i = 0; i < list->count; i++)
-    if (list->gradients[i] && !scale_gradient(list->gradients[i], &multiplier->value.local))
-      return FAILED;
   return list->local ? norm : convert_replicas(norm, gt_placement_all(list->device));
 }
 

@@ -24,6 +24,8 @@ bool parameter_list_gather(const char *caller, parameter_list *list);
 /* The 2-norm of the gathered gradients: a local f64 scalar, with the same bits on every rank unless
  * the parameters are local. It is not finite if any element is not. */
 gt_tensor gradient_norm(const char *caller, const parameter_list *list);
+/* Multiplies the gathered gradients, in place, by a local f64 scalar. */
+bool gradients_multiply(const char *caller, const parameter_list *list, gt_tensor by);
 /* What gradients of this norm are multiplied by, to clip them. */
 gt_tensor clipping_factor(gt_tensor norm, double max_norm);
 

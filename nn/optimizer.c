@@ -96,6 +96,16 @@ bool gt_optimizer_set_lr(gt_optimizer *optimizer, double lr) {
          launch_fill("set_lr", &handle_peek(optimizer->lr)->value.local, lr);
 }
 
+bool gt_optimizer_set_scaler(gt_optimizer *optimizer, gt_scaler *scaler) {
+  const char *caller = "gt_optimizer_set_scaler";
+  if (!optimizer_check(caller, optimizer) || !capture_allows(caller))
+    return false;
+  if (!scaler || optimizer->scaler)
+    return gt_fail("%s: %s", caller,
+                   scaler ? "the optimiser has one already" : "the scaler is NULL");
+  return adopt_scaler(caller, optimizer, scaler);
+}
+
 /* Groups usually keep the optimiser's order, so the search starts where the last one ended. */
 static parameter_state *find_state(const gt_optimizer *optimizer, const tensor *t, int *cursor) {
   for (int tried = 0; tried < optimizer->list.count; tried++) {

@@ -27,6 +27,7 @@ struct gt_optimizer {
   gt_tensor steps;    /* local f64: how many each parameter has taken */
   update_item *items; /* room for a step's */
   bool has_stepped;
+  bool is_unscaled; /* the gradients, by gt_optimizer_unscale */
 };
 
 /* `settings` has the first group of fields. It and `lr` may still hold zero for a default. */

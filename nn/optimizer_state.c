@@ -43,3 +43,16 @@ bool optimizer_list_state(const char *caller, const gt_optimizer *optimizer, sta
   }
   return true;
 }
+
+gt_tensor gt_optimizer_state(const gt_optimizer *optimizer, gt_tensor parameter, const char *name) {
+  const char *caller = "gt_optimizer_state";
+  const tensor *wanted = handle_resolve(caller, parameter);
+  state_list list = {0};
+  gt_scope scope = gt_scope_begin();
+  gt_tensor found = wanted && optimizer_list_state(caller, optimizer, &list) ? GT_NONE : FAILED;
+  for (int i = 0; handle_is_none(found) && name && i < list.count; i++)
+    if (list.items[i].parameter == wanted && !strcmp(list.items[i].name, name))
+      found = list.items[i].value;
+  free(list.items);
+  return gt_scope_return(scope, found);
+}

@@ -7,6 +7,7 @@
 #include "gestalt/elementwise.h"
 #include "nn/optimizer.h"
 #include "nn/scaler.h"
+#include "runtime/error.h"
 #include "sbp/transfer.h"
 
 #include <math.h>
@@ -35,10 +36,28 @@ static gt_tensor gradient_scale(const gt_optimizer *optimizer, gt_tensor *taken)
   gt_tensor norm = gradient_norm(STEP, &optimizer->list);
   if (!scaler)
     return clipping_factor(norm, max_norm);
+  gt_tensor scale =
+      optimizer->is_unscaled ? gt_ones(GT_SCALAR, GT_F64, GT_LOCAL(scaler->device)) : scaler->scale;
   gt_tensor clipped =
-      isinf(max_norm) ? gt_scalar(1) : clipping_factor(gt_div(norm, scaler->scale), max_norm);
+      isinf(max_norm) ? gt_scalar(1) : clipping_factor(gt_div(norm, scale), max_norm);
   *taken = gt_isfinite(norm);
-  return gt_where(*taken, gt_div(clipped, scaler->scale), gt_scalar(-1));
+  return gt_where(*taken, gt_div(clipped, scale), gt_scalar(-1));
+}
+
+bool gt_optimizer_unscale(gt_optimizer *optimizer) {
+  const char *caller = "gt_optimizer_unscale";
+  if (!optimizer_check(caller, optimizer))
+    return false;
+  if (!optimizer->scaler || optimizer->is_unscaled)
+    return gt_fail("%s: %s", caller,
+                   optimizer->scaler ? "the gradients are unscaled already. Step first"
+                                     : "the optimiser has no scaler");
+  gt_scope scope = gt_scope_begin();
+  optimizer->is_unscaled =
+      parameter_list_gather(caller, &optimizer->list) &&
+      gradients_multiply(caller, &optimizer->list, gt_div(gt_scalar(1), optimizer->scaler->scale));
+  gt_scope_end(scope);
+  return optimizer->is_unscaled;
 }
 
 /* One launch for each run of parameters that have gradients, which is usually all of them. */
@@ -157,6 +176,7 @@ bool gt_optimizer_step(gt_optimizer *optimizer) {
   gt_scope scope = gt_scope_begin();
   bool done = parameter_list_gather(STEP, list) && update(optimizer);
   gt_scope_end(scope);
+  optimizer->is_unscaled &= !done;
   for (int i = 0; i < list->count; i++) {
     global_release(&optimizer->states[i].gradient);
     if (done)

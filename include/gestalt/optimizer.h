@@ -72,6 +72,14 @@ bool gt_optimizer_group(gt_optimizer *optimizer, const gt_tensor *parameters, in
 bool gt_optimizer_step(gt_optimizer *optimizer);
 /* Takes effect at the next step, captured or not. */
 bool gt_optimizer_set_lr(gt_optimizer *optimizer, double lr);
+/* Local. Gives a scaler to an optimiser that was made without one. */
+bool gt_optimizer_set_scaler(gt_optimizer *optimizer, gt_scaler *scaler);
+/* Divides the gradients by the scale now, so that they can be read or clipped, and the next step
+ * does not. It may be called once before each step. */
+bool gt_optimizer_unscale(gt_optimizer *optimizer);
+/* A parameter's "step", AdamW's "mean" and "square", or SGD's "momentum": the state itself, which
+ * gt_write sets. GT_NONE if the optimiser keeps no such thing. It does not communicate. */
+gt_tensor gt_optimizer_state(const gt_optimizer *optimizer, gt_tensor parameter, const char *name);
 void gt_optimizer_destroy(gt_optimizer *optimizer);
 
 /* Local. What to multiply the peak learning rate by at `step`, counting from 0. It rises in a line

@@ -104,12 +104,34 @@ static void misuse_is_refused(void **state) {
   gt_scaler_destroy(scaler);
 }
 
+static void gradients_can_be_unscaled_before_the_step(void **state) {
+  gt_tensor w = gt_parameter(VECTOR(ALL(GT_S(0)), 1, 2, 3));
+  gt_scaler *scaler = gt_scaler_create(test_device, NULL);
+  gt_optimizer *sgd = gt_sgd(&w, 1, GT_OPTIONS(gt_sgd_options, .lr = 0.25, .momentum = 0.5));
+  CHECK_REFUSED(gt_optimizer_unscale(sgd), "*has no scaler*");
+  CHECK(gt_optimizer_set_scaler(sgd, scaler));
+  CHECK_REFUSED(gt_optimizer_set_scaler(sgd, scaler), "*has one already*");
+  CHECK(gt_backward(gt_scaler_scale(scaler, dot(w, w))) && gt_optimizer_unscale(sgd));
+  CHECK_VALUES(gt_grad(w), 2, 4, 6);
+  CHECK_REFUSED(gt_optimizer_unscale(sgd), "*unscaled already*");
+  CHECK(gt_optimizer_step(sgd));
+  CHECK_VALUES(w, 0.5, 1, 1.5);
+  CHECK_VALUES(gt_optimizer_state(sgd, w, "momentum"), 2, 4, 6);
+  CHECK(gt_is_null(gt_optimizer_state(sgd, w, "square")));
+  CHECK(gt_backward(gt_scaler_scale(scaler, dot(w, w))) && gt_optimizer_step(sgd));
+  CHECK_VALUES(w, 0, 0, 0);
+  CHECK_VALUES(gt_optimizer_state(sgd, w, "step"), 2);
+  gt_optimizer_destroy(sgd);
+  gt_scaler_destroy(scaler);
+}
+
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       JOB_TEST(the_scale_halves_on_overflow_and_grows_after_clean_steps),
       JOB_TEST(scaling_and_skipped_steps_leave_no_trace),
       JOB_TEST(overflow_on_one_rank_skips_the_step_on_all),
       JOB_TEST(scaling_moves_nothing_and_never_overflows_a_half_loss),
+      JOB_TEST(gradients_can_be_unscaled_before_the_step),
       JOB_TEST(misuse_is_refused),
   };
   return job_main(argc, argv, tests, COUNT_OF(tests));
