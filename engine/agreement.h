@@ -4,6 +4,9 @@
 
 #include "gestalt/types.h"
 
+/* Local. While this is on, the first three functions below treat this rank as the whole job. */
+void set_acting_alone(bool on);
+
 /* Local. Whether this rank reads what rank 0 shares: in a dry run, the one that is played must. */
 bool reads_for_all(void);
 /* The lowest rank on which `holds` is true, or -1. */

@@ -18,6 +18,8 @@ typedef struct gt_save_options {
   size_t size;
   gt_dtype dtype;     /* that floating-point tensors are written in; by default, their own */
   int64_t file_bytes; /* of tensors in one file of a set, unless it has only one: 5 GB */
+  /* Makes the call local: this rank writes its own local tensors, as one file of any name. */
+  bool alone;
 } gt_save_options;
 
 /* Writes whole tensors, and replaces what was there atomically. A path that ends in ".safetensors"
@@ -34,6 +36,8 @@ typedef struct gt_weights gt_weights;
 /* Checks the headers of a safetensors file, of the set that an index file lists, or of a folder
  * that has model.safetensors.index.json or model.safetensors, as a checkpoint's does. */
 gt_weights *gt_weights_open(const char *path);
+/* Local, as is every use of what it gives, which can fill only local tensors. */
+gt_weights *gt_weights_open_alone(const char *path);
 /* Local. Accepts NULL. */
 void gt_weights_close(gt_weights *weights);
 

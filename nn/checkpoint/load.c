@@ -1,4 +1,5 @@
 /* Loading: every check that can be made comes before the first tensor changes. */
+#include "engine/agreement.h"
 #include "engine/capture.h"
 #include "engine/launch.h"
 #include "nn/checkpoint/file.h"
@@ -148,6 +149,14 @@ static bool find_targets(const char *caller, const gt_named_tensor *tensors, int
   return true;
 }
 
+static bool all_are_local(const char *caller, const gt_named_tensor *tensors, int count) {
+  for (int i = 0; i < count; i++)
+    if (!gt_layout_of(tensors[i].tensor).placement->local)
+      return gt_fail("%s: \"%s\" is global, so it needs weights that all ranks opened", caller,
+                     tensors[i].name);
+  return true;
+}
+
 bool weights_load(const char *caller, const gt_weights *weights, const gt_named_tensor *tensors,
                   int count, const gt_load_options *options) {
   gt_load_options chosen;
@@ -156,10 +165,13 @@ bool weights_load(const char *caller, const gt_weights *weights, const gt_named_
       !rules_check(caller, chosen.rules, chosen.rule_count) || !names_check(caller, tensors, count))
     return false;
   target *targets = checked_calloc((size_t)count, sizeof *targets);
+  set_acting_alone(weights->alone);
   bool done = find_targets(caller, tensors, count, targets) &&
+              (!weights->alone || all_are_local(caller, tensors, count)) &&
               find_sources(caller, weights, tensors, count, &chosen, targets) &&
               files_are_readable(caller, weights, targets, count) &&
               load_all(caller, weights, targets, count);
+  set_acting_alone(false);
   free(targets);
   return done;
 }

@@ -1,4 +1,5 @@
 /* Exporting tensors, as one file or as a set. */
+#include "engine/agreement.h"
 #include "engine/job.h"
 #include "nn/checkpoint/file.h"
 #include "nn/checkpoint/folder.h"
@@ -23,10 +24,12 @@ static void write_header(const open_file *file, const outgoing *tensors, int cou
   free(list.items);
 }
 
-/* After a problem rank 0 goes on collecting, since the others do not know of it yet. */
-static bool save_file(const char *caller, const char *path, const outgoing *tensors, int count) {
-  const bool writes = gt_rank() == 0 && !dry_run;
-  char *draft = text_printf("%s.partial", path);
+/* After a problem the writer goes on collecting, since the others do not know of it yet. */
+static bool save_file(const char *caller, const char *path, const outgoing *tensors, int count,
+                      int writer) {
+  const bool writes = gt_rank() == writer && !dry_run;
+  char *draft =
+      writer ? text_printf("%s.%d.partial", path, writer) : text_printf("%s.partial", path);
   char *folder = path_parent(path);
   open_file file = {.descriptor = -1};
   problem p = {0};
@@ -35,7 +38,7 @@ static bool save_file(const char *caller, const char *path, const outgoing *tens
   bool collected = true;
   for (int i = 0; collected && i < count; i++) {
     global whole;
-    collected = outgoing_collect(caller, &tensors[i], 0, &whole);
+    collected = outgoing_collect(caller, &tensors[i], writer, &whole);
     if (collected && writes && !problem_exists(&p))
       file_append(&file, whole.local.data, array_bytes(&whole.local), &p);
     global_release(&whole);
@@ -49,6 +52,19 @@ static bool save_file(const char *caller, const char *path, const outgoing *tens
   free(draft);
   free(folder);
   return collected && problem_agree(caller, &p);
+}
+
+static bool save_alone(const char *caller, const char *path, const outgoing *tensors, int count) {
+  if (!path)
+    return gt_fail("%s: the path is NULL", caller);
+  for (int i = 0; i < count; i++)
+    if (!tensors[i].value->layout.placement->local)
+      return gt_fail("%s: \"%s\" is global, so one rank cannot save it alone", caller,
+                     tensors[i].stored.name);
+  set_acting_alone(true);
+  bool saved = save_file(caller, path, tensors, count, gt_rank());
+  set_acting_alone(false);
+  return saved;
 }
 
 static bool save_set(const char *caller, const char *folder, const set_contents *contents) {
@@ -70,8 +86,9 @@ static bool save(const char *caller, const char *path, const gt_named_tensor *te
   outgoing *list = outgoing_list(caller, tensors, count, count, chosen.dtype);
   if (!list)
     return false;
-  bool saved = path && path_ends_in(path, ".safetensors")
-                   ? save_file(caller, path, list, count)
+  bool saved = chosen.alone ? save_alone(caller, path, list, count)
+               : path && path_ends_in(path, ".safetensors")
+                   ? save_file(caller, path, list, count, 0)
                    : save_set(caller, path, &(set_contents){list, count, chosen.file_bytes});
   free(list);
   return saved;

@@ -165,6 +165,15 @@ gt_weights *gt_weights_open(const char *path) {
   return weights_open("gt_weights_open", path, false);
 }
 
+gt_weights *gt_weights_open_alone(const char *path) {
+  set_acting_alone(true);
+  gt_weights *weights = weights_open("gt_weights_open_alone", path, false);
+  set_acting_alone(false);
+  if (weights)
+    weights->alone = true;
+  return weights;
+}
+
 void gt_weights_close(gt_weights *weights) {
   if (!weights)
     return;

@@ -15,6 +15,7 @@ struct gt_weights {
   set_index index; /* zeroed for a single file */
   LIST(stored_file) files;
   stored_list tensors; /* sorted by name */
+  bool alone;
 };
 
 /* A checkpoint's state is left out unless `with_state`. */

@@ -191,12 +191,28 @@ static void loading_is_a_write(void **state) {
   gt_weights_close(weights);
 }
 
+static void one_rank_can_save_and_load_alone(void **state) {
+  label path = scratch_path("alone.bin");
+  const gt_save_options *alone = GT_OPTIONS(gt_save_options, .alone = true);
+  gt_named_tensor everywhere = {"x", VECTOR(ALL(GT_B), 1, 2)};
+  if (gt_rank() != gt_world_size() - 1)
+    return;
+  CHECK_REFUSED(gt_weights_open_alone(path.text), "*alone.bin*");
+  CHECK_REFUSED(gt_save(path.text, &everywhere, 1, alone), "*is global*");
+  CHECK(gt_save(path.text, &(gt_named_tensor){"x", VECTOR(HERE, 3, 4)}, 1, alone));
+  gt_weights *weights = gt_weights_open_alone(path.text);
+  CHECK_VALUES(gt_weights_read(weights, "x", GT_DTYPE_DEFAULT, HERE), 3, 4);
+  CHECK_REFUSED(gt_weights_load(weights, &everywhere, 1, NULL), "*is global*");
+  gt_weights_close(weights);
+}
+
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {JOB_TEST(any_layout_loads_on_any_other),
                                      JOB_TEST(every_kind_of_tensor_comes_back),
                                      JOB_TEST(ranks_share_the_writing_and_read_their_own),
                                      JOB_TEST(rules_split_permute_and_merge),
                                      JOB_TEST(a_declared_model_loads_tied_and_transposed_weights),
+                                     JOB_TEST(one_rank_can_save_and_load_alone),
                                      JOB_TEST(loading_is_a_write)};
   return job_main(argc, argv, tests, COUNT_OF(tests));
 }
