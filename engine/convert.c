@@ -62,6 +62,30 @@ gt_tensor gt_to_global(gt_tensor t, gt_layout layout) {
   return convert(&TO_GLOBAL, source, dtype, &layout, &(boxing_cause){"to_global", "t", true});
 }
 
+static void box_gradient(op_backward *pass) {
+  pass->din[0] = gt_to_global(pass->dout[0], *(const gt_layout *)pass->attributes);
+}
+
+static const op BOX_GRADIENT = {.name = "box_gradient",
+                                .inputs = 1,
+                                .attribute_bytes = sizeof(gt_layout),
+                                .rule_text = "keeps the layout",
+                                .backward = box_gradient};
+
+gt_tensor gt_box_gradient(gt_tensor t, gt_layout layout) {
+  tensor *source = handle_use("box_gradient", t);
+  if (!source ||
+      !layout_check("box_gradient", &layout, source->value.shape.ndim, source->value.local.dtype))
+    return FAILED;
+  if (layout.placement->local || layout.placement != source->value.layout.placement) {
+    gt_fail("box_gradient: %s must be global, and on the layout's placement",
+            global_text(&source->value).text);
+    return FAILED;
+  }
+  global value = global_share(&source->value);
+  return tape_record_unary(&BOX_GRADIENT, &layout, source, tensor_create_independent(&value));
+}
+
 gt_tensor gt_to_device(gt_tensor t, gt_device device) {
   tensor *source = handle_use("to_device", t);
   if (!source)

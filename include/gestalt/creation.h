@@ -40,6 +40,10 @@ gt_tensor gt_to_global(gt_tensor t, gt_layout layout);
  * same part of the whole gradient: for B and P, as the whole. */
 gt_tensor gt_to_local(gt_tensor t);
 
+/* A global tensor as it is, except that backward boxes its gradient to `layout`, which has the same
+ * placement, before passing it on. That changes what is sent, and no result. */
+gt_tensor gt_box_gradient(gt_tensor t, gt_layout layout);
+
 /* The same ranks and layout, on another device type. */
 gt_tensor gt_to_device(gt_tensor t, gt_device device);
 

@@ -221,6 +221,16 @@ static void recomputation_notices_a_change(void **state) {
   CHECK_NO_TENSOR(gt_recompute(NULL, inputs, 1, NULL), "needs a function");
 }
 
+static void a_gradient_can_be_sent_through_a_layout(void **state) {
+  gt_tensor w = gt_parameter(VECTOR(ALL(GT_B), 1, 2, 3));
+  gt_tensor same = gt_box_gradient(w, ALL(GT_S(0)));
+  CHECK_VALUES(same, 1, 2, 3);
+  CHECK(gt_backward(gt_sum(gt_mul(same, same), GT_ALL_DIMS, false)));
+  CHECK_EQUAL(gt_collective_count(GT_ANY_COLLECTIVE), gt_world_size() > 1);
+  CHECK_VALUES(gt_grad(w), 2, 4, 6);
+  CHECK_NO_TENSOR(gt_box_gradient(w, HERE), "*must be global*");
+}
+
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       JOB_TEST(gradients_add_up_until_they_are_dropped),
@@ -231,6 +241,7 @@ int main(int argc, char **argv) {
       JOB_TEST(gradients_larger_than_a_bucket_are_all_reduced),
       JOB_TEST(backward_frees_the_tape_unless_it_is_kept),
       JOB_TEST(a_long_tape_needs_no_deep_stack),
+      JOB_TEST(a_gradient_can_be_sent_through_a_layout),
       JOB_TEST(misuse_of_gradients_is_refused),
       JOB_TEST(recomputation_gives_the_same_bits_in_less_memory),
       JOB_TEST(recomputation_notices_a_change),
