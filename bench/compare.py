@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Runs workloads in Gestalt and in PyTorch, and prints each ratio against its floor and goal.
 
-Exits with 1 if a floor is missed or a side fails. The python that runs this needs PyTorch.
+Exits with 1 if a floor is missed or a side fails. The python that runs this needs PyTorch, and for
+`dispatch` the gestalt package too.
 """
 
 import argparse
@@ -161,6 +162,11 @@ def dispatch(results: Results) -> Iterator[Ratio]:
             yield Ratio(name, "DTensor", row[field], dtensor, floor=4, is_time=True)
             for local in results.ours("dispatch", tensors="local"):
                 yield Ratio(name, "our local op", row[field], local[field], 1.2, at_most=True)
+    for row in results.ours("dispatch", tensors="python_global"):
+        for op in "add", "matmul":
+            name, field = f"global {op} from Python us", f"{op}_us"
+            theirs = results.theirs("dispatch", field, tensors="local")
+            yield Ratio(name, "PyTorch's local op", row[field], theirs, 1.0, 2.0, is_time=True)
 
 
 def memory(results: Results) -> Iterator[Ratio]:
@@ -194,6 +200,8 @@ def commands(arguments: argparse.Namespace) -> Iterator[tuple[str, list[str]]]:
         needs_copy = {"norm", "memory"} & set(names) and "limits" not in names
         for name in ["limits", *names] if needs_copy else names:
             yield "gestalt", [str(arguments.bench), name, *images]
+        if "dispatch" in names:
+            yield "gestalt", [sys.executable, str(HERE / "python_dispatch.py")]
     if "eager" in arguments.sides and (shared := [name for name in names if name != "memory"]):
         yield "torch", [*peer, *shared, *images]
     if "compile" in arguments.sides and (models := [n for n in names if n in ("gpt2", "resnet")]):

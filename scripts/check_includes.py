@@ -23,6 +23,7 @@ MAY_INCLUDE = {
     "ops": BELOW_ENGINE - {"comm"} | {"engine"},
     "nn": BELOW_ENGINE - {"comm"} | {"engine", "ops"},
     "data": {"runtime"},
+    "python": set(),
     "examples": set(),
     "bench": {"examples"},  # for the GPT, which uses the public API alone
 }

@@ -1,0 +1,51 @@
+/* Importing the module starts the job, and leaving the interpreter ends it. */
+#include "python/core/core.h"
+
+PyObject *error_class;
+bool job_has_ended;
+
+/* Finalising is collective. A rank that failed leaves without it, and the launcher ends the rest.
+ */
+static void end_job(int status, void *unused) {
+  (void)unused;
+  job_has_ended = true;
+  if (status == 0 || gt_world_size() == 1)
+    gt_finalize();
+}
+
+/* Only on_exit learns the status. Registered this late, it runs before CUDA's own handlers. */
+static void schedule_end(void) {
+  on_exit(end_job, NULL);
+}
+
+static bool add_functions(PyObject *module) {
+  bool added = true;
+  for (long i = 0; added && bindings[i].method.ml_name; i++) {
+    PyObject *index = PyLong_FromLong(i);
+    PyObject *function = index ? PyCFunction_NewEx(&bindings[i].method, index, NULL) : NULL;
+    added = PyModule_AddObjectRef(module, bindings[i].method.ml_name, function) == 0;
+    Py_XDECREF(function);
+    Py_XDECREF(index);
+  }
+  return added;
+}
+
+PyMODINIT_FUNC PyInit__core(void);
+PyMODINIT_FUNC PyInit__core(void) {
+  static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "gestalt._core", .m_size = -1};
+  PyObject *module = PyModule_Create(&definition);
+  if (!module)
+    return NULL;
+  error_class = PyErr_NewException("gestalt.Error", PyExc_RuntimeError, NULL);
+  tensor_class = tensor_base = tensor_base_create();
+  gt_set_error_mode(GT_ERRORS_RETURN);
+  if (PyModule_AddObjectRef(module, "Error", error_class) == 0 &&
+      PyModule_AddObjectRef(module, "TensorBase", (PyObject *)tensor_base) == 0 &&
+      add_functions(module) && gt_init(NULL, NULL)) {
+    Py_AtExit(schedule_end);
+    return module;
+  }
+  raised();
+  Py_DECREF(module);
+  return NULL;
+}

@@ -1,0 +1,113 @@
+/* The base of gestalt.Tensor: a handle, and the operators, which run no Python code. */
+#include "python/core/core.h"
+
+PyTypeObject *tensor_base, *tensor_class;
+
+PyObject *tensor_wrap(gt_tensor handle) {
+  if (gt_is_null(handle))
+    return raised() ? NULL : Py_NewRef(Py_None);
+  PyObject *object = raised() ? NULL : PyType_GenericAlloc(tensor_class, 0);
+  if (object) /* A captured step runs in a scope, which must not own what Python does. */
+    ((tensor_object *)object)->handle = gt_retain(handle);
+  else
+    gt_release(handle);
+  return object;
+}
+
+static void destroy(PyObject *self) {
+  PyTypeObject *type = Py_TYPE(self);
+  if (!job_has_ended)
+    gt_release(((tensor_object *)self)->handle);
+  (PyType_IS_GC(type) ? PyObject_GC_Del : PyObject_Free)(self);
+  Py_DECREF(type);
+}
+
+bool operand_read(PyObject *object, gt_tensor *handle) {
+  if (Py_IS_TYPE(object, tensor_class) || PyObject_TypeCheck(object, tensor_base)) {
+    *handle = ((tensor_object *)object)->handle;
+    return true;
+  }
+  if (!PyNumber_Check(object) || PySequence_Check(object))
+    return false;
+  *handle = PyIndex_Check(object) ? gt_integer(PyLong_AsLongLong(object))
+                                  : gt_scalar(PyFloat_AsDouble(object));
+  return !PyErr_Occurred();
+}
+
+static PyObject *apply(gt_tensor (*op)(gt_tensor, gt_tensor), PyObject *left, PyObject *right) {
+  gt_tensor a;
+  gt_tensor b;
+  if (operand_read(left, &a) && operand_read(right, &b))
+    return tensor_wrap(op(a, b));
+  return PyErr_Occurred() ? NULL : Py_NewRef(Py_NotImplemented);
+}
+
+#define OPERATOR(name)                                                                             \
+  static PyObject *name##_slot(PyObject *left, PyObject *right) {                                  \
+    return apply(gt_##name, left, right);                                                          \
+  }
+OPERATOR(add)
+OPERATOR(sub)
+OPERATOR(mul)
+OPERATOR(div)
+OPERATOR(matmul)
+
+static PyObject *power(PyObject *base, PyObject *exponent, PyObject *modulus) {
+  return modulus == Py_None ? apply(gt_pow, base, exponent) : Py_NewRef(Py_NotImplemented);
+}
+
+static PyObject *compare(PyObject *left, PyObject *right, int relation) {
+  static gt_tensor (*const OPS[])(gt_tensor,
+                                  gt_tensor) = {[Py_LT] = gt_lt, [Py_LE] = gt_le, [Py_EQ] = gt_eq,
+                                                [Py_NE] = gt_ne, [Py_GT] = gt_gt, [Py_GE] = gt_ge};
+  return apply(OPS[relation], left, right);
+}
+
+/* By identity, since == is elementwise. */
+static Py_hash_t hash(PyObject *self) {
+  return (Py_hash_t)((uintptr_t)self / sizeof(tensor_object));
+}
+
+#define SLOT(name, function)                                                                       \
+  { Py_##name, __extension__(void *)(function) }
+
+PyTypeObject *tensor_base_create(void) {
+  PyType_Slot slots[] = {SLOT(tp_dealloc, destroy),      SLOT(tp_hash, hash),
+                         SLOT(tp_richcompare, compare),  SLOT(nb_add, add_slot),
+                         SLOT(nb_subtract, sub_slot),    SLOT(nb_multiply, mul_slot),
+                         SLOT(nb_true_divide, div_slot), SLOT(nb_matrix_multiply, matmul_slot),
+                         SLOT(nb_power, power),          {0}};
+  PyType_Spec spec = {"gestalt._core.TensorBase", sizeof(tensor_object), 0,
+                      Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};
+  return (PyTypeObject *)PyType_FromSpec(&spec);
+}
+
+PyObject *tensor_adopt_class(PyObject *class) {
+  if (!PyType_Check(class) || !PyType_IsSubtype((PyTypeObject *)class, tensor_base))
+    return PyErr_Format(PyExc_TypeError, "%R is not a subclass of TensorBase", class);
+  tensor_class = (PyTypeObject *)Py_NewRef(class);
+  return Py_NewRef(Py_None);
+}
+
+PyObject *tensor_swap(PyObject *first, PyObject *second) {
+  if (!PyObject_TypeCheck(first, tensor_base) || !PyObject_TypeCheck(second, tensor_base))
+    return PyErr_Format(PyExc_TypeError, "only tensors can be swapped");
+  gt_tensor kept = ((tensor_object *)first)->handle;
+  ((tensor_object *)first)->handle = ((tensor_object *)second)->handle;
+  ((tensor_object *)second)->handle = kept;
+  return Py_NewRef(Py_None);
+}
+
+/* The result is a handle of the step's scope, since Python's own goes with its object. */
+gt_tensor run_python_step(void *function) {
+  PyObject *result = PyObject_CallNoArgs(function);
+  gt_tensor handle = GT_NONE;
+  if (!result)
+    gt_fail("the step raised an exception");
+  else if (PyObject_TypeCheck(result, tensor_base))
+    handle = gt_detach(((tensor_object *)result)->handle);
+  else if (result != Py_None)
+    gt_fail("a captured step must return one tensor, or None");
+  Py_XDECREF(result);
+  return handle;
+}

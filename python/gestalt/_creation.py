@@ -1,0 +1,155 @@
+"""Making tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypedDict, Unpack
+
+import numpy
+
+from gestalt import _core
+from gestalt._tensor import Operand, Tensor
+from gestalt._types import Array, DeviceLike, DType, Ints, Layout, Placement, Sbps, ints, layout
+
+
+class Options(TypedDict, total=False):
+    dtype: DType | None
+    device: DeviceLike | None
+    placement: Placement | None
+    sbp: Sbps | None
+    requires_grad: bool
+
+
+def _make(
+    create: Callable[..., Tensor],
+    /,
+    *arguments: object,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    placement: Placement | None = None,
+    sbp: Sbps | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    made = create(*arguments, dtype or 0, layout(placement, sbp, device))
+    return made.requires_grad_(requires_grad)
+
+
+def from_host(data: Any, dtype: DType | None, where: Layout) -> Tensor:
+    array = numpy.asarray(data)
+    if not dtype and array.dtype == numpy.float64 and not isinstance(data, numpy.ndarray):
+        dtype = DType.float32
+    if array.dtype.kind not in "biuf" or not (dtype or array.dtype.name in DType.__members__):
+        raise TypeError(f"Gestalt has no dtype for {array.dtype}. Convert the data first")
+    dtype = dtype or DType.__members__[array.dtype.name]
+    stored = DType.float64 if dtype == DType.bfloat16 else dtype
+    array = numpy.asarray(array, stored.name, order="C")
+    return _core.from_host(array.ctypes.data, array.shape, stored, where).to(dtype)
+
+
+def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
+    """A copy of the data. For a global tensor, every rank gives the same whole value."""
+    if isinstance(data, Tensor):
+        options = _like(data, options)
+        data = data._values()
+    return _make(from_host, data, **options)
+
+
+def from_dlpack(source: Any) -> Tensor:
+    """A local tensor that shares the memory of an array, or of a DLPack capsule."""
+    if hasattr(source, "__dlpack__"):
+        on_gpu = source.__dlpack_device__()[0] in (2, 13)
+        source = source.__dlpack__(stream=1) if on_gpu else source.__dlpack__()
+    return _core.from_dlpack(source)
+
+
+def from_numpy(ndarray: Array) -> Tensor:
+    """A local tensor that shares the array's memory."""
+    if any(stride < 0 for stride in ndarray.strides) or ndarray.dtype.name not in DType.__members__:
+        raise ValueError("an array with this dtype, or a negative stride, needs gestalt.tensor")
+    return from_dlpack(ndarray)
+
+
+def full(size: Ints, fill_value: float, **options: Unpack[Options]) -> Tensor:
+    kinds = {bool: DType.bool, int: DType.int64}
+    options["dtype"] = options.get("dtype") or kinds.get(type(fill_value))
+    return _make(_core.full, ints([size]), fill_value, **options)
+
+
+def zeros(*size: Ints, **options: Unpack[Options]) -> Tensor:
+    return _make(_core.full, ints(size), 0, **options)
+
+
+def ones(*size: Ints, **options: Unpack[Options]) -> Tensor:
+    return _make(_core.full, ints(size), 1, **options)
+
+
+def rand(*size: Ints, **options: Unpack[Options]) -> Tensor:
+    return _make(_core.rand, ints(size), **options)
+
+
+def randn(*size: Ints, **options: Unpack[Options]) -> Tensor:
+    return _make(_core.randn, ints(size), **options)
+
+
+def randint(
+    low: int = 0, high: Ints | None = None, size: Ints | None = None, **options: Unpack[Options]
+) -> Tensor:
+    """Also `randint(high, size)`."""
+    if size is None:
+        low, high, size = 0, low, high
+    elif high is None:
+        low, high = 0, low
+    if size is None:
+        raise TypeError("randint needs a size")
+    return _make(_core.randint, low, high, ints([size]), **options)
+
+
+def arange(
+    start: float = 0, end: float | None = None, step: float = 1, **options: Unpack[Options]
+) -> Tensor:
+    """Also `arange(end)`."""
+    bounds = (0, start, step) if end is None else (start, end, step)
+    whole = all(isinstance(bound, int | numpy.integer) for bound in bounds)
+    options["dtype"] = options.get("dtype") or (DType.int64 if whole else DType.float32)
+    return _make(_core.arange, *bounds, **options)
+
+
+def _like(input: Tensor, options: Options) -> Options:
+    inherited: Options = {"dtype": input.dtype}
+    if input.is_global and not options.get("device"):
+        inherited.update({"placement": input.placement, "sbp": input.sbp})
+    elif not options.get("placement"):
+        inherited["device"] = input.device
+    return inherited | {k: v for k, v in options.items() if v is not None}  # type: ignore
+
+
+def full_like(input: Tensor, fill_value: float, **options: Unpack[Options]) -> Tensor:
+    return full(input.shape, fill_value, **_like(input, options))
+
+
+def zeros_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+    return full_like(input, 0, **options)
+
+
+def ones_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+    return full_like(input, 1, **options)
+
+
+def rand_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+    return rand(input.shape, **_like(input, options))
+
+
+def randn_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+    return randn(input.shape, **_like(input, options))
+
+
+def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    return _core.concat(list(tensors), dim)
+
+
+def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    return _core.stack(list(tensors), dim)
+
+
+def where(condition: Tensor, x: Operand, y: Operand) -> Tensor:
+    return _core.where(condition, x, y)

@@ -1,0 +1,76 @@
+"""Dictionaries of tensors, as safetensors files."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TypeAlias
+
+from gestalt import _core
+from gestalt._tensor import Tensor
+from gestalt._types import DeviceLike, DType, Placement, Sbps, layout, refuse
+from gestalt.sbp import broadcast
+
+Path: TypeAlias = str | os.PathLike[str]
+
+
+def _named(tensors: Mapping[str, Tensor]) -> list[tuple[str, Tensor]]:
+    if not isinstance(tensors, Mapping) or not all(isinstance(t, Tensor) for t in tensors.values()):
+        raise TypeError("a safetensors file holds one flat dictionary of names and tensors")
+    return list(tensors.items())
+
+
+@contextmanager
+def _opened(path: Path, alone: bool) -> Iterator[int]:
+    weights = (_core.weights_open_alone if alone else _core.weights_open)(os.fspath(path))
+    try:
+        yield weights
+    finally:
+        _core.weights_close(weights)
+
+
+def save(
+    obj: Mapping[str, Tensor],
+    path: Path,
+    global_dst_rank: int | None = None,
+    *,
+    dtype: DType | None = None,
+) -> None:
+    """Floats are written as `dtype`, if it is given.
+
+    A rank saves local tensors alone, as one file. If any tensor is global, or `global_dst_rank` is
+    given, all ranks must call this, and a path that does not end in .safetensors is a folder.
+    """
+    refuse("save", global_dst_rank=global_dst_rank)
+    named = _named(obj)
+    alone = global_dst_rank is None and all(tensor.is_local for _, tensor in named)
+    _core.save(os.fspath(path), named, dtype or 0, alone)
+
+
+def load(
+    path: Path,
+    global_src_rank: int | None = None,
+    map_location: DeviceLike | Placement | None = None,
+    *,
+    sbp: Sbps | None = None,
+) -> dict[str, Tensor]:
+    """Gives local tensors, which a rank reads alone.
+
+    With a placement for `map_location`, all ranks must call this, and get global tensors that are
+    broadcast unless `sbp` is given. `global_src_rank` alone places them on that rank's CPU.
+    """
+    if global_src_rank is not None and not isinstance(map_location, Placement):
+        map_location = Placement(str(map_location or "cpu"), [global_src_rank])
+    if isinstance(map_location, Placement):
+        where = layout(map_location, sbp or [broadcast] * map_location.ranks.ndim)
+    else:
+        where = layout(None, sbp, map_location)
+    with _opened(path, not isinstance(map_location, Placement)) as weights:
+        names = [_core.weights_name(weights, i) for i in range(_core.weights_count(weights))]
+        return {name: _core.weights_read(weights, name, where) for name in names}
+
+
+def load_into(tensors: Mapping[str, Tensor], path: Path) -> None:
+    """Overwrites tensors, such as a state_dict's. Each rank reads only its own shards."""
+    named = _named(tensors)
+    with _opened(path, all(tensor.is_local for _, tensor in named)) as weights:
+        _core.weights_load(weights, named)

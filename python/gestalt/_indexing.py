@@ -1,0 +1,102 @@
+"""Turns `tensor[index]` into slices, selections and writes."""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING, Any
+
+import numpy
+
+from gestalt import _core
+from gestalt._types import DType
+
+if TYPE_CHECKING:
+    from gestalt._tensor import Operand, Tensor
+
+
+def _is_array(item: object) -> bool:
+    return isinstance(item, _core.TensorBase | list | numpy.ndarray)
+
+
+def _spell_out(tensor: Tensor, index: Any) -> list[Any]:
+    """An item for each dimension, and a None for each new one."""
+    items = list(index) if isinstance(index, tuple) else [index]
+    if any(isinstance(item, bool) for item in items):
+        raise NotImplementedError("True and False cannot be indices")
+    gaps = [i for i, item in enumerate(items) if item is Ellipsis] or [len(items)]
+    missing = tensor.ndim - sum(item is not None and item is not Ellipsis for item in items)
+    if missing < 0 or len(gaps) > 1:
+        raise IndexError(f"too many indices for {tensor.shape}")
+    items[gaps[0] : gaps[0] + 1] = [slice(None)] * missing
+    return items
+
+
+def _position(item: Any, length: int) -> int:
+    position = operator.index(item)
+    if not -length <= position < length:
+        raise IndexError(f"index {position} is out of range for a length of {length}")
+    return position % length
+
+
+def _select(tensor: Tensor, dim: int, item: Any) -> Tensor:
+    from gestalt._creation import from_host
+
+    index: Tensor = item
+    if not isinstance(item, _core.TensorBase):
+        address, *axes = _core.layout_of(tensor)
+        index = from_host(item, None, (address, *(min(code, 1) for code in axes)))
+    if index.dtype not in (DType.int32, DType.int64):
+        raise NotImplementedError(
+            f"an index must hold integers, not {index.dtype}. For a mask, use where or masked_fill"
+        )
+    shape = tensor.shape
+    index = _core.where(index < 0, index + shape[dim], index)
+    chosen = tensor.index_select(dim, index.flatten())
+    return chosen.reshape((*shape[:dim], *index.shape, *shape[dim + 1 :]))
+
+
+def read(tensor: Tensor, index: Any) -> Tensor:
+    items = _spell_out(tensor, index)
+    if (arrays := sum(map(_is_array, items))) > 1:
+        raise NotImplementedError("only one index can be a tensor or a list. Use gather")
+    base, dim = tensor, 0
+    for item in items:
+        if item is None:
+            tensor = tensor.unsqueeze(dim)
+            dim += 1
+        elif isinstance(item, slice):
+            if item != slice(None):
+                tensor = _core.slice(tensor, dim, *item.indices(tensor.shape[dim]))
+            dim += 1
+        elif _is_array(item):
+            after = tensor.ndim - dim - 1
+            tensor = _select(tensor, dim, item)
+            dim = tensor.ndim - after
+        else:
+            tensor = tensor.narrow(dim, _position(item, tensor.shape[dim]), 1).squeeze(dim)
+    if tensor is not base and not arrays:
+        tensor._region = base, index
+    return tensor
+
+
+def write(tensor: Tensor, index: Any, value: Operand) -> None:
+    source = tensor._like(value)
+    if isinstance(index, _core.TensorBase) and _core.dtype_of(index) == DType.bool:
+        if source.ndim:
+            raise NotImplementedError("only a single value can be written under a mask")
+        shape = _core.shape_of(index)
+        mask = _core.reshape(index, (*shape, *[1] * (tensor.ndim - len(shape))))
+        tensor.copy_(_core.where(mask, source, tensor))
+        return
+    starts, region, seen = [], [], []
+    for item, length in zip(_spell_out(tensor, index), tensor.shape, strict=False):
+        if item is None or _is_array(item) or getattr(item, "step", None) not in (None, 1):
+            raise NotImplementedError("only integers and slices with no step can be written to")
+        if isinstance(item, slice):
+            span = range(length)[item]
+            seen.append(len(span))
+        else:
+            span = range(_position(item, length), length)[:1]
+        starts.append(span.start)
+        region.append(len(span))
+    tensor._write(starts, source.expand(seen).reshape(region))

@@ -1,0 +1,76 @@
+"""Settings that hold inside a `with` block or a decorated function, for the whole process."""
+
+from collections.abc import Iterator
+from contextlib import ContextDecorator, contextmanager
+
+from gestalt import _core
+from gestalt._types import DType, device, refuse
+
+
+def is_grad_enabled() -> bool:
+    enabled = _core.set_grad_enabled(True)
+    _core.set_grad_enabled(enabled)
+    return enabled
+
+
+class enable_grad(ContextDecorator):
+    _enabled = True
+
+    def __init__(self) -> None:
+        self._before: list[bool] = []
+
+    def __enter__(self) -> None:
+        self._before.append(_core.set_grad_enabled(self._enabled))
+
+    def __exit__(self, *exception: object) -> None:
+        _core.set_grad_enabled(self._before.pop())
+
+
+class no_grad(enable_grad):
+    _enabled = False
+
+
+class set_grad_enabled:
+    """Takes effect at once. As a context, it puts the setting back afterwards."""
+
+    def __init__(self, mode: bool) -> None:
+        self._before = _core.set_grad_enabled(mode)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        _core.set_grad_enabled(self._before)
+
+
+class autocast(ContextDecorator):
+    """The default dtype is float16 on cuda and bfloat16 on cpu."""
+
+    def __init__(
+        self,
+        device_type: str,
+        dtype: DType | None = None,
+        enabled: bool = True,
+        cache_enabled: bool | None = None,
+    ) -> None:
+        refuse("autocast", cache_enabled=cache_enabled is False)
+        self._device, self._dtype, self._enabled = device(device_type).code, dtype or 0, enabled
+
+    def __enter__(self) -> None:
+        if self._enabled:
+            _core.autocast_begin(self._device, self._dtype)
+        else:
+            _core.autocast_begin_disabled(self._device)
+
+    def __exit__(self, *exception: object) -> None:
+        _core.autocast_end()
+
+
+@contextmanager
+def forbid_boxing() -> Iterator[None]:
+    """Makes it an error for an op or a backward pass to communicate."""
+    _core.forbid_boxing_begin()
+    try:
+        yield
+    finally:
+        _core.forbid_boxing_end()

@@ -1,0 +1,156 @@
+"""Dtypes, devices, placements and shapes."""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias
+
+import numpy
+
+from gestalt import _core
+from gestalt.sbp import sbp
+
+
+class dtype(enum.IntEnum):
+    bool = 1
+    uint8 = 2
+    int32 = 3
+    int64 = 4
+    float16 = 5
+    bfloat16 = 6
+    float32 = 7
+    float64 = 8
+
+    @property
+    def is_floating_point(self) -> Flag:
+        return self >= dtype.float16
+
+    def __repr__(self) -> str:
+        return f"gestalt.{self.name}"
+
+    __str__ = __repr__
+
+
+class Size(tuple[int, ...]):
+    def numel(self) -> int:
+        return math.prod(self)
+
+    def __repr__(self) -> str:
+        return f"gestalt.Size({list(self)})"
+
+
+DEVICE_TYPES = ("cpu", "cuda")
+
+
+class device:
+    """A rank has one GPU, so an index can only name that one."""
+
+    def __init__(self, type: DeviceLike, index: int | None = None) -> None:
+        self.type, _, number = str(type).partition(":")
+        if self.type not in DEVICE_TYPES:
+            raise ValueError(f'a device is "cpu" or "cuda", not {type!r}')
+        self.code = DEVICE_TYPES.index(self.type) + 1
+        index = int(number) if number else index
+        if index is not None and index != self.index:
+            raise ValueError(f"this rank's device is {self}, so it cannot use index {index}")
+
+    @property
+    def index(self) -> int:
+        return _core.gpu_index() if self.type == "cuda" else 0
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, device) and other.type == self.type
+
+    def __hash__(self) -> int:
+        return self.code
+
+    def __str__(self) -> str:
+        return f"{self.type}:{self.index}"
+
+    def __repr__(self) -> str:
+        return f"device(type={self.type!r}, index={self.index})"
+
+
+class placement:
+    """A device type and a mesh of ranks, given as nested lists or an array."""
+
+    def __init__(self, type: str, ranks: Any) -> None:
+        mesh = numpy.asarray(ranks)
+        if mesh.dtype.kind not in "iu" or (mesh != mesh.astype(numpy.intc)).any():
+            raise TypeError(f"the ranks must be an array of whole numbers, not {ranks!r}")
+        packed = mesh.astype(numpy.intc).tobytes()
+        self._address = _core.placement_create(device(type).code, mesh.shape, packed)
+
+    @staticmethod
+    def all(type: str) -> placement:
+        return placement(type, range(_core.world_size()))
+
+    @staticmethod
+    def _at(address: int) -> placement:
+        found = object.__new__(placement)
+        found._address = address
+        return found
+
+    @property
+    def type(self) -> str:
+        return DEVICE_TYPES[_core.placement_device(self._address) - 1]
+
+    @property
+    def ranks(self) -> Array:
+        flat = numpy.frombuffer(_core.placement_ranks(self._address), numpy.intc)
+        return flat.reshape(_core.placement_mesh(self._address)).astype(numpy.int64)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, placement) and other._address == self._address
+
+    def __hash__(self) -> int:
+        return self._address
+
+    def __repr__(self) -> str:
+        return f'gestalt.placement(type="{self.type}", ranks={self.ranks.tolist()})'
+
+
+# Arguments and methods take the names of these types, so annotations use aliases.
+Flag: TypeAlias = bool
+Int: TypeAlias = int
+Float: TypeAlias = float
+DType: TypeAlias = dtype
+Device: TypeAlias = device
+Placement: TypeAlias = placement
+Sbp: TypeAlias = sbp
+Array: TypeAlias = numpy.ndarray[Any, numpy.dtype[Any]]
+DeviceLike: TypeAlias = device | str
+Sbps: TypeAlias = sbp | Sequence[sbp]
+Ints: TypeAlias = int | Sequence[int]
+Layout: TypeAlias = tuple[int, ...]
+Reduction: TypeAlias = Literal["mean", "sum", "none"]
+
+
+def layout(where: placement | None, how: Sbps | None, on: DeviceLike | None = None) -> Layout:
+    """A gt_layout, as the extension takes it."""
+    if where is None and how is None:
+        return _core.placement_local(device(on or "cpu").code), 1
+    if not isinstance(where, placement) or how is None or on is not None:
+        raise ValueError("a global tensor needs both a placement and an sbp, and no device")
+    axes = [how] if isinstance(how, sbp) else list(how)
+    if not all(isinstance(axis, sbp) for axis in axes):
+        raise TypeError(f"an sbp is split(dim), broadcast or partial_sum, not {how!r}")
+    if len(axes) != len(_core.placement_mesh(where._address)):
+        raise ValueError(f"{where} needs one sbp for each axis, not {len(axes)}")
+    return where._address, *(axis.code for axis in axes)
+
+
+def ints(given: Sequence[Ints | None]) -> Sequence[int]:
+    """Takes both f(2, 3) and f((2, 3)). None alone is the empty list."""
+    if len(given) == 1 and isinstance(given[0], Sequence | None):
+        return given[0] or ()
+    return given  # type: ignore[return-value]
+
+
+def refuse(caller: str, **unsupported: object) -> None:
+    """Raises an error for any of these arguments that is true."""
+    for name, given in unsupported.items():
+        if given:
+            raise NotImplementedError(f"{caller} does not support this value of `{name}`")

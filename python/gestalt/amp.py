@@ -1,0 +1,69 @@
+"""Mixed precision."""
+
+import weakref
+
+from gestalt import _core
+from gestalt._modes import autocast
+from gestalt._tensor import Tensor
+from gestalt._types import refuse
+from gestalt.optim import Optimizer
+
+__all__ = ["GradScaler", "autocast"]
+
+
+class GradScaler:
+    """Scales the loss for one optimiser. The scale stays on the device, and `step` updates it."""
+
+    _address = 0
+
+    def __init__(
+        self,
+        init_scale: float = 65536.0,
+        growth_factor: float = 2.0,
+        backoff_factor: float = 0.5,
+        growth_interval: int = 2000,
+        enabled: bool = True,
+    ) -> None:
+        if growth_interval < 1:
+            raise ValueError(f"growth_interval must be at least 1, not {growth_interval}")
+        self._settings = init_scale, growth_factor, backoff_factor, growth_interval
+        self._enabled = enabled
+
+    def _on_device_of(self, tensor: Tensor) -> int:
+        if not self._address:
+            self._address = _core.scaler_create(tensor.device.code, *self._settings)
+            weakref.finalize(self, _core.scaler_destroy, self._address).atexit = False
+        return self._address
+
+    def _attach(self, optimizer: Optimizer) -> int:
+        address = optimizer._prepare()
+        if self not in optimizer._scalers:
+            _core.optimizer_set_scaler(address, self._on_device_of(optimizer._parameters()[0]))
+            optimizer._scalers.append(self)
+        return address
+
+    def scale(self, outputs: Tensor) -> Tensor:
+        if not self._enabled:
+            return outputs
+        return _core.scaler_scale(self._on_device_of(outputs), outputs)
+
+    def unscale_(self, optimizer: Optimizer) -> None:
+        if self._enabled:
+            _core.optimizer_unscale(self._attach(optimizer))
+
+    def step(self, optimizer: Optimizer) -> None:
+        """Every rank skips the update if a gradient overflowed on any of them."""
+        if self._enabled:
+            self._attach(optimizer)
+        optimizer.step()
+
+    def update(self, new_scale: float | None = None) -> None:
+        refuse("GradScaler.update", new_scale=new_scale is not None)
+
+    def get_scale(self) -> float:
+        if not self._enabled:
+            return 1.0
+        return _core.scaler_value(self._address) if self._address else self._settings[0]
+
+    def is_enabled(self) -> bool:
+        return self._enabled

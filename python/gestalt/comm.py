@@ -1,0 +1,34 @@
+"""Seeing communication. GESTALT_TRACE=boxing also prints each step of it, with its cause."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from gestalt import _core
+
+_KINDS = "all_reduce", "reduce_scatter", "all_gather", "all_to_all", "exchange"
+
+
+class Traffic(NamedTuple):
+    calls: int
+    bytes: int
+
+
+def _totals() -> list[Traffic]:
+    kinds = range(len(_KINDS))
+    return [Traffic(_core.collective_count(k), _core.collective_bytes(k)) for k in kinds]
+
+
+@contextmanager
+def trace() -> Iterator[dict[str, Traffic]]:
+    """After the block, the dictionary holds what this rank put into each kind of collective."""
+    seen: dict[str, Traffic] = {}
+    earlier = _totals()
+    yield seen
+    for kind, before, after in zip(_KINDS, earlier, _totals(), strict=True):
+        if after != before:
+            seen[kind] = Traffic(after.calls - before.calls, after.bytes - before.bytes)
+
+
+def barrier() -> None:
+    _core.barrier()

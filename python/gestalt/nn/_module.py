@@ -1,0 +1,244 @@
+"""Parameters, and the modules that hold them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, Self
+
+from gestalt import _core
+from gestalt._modes import no_grad
+from gestalt._tensor import Tensor
+from gestalt._types import DeviceLike, DType, Flag, Placement, Sbps, refuse
+
+
+class Parameter(Tensor):
+    def __init__(self, data: Tensor, requires_grad: bool = True) -> None:
+        leaf = _core.parameter(data) if requires_grad or data.is_floating_point() else data.clone()
+        _core.swap(self, leaf.requires_grad_(requires_grad))
+
+
+class IncompatibleKeys(NamedTuple):
+    missing_keys: list[str]
+    unexpected_keys: list[str]
+
+
+def _unique(named: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    seen = set()
+    for name, item in named:
+        if id(item) not in seen:
+            seen.add(id(item))
+            yield name, item
+
+
+class Module:
+    """Its parameters, buffers and submodules are its attributes, in the order they were set."""
+
+    training = True
+    _persistent: Mapping[str, bool] = {}  # for each buffer, whether state_dict has it
+    forward: Callable[..., Any]
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        return self.forward(*arguments, **options)
+
+    def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
+        self._persistent = {**self._persistent, name: persistent}
+        setattr(self, name, tensor)
+
+    def register_parameter(self, name: str, param: Parameter | None) -> None:
+        setattr(self, name, param)
+
+    def add_module(self, name: str, module: Module | None) -> None:
+        setattr(self, name, module)
+
+    def _children(self) -> list[tuple[str, Module]]:
+        return [(name, item) for name, item in vars(self).items() if isinstance(item, Module)]
+
+    def _walk(self, prefix: str = "") -> Iterator[tuple[str, Module]]:
+        yield prefix, self
+        for name, child in self._children():
+            yield from child._walk(f"{prefix}.{name}" if prefix else name)
+
+    def _named_tensors(
+        self, prefix: str = "", recurse: bool = True, saved: bool = False
+    ) -> dict[str, Tensor]:
+        """Parameters and buffers. One that is shared appears under each of its names."""
+        return {
+            f"{path}.{name}" if path else name: item
+            for path, module in (self._walk(prefix) if recurse else [(prefix, self)])
+            for name, item in vars(module).items()
+            if isinstance(item, Parameter)
+            or (
+                item is not None
+                and name in module._persistent
+                and (module._persistent[name] or not saved)
+            )
+        }
+
+    def named_children(self) -> Iterator[tuple[str, Module]]:
+        return _unique(self._children())
+
+    def named_modules(self, prefix: str = "") -> Iterator[tuple[str, Module]]:
+        return _unique(self._walk(prefix))
+
+    def named_parameters(
+        self, prefix: str = "", recurse: bool = True
+    ) -> Iterator[tuple[str, Parameter]]:
+        named = self._named_tensors(prefix, recurse).items()
+        return _unique(pair for pair in named if isinstance(pair[1], Parameter))
+
+    def named_buffers(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Tensor]]:
+        named = self._named_tensors(prefix, recurse).items()
+        return _unique(pair for pair in named if not isinstance(pair[1], Parameter))
+
+    def children(self) -> Iterator[Module]:
+        return (module for _, module in self.named_children())
+
+    def modules(self) -> Iterator[Module]:
+        return (module for _, module in self.named_modules())
+
+    def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+        return (parameter for _, parameter in self.named_parameters(recurse=recurse))
+
+    def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
+        return (buffer for _, buffer in self.named_buffers(recurse=recurse))
+
+    def state_dict(self, *, prefix: str = "") -> dict[str, Tensor]:
+        """The parameters and buffers themselves, not copies."""
+        return {prefix + name: t for name, t in self._named_tensors(saved=True).items()}
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Tensor], strict: bool = True
+    ) -> IncompatibleKeys:
+        """Keeps this module's layouts. A local tensor stands for the whole value."""
+        own = self.state_dict()
+        missing = [name for name in own if name not in state_dict]
+        unexpected = [name for name in state_dict if name not in own]
+        if strict and (missing or unexpected):
+            raise _core.Error(f"load_state_dict: missing {missing}, unexpected {unexpected}")
+        pairs = [(name, t, state_dict[name]) for name, t in own.items() if name in state_dict]
+        for name, tensor, saved in pairs:
+            if tensor.shape != saved.shape:
+                raise _core.Error(f"load_state_dict: {name} is {tensor.shape}, not {saved.shape}")
+        for _, tensor, saved in pairs:
+            tensor._restore(saved)
+        return IncompatibleKeys(missing, unexpected)
+
+    def _apply(self, convert: Callable[[Tensor], Tensor]) -> Self:
+        """Each object stays the same, so tied weights stay tied."""
+        with no_grad():
+            for _, tensor in _unique(self._named_tensors().items()):
+                if (converted := convert(tensor)) is not tensor:
+                    tensor.data = converted
+        return self
+
+    def to_global(self, placement: Placement | None = None, sbp: Sbps | None = None) -> Self:
+        return self._apply(lambda tensor: tensor.to_global(placement, sbp))
+
+    def to_local(self) -> Self:
+        return self._apply(Tensor.to_local)
+
+    def to(
+        self,
+        *targets: DeviceLike | DType,
+        device: DeviceLike | None = None,
+        dtype: DType | None = None,
+    ) -> Self:
+        """A dtype applies only to floats."""
+        for target in targets:
+            device, dtype = (device, target) if isinstance(target, DType) else (target, dtype)
+        return self._apply(
+            lambda t: t.to(device=device, dtype=dtype if t.is_floating_point() else None)
+        )
+
+    def cuda(self) -> Self:
+        return self.to("cuda")
+
+    def cpu(self) -> Self:
+        return self.to("cpu")
+
+    def half(self) -> Self:
+        return self.to(DType.float16)
+
+    def float(self) -> Self:
+        return self.to(DType.float32)
+
+    def double(self) -> Self:
+        return self.to(DType.float64)
+
+    def apply(self, fn: Callable[[Module], object]) -> Self:
+        for child in self.children():
+            child.apply(fn)
+        fn(self)
+        return self
+
+    def train(self, mode: Flag = True) -> Self:
+        self.training = mode
+        for child in self.children():
+            child.train(mode)
+        return self
+
+    def eval(self) -> Self:
+        return self.train(False)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        for parameter in self.parameters():
+            parameter.requires_grad_(requires_grad)
+        return self
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        refuse("zero_grad", set_to_none=not set_to_none)
+        for parameter in self.parameters():
+            parameter.grad = None
+
+    def __repr__(self) -> str:
+        lines = [f"({name}): {child}" for name, child in self._children()]
+        lines += [f"{k}: {list(t.shape)}" for k, t in self._named_tensors(recurse=False).items()]
+        body = "".join(f"\n{line}" for line in lines).replace("\n", "\n  ")
+        return f"{type(self).__name__}({body}" + ("\n)" if lines else ")")
+
+
+class ModuleList(Module):
+    def __init__(self, modules: Iterable[Module] = ()) -> None:
+        self.extend(modules)
+
+    def append(self, module: Module) -> Self:
+        if not isinstance(module, Module):
+            raise TypeError(f"a module is needed, not {type(module).__name__}")
+        self.add_module(str(len(self)), module)
+        return self
+
+    def extend(self, modules: Iterable[Module]) -> Self:
+        for module in modules:
+            self.append(module)
+        return self
+
+    def __iter__(self) -> Iterator[Module]:
+        return (module for _, module in self._children())
+
+    def __len__(self) -> int:
+        return len(self._children())
+
+    def __getitem__(self, index: int | slice) -> Any:
+        return list(self)[index]
+
+
+class Sequential(ModuleList):
+    def __init__(self, *modules: Module | Mapping[str, Module]) -> None:
+        for given in modules:
+            if isinstance(given, Mapping):
+                vars(self).update(given)
+            else:
+                self.append(given)
+
+    def forward(self, input: Any) -> Any:
+        for module in self:
+            input = module(input)
+        return input
+
+
+class Graph:
+    def __new__(cls, *arguments: object, **options: object) -> Self:
+        raise NotImplementedError(
+            "Gestalt has no nn.Graph. Write the step as an eager function, and wrap it in "
+            "gestalt.capture to replay it as a CUDA graph"
+        )

@@ -1,0 +1,6 @@
+"""Optimisers. A step is one fused update, which then drops the gradients."""
+
+from gestalt.optim import lr_scheduler
+from gestalt.optim._optimizers import SGD, Adam, AdamW, Optimizer
+
+__all__ = ["SGD", "Adam", "AdamW", "Optimizer", "lr_scheduler"]

@@ -1,0 +1,164 @@
+"""Keeps `param_groups` and the C optimiser in step."""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, ClassVar, TypeAlias
+
+from gestalt import _core
+from gestalt._tensor import Tensor
+from gestalt._types import refuse
+
+Parameters: TypeAlias = Iterable[Tensor | dict[str, Any]]
+
+
+def _destroy(address: int, scalers: list[object]) -> None:
+    """Holding the scaler until now makes it outlast the C optimiser, which points to it."""
+    _core.optimizer_destroy(address)
+
+
+class Optimizer:
+    """Groups may differ in `lr` and `weight_decay`. After the first step only the rates may change,
+    and all by the same factor."""
+
+    _live: ClassVar[weakref.WeakSet[Optimizer]] = weakref.WeakSet()
+    _state_names: tuple[str, ...] = ()
+    _address = 0
+
+    def __init__(self, params: Parameters, **defaults: Any) -> None:
+        given: list[Any] = list(params)
+        if not given or isinstance(params, Tensor):
+            raise ValueError("an optimiser needs a list of parameters, or of groups")
+        self.defaults = defaults
+        self.param_groups: list[dict[str, Any]] = []
+        for group in given if isinstance(given[0], dict) else [{"params": given}]:
+            if unknown := group.keys() - {"params", *defaults}:
+                raise NotImplementedError(f"a parameter group does not support {sorted(unknown)}")
+            members = group["params"]
+            members = [members] if isinstance(members, Tensor) else list(members)
+            self.param_groups.append({**defaults, **group, "params": members})
+        self._fixed: list[Any] = []
+        self._factors: list[float] = []
+        self._lr = math.nan
+        self._scalers: list[object] = []
+        self._live.add(self)
+
+    def _create(self, settings: dict[str, Any]) -> int:
+        raise NotImplementedError("the optimisers are SGD, Adam and AdamW")
+
+    def _parameters(self) -> list[Tensor]:
+        return [parameter for group in self.param_groups for parameter in group["params"]]
+
+    def _settings(self, *but: str) -> list[list[Any]]:
+        return [[g[name] for name in self.defaults if name not in but] for g in self.param_groups]
+
+    def _prepare(self) -> int:
+        """Makes the C optimiser at first use, so that a model may move until then."""
+        rates = [group["lr"] for group in self.param_groups]
+        fixed = [self._settings("lr"), [*map(_core.identity, self._parameters())]]
+        if not self._address:
+            shared = self._settings("lr", "weight_decay")
+            if shared.count(shared[0]) != len(shared):
+                raise NotImplementedError("groups may differ only in lr and weight_decay")
+            peaks = [group.get("initial_lr", group["lr"]) for group in self.param_groups]
+            self._factors = [peak / max(peaks) if max(peaks) else 1.0 for peak in peaks]
+            self._address, self._fixed = self._create(self.param_groups[0]), fixed
+            weakref.finalize(self, _destroy, self._address, self._scalers).atexit = False
+            for group, factor in zip(self.param_groups, self._factors, strict=True):
+                _core.optimizer_group(self._address, group["params"], factor, group["weight_decay"])
+        lr = max(rates)
+        in_proportion = map(math.isclose, rates, (lr * factor for factor in self._factors))
+        if fixed != self._fixed or not all(in_proportion):
+            raise NotImplementedError(
+                "once an optimiser is in use, its parameters cannot be moved, and only its "
+                "learning rates can change, all by one factor. Make a new optimiser"
+            )
+        if lr != self._lr:
+            _core.optimizer_set_lr(self._address, lr)
+            self._lr = lr
+        return self._address
+
+    @classmethod
+    def _prepare_all(cls) -> None:
+        """A replayed step runs no Python, so the rates go to the device before it."""
+        for optimizer in cls._live:
+            optimizer._prepare()
+
+    def step(self, closure: Callable[[], Tensor] | None = None) -> Tensor | None:
+        loss = closure() if closure else None
+        _core.optimizer_step(self._prepare())
+        return loss
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        refuse("zero_grad", set_to_none=not set_to_none)
+        for parameter in self._parameters():
+            _core.zero_grad(parameter)
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """The state itself, flat so that `save` takes it. The settings are not part of it."""
+        address = self._prepare()
+        entries = {
+            f"{index}.{name}": _core.optimizer_state(address, parameter, name)
+            for index, parameter in enumerate(self._parameters())
+            for name in ("step", *self._state_names)
+        }
+        return {name: state for name, state in entries.items() if state is not None}
+
+    def load_state_dict(self, state_dict: Mapping[str, Tensor]) -> None:
+        own = self.state_dict()
+        if {k: t.shape for k, t in own.items()} != {k: t.shape for k, t in state_dict.items()}:
+            raise ValueError("the state is that of another optimiser, or of other parameters")
+        for name, state in own.items():
+            state._restore(state_dict[name])
+
+
+class SGD(Optimizer):
+    _state_names = ("momentum",)
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-3,
+        momentum: float = 0.0,
+        dampening: float = 0.0,
+        weight_decay: float = 0.0,
+        nesterov: bool = False,
+        maximize: bool = False,
+    ) -> None:
+        refuse("SGD", dampening=dampening, maximize=maximize)
+        super().__init__(
+            params, lr=lr, momentum=momentum, weight_decay=weight_decay, nesterov=nesterov
+        )
+
+    def _create(self, settings: dict[str, Any]) -> int:
+        return _core.sgd(self._parameters(), settings["momentum"], settings["nesterov"])
+
+
+class AdamW(Optimizer):
+    """As in OneFlow, and unlike in PyTorch, there is no weight decay by default."""
+
+    _state_names = "mean", "square"
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0.0,
+        amsgrad: bool = False,
+        do_bias_correction: bool = True,
+    ) -> None:
+        refuse(type(self).__name__, amsgrad=amsgrad, do_bias_correction=not do_bias_correction)
+        super().__init__(params, lr=lr, betas=betas, eps=eps, weight_decay=weight_decay)
+
+    def _create(self, settings: dict[str, Any]) -> int:
+        return _core.adamw(self._parameters(), *settings["betas"], settings["eps"])
+
+
+class Adam(AdamW):
+    def _create(self, settings: dict[str, Any]) -> int:
+        refuse("Adam", weight_decay=any(group["weight_decay"] for group in self.param_groups))
+        return super()._create(settings)

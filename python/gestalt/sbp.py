@@ -1,0 +1,30 @@
+"""How a tensor lies along one axis of its placement."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+_SPLIT = 1024
+
+
+@dataclass(frozen=True, repr=False)
+class sbp:
+    code: int  # a gt_sbp
+
+    def __call__(self) -> sbp:
+        """OneFlow's older scripts write `broadcast()`."""
+        return self
+
+    def __repr__(self) -> str:
+        names = {1: "broadcast", 2: "partial_sum"}
+        return "gestalt.sbp." + names.get(self.code, f"split(dim={self.code - _SPLIT})")
+
+
+broadcast = sbp(1)
+partial_sum = sbp(2)
+
+
+def split(dim: int) -> sbp:
+    if not -8 <= dim < 8:
+        raise ValueError(f"a tensor has at most 8 dimensions, so it cannot be split along {dim}")
+    return sbp(_SPLIT + dim)
