@@ -90,7 +90,8 @@ static void total_losses(const op_run *run, const array *statistics) {
 }
 
 static int64_t rows_in_chunk(int64_t rows, int64_t row_bytes) {
-  int64_t chunks = ceil_div(rows, max64(logit_chunk_bytes / max64(row_bytes, 1), CHUNK_ROW_MULTIPLE));
+  int64_t chunks =
+      ceil_div(rows, max64(logit_chunk_bytes / max64(row_bytes, 1), CHUNK_ROW_MULTIPLE));
   int64_t even = ceil_div(rows, max64(chunks, 1));
   return min64(rows, ceil_div(even, CHUNK_ROW_MULTIPLE) * CHUNK_ROW_MULTIPLE);
 }
