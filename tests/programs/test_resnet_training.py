@@ -58,15 +58,16 @@ class DataParallel(unittest.TestCase):
 
 class Learning(unittest.TestCase):
     def test_training_evaluating_and_fine_tuning(self):
-        write_folder("colours/train", 42)
+        """The running statistics take about 30 steps to forget their initial values."""
+        write_folder("colours/train", 106)
         write_folder("colours/val", 13, classes=2)
         saved, shared = SCRATCH / "learnt", ["--size", 8, "--device", DEVICE]
         images = ["--images", SCRATCH / "colours", *shared]
-        recipe = "--epochs 5 --batch 12 --augment light --graph".split()
+        recipe = "--epochs 4 --batch 12 --augment light --graph".split()
         output = succeed("resnet", *images, *recipe, "--checkpoint", saved).stdout
-        self.assertRegex(output, r"step +20/20 +epoch 5 +loss")
+        self.assertRegex(output, r"step +36/36 +epoch 4 +loss")
         evaluations = re.findall(r"loss (\S+), accuracy (\S+)% on 13 images", output)
-        self.assertEqual((len(evaluations), evaluations[-1][1]), (5, "100.00"), output)
+        self.assertEqual((len(evaluations), evaluations[-1][1]), (4, "100.00"), output)
 
         done = succeed("resnet", *images, "--eval", "--weights", saved, "--json", ranks=2)
         result = json.loads(done.stdout)
