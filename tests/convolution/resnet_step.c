@@ -1,13 +1,14 @@
 /* resnet_step cpu|cuda DEPTH WEIGHTS BATCH OUTPUT: saves the logits of a batch in evaluation, and
- * then the loss, gradients and running statistics of a training step. The ranks share the batch,
- * and the model takes the dtype of its images. */
+ * then the activations, loss, gradients and running statistics of a training step. The ranks share
+ * the batch, and the model takes the dtype of its images. */
 #include "examples/resnet/model.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { DEVICE = 1, DEPTH, WEIGHTS, BATCH, OUTPUT, ARGUMENTS };
-enum { CLASSES = 1000, MOST_RESULTS = 512 };
+enum { CLASSES = 1000, MOST_RESULTS = 512, NAME_BYTES = 24 };
 
 static gt_named_tensor results[MOST_RESULTS];
 static int result_count;
@@ -45,6 +46,23 @@ static void convert_model(resnet *net, gt_dtype dtype) {
 
 static void add_result(const char *name, gt_tensor t) {
   results[result_count++] = (gt_named_tensor){name, t};
+}
+
+/* The linker sends the model's calls of gt_batch_norm to `observe`. */
+gt_tensor normalise(gt_tensor x, gt_batch_norm_layer layer,
+                    const gt_batch_norm_options *options) __asm__("__real_gt_batch_norm");
+gt_tensor observe(gt_tensor x, gt_batch_norm_layer layer,
+                  const gt_batch_norm_options *options) __asm__("__wrap_gt_batch_norm");
+
+gt_tensor observe(gt_tensor x, gt_batch_norm_layer layer, const gt_batch_norm_options *options) {
+  static char names[MOST_RESULTS][NAME_BYTES];
+  static int count;
+  gt_tensor y = normalise(x, layer, options);
+  if (options->evaluate || options->activation != GT_ACTIVATION_RELU)
+    return y;
+  snprintf(names[count], NAME_BYTES, "relu%d", count);
+  add_result(names[count++], gt_retain(gt_detach(y)));
+  return y;
 }
 
 int main(int argc, char **argv) {

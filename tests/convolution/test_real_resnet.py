@@ -1,5 +1,6 @@
 """Pretrained ResNets against timm's. It is skipped without timm, or without the weights."""
 
+import itertools
 import sys
 import unittest
 from pathlib import Path
@@ -28,12 +29,35 @@ def cached_weights(depth):
 WEIGHTS = {depth: cached_weights(depth) for depth in (18, 50)}
 
 
-def timm_results(depth, images, labels):
+def relative_error(actual, expected):
+    return float((actual - expected).norm() / expected.norm())
+
+
+def follow(net, ours, tolerance):
+    """Checks each ReLU's result against ours, and goes on from ours. Rounding puts a few inputs on
+    the other side of zero, and one such flip can move every earlier gradient by a hundredth."""
+    numbers = itertools.count()
+
+    def replace(_module, inputs, output):
+        name = f"relu{next(numbers)}"
+        activation = ours.pop(name)
+        error = relative_error(activation, output.detach())
+        assert error < tolerance, f"{name} is off by {error}"
+        return activation + (inputs[0] - inputs[0].detach()) * (activation > 0)
+
+    for module in net.modules():
+        if isinstance(module, torch.nn.ReLU):
+            module.inplace = False
+            module.register_forward_hook(replace)
+
+
+def timm_results(depth, images, labels, ours, tolerance):
     net = timm.create_model(f"resnet{depth}")
     net.load_state_dict(load_file(WEIGHTS[depth]))
     net.to(images.dtype)
     with torch.no_grad():
         logits = net.eval()(images)
+    follow(net, ours, tolerance)
     loss = torch.nn.functional.cross_entropy(net.train()(images), labels)
     loss.backward()
     gradients = {name: parameter.grad for name, parameter in net.named_parameters()}
@@ -52,19 +76,16 @@ class RealResnet(unittest.TestCase):
         save_file({"images": images, "labels": labels}, batch)
         succeed("test_resnet_step", DEVICE, depth, WEIGHTS[depth], batch, output, ranks=ranks)
         ours = load_file(output)
-        values, gradients = timm_results(depth, images, labels)
+        values, gradients = timm_results(depth, images, labels, ours, tolerance)
 
         self.assertEqual(ours.keys(), values.keys() | gradients.keys())
         for name, value in values.items():
             torch.testing.assert_close(ours[name], value, rtol=tolerance, atol=tolerance, msg=name)
         for name, gradient in gradients.items():
-            error = (ours[name] - gradient).norm() / gradient.norm()
-            self.assertLess(error, gradient_tolerance, name)
+            self.assertLess(relative_error(ours[name], gradient), gradient_tolerance, name)
 
     def test_resnet50(self):
-        """Rounding flips a few ReLUs, which moves a gradient by about a hundredth, in PyTorch too.
-        So the tests in f64 are the ones that pin the gradients."""
-        self.check(50, 224, 1, torch.float32, tolerance=1e-4, gradient_tolerance=0.1)
+        self.check(50, 224, 1, torch.float32, tolerance=1e-4, gradient_tolerance=1e-4)
 
     def test_resnet50_in_f64(self):
         self.check(50, 64, 1, torch.float64, tolerance=1e-9, gradient_tolerance=1e-8)
