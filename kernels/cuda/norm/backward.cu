@@ -62,16 +62,15 @@ __global__ void __launch_bounds__(MOST_THREADS)
     mine.read_parameter(arrays.weight, arrays.weight_dtype, (C)1, weight);
     exchange.open();
   };
-  const auto differentiate = [&](const tile_row &row) {
+  const auto differentiate = [&](const tile_row &row, auto release) {
     const unsigned held = row.exists ? mine.held : 0;
     const C mean = next_mean;
     const C rstd = next_rstd;
     fetch_statistics(row.index + gridDim.y * tiling.teams);
     C normal[PACKS][WIDTH], gradient[PACKS][WIDTH];
-    mine.read(row.in(x), normal);
-    mine.read(row.in(dy), gradient);
-    mine.zero_outside(held, normal);
-    mine.zero_outside(held, gradient);
+    mine.read(row.in(x), [&](int p, int i, C element) { normal[p][i] = element; });
+    mine.read(row.in(dy), [&](int p, int i, C element) { gradient[p][i] = element; });
+    mine.zero_outside(held, normal, gradient);
     row_sums<C> sums = {};
     mine.each([&](int p, int i) {
       normal[p][i] = (normal[p][i] - mean) * rstd;
@@ -81,19 +80,18 @@ __global__ void __launch_bounds__(MOST_THREADS)
       sums.first += gradient[p][i];
       sums.second += gradient[p][i] * normal[p][i];
     });
+    if (dsum.data)
+      mine.read(row.in(dsum),
+                [&](int p, int i, C added) { gradient[p][i] = fma(gradient[p][i], rstd, added); });
     sum_over_lanes(tiling.lanes, sums.first, sums.second);
-    if (!exchange.total(row.index, sums))
+    if (!exchange.total(row.index, sums, release))
       return;
+    const C scale = dsum.data ? 1 : rstd;
     const C shift = arrays.rms ? 0 : sums.first * arrays.per_column * rstd;
     const C slope = sums.second * arrays.per_column * rstd;
     mine.each([&](int p, int i) {
-      gradient[p][i] = fma(gradient[p][i], rstd, -fma(slope, normal[p][i], shift));
+      gradient[p][i] = fma(gradient[p][i], scale, -fma(slope, normal[p][i], shift));
     });
-    if (dsum.data) {
-      C added[PACKS][WIDTH];
-      mine.read(row.in(dsum), added);
-      mine.each([&](int p, int i) { gradient[p][i] += added[p][i]; });
-    }
     mine.write(row.in(arrays.dx), held, gradient);
     if (!std::is_same_v<X, Y> && arrays.daddend)
       mine.write(row.in(arrays.daddend), held, gradient);
@@ -111,35 +109,36 @@ constexpr int SUM_THREADS = 512;
 constexpr int SUM_ROWS_PER_THREAD = 8;
 constexpr int FEWEST_SUM_COLUMNS = 8;
 
-/* A block adds up blockDim.x columns of the blocks' sums, with the rows spread along blockDim.y.
+/* A block adds up `width` columns of the blocks' sums, with the rows spread over its threads.
  * blockIdx.y chooses the weight or the bias. They are still in L2, so it is bound by latency. */
 template <typename T>
 __global__ void finish_column_sums(T *dweight, T *dbias, const compute_type<T> *sums, int rows,
-                                   int64_t columns) {
+                                   int64_t columns, int width) {
   using C = compute_type<T>;
   __shared__ C of_thread[SUM_THREADS];
   T *out = blockIdx.y == 0 ? dweight : dbias;
+  await_earlier_kernels();
   if (!out)
     return;
-  const int64_t column = grid_thread();
-  const int thread = threadIdx.y * blockDim.x + threadIdx.x;
+  const int64_t column = (int64_t)blockIdx.x * width + threadIdx.x % width;
+  const int height = SUM_THREADS / width, level = threadIdx.x / width;
   sums += blockIdx.y * rows * columns + column;
   C total = 0;
-  for (int first = threadIdx.y; first < rows; first += SUM_ROWS_PER_THREAD * blockDim.y) {
+  for (int first = level; first < rows; first += SUM_ROWS_PER_THREAD * height) {
 #pragma unroll
     for (int i = 0; i < SUM_ROWS_PER_THREAD; i++) {
-      const int row = first + i * blockDim.y;
+      const int row = first + i * height;
       total += row < rows && column < columns ? sums[row * columns] : 0;
     }
   }
-  for (int half = blockDim.y / 2; half > 0; half /= 2) {
-    if (threadIdx.y >= half && threadIdx.y < 2 * half)
-      of_thread[thread] = total;
+  for (int half = height / 2; half > 0; half /= 2) {
+    if (level >= half && level < 2 * half)
+      of_thread[threadIdx.x] = total;
     __syncthreads();
-    if (threadIdx.y < half)
-      total += of_thread[thread + half * blockDim.x];
+    if (level < half)
+      total += of_thread[threadIdx.x + half * width];
   }
-  if (threadIdx.y == 0 && column < columns)
+  if (level == 0 && column < columns)
     out[column] = convert<T>(total);
 }
 
@@ -147,12 +146,12 @@ void launch_finish(const norm_backward_args *args, const void *sums, int rows) {
   const int64_t columns = args->x->shape.dims[1];
   const int height =
       power_of_two_for(ceil_div(rows, SUM_ROWS_PER_THREAD), SUM_THREADS / FEWEST_SUM_COLUMNS);
-  const dim3 block(SUM_THREADS / height, height);
   dispatch_float((args->dweight ? args->dweight : args->dbias)->dtype, [&](auto zero) {
     using T = decltype(zero);
-    finish_column_sums<<<dim3(blocks_for(columns, block.x), 2), block, 0, gpu.stream>>>(
-        data_or_null<T>(args->dweight), data_or_null<T>(args->dbias), (const compute_type<T> *)sums,
-        rows, columns);
+    enqueue(finish_column_sums<T>,
+            {dim3(blocks_for(columns, SUM_THREADS / height), 2), SUM_THREADS},
+            data_or_null<T>(args->dweight), data_or_null<T>(args->dbias),
+            (const compute_type<T> *)sums, rows, columns, SUM_THREADS / height);
   });
 }
 

@@ -52,21 +52,44 @@ struct thread_columns {
     return mask & 1U << (p * WIDTH + i);
   }
 
-  template <typename C>
-  static DEVICE void zero_outside(unsigned mask, C (&values)[PACKS][WIDTH]) {
-    if (__builtin_expect(mask != EVERY_ELEMENT, 0))
-      each([&](int p, int i) { values[p][i] = has(mask, p, i) ? values[p][i] : 0; });
+  /* Calls `body` for the elements in the mask. Few packs have any, so the
+   * empty statement keeps the branch that skips the others. */
+  template <typename Body>
+  static DEVICE void each_marked(unsigned mask, Body body) {
+    if (__builtin_expect(mask == 0, 1))
+      return;
+#pragma unroll
+    for (int p = 0; p < PACKS; p++) {
+      if (__builtin_expect((mask & WHOLE_PACK << p * WIDTH) == 0, 1))
+        continue;
+      unsigned bits = mask;
+      asm volatile("" : "+r"(bits));
+#pragma unroll
+      for (int i = 0; i < WIDTH; i++)
+        if (has(bits, p, i))
+          body(p, i);
+    }
   }
 
-  /* `from` is this thread's first pack in the ring, where it may read beyond its row. */
-  template <typename T, typename C>
-  DEVICE void read(const T *from, C (&to)[PACKS][WIDTH]) const {
+  template <typename... Values>
+  static DEVICE void zero_outside(unsigned mask, Values &...values) {
+    each_marked(mask ^ EVERY_ELEMENT, [&](int p, int i) { ((values[p][i] = 0), ...); });
+  }
+
+  /* Calls `use` with the place and value of each element. `from` is this thread's first pack in the
+   * ring, where it may read beyond its row. */
+  template <typename T, typename Use>
+  DEVICE void read(const T *from, Use use) const {
+    using C = compute_type<T>;
     if (__builtin_expect(is_aligned(from, sizeof(T) * WIDTH), 1)) {
-#pragma unroll
-      for (int p = 0; p < PACKS; p++)
-        load_vector(from + p * step, to[p]);
+      C values[WIDTH];
+      each([&](int p, int i) {
+        if (i == 0)
+          load_vector(from + p * step, values);
+        use(p, i, values[i]);
+      });
     } else {
-      each([&](int p, int i) { to[p][i] = convert<C>(from[p * step + i]); });
+      each([&](int p, int i) { use(p, i, convert<C>(from[p * step + i])); });
     }
   }
 
@@ -79,11 +102,7 @@ struct thread_columns {
       if (has(vectors, p, 0))
         store_packed(to + p * step, raw);
     }
-    if (__builtin_expect(mask != vectors, 0))
-      each([&](int p, int i) {
-        if (has(mask ^ vectors, p, i))
-          to[p * step + i] = convert<T>(from[p][i]);
-      });
+    each_marked(mask ^ vectors, [&](int p, int i) { to[p * step + i] = convert<T>(from[p][i]); });
   }
 
   /* A weight or bias of any dtype. If there is none, every element is `absent`. */
@@ -92,12 +111,14 @@ struct thread_columns {
                              C (&to)[PACKS][WIDTH]) const {
     const auto read_from = [&](const auto *columns) {
       const auto *from = columns + slice_start + first;
-      std::decay_t<decltype(*from)> raw[PACKS][WIDTH] = {};
-      each([&](int p, int i) {
-        if (has(held, p, i))
-          raw[p][i] = from[p * step + i];
-      });
-      each([&](int p, int i) { to[p][i] = convert<C>(raw[p][i]); });
+      packed<std::decay_t<decltype(*from)>, WIDTH> raw[PACKS] = {};
+      const unsigned vectors = is_aligned(from, alignof(decltype(raw))) ? whole : 0;
+#pragma unroll
+      for (int p = 0; p < PACKS; p++)
+        if (has(vectors, p, 0))
+          raw[p] = load_packed<WIDTH>(from + p * step);
+      each_marked(held ^ vectors, [&](int p, int i) { raw[p].element[i] = from[p * step + i]; });
+      each([&](int p, int i) { to[p][i] = convert<C>(raw[p].element[i]); });
     };
     if (!data)
       each([&](int p, int i) { to[p][i] = absent; });

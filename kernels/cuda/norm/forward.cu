@@ -52,14 +52,12 @@ __global__ void __launch_bounds__(MOST_THREADS)
     mine.read_parameter(arrays.bias, arrays.parameter_dtype, (C)0, bias);
     exchange.open();
   };
-  const auto normalize = [&](const tile_row &row) {
+  const auto normalize = [&](const tile_row &row, auto release) {
     const unsigned held = row.exists ? mine.held : 0;
     C value[PACKS][WIDTH];
-    mine.read(row.in(x), value);
+    mine.read(row.in(x), [&](int p, int i, C element) { value[p][i] = element; });
     if (addend.data) {
-      C added[PACKS][WIDTH];
-      mine.read(row.in(addend), added);
-      mine.each([&](int p, int i) { value[p][i] += added[p][i]; });
+      mine.read(row.in(addend), [&](int p, int i, C added) { value[p][i] += added; });
 #pragma unroll
       for (auto &values : value)
         unpack(pack<X>(values), values);
@@ -77,7 +75,7 @@ __global__ void __launch_bounds__(MOST_THREADS)
     row_sums<C> sums = {0, sum_of(value, [](C distance) { return distance * distance; }), count,
                         center};
     sum_over_lanes(tiling.lanes, sums.second);
-    if (!exchange.total(row.index, sums))
+    if (!exchange.total(row.index, sums, release))
       return;
 
     const C offset = sums.first * arrays.per_column;
@@ -109,7 +107,7 @@ norm_family forward_family() {
     return {vector_width<X>,
             false,
             {forward_class<X, Y, 8, 512>(), forward_class<X, Y, 16, 512>(),
-             forward_class<X, Y, 24, 512>(), forward_class<X, Y, 32, 256>()}};
+             forward_class<X, Y, 24, 512>(), forward_class<X, Y, 32, 384>()}};
 }
 
 template <typename X, typename Y>

@@ -2,21 +2,27 @@
 
 #include "runtime/cache.h"
 
+#include <algorithm>
 #include <numeric>
 
 namespace {
 
-constexpr int BLOCK_THREADS = 256; /* unless one team needs more */
+constexpr int BLOCK_THREADS = 128; /* unless one team needs more */
 constexpr int MOST_CLUSTER_BLOCKS = 16;
 constexpr int PLAN_CAPACITY = 256;
 /* Shared memory that is not the tiles themselves is never more than this. */
 constexpr int SPARE_SHARED_BYTES = 11 * 1024;
 /* What a thread should have on its way to cover the latency of memory. */
 constexpr int BYTES_IN_FLIGHT = 96;
-/* A team of fewer threads writes runs that are too short. */
-constexpr int FEWEST_GOOD_LANES = 4;
-/* A thread's fixed work for each row, as a number of elements. */
-constexpr int ROW_OVERHEAD = 8;
+/* A team whose packs make up a shorter run than this writes badly. */
+constexpr int SHORTEST_GOOD_RUN = 32;
+/* The time that a tile takes, in units of one element of a thread: its fixed part, what slices add
+ * and what each of their warps adds. Beyond FREE_WARPS on a multiprocessor, warps slow each other.
+ */
+constexpr double TILE_OVERHEAD = 32;
+constexpr double CLUSTER_OVERHEAD = 4;
+constexpr double CLUSTER_WARP_OVERHEAD = 0.7;
+constexpr double FREE_WARPS = 14;
 
 struct plan_key {
   const norm_family *family;
@@ -26,17 +32,14 @@ struct plan_key {
 struct row_split {
   const width_class *width;
   int slices, lanes;
-
-  int64_t cost() const {
-    return (int64_t)slices * lanes * (width->elements + ROW_OVERHEAD);
-  }
 };
 
 size_t sums_bytes(bool is_f64) {
   return is_f64 ? sizeof(row_sums<double>) : sizeof(row_sums<float>);
 }
 
-row_split split_row(const plan_key &key, const width_class *width) {
+/* Into that many slices, or as few more as fit. */
+row_split split_row(const plan_key &key, const width_class *width, int64_t slices) {
   const int pack = key.family->pack_elements;
   const int64_t longest_lead = pack - std::gcd(key.columns, (int64_t)pack);
   const int64_t threads = ceil_div(key.columns + longest_lead, width->elements);
@@ -46,38 +49,28 @@ row_split split_row(const plan_key &key, const width_class *width) {
   if (threads <= WARP_THREADS)
     return {width, 1, power_of_two_for(threads, WARP_THREADS)};
   const int64_t warps = ceil_div(threads, WARP_THREADS);
-  const int64_t slices = ceil_div(warps, most_warps);
-  return {width, (int)slices, (int)ceil_div(warps, slices) * WARP_THREADS};
+  const int64_t slice_warps = ceil_div(warps, max64(slices, ceil_div(warps, most_warps)));
+  return {width, (int)ceil_div(warps, slice_warps), (int)slice_warps * WARP_THREADS};
 }
 
-row_split best_split(const plan_key &key) {
-  row_split best = split_row(key, key.family->classes);
-  for (const width_class &width : key.family->classes) {
-    if (!width.kernel)
-      break;
-    const row_split split = split_row(key, &width);
-    if (split.lanes >= FEWEST_GOOD_LANES && split.cost() < best.cost())
-      best = split;
-  }
-  return best;
-}
-
-/* `cluster` must outlive the result. */
-cudaLaunchConfig_t configure(const norm_plan &plan, cudaLaunchAttribute *cluster) {
-  cluster->id = cudaLaunchAttributeClusterDimension;
-  cluster->val.clusterDim = {(unsigned)plan.slices, 1, 1};
+/* `attributes` must outlive the result. */
+cudaLaunchConfig_t configure(const norm_plan &plan, cudaLaunchAttribute (&attributes)[2]) {
+  attributes[0].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  attributes[0].val.programmaticStreamSerializationAllowed = plan.overlaps;
+  attributes[1].id = cudaLaunchAttributeClusterDimension;
+  attributes[1].val.clusterDim = {(unsigned)plan.slices, 1, 1};
   return {dim3(plan.slices, plan.height),
           dim3(plan.tiling.teams * plan.tiling.lanes),
           (size_t)plan.shared_bytes,
           gpu.stream,
-          cluster,
-          plan.tiling.exchange == slice_exchange::cluster};
+          attributes,
+          plan.tiling.exchange == slice_exchange::cluster ? 2U : plan.overlaps};
 }
 
 /* Zero if the device, or the code that it was given, cannot run clusters of this size. */
 int resident_clusters(const norm_plan &plan) {
-  cudaLaunchAttribute cluster;
-  const cudaLaunchConfig_t config = configure(plan, &cluster);
+  cudaLaunchAttribute how[2];
+  const cudaLaunchConfig_t config = configure(plan, how);
   cudaFuncAttributes attributes;
   int clusters = 0;
   if (cudaFuncGetAttributes(&attributes, plan.kernel) || attributes.ptxVersion < 90 ||
@@ -110,15 +103,15 @@ bool fill_device(norm_plan *plan) {
   return true;
 }
 
-bool make_plan(const plan_key &key, norm_plan *plan) {
-  const row_split split = best_split(key);
+bool plan_split(const plan_key &key, const row_split &split, norm_plan *plan) {
   const int thread_bytes = split.width->elements * (int)key.column_bytes;
   const int room = gpu.shared_bytes_per_block - SPARE_SHARED_BYTES;
   const int block_threads = (int)min64(BLOCK_THREADS, room / (2 * thread_bytes) & -WARP_THREADS);
   const int teams = split.slices > 1 ? 1 : (int)max64(block_threads / split.lanes, 1);
   const int threads = teams * split.lanes;
-  const int stages = (int)min64(min64(1 + ceil_div(BYTES_IN_FLIGHT, thread_bytes), MOST_STAGES),
-                                room / (threads * thread_bytes));
+  const int stages =
+      (int)min64(std::clamp<int64_t>(ceil_div(BYTES_IN_FLIGHT, thread_bytes), 2, MOST_STAGES),
+                 room / (threads * thread_bytes));
   const bool may_cluster = split.slices <= MOST_CLUSTER_BLOCKS && !key.family->is_f64;
   const int posted_sums = 2 * (may_cluster ? split.slices : 1) * threads / WARP_THREADS;
 
@@ -140,6 +133,42 @@ bool make_plan(const plan_key &key, norm_plan *plan) {
   return fill_device(plan);
 }
 
+/* An estimate of the rows that the device gets through in a unit of time. */
+double speed_of(const norm_plan &plan, const width_class &width) {
+  const norm_tiling &tiling = plan.tiling;
+  const double rows = (double)plan.height * tiling.teams;
+  const int row_warps = plan.slices * tiling.lanes / WARP_THREADS;
+  const double warps = rows * plan.slices * tiling.lanes / WARP_THREADS / gpu.multiprocessors;
+  const double exchange =
+      plan.slices > 1 ? CLUSTER_OVERHEAD + CLUSTER_WARP_OVERHEAD * row_warps : 0;
+  const double time = width.elements + TILE_OVERHEAD + exchange;
+  const int launches = tiling.exchange == slice_exchange::publish ? 2 : 1;
+  return rows / (launches * time * std::max(warps / FREE_WARPS, 1.0));
+}
+
+/* Narrow slices let several blocks share a multiprocessor, and hide each other's barriers. */
+bool make_plan(const plan_key &key, norm_plan *best) {
+  double best_speed = 0;
+  for (const width_class &width : key.family->classes) {
+    for (int slices = 1; width.kernel && slices <= MOST_CLUSTER_BLOCKS; slices++) {
+      const row_split split = split_row(key, &width, slices);
+      if ((slices > 1 && split.lanes < BLOCK_THREADS) ||
+          (best_speed > 0 && split.lanes * key.family->pack_elements < SHORTEST_GOOD_RUN))
+        break;
+      norm_plan plan;
+      if (!plan_split(key, split, &plan))
+        return false;
+      if (const double speed = speed_of(plan, width); speed > best_speed) {
+        best_speed = speed;
+        *best = plan;
+      }
+      slices = std::max(slices, split.slices);
+    }
+  }
+  best->overlaps = kernels_await(best->kernel);
+  return true;
+}
+
 /* A warp for each row puts the total of its published sums in place of the first. It moves 16 bytes
  * for every few hundred elements of the row, so it is bound by latency. */
 template <typename C>
@@ -153,8 +182,8 @@ __global__ void merge_published(row_sums<C> *sums, int count, int64_t rows) {
 }
 
 bool launch(const norm_plan &plan, norm_tiling tiling, void *arrays) {
-  cudaLaunchAttribute cluster;
-  const cudaLaunchConfig_t config = configure(plan, &cluster);
+  cudaLaunchAttribute how[2];
+  const cudaLaunchConfig_t config = configure(plan, how);
   void *arguments[] = {&tiling, arrays};
   return cuda_ok(cudaLaunchKernelExC(&config, plan.kernel, arguments), "norm");
 }

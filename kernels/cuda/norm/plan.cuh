@@ -11,6 +11,7 @@
 #define KERNELS_CUDA_NORM_PLAN_CUH
 
 #include "kernels/cuda/common.cuh"
+#include "kernels/cuda/enqueue.cuh"
 
 constexpr int MOST_STAGES = 4;
 constexpr int MOST_WIDTH_CLASSES = 4;
@@ -54,6 +55,7 @@ struct norm_plan {
   int height;      /* of the grid */
   int height_unit; /* the height is a multiple of this, unless each block has one tile */
   bool is_f64;
+  bool overlaps; /* with the end of the kernel before, as enqueue.cuh describes */
 };
 
 /* `column_bytes` is the sum of the element sizes of the arrays that the kernel reads. */

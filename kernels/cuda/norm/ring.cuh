@@ -47,12 +47,11 @@ DEVICE int copying_threads() {
 }
 
 DEVICE void start_copy(unsigned to, const char *from, int bytes, int stage) {
-  if (bytes > 0)
-    asm volatile(
-        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
-            "r"(to),
-        "l"(from), "r"(bytes), "r"(barrier_address(stage))
-        : "memory");
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
+          "r"(to),
+      "l"(from), "r"(bytes), "r"(barrier_address(stage))
+      : "memory");
 }
 
 DEVICE void arrive_when_copied(int stage, int bytes) {
@@ -89,7 +88,7 @@ DEVICE void barrier_wait(int index, unsigned parity) {
 }
 
 /* An input, and its place in each stage. A tile is one run of memory. It is copied in the aligned
- * 16-byte units that it touches. Allocations are aligned, so the first unit is inside one. */
+ * 16-byte units that it touches. Those never cross a page, so reading all of them cannot fault. */
 template <typename T>
 struct staged {
   const T *data; /* may be null */
@@ -106,24 +105,15 @@ struct staged {
     end = data ? tile_offset + blockDim.x * Columns::ELEMENTS * (int)sizeof(T) : offset;
   }
 
-  /* Starts on `count` elements of the array's `total`, and gives the bytes to wait for. A unit that
-   * the array ends within is copied at once, element by element. */
-  DEVICE int fetch(char *stage_start, int stage, int64_t start, int count, int64_t total) const {
-    constexpr int UNIT = vector_width<T>;
+  /* Starts on `count` elements, and gives the bytes to wait for. */
+  DEVICE int fetch(char *stage_start, int stage, int64_t start, int count) const {
     if (!data || count == 0)
       return 0;
-    const int lead = (int)((uintptr_t)(data + start) / sizeof(T) % UNIT);
-    const T *from = data + start - lead;
-    T *to = (T *)(stage_start + tile_offset);
-    int copied = (lead + count + UNIT - 1) & -UNIT;
-    if (start - lead + copied > total) {
-      copied -= UNIT;
-#pragma unroll 1
-      for (int i = copied + threadIdx.x; i < lead + count; i += copying_threads())
-        to[i] = from[i];
-    }
-    start_copy(shared_address(to), (const char *)from, copied * (int)sizeof(T), stage);
-    return copied * (int)sizeof(T);
+    const char *from = (const char *)(data + start);
+    const int lead = (int)((uintptr_t)from % VECTOR_BYTES);
+    const int bytes = (lead + count * (int)sizeof(T) + VECTOR_BYTES - 1) & -VECTOR_BYTES;
+    start_copy(shared_address(stage_start + tile_offset), from - lead, bytes, stage);
+    return bytes;
   }
 };
 
@@ -146,7 +136,8 @@ struct tile_row {
 };
 
 /* Calls `prepare` while the first tiles are on their way, then `body` for each of the block's
- * tiles while the next are. All threads make every call, with a barrier after each `body`. */
+ * tiles while the next are. All threads make every call. `body` is given the tile and a function, a
+ * barrier of the block, which it must call once it has read the tile. */
 template <typename Columns, typename Prepare, typename Body, typename... Inputs>
 DEVICE void for_each_tile(const norm_tiling &tiling, const Columns &mine, Prepare prepare,
                           Body body, const Inputs &...inputs) {
@@ -158,8 +149,7 @@ DEVICE void for_each_tile(const norm_tiling &tiling, const Columns &mine, Prepar
       return;
     const int count = (int)min(tiling.rows - row, (int64_t)tiling.teams) * mine.slice_width;
     const int64_t start = row * tiling.columns + mine.slice_start;
-    const int64_t total = tiling.rows * tiling.columns;
-    arrive_when_copied(stage, (inputs.fetch(stage_start(stage), stage, start, count, total) + ...));
+    arrive_when_copied(stage, (inputs.fetch(stage_start(stage), stage, start, count) + ...));
   };
 
   if (threadIdx.x < tiling.stages)
@@ -168,11 +158,11 @@ DEVICE void for_each_tile(const norm_tiling &tiling, const Columns &mine, Prepar
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 #endif
   __syncthreads();
+  await_earlier_kernels();
 #pragma unroll 1
   for (int stage = 0; stage < tiling.stages; stage++)
     fetch(first_row + stage * row_stride, stage);
   prepare();
-  __syncthreads();
 
   int stage = 0;
   unsigned parity = 0;
@@ -180,9 +170,11 @@ DEVICE void for_each_tile(const norm_tiling &tiling, const Columns &mine, Prepar
     const int64_t own = row + mine.team;
     barrier_wait(stage, parity);
     body(tile_row{stage_start(stage), own, own * tiling.columns + (mine.slice_start + mine.first),
-                  own < tiling.rows});
-    __syncthreads();
-    fetch(row + tiling.stages * row_stride, stage);
+                  own < tiling.rows},
+         [&] {
+           __syncthreads();
+           fetch(row + tiling.stages * row_stride, stage);
+         });
     if (++stage == tiling.stages) {
       stage = 0;
       parity ^= 1;

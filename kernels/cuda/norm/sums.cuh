@@ -63,23 +63,26 @@ public:
   }
 
   /* Turns the sums of a warp's part of a row into the whole row's. Every thread calls it once for
-   * each tile. Gives false if this launch only publishes them. */
-  DEVICE bool total(int64_t row, row_sums<C> &sums) {
-    if (tiling.lanes <= WARP_THREADS)
-      return true;
+   * each tile, and it calls the barrier `release`. Gives false if this launch only publishes them.
+   * Two sets of slots are enough: no warp can post round r + 2 until all have posted r + 1, and so
+   * have read r. */
+  template <typename Release>
+  DEVICE bool total(int64_t row, row_sums<C> &sums, Release release) {
     const unsigned warp = threadIdx.x / WARP_THREADS;
     const int count = gridDim.x * team_warps;
     const bool leads = threadIdx.x % WARP_THREADS == 0;
-    row_sums<C> *parts = (row_sums<C> *)(ring_start() + tiling.stages * tiling.stage_bytes);
-    if (tiling.exchange == slice_exchange::none) {
-      if (leads)
-        parts[warp] = sums;
-      __syncthreads();
-      parts += team * team_warps;
-    } else if (tiling.exchange == slice_exchange::cluster) {
-      parts += round % 2 * count;
+    const bool clustered = tiling.exchange == slice_exchange::cluster;
+    const bool in_memory = tiling.exchange >= slice_exchange::publish;
+    row_sums<C> *parts = (row_sums<C> *)(ring_start() + tiling.stages * tiling.stage_bytes) +
+                         round % 2 * count * tiling.teams;
+    if (clustered)
       post_to_cluster(parts + blockIdx.x * team_warps + warp, sums, count);
-    } else {
+    else if (team_warps > 1 && !in_memory && leads)
+      parts[warp] = sums;
+    release();
+    if (team_warps <= 1)
+      return true;
+    if (in_memory) {
       row_sums<C> *published = (row_sums<C> *)tiling.sums + row * count;
       if (tiling.exchange == slice_exchange::finish)
         sums = *published;
@@ -87,15 +90,17 @@ public:
         published[blockIdx.x * team_warps + warp] = sums;
       return tiling.exchange == slice_exchange::finish;
     }
-    sums = merge_sums(parts, count);
+    if (clustered)
+      barrier_wait(MOST_STAGES + round % 2, round / 2 % 2);
+    round++;
+    sums = merge_sums(parts + team * team_warps, count);
     return true;
   }
 
 private:
-  /* Writes `slot` in every block of the cluster, and waits for this block's `count` slots. Unlike
-   * a cluster barrier, this does not wait for the last tile's stores. Two sets of slots are enough:
-   * no warp can post round r + 2 until all have posted r + 1, and so have read r. */
-  DEVICE void post_to_cluster(row_sums<C> *slot, const row_sums<C> &sums, int count) {
+  /* Writes `slot` in every block of the cluster, and expects this block's `count` slots. Unlike a
+   * cluster barrier, this does not wait for the last tile's stores. */
+  DEVICE void post_to_cluster(row_sums<C> *slot, const row_sums<C> &sums, int count) const {
 #if __CUDA_ARCH__ >= 900
     if constexpr (std::is_same_v<C, float>) {
       const int barrier = MOST_STAGES + round % 2;
@@ -111,8 +116,6 @@ private:
                      "r"(barrier_address(barrier)), "r"(target), "f"(sums.first), "f"(sums.second),
                      "f"(sums.count), "f"(sums.center)
                      : "memory");
-      barrier_wait(barrier, round / 2 % 2);
-      round++;
     }
 #endif
   }
