@@ -177,7 +177,9 @@ static bool run_node(int position, bool keep_graph) {
   if (!saved_is_usable(n))
     return false;
   uint64_t errors = error_count();
-  op_backward pass = {.op = n->op, .attributes = n->attributes, .input = n->inputs};
+  edge edges[MOST_INPUTS];
+  memcpy(edges, n->edges, sizeof edges);
+  op_backward pass = {.op = n->op, .attributes = n->attributes, .input = n->inputs, .edges = edges};
   tensor *offered[MOST_INPUTS] = {0};
   tensor *results[MOST_INPUTS] = {0};
   gt_scope scope = gt_scope_begin();
@@ -189,7 +191,7 @@ static bool run_node(int position, bool keep_graph) {
     node_drop_saved(n);
   for (int i = 0; i < n->op->inputs; i++) {
     if (results[i] && done)
-      done = deliver(&n->edges[i], results[i], n->op->name);
+      done = deliver(&edges[i], results[i], n->op->name);
     else
       tensor_release(results[i]);
   }

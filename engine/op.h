@@ -54,6 +54,9 @@ typedef struct op_backward {
   bool needs[MOST_INPUTS];
   gt_tensor existing[MOST_INPUTS]; /* an input's gradient so far, for op_call's `accumulate` */
   gt_tensor din[MOST_INPUTS];      /* to be set: the input's shape, in any float dtype and layout */
+  /* Where each of `din` goes. A gradient that has also done the work of the op that made an input
+   * may send it to another output of that op. */
+  struct edge *edges;
 } op_backward;
 
 #define INPUT(i) (1U << (i))

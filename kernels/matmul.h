@@ -4,6 +4,7 @@
 #define KERNELS_MATMUL_H
 
 #include "kernels/map.h"
+#include "runtime/fault.h"
 
 /* out = activation(a b + bias), or out += a b.
  * a is [..., m, k] and b is [..., k, n], with any strides (0 where a batch is broadcast). `out` is
@@ -14,7 +15,15 @@ typedef struct matmul_args {
   map_function activation;     /* MAP_COPY (none), MAP_RELU, MAP_GELU, MAP_GELU_TANH or MAP_SILU */
   const array *pre_activation; /* optional: like `out`, and gets a b + bias */
   bool accumulate;             /* only with no bias and no activation */
+  /* Reads `pre_activation`, and out = a b times the activation's slope there. There is no bias. */
+  bool backward;
 } matmul_args;
+
+/* The map that multiplies a gradient by an activation's slope. */
+PORTABLE map_function map_slope(map_function activation) {
+  return activation == MAP_RELU ? MAP_RELU_GRAD
+                                : (map_function)(MAP_GELU_GRAD + (activation - MAP_GELU));
+}
 
 /* weight = dy^T x, and bias = the column sums of dy.
  * dy is [rows, out] and x is [rows, in], with any strides. `weight` is dense [out, in], and `bias`
@@ -30,6 +39,7 @@ typedef enum epilogue_choice {
   EPILOGUE_FASTER,   /* whichever timed faster for the shape */
   EPILOGUE_FUSED,    /* in cuBLASLt's call, wherever it has an algorithm */
   EPILOGUE_SEPARATE, /* as a plain product and another kernel */
+  EPILOGUE_OWN,      /* in a kernel of our own, wherever one serves */
 } epilogue_choice;
 
 GT_BEGIN_DECLS

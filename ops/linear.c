@@ -5,13 +5,15 @@
 
 static const map_function ACTIVATIONS[] = {MAP_COPY, MAP_RELU, MAP_GELU, MAP_GELU_TANH, MAP_SILU};
 
+enum { BEFORE = 1 }; /* the output that is the activation's input */
+
 typedef struct linear_request {
   int32_t activation;
   int32_t keeps_input; /* of the activation, as a second output, for its gradient */
 } linear_request;
 
 static bool linear_infer(const op_call *call, layout_rule *rule) {
-  rule->out[1] = rule->out[0];
+  rule->out[BEFORE] = rule->out[0];
   rule->output_count = ((const linear_request *)call->attributes)->keeps_input ? 2 : 1;
   return require_floats(call, rule, INPUT(0) | INPUT(1) | INPUT(2));
 }
@@ -21,22 +23,79 @@ static void linear_run(const op_run *run) {
   array x = array_rows(run->in[0]);
   array weight = array_transpose(run->in[1], 0, 1);
   array out = array_rows(run->out[0]);
-  array before = run->out[1] ? array_rows(run->out[1]) : out;
+  array before = run->out[BEFORE] ? array_rows(run->out[BEFORE]) : out;
   kernel_matmul(run->device, &(matmul_args){.out = &out,
                                             .a = &x,
                                             .b = &weight,
                                             .bias = run->in[2],
                                             .activation = (map_function)request->activation,
-                                            .pre_activation = run->out[1] ? &before : NULL});
+                                            .pre_activation = run->out[BEFORE] ? &before : NULL});
+}
+
+static bool through_infer(const op_call *call, layout_rule *rule) {
+  return require_floats(call, rule, INPUT(0) | INPUT(1) | INPUT(2));
+}
+
+static void through_run(const op_run *run) {
+  array dy = array_rows(run->in[0]);
+  array before = array_rows(run->in[2]);
+  array out = array_rows(run->out[0]);
+  kernel_matmul(
+      run->device,
+      &(matmul_args){.out = &out,
+                     .a = &dy,
+                     .b = run->in[1],
+                     .activation =
+                         (map_function)((const linear_request *)run->attributes)->activation,
+                     .pre_activation = &before,
+                     .backward = true});
+}
+
+/* The gradient of a layer's input, carried on through the activation that made that input. */
+static const op THROUGH_ACTIVATION = {.name = "linear_activation_backward",
+                                      .operands = "dy,weight,input of the activation",
+                                      .inputs = 3,
+                                      .internal = true,
+                                      .attribute_bytes = sizeof(linear_request),
+                                      .planned_bytes = sizeof(linear_request),
+                                      .factors = "...n,nk,...k->...k",
+                                      .linear = "0|1",
+                                      .infer = through_infer,
+                                      .run = through_run};
+
+static const op LINEAR_ACTIVATION;
+
+/* What the activation that made x saved, if it is at hand in the dtype and layout that x had. */
+static tensor *activation_input(const op_backward *pass, gt_dtype dtype) {
+  const node *source = pass->edges[0].node;
+  if (!source || source->op != &LINEAR_ACTIVATION || source->region || source->spent ||
+      source->outputs[BEFORE].dtype != dtype ||
+      !layout_equal(&source->outputs[BEFORE].layout, &pass->input[0].layout))
+    return NULL;
+  return source->saved[MOST_INPUTS + BEFORE];
+}
+
+static void set_input_gradient(op_backward *pass, gt_tensor dy) {
+  tensor *before = activation_input(pass, gt_dtype_of(dy));
+  if (!before) {
+    pass->din[0] = gt_matmul(dy, pass->in[1]);
+    return;
+  }
+  pass->din[0] = op_apply(&(op_call){.op = &THROUGH_ACTIVATION,
+                                     .in = {dy, pass->in[1], handle_create(tensor_retain(before))},
+                                     .attributes = pass->edges[0].node->attributes});
+  pass->edges[0].output = BEFORE;
 }
 
 static void linear_backward(op_backward *pass) {
   const linear_request *request = pass->attributes;
   gt_tensor dy = pass->dout[0];
-  if (request->activation != MAP_COPY)
-    dy = activation_gradient((map_function)request->activation, dy, pass->out[1]);
+  if (request->activation != MAP_COPY && !handle_is_none(dy))
+    dy = activation_gradient((map_function)request->activation, dy, pass->out[BEFORE]);
+  if (!handle_is_none(pass->dout[BEFORE]))
+    dy = handle_is_none(dy) ? pass->dout[BEFORE] : gt_add(dy, pass->dout[BEFORE]);
   if (pass->needs[0])
-    pass->din[0] = gt_matmul(dy, pass->in[1]);
+    set_input_gradient(pass, dy);
   if (pass->needs[1])
     set_weight_gradient(pass, dy, pass->in[0]);
   else if (pass->needs[2])
@@ -48,7 +107,7 @@ static void linear_backward(op_backward *pass) {
   .attribute_bytes = sizeof(linear_request), .planned_bytes = sizeof(linear_request),              \
   .factors = "...k,nk,n->...n", .remedy = "The weight is [out, in] and the bias is [out]",         \
   .infer = linear_infer, .run = linear_run, .backward = linear_backward,                           \
-  .saves = INPUT(0) | INPUT(1) | OUTPUT(1), .bilinear = true, .no_gradient = OUTPUT(1)
+  .saves = INPUT(0) | INPUT(1) | OUTPUT(BEFORE), .bilinear = true, .no_gradient = OUTPUT(BEFORE)
 
 static const op LINEAR = {LINEAR_OP("linear"), .linear = "02|12"};
 static const op LINEAR_ACTIVATION = {LINEAR_OP("linear_activation"), .whole = "k",

@@ -119,7 +119,9 @@ static void multiply_tile(const matmul_plan *plan, int64_t batch, int64_t row, i
   array out = submatrix(args->out, batch, row, column, shape);
   array before =
       args->pre_activation ? submatrix(args->pre_activation, batch, row, column, shape) : out;
-  array product = scratch ? array_dense(scratch, plan->compute, GT_CPU, &shape) : before;
+  array product = scratch          ? array_dense(scratch, plan->compute, GT_CPU, &shape)
+                  : args->backward ? out
+                                   : before;
   if (args->bias) {
     array bias = array_slice(args->bias, 0, column, shape.dims[1], 1);
     bias = array_expand(&bias, &shape);
@@ -130,6 +132,10 @@ static void multiply_tile(const matmul_plan *plan, int64_t batch, int64_t row, i
   if (plan->k > 0)
     gemm(plan, &product, submatrix(&plan->a.values, batch, row, 0, shape).data,
          submatrix(&plan->b.values, batch, 0, column, shape).data, args->bias || args->accumulate);
+  if (args->backward) {
+    cpu_map(&(map_args){map_slope(args->activation), plan->compute, &out, {{&product}, {&before}}});
+    return;
+  }
   if (args->pre_activation)
     apply(plan, MAP_COPY, &before, &product);
   apply(plan, args->activation, &out, &product);

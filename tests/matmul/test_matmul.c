@@ -15,7 +15,8 @@ static void check_product(const array *a, const array *b, gt_dtype dtype, bool a
   const array_layout layout = test_between(0, 3) ? ARRAY_DENSE : ARRAY_MISALIGNED;
   const array *start = accumulate ? test_uniform_array(dtype, shape, layout, -1, 1) : NULL;
   const double *expected = reference_product(a, b, start);
-  for (matmul_epilogue = 0; matmul_epilogue <= last_epilogue_choice(); matmul_epilogue++) {
+  for (matmul_epilogue = 0; matmul_epilogue <= last_epilogue_choice();
+       matmul_epilogue += EPILOGUE_SEPARATE) {
     const array *out = start ? test_array_of(dtype, shape, layout, test_read(start))
                              : test_array(dtype, shape, layout);
     kernel_matmul(test_device,
@@ -108,6 +109,8 @@ static double activated(map_function activation, double x) {
   }
 }
 
+static const map_function ACTIVATIONS[] = {MAP_COPY, MAP_RELU, MAP_GELU, MAP_GELU_TANH, MAP_SILU};
+
 enum { BIAS = 1, MISALIGNED_BIAS = 2, PRE_ACTIVATION = 4 };
 
 /* Runs it twice, since a GPU times a large product the second time. */
@@ -144,17 +147,76 @@ static void check_linear(sizes size, dtype_pair dtypes, map_function activation,
 
 static void epilogues(void **state) {
   const sizes list[] = {{40, 72, 48}, {1, 16, 8}, {9, 1, 8}, {7, 13, 5}, {4, 8, 0}};
-  const map_function activations[] = {MAP_COPY, MAP_RELU, MAP_GELU, MAP_GELU_TANH, MAP_SILU};
   const int extras[] = {0, BIAS, MISALIGNED_BIAS, PRE_ACTIVATION, BIAS | PRE_ACTIVATION};
   test_seed(4);
   for (matmul_epilogue = 0; matmul_epilogue <= last_epilogue_choice(); matmul_epilogue++)
-    for (int f = 0; f < COUNT_OF(activations); f++)
+    for (int f = 0; f < COUNT_OF(ACTIVATIONS); f++)
       for (int e = 0; e < COUNT_OF(extras); e++)
         for (int pair = 0; pair < PAIRS; pair++) {
-          check_linear(list[0], DTYPE_PAIRS[pair], activations[f], extras[e]);
-          check_linear(list[test_between(1, COUNT_OF(list) - 1)], DTYPE_PAIRS[pair], activations[f],
+          check_linear(list[0], DTYPE_PAIRS[pair], ACTIVATIONS[f], extras[e]);
+          check_linear(list[test_between(1, COUNT_OF(list) - 1)], DTYPE_PAIRS[pair], ACTIVATIONS[f],
                        extras[e]);
         }
+  matmul_epilogue = EPILOGUE_FASTER;
+  test_end();
+}
+
+/* The slope is a difference quotient. Inputs at ReLU's corner are moved off it. */
+static void check_backward(sizes size, dtype_pair dtypes, map_function activation) {
+  test_case("backward %ld x %ld x %ld, %s to %s, activation %d, epilogue choice %d", (long)size.m,
+            (long)size.n, (long)size.k, gt_dtype_name(dtypes.factor), gt_dtype_name(dtypes.out),
+            activation, matmul_epilogue);
+  const gt_shape shape = GT_SHAPE(size.m, size.n);
+  const double step = 1e-4;
+  double *before = test_scratch(size.m * size.n, sizeof *before);
+  for (int64_t i = 0; i < size.m * size.n; i++)
+    before[i] = ((double)test_between(-64, 63) + 0.5) / 16;
+  matmul_args args = {.activation = activation, .backward = true};
+  args.a = random_factor(dtypes.factor, GT_SHAPE(size.m, size.k), ARRAY_DENSE, size.k);
+  args.b = random_factor(dtypes.factor, GT_SHAPE(size.k, size.n), ARRAY_DENSE, size.k);
+  args.pre_activation = test_array_of(dtypes.out, shape, ARRAY_DENSE, before);
+  double *expected = reference_product(args.a, args.b, NULL);
+  for (int64_t i = 0; i < size.m * size.n; i++)
+    expected[i] *=
+        (activated(activation, before[i] + step) - activated(activation, before[i] - step)) /
+        (2 * step);
+  const double noise = 8 * test_epsilon(GT_F32) * product_scale(size.k);
+  for (int run = 0; run < 2; run++) {
+    args.out = test_array(dtypes.out, shape, ARRAY_DENSE);
+    kernel_matmul(test_device, &args);
+    expect_within("out", args.out, expected, test_epsilon(dtypes.out), noise);
+  }
+  expect_equal("pre_activation", args.pre_activation, before);
+}
+
+static void gradients_through_an_activation(void **state) {
+  const sizes list[] = {{40, 72, 48}, {7, 13, 5}, {4, 8, 0}, {130, 136, 72}};
+  test_seed(7);
+  for (int i = 0; i < COUNT_OF(list); i++)
+    for (int f = 1; f < COUNT_OF(ACTIVATIONS); f++)
+      for (int pair = 0; pair < PAIRS; pair++)
+        check_backward(list[i], DTYPE_PAIRS[pair], ACTIVATIONS[f]);
+  test_end();
+}
+
+/* Ragged tiles, more slices than the ring holds, several tiles for each warpgroup, two bands. */
+static void own_kernels(void **state) {
+  const sizes list[] = {
+      {1, 8, 8}, {130, 200, 392}, {300, 72, 64}, {40001, 136, 24}, {130, 6664, 72}};
+  if (test_device != GT_CUDA)
+    skip();
+  test_seed(8);
+  matmul_epilogue = EPILOGUE_OWN;
+  for (int i = 0; i < COUNT_OF(list); i++)
+    for (int f = 0; f < COUNT_OF(ACTIVATIONS); f++) {
+      const dtype_pair dtypes = DTYPE_PAIRS[(i + f) % 2 ? PAIR_F16 : PAIR_BF16];
+      if (list[i].m * list[i].n > 100000 && ACTIVATIONS[f] != MAP_GELU_TANH)
+        continue;
+      check_linear(list[i], dtypes, ACTIVATIONS[f],
+                   (i == 2 ? 0 : BIAS) | (i == 0 ? 0 : PRE_ACTIVATION));
+      if (f > 0)
+        check_backward(list[i], dtypes, ACTIVATIONS[f]);
+    }
   matmul_epilogue = EPILOGUE_FASTER;
   test_end();
 }
@@ -209,6 +271,8 @@ int main(int argc, char **argv) {
       cmocka_unit_test(every_pair_of_layouts),
       cmocka_unit_test(batches),
       cmocka_unit_test(epilogues),
+      cmocka_unit_test(gradients_through_an_activation),
+      cmocka_unit_test(own_kernels),
       cmocka_unit_test(activations_keep_nan),
       cmocka_unit_test(products_large_enough_to_time),
       cmocka_unit_test(tf32_is_close_to_f32),

@@ -47,14 +47,17 @@ static void verify(const trial *run) {
 }
 
 /* A GPU times a large product on its second run. */
-static void check(problem p) {
-  for (matmul_epilogue = 0; matmul_epilogue <= last_epilogue_choice(); matmul_epilogue++) {
-    const trial run = prepare(p);
-    for (int i = 0; i < 2; i++) {
-      kernel_weight_gradient(test_device, &run.args);
-      verify(&run);
-    }
+static void run_twice(problem p) {
+  const trial run = prepare(p);
+  for (int i = 0; i < 2; i++) {
+    kernel_weight_gradient(test_device, &run.args);
+    verify(&run);
   }
+}
+
+static void check(problem p) {
+  for (matmul_epilogue = 0; matmul_epilogue <= last_epilogue_choice(); matmul_epilogue++)
+    run_twice(p);
   matmul_epilogue = EPILOGUE_FASTER;
 }
 
@@ -82,6 +85,27 @@ static void every_layout(void **state) {
     check((problem){64, 40, 32, DTYPE_PAIRS[pair], .bias = ARRAY_MISALIGNED});
     check((problem){64, 40, 32, DTYPE_PAIRS[pair], .no_bias = true});
   }
+  test_end();
+}
+
+/* The last three make wider tiles the first choice, and give a block several. */
+static void own_kernels(void **state) {
+  const problem list[] = {{1, 8, 8},       {200, 48, 72},   {1000, 264, 136}, {70, 6664, 136},
+                          {20, 312, 7680}, {20, 504, 7680}, {9, 136, 40008}};
+  const int pairs[] = {PAIR_BF16_F32, PAIR_F16, PAIR_BF16, PAIR_F16_F32};
+  if (test_device != GT_CUDA)
+    skip();
+  test_seed(6);
+  matmul_epilogue = EPILOGUE_OWN;
+  for (int i = 0; i < COUNT_OF(list); i++)
+    for (int variant = 0; variant < (i < 3 ? 8 : 1); variant++) {
+      problem p = list[i];
+      p.dtypes = DTYPE_PAIRS[pairs[(i + variant) % COUNT_OF(pairs)]];
+      p.accumulate = variant >= COUNT_OF(pairs);
+      p.bias = i % 2 ? ARRAY_MISALIGNED : ARRAY_DENSE;
+      run_twice(p);
+    }
+  matmul_epilogue = EPILOGUE_FASTER;
   test_end();
 }
 
@@ -142,6 +166,7 @@ int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(every_size_and_dtype),
       cmocka_unit_test(every_layout),
+      cmocka_unit_test(own_kernels),
       cmocka_unit_test(timing_adds_nothing_to_the_gradient),
       cmocka_unit_test(deterministic_runs_give_the_same_bits),
       cmocka_unit_test(it_can_be_captured),

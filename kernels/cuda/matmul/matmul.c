@@ -112,7 +112,8 @@ static void multiply(product *job, const array *a, const array *b) {
 void cuda_matmul(const matmul_args *args) {
   product job = {.out = batched_output(args->out),
                  .activation = args->activation,
-                 .accumulate = args->accumulate};
+                 .accumulate = args->accumulate,
+                 .backward = args->backward};
   if (args->bias)
     job.bias = *args->bias;
   if (args->pre_activation)

@@ -125,7 +125,8 @@ int suggest_methods(const product_key *key, description *described, const produc
 
 const array *product_target(const product *job, cublasLtEpilogue_t epilogue) {
   const bool activates_later = !(epilogue & FUSED_ACTIVATION);
-  return job->pre_activation.data && activates_later ? &job->pre_activation : &job->out;
+  return job->pre_activation.data && activates_later && !job->backward ? &job->pre_activation
+                                                                       : &job->out;
 }
 
 void product_finish(const product *job, cublasLtEpilogue_t epilogue) {
@@ -135,7 +136,10 @@ void product_finish(const product *job, cublasLtEpilogue_t epilogue) {
     const array bias = array_expand(&job->bias, &target->shape);
     cuda_map(&(map_args){MAP_ADD, compute, target, {{target}, {&bias}}});
   }
-  if (target != &job->out || (job->activation != MAP_COPY && !(epilogue & FUSED_ACTIVATION)))
+  if (job->backward)
+    cuda_map(&(map_args){
+        map_slope(job->activation), compute, target, {{target}, {&job->pre_activation}}});
+  else if (target != &job->out || (job->activation != MAP_COPY && !(epilogue & FUSED_ACTIVATION)))
     cuda_map(&(map_args){job->activation, compute, &job->out, {{target}}});
 }
 
@@ -176,6 +180,8 @@ static cublasStatus_t call_library(const method *way, description *described, co
 }
 
 cublasStatus_t method_run(const method *way, description *described, const product *job) {
+  if (way->own.clusters)
+    return own_method_run(&way->own, job) ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_NOT_SUPPORTED;
   storage *workspace = storage_create(GT_CUDA, way->workspace_bytes);
   if (!workspace)
     return CUBLAS_STATUS_ALLOC_FAILED;

@@ -45,7 +45,7 @@ static cublasLtEpilogue_t as_epilogue(unsigned steps) {
 }
 
 static cublasLtEpilogue_t fullest_epilogue(const product *job) {
-  if (matmul_epilogue == EPILOGUE_SEPARATE || !is_fully_aligned(&job->bias) ||
+  if (matmul_epilogue == EPILOGUE_SEPARATE || job->backward || !is_fully_aligned(&job->bias) ||
       !is_fully_aligned(&job->bias_gradient))
     return CUBLASLT_EPILOGUE_DEFAULT;
   if (job->bias_gradient.data)
@@ -74,13 +74,23 @@ static product_key key_of(const product *job) {
       .accumulate = job->accumulate,
       .tf32 = settings.matmul_tf32 && job->a.dtype == GT_F32,
       .deterministic = settings.deterministic,
-      .has_extras = job->bias.data || job->bias_gradient.data || job->activation != MAP_COPY};
+      .activation = job->activation,
+      .backward = job->backward,
+      .bias_alignment = alignment_of((uintptr_t)job->bias.data),
+      .has_bias = job->bias.data,
+      .has_bias_gradient = job->bias_gradient.data,
+      .has_pre_activation = job->pre_activation.data,
+      .mixed_outputs = job->bias_gradient.data && job->bias_gradient.dtype != job->out.dtype};
 }
 
 /* Lists `each` methods for each epilogue that the key allows, the fullest first. */
 static int list_methods(const product_key *key, plan *known, const product *job, int each,
                         method *methods) {
-  int count = 0;
+  const bool tries_own =
+      key->choice == EPILOGUE_OWN || (key->choice == EPILOGUE_FASTER && each > 1);
+  int count = tries_own ? suggest_own_methods(key, job, methods, each) : 0;
+  if (count > 0 && key->choice == EPILOGUE_OWN)
+    return count;
   for (cublasLtEpilogue_t epilogue = key->epilogue;; epilogue = lesser_epilogue(epilogue)) {
     const int first = count;
     count += suggest_methods(key, &known->described, job, epilogue, methods + count, each);

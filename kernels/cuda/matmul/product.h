@@ -16,7 +16,7 @@ typedef struct product {
   array bias;
   array bias_gradient; /* dense [m]: gets the sum of each row of a */
   map_function activation;
-  bool accumulate;
+  bool accumulate, backward;
 } product;
 
 /* How a factor lies in memory. */
@@ -29,12 +29,20 @@ typedef struct factor_layout {
 
 factor_layout factor_layout_of(const array *factor);
 
+/* How one of our own kernels on Hopper divides a product. It does the whole epilogue. */
+typedef struct own_tiling {
+  int variant, cluster_rows, cluster_columns;
+  int clusters;
+  int64_t work; /* of the busiest block, to rank tilings by */
+} own_tiling;
+
 /* One way to run a product. What the epilogue leaves undone, other kernels do. */
 typedef struct method {
   cublasLtMatmulAlgo_t algorithm;
   size_t workspace_bytes;
   cublasLtEpilogue_t epilogue;
   bool concurrent; /* the bias gradient is summed on another stream, beside the product */
+  own_tiling own;  /* if it has clusters, cuBLASLt is not used */
 } method;
 
 /* What decides the method, and so the key of a plan. It has no padding. */
@@ -42,11 +50,12 @@ typedef struct product_key {
   int64_t batch, m, n, k;
   factor_layout a, b;
   gt_dtype factor_dtype, out_dtype;
-  uint32_t out_alignment;
+  uint32_t out_alignment, bias_alignment;
   cublasLtEpilogue_t epilogue; /* the most that could be fused */
   epilogue_choice choice;
-  bool accumulate, tf32, deterministic;
-  bool has_extras; /* a bias, an activation or a bias gradient, fusable or not */
+  map_function activation;
+  bool accumulate, backward, tf32, deterministic;
+  bool has_bias, has_bias_gradient, has_pre_activation, mixed_outputs;
 } product_key;
 
 /* cuBLASLt's description of a product. Its matrices are column-major, so it is asked for
@@ -74,6 +83,9 @@ bool describe(const product_key *key, description *described);
 /* Adds up to `most` of cuBLASLt's suggestions to `methods`, best first, and says how many. */
 int suggest_methods(const product_key *key, description *described, const product *job,
                     cublasLtEpilogue_t epilogue, method *methods, int most);
+/* The same for our own kernels. */
+int suggest_own_methods(const product_key *key, const product *job, method *methods, int most);
+bool own_method_run(const own_tiling *tiling, const product *job);
 /* Gives cuBLASLt's status, having raised no error for it. */
 cublasStatus_t method_run(const method *way, description *described, const product *job);
 /* Where a product with this epilogue is written, and the steps that remain after it. */

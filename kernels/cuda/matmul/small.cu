@@ -1,6 +1,7 @@
 /* Products so small that a launch is their whole cost, and a call to cuBLASLt several times that.
  */
 #include "kernels/cuda/common.cuh"
+#include "kernels/cuda/enqueue.cuh"
 #include "kernels/cuda/matmul/product.h"
 
 namespace {
@@ -42,6 +43,7 @@ __global__ void __launch_bounds__(BLOCK_THREADS)
   const int batch = output / size.n / size.m;
   const bool exists = output < size.outputs;
   C sum = 0;
+  await_earlier_kernels();
   if (exists && lane == 0 && (bias || accumulate))
     sum = convert<C>(bias ? bias[column] : out[output]);
 #pragma unroll TERMS_PER_LANE
@@ -58,10 +60,10 @@ void launch(const product *job) {
   const int k = (int)job->a.shape.dims[COLUMNS];
   const small_sizes size = {(int)array_count(&job->out), (int)dims[ROWS], (int)dims[COLUMNS], k,
                             power_of_two_for(ceil_div(k, TERMS_PER_LANE), WARP_THREADS)};
-  small_product<<<blocks_for(size.outputs * size.lanes, BLOCK_THREADS), BLOCK_THREADS, 0,
-                  gpu.stream>>>((Out *)product_target(job, CUBLASLT_EPILOGUE_BIAS)->data,
-                                factor<T>(job->a), factor<T>(job->b), (const Out *)job->bias.data,
-                                size, job->accumulate);
+  enqueue(small_product<T, Out>,
+          {blocks_for(size.outputs * size.lanes, BLOCK_THREADS), BLOCK_THREADS},
+          (Out *)product_target(job, CUBLASLT_EPILOGUE_BIAS)->data, factor<T>(job->a),
+          factor<T>(job->b), (const Out *)job->bias.data, size, job->accumulate);
 }
 
 } // namespace
