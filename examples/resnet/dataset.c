@@ -1,21 +1,43 @@
 #include "examples/resnet/dataset.h"
 
+#include <dirent.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
 #include <sys/stat.h>
 
-static bool find_subfolder(char path[PATH_MAX], const char *root, const char *name) {
+/* In order of preference. A part that went unrecognised would be trained on as a class. */
+static const char *const TRAINING_NAMES[] = {"train", "training", NULL};
+static const char *const HELD_OUT_NAMES[] = {"val",  "valid", "validation", "dev",
+                                             "eval", "test",  "testing",    NULL};
+
+static bool is_subfolder(char path[PATH_MAX], const char *root, const char *name) {
   struct stat status;
   return snprintf(path, PATH_MAX, "%s/%s", root, name) < PATH_MAX && stat(path, &status) == 0 &&
          S_ISDIR(status.st_mode);
 }
 
+/* The first of the names that is a subfolder, in any letter case. */
+static bool find_subfolder(char path[PATH_MAX], const char *root, const char *const *names) {
+  struct dirent **entries = NULL;
+  int count = scandir(root, &entries, NULL, alphasort);
+  bool found = false;
+  for (; *names && !found; names++)
+    for (int i = 0; i < count && !found; i++)
+      found =
+          !strcasecmp(entries[i]->d_name, *names) && is_subfolder(path, root, entries[i]->d_name);
+  for (int i = 0; i < count; i++)
+    free(entries[i]);
+  free((void *)entries);
+  return found;
+}
+
 /* "train" alone may well be a class. */
 dataset dataset_open(const flags *f) {
   char training[PATH_MAX], held_out[PATH_MAX];
-  bool is_split =
-      find_subfolder(training, f->images, "train") &&
-      (find_subfolder(held_out, f->images, "val") || find_subfolder(held_out, f->images, "test"));
+  bool is_split = find_subfolder(training, f->images, TRAINING_NAMES) &&
+                  find_subfolder(held_out, f->images, HELD_OUT_NAMES);
   dataset d = {.training = gt_image_folder_open(is_split ? training : f->images, NULL)};
   d.classes = gt_image_folder_class_count(d.training);
   if (d.classes < 2)

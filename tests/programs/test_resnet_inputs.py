@@ -68,6 +68,13 @@ class Refusals(unittest.TestCase):
 
 
 class Folders(unittest.TestCase):
+    def test_the_parts_of_a_data_set_are_not_taken_for_classes(self):
+        for parts in ("train", "valid", "test"), ("Training", "Testing"):
+            for part, count in zip(parts, (6, 4, 3), strict=False):
+                root = write_folder(f"with-{parts[1]}/{part}", count).parent
+            output = succeed("resnet", "--images", root, *QUICK.split()).stdout
+            self.assertRegex(output, r"(?s)6 images of 3 classes.* on 4 images")
+
     def test_fashion_mnist_is_written_as_classes(self):
         for prefix, labels in ("train", [9, 0, 9, 3]), ("t10k", [3]):
             pixels = bytes(i % 251 for i in range(784 * len(labels)))
