@@ -33,6 +33,12 @@ static bool has_image_name(const char *name) {
   return false;
 }
 
+/* What archivers and file systems leave behind. As a class it would shift the labels. */
+static bool is_clutter(const char *name) {
+  return name[0] == '.' || !strcmp(name, "__MACOSX") || !strcmp(name, "lost+found") ||
+         !strcmp(name, "@eaDir");
+}
+
 /* Follows links. All zero if there is nothing there. */
 static uv_stat_t status_of(const char *path) {
   uv_fs_t request;
@@ -86,7 +92,7 @@ static bool scan(gt_image_folder *folder, visit v, const gt_image_folder *model)
               fail_alone("%s: cannot list the folder '%s': %s", OPEN, v.path, uv_strerror(status));
   /* libuv 1.44 leaks an entry unless the listing is read to its end. */
   while (uv_fs_scandir_next(&request, &entry) == 0) {
-    if (!done || entry.name[0] == '.')
+    if (!done || is_clutter(entry.name))
       continue;
     char *path = join(v.path, entry.name);
     uv_dirent_type_t type = type_of(path, entry.type);

@@ -18,9 +18,11 @@ static void finds_images_and_passes_over_strays(void **state) {
   for (int i = 0; i < COUNT_OF(images) - 1; i++)
     write_picture(images[i], i);
   write_picture("outside/elsewhere.png", 0);
-  const char *const strays[] = {"set/README.png",    "set/.cache/1.png",   "set/dog/._2.jpeg",
-                                "set/dog/Thumbs.db", "set/dog/2.jpeg.txt", "set/dog/png",
-                                "set/empty/notes"};
+  const char *const strays[] = {"set/README.png",     "set/.cache/1.png",
+                                "set/dog/._2.jpeg",   "set/dog/Thumbs.db",
+                                "set/dog/2.jpeg.txt", "set/dog/png",
+                                "set/empty/notes",    "set/__MACOSX/dog/._2.jpeg",
+                                "set/lost+found/1",   "set/dog/@eaDir/thumbnail.jpg"};
   for (int i = 0; i < COUNT_OF(strays); i++)
     write_text(strays[i], "not an image");
   CHECK(symlink("../outside", "set/linked") == 0 && symlink("..", "set/dog/puppies/loop") == 0 &&
