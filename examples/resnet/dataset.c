@@ -1,6 +1,7 @@
 #include "examples/resnet/dataset.h"
 
 #include <dirent.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -56,6 +57,31 @@ dataset dataset_open(const flags *f) {
 void dataset_close(dataset *d) {
   gt_image_folder_close(d->training);
   gt_image_folder_close(d->held_out);
+}
+
+bookmark bookmark_at_start(const dataset *d) {
+  uint32_t hash = 0;
+  for (int64_t label = 0; label < d->classes; label++, hash *= 31)
+    for (const char *c = gt_image_folder_class(d->training, label); *c; c++)
+      hash = hash * 31 + (unsigned char)*c;
+  return (bookmark){0, gt_image_folder_count(d->training), hash};
+}
+
+void bookmark_fit(bookmark *mark, const dataset *d, const flags *f) {
+  bookmark now = bookmark_at_start(d);
+  if (mark->classes_hash != now.classes_hash)
+    gt_fail("%s was trained on other classes than those of %s. To fine-tune it, give it to "
+            "--weights, and give --checkpoint another folder",
+            f->common.checkpoint, f->images);
+  if (mark->images == now.images)
+    return;
+  say(&f->common,
+      "there were %" PRId64 " images and are now %" PRId64
+      ", so this epoch may repeat or miss some",
+      mark->images, now.images);
+  int64_t before = mark->images > 0 ? mark->images : 1, place = mark->position % before;
+  now.position = mark->position / before * now.images + (place < now.images ? place : now.images);
+  *mark = now;
 }
 
 static gt_image_loader *make_loader(const gt_image_folder *folder, const flags *f,

@@ -16,4 +16,13 @@ void dataset_close(dataset *d);
 gt_image_loader *training_loader(const dataset *d, const flags *f);
 gt_image_loader *held_out_loader(const dataset *d, const flags *f);
 
+/* A place in the training images, and enough to tell whether they have changed since. */
+typedef struct bookmark {
+  int64_t position, images, classes_hash;
+} bookmark;
+
+bookmark bookmark_at_start(const dataset *d);
+/* Refuses a restored one of other classes. If images were added or removed, it keeps its epoch. */
+void bookmark_fit(bookmark *mark, const dataset *d, const flags *f);
+
 #endif

@@ -87,7 +87,7 @@ static int64_t least_batch(const program *s) {
   return s->flags.size > 32 ? 1 : 2;
 }
 
-/* Passes over a batch of which too many files were skipped. */
+/* Passes over a batch that is too small. If that ended an epoch, the next is said to. */
 static gt_image_batch next_batch(const program *s) {
   int64_t limit =
       gt_image_loader_position(s->training) + 2 * gt_image_folder_count(s->data.training);
@@ -95,7 +95,9 @@ static gt_image_batch next_batch(const program *s) {
   while (gt_size(batch.labels, 0) < least_batch(s)) {
     if (gt_image_loader_position(s->training) >= limit)
       gt_fail("every batch of %s is too small once files are skipped. Mend them", s->flags.images);
+    bool ended_epoch = batch.ends_epoch;
     batch = gt_image_loader_next(s->training);
+    batch.ends_epoch |= ended_epoch;
   }
   return batch;
 }
@@ -145,7 +147,7 @@ static void take_steps(const program *s, trainer *t, progress *p, int64_t *posit
 /* Gives false if the training stopped before its end. */
 static bool train(program *s) {
   common_flags *f = &s->flags.common;
-  int64_t count = gt_image_folder_count(s->data.training), position = 0;
+  int64_t count = gt_image_folder_count(s->data.training);
   f->batch = f->batch < count ? f->batch : count;
   if ((count - 1) % f->batch + 1 < least_batch(s))
     gt_fail("an epoch of %" PRId64 " images would end on a batch of one image, too few for batch "
@@ -160,14 +162,18 @@ static bool train(program *s) {
   trainer t = trainer_create(s->net, &s->flags);
   progress p;
   progress_begin(&p, f, s->net->model, t.optimizer);
+  bookmark mark = bookmark_at_start(&s->data);
   if (p.checkpoint) {
     gt_checkpoint_add_integer(p.checkpoint, "data_seed", &f->seed);
-    gt_checkpoint_add_integer(p.checkpoint, "data_position", &position);
+    gt_checkpoint_add_integer(p.checkpoint, "data_position", &mark.position);
+    gt_checkpoint_add_integer(p.checkpoint, "data_images", &mark.images);
+    gt_checkpoint_add_integer(p.checkpoint, "data_classes", &mark.classes_hash);
   }
   progress_resume(&p);
+  bookmark_fit(&mark, &s->data, &s->flags);
   s->training = training_loader(&s->data, &s->flags);
-  gt_image_loader_seek(s->training, position);
-  take_steps(s, &t, &p, &position);
+  gt_image_loader_seek(s->training, mark.position);
+  take_steps(s, &t, &p, &mark.position);
   bool finished = progress_end(&p);
   gt_image_loader_destroy(s->training);
   trainer_destroy(&t);

@@ -63,6 +63,21 @@ class Refusals(unittest.TestCase):
             f"--images {GOOD} {QUICK} --max-pixels 99 --skip-corrupt", "every batch"
         )
 
+    def test_resuming_on_a_changed_folder(self):
+        folder = write_folder("changing/train", 6)
+        write_folder("changing/val", 3)
+        flags = f"--images {folder.parent} {QUICK} --checkpoint {SCRATCH}/changing.saved --resume"
+        succeed("resnet", *f"{flags} --batch 3 --steps 3".split())
+        for name in "red/0.png", "green/1.png":
+            (folder / name).unlink()
+        # One image of epoch 2 is left. That batch is too small, and the epoch is still evaluated.
+        output = succeed("resnet", *f"{flags} --batch 2 --steps 5".split()).stdout
+        self.assertRegex(output, r"(?s)were 6 images and are now 4.*step +4/5 +epoch 3")
+        self.assertEqual(output.count("evaluation:"), 2, output)
+        for part in "train", "val":
+            (folder.parent / part / "blue").rename(folder.parent / part / "teal")
+        self.assert_refused(flags, "other classes", "--weights")
+
     def test_help(self):
         self.assertEqual(succeed("resnet", "--help", ranks=2).stdout.count("--images DIR "), 2)
 
