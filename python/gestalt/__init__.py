@@ -18,7 +18,7 @@ from gestalt import (
     sbp as sbp,
 )
 from gestalt._capture import capture as capture
-from gestalt._core import Error as Error, matmul as matmul
+from gestalt._core import Error as Error
 from gestalt._creation import (
     arange as arange,
     cat as cat,
@@ -55,7 +55,7 @@ from gestalt._types import Size as Size, device as device, dtype as dtype, place
 
 def manual_seed(seed: builtins.int) -> None:
     """Every rank gives the same seed. Local tensors still differ between ranks."""
-    _core.manual_seed(seed)
+    _core.manual_seed((seed + 2**63) % 2**64 - 2**63)
 
 
 def use_deterministic_algorithms(mode: builtins.bool) -> None:
@@ -122,6 +122,7 @@ logical_xor = Tensor.logical_xor
 logsumexp = Tensor.logsumexp
 lt = Tensor.lt
 masked_fill = Tensor.masked_fill
+matmul = Tensor.matmul
 max = Tensor.max
 maximum = Tensor.maximum
 mean = Tensor.mean

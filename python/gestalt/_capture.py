@@ -10,7 +10,7 @@ from gestalt.optim import Optimizer
 class capture:
     """Wraps a step that takes no arguments, and returns one tensor or None.
 
-    On a GPU the first call is eager, the second is captured, and later ones replay that without
+    On a GPU two calls are eager, the third is captured, and later ones replay that without
     running any Python. Feed it by `copy_` into tensors that outlive it. It may not read values on
     the host or copy from it. On the CPU the step simply runs, under the same rules.
     """
@@ -19,11 +19,22 @@ class capture:
 
     def __init__(self, step: Callable[[], Tensor | None]) -> None:
         self._step = step
+        self._optimizers: list[Optimizer] | None = None
         self._graph = _core.graph_create(step)
 
     def __call__(self) -> Tensor | None:
-        Optimizer._prepare_all()
+        if self._optimizers is None:
+            return self._rehearse()
+        for optimizer in self._optimizers:
+            optimizer._prepare()  # sends its learning rate to the device
         return _core.graph_run(self._graph)
+
+    def _rehearse(self) -> Tensor | None:
+        """Outside the graph, optimisers and scalers can make their C halves."""
+        Optimizer._stepped.clear()
+        result = self._step()
+        self._optimizers = list(Optimizer._stepped)
+        return None if result is None else result.detach().clone()
 
     def __del__(self, destroy: Callable[[int], None] = _core.graph_destroy) -> None:
         destroy(self._graph)

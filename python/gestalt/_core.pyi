@@ -27,7 +27,6 @@ class TensorBase:
     def __ne__(self, other: Operand, /) -> Tensor: ...  # type: ignore[override]
     def __hash__(self) -> int: ...
 
-def matmul(input: Tensor, other: Tensor, /) -> Tensor: ...
 def topk(input: Tensor, k: int, dim: int, largest: bool, /) -> tuple[Tensor, Tensor]: ...
 def image_loader_next(loader: int, /) -> tuple[Tensor, Tensor, bool]: ...
 
@@ -147,6 +146,7 @@ ge: Callable[..., Tensor]
 logical_and: Callable[..., Tensor]
 logical_or: Callable[..., Tensor]
 logical_xor: Callable[..., Tensor]
+matmul: Callable[..., Tensor]
 embedding: Callable[..., Tensor]
 sum: Callable[..., Tensor]
 mean: Callable[..., Tensor]

@@ -36,7 +36,11 @@ def _make(
 
 def from_host(data: Any, dtype: DType | None, where: Layout) -> Tensor:
     array = numpy.asarray(data)
-    if not dtype and array.dtype == numpy.float64 and not isinstance(data, numpy.ndarray):
+    if (
+        not dtype
+        and array.dtype == numpy.float64
+        and not isinstance(data, numpy.ndarray | numpy.generic)
+    ):
         dtype = DType.float32
     if array.dtype.kind not in "biuf" or not (dtype or array.dtype.name in DType.__members__):
         raise TypeError(f"Gestalt has no dtype for {array.dtype}. Convert the data first")
@@ -64,14 +68,18 @@ def from_dlpack(source: Any) -> Tensor:
 
 def from_numpy(ndarray: Array) -> Tensor:
     """A local tensor that shares the array's memory."""
-    if any(stride < 0 for stride in ndarray.strides) or ndarray.dtype.name not in DType.__members__:
-        raise ValueError("an array with this dtype, or a negative stride, needs gestalt.tensor")
+    if min(ndarray.strides, default=0) < 0 or not ndarray.flags.writeable:
+        raise ValueError("a reversed or read-only array cannot be shared. Use gestalt.tensor")
+    if ndarray.dtype.name not in DType.__members__:
+        raise TypeError(f"Gestalt has no dtype for {ndarray.dtype}. Convert the array first")
     return from_dlpack(ndarray)
 
 
 def full(size: Ints, fill_value: float, **options: Unpack[Options]) -> Tensor:
     kinds = {bool: DType.bool, int: DType.int64}
     options["dtype"] = options.get("dtype") or kinds.get(type(fill_value))
+    if options["dtype"] == DType.int64 and float(fill_value) != fill_value:
+        raise ValueError(f"{fill_value} is too large to fill with exactly. Use gestalt.tensor")
     return _make(_core.full, ints([size]), fill_value, **options)
 
 

@@ -44,7 +44,9 @@ def _select(tensor: Tensor, dim: int, item: Any) -> Tensor:
     index: Tensor = item
     if not isinstance(item, _core.TensorBase):
         address, *axes = _core.layout_of(tensor)
-        index = from_host(item, None, (address, *(min(code, 1) for code in axes)))
+        index = from_host(
+            item, None if len(item) else DType.int64, (address, *(min(code, 1) for code in axes))
+        )
     if index.dtype not in (DType.int32, DType.int64):
         raise NotImplementedError(
             f"an index must hold integers, not {index.dtype}. For a mask, use where or masked_fill"
@@ -99,4 +101,5 @@ def write(tensor: Tensor, index: Any, value: Operand) -> None:
             span = range(_position(item, length), length)[:1]
         starts.append(span.start)
         region.append(len(span))
+    source = source.squeeze(range(extra)) if (extra := source.ndim - len(seen)) > 0 else source
     tensor._write(starts, source.expand(seen).reshape(region))

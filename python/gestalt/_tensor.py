@@ -202,8 +202,8 @@ class Tensor(_core.TensorBase):
             result = _core.cast(result, dtype)
         return result.clone() if copy and result is input else result
 
-    def cuda(self, device: DeviceLike | Int | None = None) -> Tensor:
-        return self.to(Device("cuda", device) if isinstance(device, int) else device or "cuda")
+    def cuda(self, device: DeviceLike = "cuda") -> Tensor:
+        return self.to(device=device)
 
     def cpu(self) -> Tensor:
         return self.to("cpu")
@@ -310,8 +310,17 @@ class Tensor(_core.TensorBase):
         self.requires_grad_(on)
 
     def requires_grad_(self, requires_grad: Flag = True) -> Tensor:
-        if requires_grad != self.requires_grad:
+        if requires_grad == self.requires_grad:
+            return self
+        try:
             _core.set_requires_grad(self, requires_grad)
+        except _core.Error:
+            if not requires_grad:
+                raise
+            leaf = self.clone()  # a view cannot be a leaf
+            _core.set_requires_grad(leaf, True)
+            _core.swap(self, leaf)
+            self._owner = self._region = None
         return self
 
     @property

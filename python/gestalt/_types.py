@@ -48,7 +48,8 @@ class device:
     """A rank has one GPU, so an index can only name that one."""
 
     def __init__(self, type: DeviceLike, index: int | None = None) -> None:
-        self.type, _, number = str(type).partition(":")
+        name = f"cuda:{type}" if isinstance(type, int) else str(type)
+        self.type, _, number = name.partition(":")
         if self.type not in DEVICE_TYPES:
             raise ValueError(f'a device is "cpu" or "cuda", not {type!r}')
         self.code = DEVICE_TYPES.index(self.type) + 1
@@ -121,7 +122,7 @@ Device: TypeAlias = device
 Placement: TypeAlias = placement
 Sbp: TypeAlias = sbp
 Array: TypeAlias = numpy.ndarray[Any, numpy.dtype[Any]]
-DeviceLike: TypeAlias = device | str
+DeviceLike: TypeAlias = device | str | int
 Sbps: TypeAlias = sbp | Sequence[sbp]
 Ints: TypeAlias = int | Sequence[int]
 Layout: TypeAlias = tuple[int, ...]
@@ -131,7 +132,7 @@ Reduction: TypeAlias = Literal["mean", "sum", "none"]
 def layout(where: placement | None, how: Sbps | None, on: DeviceLike | None = None) -> Layout:
     """A gt_layout, as the extension takes it."""
     if where is None and how is None:
-        return _core.placement_local(device(on or "cpu").code), 1
+        return _core.placement_local(device("cpu" if on is None else on).code), 1
     if not isinstance(where, placement) or how is None or on is not None:
         raise ValueError("a global tensor needs both a placement and an sbp, and no device")
     axes = [how] if isinstance(how, sbp) else list(how)

@@ -105,12 +105,12 @@ def trainer(device):
     model = nn.Sequential(nn.Linear(3, 3), nn.Tanh(), nn.Linear(3, 3)).to(device)
     model[2].weight = model[0].weight
     optimizer = flow.optim.AdamW(model.parameters(), lr=0.1)
-    x = flow.randn(4, 3, device=device)
+    x, scaler = flow.randn(4, 3, device=device), flow.amp.GradScaler()
 
     def step():
         loss = nn.MSELoss()(model(x), x)
-        loss.backward()
-        optimizer.step()
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
         return loss
 
     return model, optimizer, step
@@ -148,10 +148,17 @@ def test_a_captured_step_follows_a_schedule(device):
             losses.append(run().item())
             schedule.step()
     assert losses[:5] == pytest.approx(losses[5:], rel=1e-5)
+
+
+def test_errors_leave_a_captured_step(device):
+    divisors = [0, 1]
+    divide = flow.capture(lambda: flow.full((1,), 1 / divisors.pop(), device=device))
+    read = flow.capture(lambda: flow.full((1,), flow.ones(1, device=device).item(), device=device))
+    assert divide().item() == read().item() == 1
     with pytest.raises(ZeroDivisionError):
-        flow.capture(lambda: 1 / 0)()
+        divide()
     with pytest.raises(flow.Error, match="gt_item"):
-        flow.capture(lambda: flow.ones(1, device=device).item())()
+        read()
 
 
 def grey_png(level):

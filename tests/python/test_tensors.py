@@ -30,7 +30,8 @@ def test_the_oneflow_script(device):
     """x + x; 2 - x; x * 3; 1 / x; x ** 2; 2 ** x; -x; abs(-x); x @ x[0].T; x > 1; 1 >= x; x == x
     (x > 1) & ~(x > 1.5); np.float64(2) * x; x.sum(); x.mean(1); x.sum((0, 2)); x.argmax(1); x.T
     x.reshape(4, -1); x.reshape((24,)); x.flatten(); x.cumsum(1); x[1]; x[-1, 1:]; x[..., ::2]
-    x[:, None, 0]; x[:, [2, -3]]; x[:, 5:]; x[0, 1, 2]; x[:, np.array([[0], [1]])]; x[:1].squeeze()
+    x[:, None, 0]; x[:, [2, -3]]; x[:, 5:]; x[0, 1, 2]; x[[]]
+    x[:, np.array([[0], [1]])]; x[:1].squeeze()
     x[0, :, [1, 2]]; x[:, 0, [1, 2]]; m.exp(x); m.tril(x, 1); m.where(x > 1, x, 0.0)
     m.stack([x, x], 1); m.amax(x, 1)
     m.maximum(x, x * x); m.zeros_like(x); m.full_like(x, 3)""".replace("\n    ", "; ").split("; "),
@@ -74,6 +75,7 @@ def test_writes(device):
         array[0, 1:3] += 5
         array[array == 2] = 7
         array[2][1:][0] = 3
+        array[:1, 0] = np.ones((1, 1))
         array *= 2
     assert_array_equal(x.numpy(), expected)
 
@@ -98,6 +100,9 @@ def test_gradients_and_updates_in_place(device):
     assert w.grad is None
     w.grad = flow.ones_like(w)
     assert w.grad.tolist() == [1, 1]
+    leaf = w.detach().requires_grad_()
+    leaf.square().sum().backward()
+    assert leaf.grad.tolist() == [-4, -8] and w.grad.tolist() == [1, 1]
 
 
 @pytest.mark.parametrize(
@@ -122,6 +127,9 @@ def test_gradients_and_updates_in_place(device):
         ("flow.placement('tpu', [0])", ValueError, "cpu"),
         ("flow.tensor(['a'])", TypeError, "dtype"),
         ("x.backward(x, create_graph=True)", NotImplementedError, "create_graph"),
+        ("setattr(flow.nn.Linear(3, 2), 'weight', x)", TypeError, "nn.Parameter"),
+        ("flow.full((1,), 2**53 + 1)", ValueError, "too large"),
+        ("flow.from_numpy(x.numpy())", ValueError, "read-only"),
         ("flow.nn.Graph()", NotImplementedError, "capture"),
         ("flow.nn.Embedding(2, 2, padding_idx=0)", TypeError, "padding_idx"),
         ("flow.load('/no/such/file')", flow.Error, "/no/such/file"),

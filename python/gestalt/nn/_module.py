@@ -40,6 +40,11 @@ class Module:
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         return self.forward(*arguments, **options)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(vars(self).get(name), Parameter) and not isinstance(value, Parameter | None):
+            raise TypeError(f"{name} is a parameter, so wrap its new value in nn.Parameter")
+        super().__setattr__(name, value)
+
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         self._persistent = {**self._persistent, name: persistent}
         setattr(self, name, tensor)
@@ -219,7 +224,11 @@ class ModuleList(Module):
         return len(self._children())
 
     def __getitem__(self, index: int | slice) -> Any:
-        return list(self)[index]
+        if isinstance(index, int):
+            return list(self)[index]
+        return (Sequential if isinstance(self, Sequential) else ModuleList)().extend(
+            list(self)[index]
+        )
 
 
 class Sequential(ModuleList):

@@ -23,7 +23,7 @@ class Optimizer:
     """Groups may differ in `lr` and `weight_decay`. After the first step only the rates may change,
     and all by the same factor."""
 
-    _live: ClassVar[weakref.WeakSet[Optimizer]] = weakref.WeakSet()
+    _stepped: ClassVar[weakref.WeakSet[Optimizer]] = weakref.WeakSet()  # for `capture` to watch
     _state_names: tuple[str, ...] = ()
     _address = 0
 
@@ -43,7 +43,6 @@ class Optimizer:
         self._factors: list[float] = []
         self._lr = math.nan
         self._scalers: list[object] = []
-        self._live.add(self)
 
     def _create(self, settings: dict[str, Any]) -> int:
         raise NotImplementedError("the optimisers are SGD, Adam and AdamW")
@@ -80,15 +79,10 @@ class Optimizer:
             self._lr = lr
         return self._address
 
-    @classmethod
-    def _prepare_all(cls) -> None:
-        """A replayed step runs no Python, so the rates go to the device before it."""
-        for optimizer in cls._live:
-            optimizer._prepare()
-
     def step(self, closure: Callable[[], Tensor] | None = None) -> Tensor | None:
         loss = closure() if closure else None
         _core.optimizer_step(self._prepare())
+        self._stepped.add(self)
         return loss
 
     def zero_grad(self, set_to_none: bool = True) -> None:
