@@ -47,11 +47,9 @@ class Block(nn.Module):
             query_head_size=self.head_size,
             causal=True,
         )
-        branch: Tensor = self.dropout(self.out(attended).to_global(sbp=BATCH))
-        x = x + branch
+        x = x + self.dropout(self.out(attended).to_global(sbp=BATCH))
         hidden = F.gelu(self.up(self.mlp_norm(x)), approximate="tanh")
-        branch = self.dropout(self.down(hidden).to_global(sbp=BATCH))
-        return x + branch
+        return flow.add(x, self.dropout(self.down(hidden).to_global(sbp=BATCH)))
 
 
 class GPT(nn.Module):

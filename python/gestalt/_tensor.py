@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy
 
-from gestalt import _core, _indexing
-from gestalt._modes import is_grad_enabled, no_grad
+from gestalt import _core, _indexing, _math, _shapes
+from gestalt._modes import no_grad
 from gestalt._types import (
     DEVICE_TYPES,
     Array,
@@ -20,71 +19,15 @@ from gestalt._types import (
     Flag,
     Float,
     Int,
-    Ints,
     Placement,
     Sbp,
     Sbps,
     Size,
-    ints,
     layout,
     refuse,
 )
 
 Operand: TypeAlias = "Tensor | float"
-
-
-class Selection(NamedTuple):
-    values: Tensor
-    indices: Tensor
-
-
-def _unary(op: Callable[..., Tensor]) -> Callable[[Tensor], Tensor]:
-    return lambda input: op(input)
-
-
-def _binary(op: Callable[..., Tensor]) -> Callable[[Tensor, Operand], Tensor]:
-    return lambda input, other: op(input, other)
-
-
-def _reduction(op: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    return lambda input, dim=None, keepdim=False: op(input, ints([dim]), keepdim)
-
-
-def _cast(dtype: DType) -> Callable[[Tensor], Tensor]:
-    return lambda input: input.to(dtype)
-
-
-def _in_place(op: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def update(input: Tensor, *others: Any, **options: Any) -> Tensor:
-        # The tape may save the operand, which the write would then spoil.
-        taped = is_grad_enabled() and any(getattr(t, "requires_grad", 0) for t in (input, *others))
-        source = input.clone() if taped else input
-        result = op(source, *(source if t is input else t for t in others), **options)
-        if result.shape != input.shape or (
-            result.dtype.is_floating_point and not input.dtype.is_floating_point
-        ):
-            raise ValueError(
-                f"a result of {result.shape} {result.dtype} does not fit in place of "
-                f"{input.shape} {input.dtype}"
-            )
-        return input.copy_(result)
-
-    return update
-
-
-def _extreme(
-    values: Callable[..., Tensor], indices: Callable[..., Tensor], pairwise: Callable[..., Tensor]
-) -> Callable[..., Any]:
-    def extreme(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
-        if isinstance(dim, Tensor):
-            return pairwise(input, dim)
-        if dim is None:
-            return values(input, (), keepdim)
-        where = indices(input, (dim,), True)
-        found = input.gather(dim, where)
-        return Selection(*(t if keepdim else t.squeeze(dim) for t in (found, where)))
-
-    return extreme
 
 
 class Tensor(_core.TensorBase):
@@ -420,118 +363,11 @@ class Tensor(_core.TensorBase):
     def uniform_(self, a: Float = 0.0, b: Float = 1.0) -> Tensor:
         return self.copy_(self._draw(_core.rand) * (b - a) + a)
 
-    # Arithmetic.
-
-    def add(input, other: Operand, *, alpha: Float = 1) -> Tensor:
-        return _core.add(input, other if alpha == 1 else other * alpha)
-
-    def sub(input, other: Operand, *, alpha: Float = 1) -> Tensor:
-        return _core.sub(input, other if alpha == 1 else other * alpha)
-
-    def square(input) -> Tensor:
-        return input * input
-
-    def clamp(input, min: Operand | None = None, max: Operand | None = None) -> Tensor:
-        return _core.clamp(input, min, max)
-
-    def masked_fill(input, mask: Tensor, value: Float) -> Tensor:
-        return _core.masked_fill(input, mask, value)
-
-    def var(input, dim: Ints | None = None, unbiased: Flag = True, keepdim: Flag = False) -> Tensor:
-        return _core.var(input, ints([dim]), unbiased, keepdim)
-
-    def std(input, dim: Ints | None = None, unbiased: Flag = True, keepdim: Flag = False) -> Tensor:
-        return input.var(dim, unbiased, keepdim).sqrt()
-
-    def norm(input, p: Float = 2, dim: Ints | None = None, keepdim: Flag = False) -> Tensor:
-        return _core.norm(input, p, ints([dim]), keepdim)
-
-    def softmax(input, dim: Int) -> Tensor:
-        return _core.softmax(input, dim)
-
-    def log_softmax(input, dim: Int) -> Tensor:
-        return _core.log_softmax(input, dim)
-
-    def cumsum(input, dim: Int) -> Tensor:
-        return _core.cumsum(input, dim)
-
-    def topk(input, k: Int, dim: Int = -1, largest: Flag = True, sorted: Flag = True) -> Selection:
-        """The result is always sorted."""
-        return Selection(*_core.topk(input, k, dim, largest))
-
-    # Shapes.
-
-    def reshape(input, *sizes: Ints, shape: Sequence[Int] = ()) -> Tensor:
-        return _core.reshape(input, (*ints(sizes), *shape))
-
-    def permute(input, *dims: Ints) -> Tensor:
-        return _core.permute(input, ints(dims))
-
-    def expand(input, *sizes: Ints) -> Tensor:
-        return _core.expand(input, ints(sizes))
-
-    def expand_as(input, other: Tensor) -> Tensor:
-        return input.expand(other.shape)
-
-    def transpose(input, dim0: Int, dim1: Int) -> Tensor:
-        return _core.transpose(input, dim0, dim1)
+    # Ops.
 
     @property
     def T(self) -> Tensor:
         return self.permute(range(self.ndim)[::-1])
-
-    def t(input) -> Tensor:
-        if input.ndim > 2:
-            raise ValueError(f"t() takes at most 2 dimensions, not {input.ndim}. Use transpose")
-        return input.T
-
-    def squeeze(input, dim: Ints | None = None) -> Tensor:
-        return _core.squeeze(input, ints([dim]))
-
-    def unsqueeze(input, dim: Int) -> Tensor:
-        return _core.unsqueeze(input, dim)
-
-    def flatten(input, start_dim: Int = 0, end_dim: Int = -1) -> Tensor:
-        shape = input.shape or (1,)
-        first, end = range(len(shape))[start_dim], range(len(shape))[end_dim] + 1
-        if first >= end:
-            raise ValueError(f"flatten: start_dim {start_dim} comes after end_dim {end_dim}")
-        return input.reshape(*shape[:first], math.prod(shape[first:end]), *shape[end:])
-
-    def narrow(input, dim: Int, start: Int, length: Int) -> Tensor:
-        start += input.shape[dim] if start < 0 else 0
-        if not 0 <= start <= start + length <= input.shape[dim]:
-            raise IndexError(f"narrow: {length} from {start} do not fit in {input.shape[dim]}")
-        return _core.slice(input, dim, start, start + length, 1)
-
-    def split(input, split_size_or_sections: Ints, dim: Int = 0) -> tuple[Tensor, ...]:
-        lengths, total = split_size_or_sections, input.shape[dim]
-        if isinstance(lengths, int):
-            lengths = [min(lengths, total - at) for at in range(0, total, lengths)] or [0]
-        if sum(lengths) != total:
-            raise ValueError(f"split: the sections {lengths} do not add up to {total}")
-        return tuple(input.narrow(dim, sum(lengths[:i]), n) for i, n in enumerate(lengths))
-
-    def chunk(input, chunks: Int, dim: Int = 0) -> tuple[Tensor, ...]:
-        return input.split(max(math.ceil(input.shape[dim] / chunks), 1), dim)
-
-    def unbind(input, dim: Int = 0) -> tuple[Tensor, ...]:
-        return tuple(part.squeeze(dim) for part in input.split(1, dim))
-
-    def tril(input, diagonal: Int = 0) -> Tensor:
-        return _core.tril(input, diagonal)
-
-    def triu(input, diagonal: Int = 0) -> Tensor:
-        return _core.triu(input, diagonal)
-
-    def index_select(input, dim: Int, index: Tensor) -> Tensor:
-        return _core.index_select(input, dim, index)
-
-    def gather(input, dim: Int, index: Tensor) -> Tensor:
-        return _core.gather(input, dim, index)
-
-    def scatter_add(input, dim: Int, index: Tensor, src: Tensor) -> Tensor:
-        return _core.scatter_add(input, dim, index, src)
 
     def _require_bool(self) -> Tensor:
         if self.dtype != DType.bool:
@@ -550,64 +386,94 @@ class Tensor(_core.TensorBase):
     def __invert__(self) -> Tensor:
         return self._require_bool().logical_not()
 
+    reshape = _shapes.reshape
+    permute = _shapes.permute
+    expand = _shapes.expand
+    expand_as = _shapes.expand_as
+    transpose = _shapes.transpose
+    t = _shapes.t
+    squeeze = _shapes.squeeze
+    unsqueeze = _shapes.unsqueeze
+    flatten = _shapes.flatten
+    narrow = _shapes.narrow
+    split = _shapes.split
+    chunk = _shapes.chunk
+    unbind = _shapes.unbind
+    tril = _shapes.tril
+    triu = _shapes.triu
+    index_select = _shapes.index_select
+    gather = _shapes.gather
+    scatter_add = _shapes.scatter_add
+    add = _math.add
+    sub = _math.sub
+    square = _math.square
+    clamp = _math.clamp
+    masked_fill = _math.masked_fill
+    var = _math.var
+    std = _math.std
+    norm = _math.norm
+    softmax = _math.softmax
+    log_softmax = _math.log_softmax
+    cumsum = _math.cumsum
+    topk = _math.topk
     view = reshape
-    clone = contiguous = _unary(_core.contiguous)
-    neg = __neg__ = _unary(_core.neg)
-    abs = __abs__ = _unary(_core.abs)
-    detach = _unary(_core.detach)
-    sign = _unary(_core.sign)
-    exp = _unary(_core.exp)
-    log = _unary(_core.log)
-    sqrt = _unary(_core.sqrt)
-    rsqrt = _unary(_core.rsqrt)
-    sin = _unary(_core.sin)
-    cos = _unary(_core.cos)
-    tanh = _unary(_core.tanh)
-    sigmoid = _unary(_core.sigmoid)
-    relu = _unary(_core.relu)
-    gelu = _unary(_core.gelu)
-    silu = _unary(_core.silu)
-    logical_not = _unary(_core.logical_not)
-    isfinite = _unary(_core.isfinite)
-    mul = _binary(_core.mul)
-    div = _binary(_core.div)
-    pow = _binary(_core.pow)
-    matmul = _binary(_core.matmul)
-    minimum = _binary(_core.minimum)
-    maximum = _binary(_core.maximum)
-    eq = _binary(_core.eq)
-    ne = _binary(_core.ne)
-    lt = _binary(_core.lt)
-    le = _binary(_core.le)
-    gt = _binary(_core.gt)
-    ge = _binary(_core.ge)
-    logical_and = _binary(_core.logical_and)
-    logical_or = _binary(_core.logical_or)
-    logical_xor = _binary(_core.logical_xor)
-    sum = _reduction(_core.sum)
-    mean = _reduction(_core.mean)
-    argmax = _reduction(_core.argmax)
-    argmin = _reduction(_core.argmin)
-    any = _reduction(_core.any)
-    all = _reduction(_core.all)
-    logsumexp = _reduction(_core.logsumexp)
-    amax = _reduction(_core.max)
-    amin = _reduction(_core.min)
-    max = _extreme(_core.max, _core.argmax, _core.maximum)
-    min = _extreme(_core.min, _core.argmin, _core.minimum)
-    add_ = __iadd__ = _in_place(add)
-    sub_ = __isub__ = _in_place(sub)
-    mul_ = __imul__ = _in_place(mul)
-    div_ = __itruediv__ = _in_place(div)
-    clamp_ = _in_place(clamp)
-    masked_fill_ = _in_place(masked_fill)
-    bool = _cast(DType.bool)
-    int = _cast(DType.int32)
-    long = _cast(DType.int64)
-    half = _cast(DType.float16)
-    bfloat16 = _cast(DType.bfloat16)
-    float = _cast(DType.float32)
-    double = _cast(DType.float64)
+    clone = contiguous = _math.unary(_core.contiguous)
+    neg = __neg__ = _math.unary(_core.neg)
+    abs = __abs__ = _math.unary(_core.abs)
+    detach = _math.unary(_core.detach)
+    sign = _math.unary(_core.sign)
+    exp = _math.unary(_core.exp)
+    log = _math.unary(_core.log)
+    sqrt = _math.unary(_core.sqrt)
+    rsqrt = _math.unary(_core.rsqrt)
+    sin = _math.unary(_core.sin)
+    cos = _math.unary(_core.cos)
+    tanh = _math.unary(_core.tanh)
+    sigmoid = _math.unary(_core.sigmoid)
+    relu = _math.unary(_core.relu)
+    gelu = _math.unary(_core.gelu)
+    silu = _math.unary(_core.silu)
+    logical_not = _math.unary(_core.logical_not)
+    isfinite = _math.unary(_core.isfinite)
+    mul = _math.binary(_core.mul)
+    div = _math.binary(_core.div)
+    pow = _math.binary(_core.pow)
+    matmul = _math.binary(_core.matmul)
+    minimum = _math.binary(_core.minimum)
+    maximum = _math.binary(_core.maximum)
+    eq = _math.binary(_core.eq)
+    ne = _math.binary(_core.ne)
+    lt = _math.binary(_core.lt)
+    le = _math.binary(_core.le)
+    gt = _math.binary(_core.gt)
+    ge = _math.binary(_core.ge)
+    logical_and = _math.binary(_core.logical_and)
+    logical_or = _math.binary(_core.logical_or)
+    logical_xor = _math.binary(_core.logical_xor)
+    sum = _math.reduction(_core.sum)
+    mean = _math.reduction(_core.mean)
+    argmax = _math.reduction(_core.argmax)
+    argmin = _math.reduction(_core.argmin)
+    any = _math.reduction(_core.any)
+    all = _math.reduction(_core.all)
+    logsumexp = _math.reduction(_core.logsumexp)
+    amax = _math.reduction(_core.max)
+    amin = _math.reduction(_core.min)
+    max = _math.extreme(_core.max, _core.argmax, _core.maximum)
+    min = _math.extreme(_core.min, _core.argmin, _core.minimum)
+    add_ = __iadd__ = _math.in_place(add)
+    sub_ = __isub__ = _math.in_place(sub)
+    mul_ = __imul__ = _math.in_place(mul)
+    div_ = __itruediv__ = _math.in_place(div)
+    clamp_ = _math.in_place(clamp)
+    masked_fill_ = _math.in_place(masked_fill)
+    bool = _math.cast(DType.bool)
+    int = _math.cast(DType.int32)
+    long = _math.cast(DType.int64)
+    half = _math.cast(DType.float16)
+    bfloat16 = _math.cast(DType.bfloat16)
+    float = _math.cast(DType.float32)
+    double = _math.cast(DType.float64)
 
 
 _core.adopt_class(Tensor)

@@ -1,0 +1,99 @@
+"""The methods and functions that change shapes or pick elements."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from gestalt import _core
+from gestalt._types import Ints, ints
+
+if TYPE_CHECKING:
+    from gestalt._tensor import Tensor
+
+
+def reshape(input: Tensor, *sizes: Ints, shape: Sequence[int] = ()) -> Tensor:
+    return _core.reshape(input, (*ints(sizes), *shape))
+
+
+def permute(input: Tensor, *dims: Ints) -> Tensor:
+    return _core.permute(input, ints(dims))
+
+
+def expand(input: Tensor, *sizes: Ints) -> Tensor:
+    return _core.expand(input, ints(sizes))
+
+
+def expand_as(input: Tensor, other: Tensor) -> Tensor:
+    return input.expand(other.shape)
+
+
+def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
+    return _core.transpose(input, dim0, dim1)
+
+
+def t(input: Tensor) -> Tensor:
+    if input.ndim > 2:
+        raise ValueError(f"t() takes at most 2 dimensions, not {input.ndim}. Use transpose")
+    return input.T
+
+
+def squeeze(input: Tensor, dim: Ints | None = None) -> Tensor:
+    return _core.squeeze(input, ints([dim]))
+
+
+def unsqueeze(input: Tensor, dim: int) -> Tensor:
+    return _core.unsqueeze(input, dim)
+
+
+def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    shape = input.shape or (1,)
+    first, end = range(len(shape))[start_dim], range(len(shape))[end_dim] + 1
+    if first >= end:
+        raise ValueError(f"flatten: start_dim {start_dim} comes after end_dim {end_dim}")
+    return input.reshape(*shape[:first], math.prod(shape[first:end]), *shape[end:])
+
+
+def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
+    start += input.shape[dim] if start < 0 else 0
+    if not 0 <= start <= start + length <= input.shape[dim]:
+        raise IndexError(f"narrow: {length} from {start} do not fit in {input.shape[dim]}")
+    return _core.slice(input, dim, start, start + length, 1)
+
+
+def split(input: Tensor, split_size_or_sections: Ints, dim: int = 0) -> tuple[Tensor, ...]:
+    lengths, total = split_size_or_sections, input.shape[dim]
+    if isinstance(lengths, int):
+        lengths = [min(lengths, total - at) for at in range(0, total, lengths)] or [0]
+    if sum(lengths) != total:
+        raise ValueError(f"split: the sections {lengths} do not add up to {total}")
+    return tuple(input.narrow(dim, sum(lengths[:i]), n) for i, n in enumerate(lengths))
+
+
+def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
+    return input.split(max(math.ceil(input.shape[dim] / chunks), 1), dim)
+
+
+def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
+    return tuple(part.squeeze(dim) for part in input.split(1, dim))
+
+
+def tril(input: Tensor, diagonal: int = 0) -> Tensor:
+    return _core.tril(input, diagonal)
+
+
+def triu(input: Tensor, diagonal: int = 0) -> Tensor:
+    return _core.triu(input, diagonal)
+
+
+def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
+    return _core.index_select(input, dim, index)
+
+
+def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
+    return _core.gather(input, dim, index)
+
+
+def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
+    return _core.scatter_add(input, dim, index, src)
