@@ -82,10 +82,12 @@ void gt_report(const char *format, ...) {
     return;
   va_list arguments;
   va_start(arguments, format);
+  flockfile(stdout); /* so that no other thread of the program prints into the line */
   vprintf(format, arguments);
   va_end(arguments);
   putchar('\n');
   fflush(stdout);
+  funlockfile(stdout);
 }
 
 bool gt_synchronize(void) {
