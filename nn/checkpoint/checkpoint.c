@@ -1,6 +1,8 @@
 /* Opening a checkpoint's folder, saving to it and restoring from it. */
 #include "engine/capture.h"
+#include "engine/handle.h"
 #include "engine/job.h"
+#include "engine/launch.h"
 #include "nn/checkpoint/contents.h"
 #include "nn/checkpoint/folder.h"
 #include "runtime/dry_run.h"
@@ -84,7 +86,7 @@ bool gt_checkpoint_save(gt_checkpoint *checkpoint) {
   named_list all = {0};
   gt_scope scope = gt_scope_begin();
   bool started =
-      contents_list(caller, checkpoint, NULL, &all) && start_saving(caller, checkpoint, &all);
+      contents_list(caller, checkpoint, NULL, &all, NULL) && start_saving(caller, checkpoint, &all);
   gt_scope_end(scope);
   named_list_clear(&all);
   return started;
@@ -95,11 +97,17 @@ static bool restore_from(const char *caller, gt_checkpoint *checkpoint, const gt
   if (!training_check(saved->index.training, &checkpoint->variables, &p))
     return gt_fail("%s: %s does not fit, so nothing was loaded: %s", caller, saved->path, p.text);
   named_list all = {0};
+  handle_list to_zero = {0};
   gt_scope scope = gt_scope_begin();
-  bool loaded = contents_list(caller, checkpoint, saved, &all) &&
+  bool loaded = contents_list(caller, checkpoint, saved, &all, &to_zero) &&
                 weights_load(caller, saved, all.items, all.count,
                              GT_OPTIONS(gt_load_options, .refuse_unused = true));
+  for (int i = 0; loaded && i < to_zero.count; i++) {
+    tensor *state = handle_peek(to_zero.items[i]);
+    loaded = tensor_begin_write(caller, state) && launch_fill(caller, &state->value.local, 0);
+  }
   gt_scope_end(scope);
+  LIST_CLEAR(to_zero);
   named_list_clear(&all);
   if (loaded)
     training_restore(saved->index.training, &checkpoint->variables);

@@ -110,22 +110,37 @@ static char *state_name(const gt_checkpoint *checkpoint, const named_optimizer *
   return text_printf("%s/%s/%s", owner->name, weight_name(checkpoint, parameter), kind);
 }
 
+static bool has_state(const gt_checkpoint *checkpoint, const named_optimizer *owner,
+                      const gt_weights *saved, const tensor *parameter, const char *kind) {
+  char *name = state_name(checkpoint, owner, parameter, kind);
+  bool found = weights_find(saved, name) != NULL;
+  free(name);
+  return found;
+}
+
 /* A program may learn only from the restored step that it had thawed a parameter. */
 static bool make_saved_moments(const gt_checkpoint *checkpoint, const named_optimizer *owner,
                                const gt_weights *saved) {
   const gt_optimizer *optimizer = owner->optimizer;
   bool made = true;
   for (int i = 0; made && optimizer->moment_names[0] && i < optimizer->list.count; i++) {
-    char *name = state_name(checkpoint, owner, handle_peek(optimizer->list.handles[i]),
-                            optimizer->moment_names[0]);
-    made = !weights_find(saved, name) || optimizer_make_moments(optimizer, i);
-    free(name);
+    const tensor *parameter = handle_peek(optimizer->list.handles[i]);
+    made = !has_state(checkpoint, owner, saved, parameter, optimizer->moment_names[0]) ||
+           optimizer_make_moments(optimizer, i);
   }
   return made;
 }
 
+/* Whether the optimiser was saved, but before this parameter was trained, or with no scaler. */
+static bool began_after_save(const gt_checkpoint *checkpoint, const named_optimizer *owner,
+                             const gt_weights *saved, const state_entry *entry) {
+  return saved && has_state(checkpoint, owner, saved, NULL, "lr") &&
+         !has_state(checkpoint, owner, saved, entry->parameter,
+                    entry->parameter ? "step" : entry->name);
+}
+
 bool contents_list(const char *caller, const gt_checkpoint *checkpoint, const gt_weights *saved,
-                   named_list *all) {
+                   named_list *all, handle_list *to_zero) {
   for (int i = 0; i < checkpoint->weights.count; i++) {
     gt_named_tensor weight = checkpoint->weights.items[i];
     if (!handle_peek(weight.tensor))
@@ -140,8 +155,12 @@ bool contents_list(const char *caller, const gt_checkpoint *checkpoint, const gt
              optimizer_list_state(caller, owner->optimizer, &state);
     for (int j = 0; j < state.count; j++) {
       const state_entry *entry = &state.items[j];
-      char *name = state_name(checkpoint, owner, entry->parameter, entry->name);
-      LIST_PUSH(*all, (gt_named_tensor){name, entry->value});
+      if (!began_after_save(checkpoint, owner, saved, entry)) {
+        char *name = state_name(checkpoint, owner, entry->parameter, entry->name);
+        LIST_PUSH(*all, (gt_named_tensor){name, entry->value});
+      } else if (entry->parameter) {
+        LIST_PUSH(*to_zero, entry->value);
+      }
     }
     free(state.items);
   }

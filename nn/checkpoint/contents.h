@@ -10,6 +10,8 @@
 typedef LIST(gt_named_tensor) named_list;
 void named_list_clear(named_list *list);
 
+typedef LIST(gt_tensor) handle_list;
+
 typedef struct named_optimizer {
   char *name;
   gt_optimizer *optimizer;
@@ -30,9 +32,10 @@ struct gt_checkpoint {
 bool checkpoint_check(const char *caller, const gt_checkpoint *checkpoint);
 
 /* Fills an empty list with the weights and then the optimisers' state, whose handles belong to the
- * innermost scope. A frozen parameter with no state is given some if `saved` has it. */
+ * innermost scope. A frozen parameter with no state is given some if `saved` has it. The state of
+ * a parameter that `saved` has none for goes to `to_zero`. Both are NULL for a save. */
 bool contents_list(const char *caller, const gt_checkpoint *checkpoint, const gt_weights *saved,
-                   named_list *all);
+                   named_list *all, handle_list *to_zero);
 void contents_clear(gt_checkpoint *checkpoint);
 
 #endif

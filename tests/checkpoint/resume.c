@@ -103,6 +103,54 @@ static void a_frozen_parameter_gets_its_state_back(void **state) {
   CHECK(run_destroy(first) && run_destroy(second));
 }
 
+/* The run goes on, and then rolls back to when the weight had no state. */
+static void a_parameter_that_was_frozen_starts_afresh(void **state) {
+  for (int plan = 0; plan < PLANS; plan++) {
+    job_case("plan %d", plan);
+    run *r = start(scratch_path("run").text, plan);
+    double losses[STEPS];
+    gt_set_requires_grad(r->layer.weight, false);
+    run_step(r);
+    CHECK(gt_checkpoint_save(r->checkpoint));
+    gt_set_requires_grad(r->layer.weight, true);
+    for (int step = 0; step < STEPS; step++)
+      losses[step] = run_step(r);
+    CHECK(gt_checkpoint_restore(r->checkpoint));
+    for (int step = 0; step < STEPS; step++)
+      CHECK_EQUAL(run_step(r), losses[step]);
+    CHECK(run_destroy(r));
+  }
+}
+
+static void an_optimizer_may_gain_a_scaler_but_not_change_its_name_or_kind(void **state) {
+  label path = scratch_path("run");
+  gt_tensor w = gt_parameter(VECTOR(ALL(GT_B), 1, 2));
+  gt_scaler *scaler = gt_scaler_create(test_device, NULL);
+  gt_optimizer *plain = gt_sgd(&w, 1, NULL);
+  gt_optimizer *scaled = gt_sgd(&w, 1, GT_OPTIONS(gt_sgd_options, .scaler = scaler));
+  gt_optimizer *adamw = gt_adamw(&w, 1, NULL);
+  const struct {
+    const char *name;
+    gt_optimizer *optimizer;
+    const char *refusal;
+  } cases[] = {{"a", plain}, {"a", scaled}, {"b", plain, "\"b/lr\""}, {"a", adamw, "\"a/w/mean\""}};
+  for (int i = 0; i < COUNT_OF(cases); i++) {
+    gt_checkpoint *checkpoint = gt_checkpoint_open(path.text);
+    gt_checkpoint_add_tensor(checkpoint, "w", w);
+    gt_checkpoint_add_optimizer(checkpoint, cases[i].name, cases[i].optimizer);
+    if (cases[i].refusal)
+      CHECK_REFUSED(gt_checkpoint_restore(checkpoint), cases[i].refusal);
+    else
+      CHECK(i == 0 ? gt_checkpoint_save(checkpoint) : gt_checkpoint_restore(checkpoint));
+    CHECK(gt_checkpoint_close(checkpoint));
+  }
+  CHECK_EQUAL(gt_scaler_value(scaler), 65536);
+  gt_optimizer_destroy(plain);
+  gt_optimizer_destroy(scaled);
+  gt_optimizer_destroy(adamw);
+  gt_scaler_destroy(scaler);
+}
+
 static gt_tensor mixed_step(void *context) {
   const run *r = context;
   gt_autocast_begin(test_device, GT_BF16);
@@ -193,9 +241,14 @@ static void a_signal_to_one_rank_reaches_all(void **state) {
 
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
-      JOB_TEST(a_run_resumes_on_another_layout),        JOB_TEST(training_goes_on_during_a_save),
-      JOB_TEST(a_frozen_parameter_gets_its_state_back), JOB_TEST(a_captured_step_sees_a_restore),
-      JOB_TEST(a_full_disk_leaves_the_last_save),       JOB_TEST(a_full_disk_leaves_the_last_file),
-      JOB_TEST(a_signal_to_one_rank_reaches_all)};
+      JOB_TEST(a_run_resumes_on_another_layout),
+      JOB_TEST(training_goes_on_during_a_save),
+      JOB_TEST(a_frozen_parameter_gets_its_state_back),
+      JOB_TEST(a_captured_step_sees_a_restore),
+      JOB_TEST(a_full_disk_leaves_the_last_save),
+      JOB_TEST(a_full_disk_leaves_the_last_file),
+      JOB_TEST(a_signal_to_one_rank_reaches_all),
+      JOB_TEST(a_parameter_that_was_frozen_starts_afresh),
+      JOB_TEST(an_optimizer_may_gain_a_scaler_but_not_change_its_name_or_kind)};
   return job_main(argc, argv, tests, COUNT_OF(tests));
 }
