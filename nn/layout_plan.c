@@ -79,6 +79,9 @@ static bool place(gt_model *model, int index, gt_layout layout, bool trial) {
   for (int axis = 0; axis < GT_MAX_MESH_AXES; axis++)
     if (layout.sbp[axis] == GT_P && !how->is_buffer)
       return gt_fail("%s: a parameter cannot be P. Use GT_B or GT_S(dim)", caller.text);
+  if (how->shard_level && how->shard_axis >= placement_axes(layout.placement))
+    return gt_fail("%s: it is sharded over axis %d, which %s lacks. Call gt_model_shard afterwards",
+                   caller.text, how->shard_axis, placement_text(layout.placement).text);
   if (!trial)
     assign_layouts(parameter, how, layout);
   return true;

@@ -92,6 +92,10 @@ static void bad_plans_are_refused(void **state) {
   CHECK(gt_model_place(model, "stream", ALL(GT_S(1))));
   CHECK_NO_TENSOR(gt_site_apply(site, VECTOR(ALL(GT_B), 1)), "stream: ");
   CHECK_NO_TENSOR(gt_site_apply(NULL, VECTOR(ALL(GT_B), 1)), "the site is NULL");
+  gt_placement mesh = gt_placement_create(test_device, GT_SHAPE(2, 2), NULL);
+  CHECK(gt_model_place(model, "layer.bias", gt_layout_broadcast(mesh)));
+  CHECK(gt_model_shard(model, "layer.bias", 1, GT_SHARD_STATE));
+  CHECK_REFUSED(gt_model_place(model, "layer.bias", ALL(GT_B)), "sharded over axis 1, which");
   gt_model_initialize(model);
   CHECK_REFUSED(gt_model_shard(model, "*", 0, GT_SHARD_STATE), "before gt_model_initialize");
   gt_model_destroy(model);
