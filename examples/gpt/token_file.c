@@ -18,6 +18,9 @@ static const struct format {
 /* GPT-2's vocabulary, rounded up to a multiple of 64 for fast products, and Llama 3's. */
 enum { VOCABULARY_OF_16_BITS = 50304, VOCABULARY_OF_32_BITS = 128256 };
 
+/* How much of a file's start its width is inferred from. */
+enum { LOOKED_AT = 4096 };
+
 static passage map_file(const char *path, const char *remedy) {
   struct stat status;
   void *bytes = MAP_FAILED;
@@ -45,11 +48,10 @@ token_file token_file_of_bytes(const char *path) {
 
 /* Read as 32 bits, pairs of 16-bit tokens are huge, unless the vocabulary has only a few. */
 static int guess_width(passage whole) {
-  const int64_t looked_at = 4096;
   const int64_t few = 4;
   const passage halves = {whole.data, whole.size / 2, 2};
   bool is_varied = false;
-  for (int64_t at = 0; at + 1 < halves.size && at < looked_at; at += 2) {
+  for (int64_t at = 0; at + 1 < halves.size && at < LOOKED_AT; at += 2) {
     if (passage_token(halves, at + 1) >= few)
       return 2;
     is_varied |= passage_token(halves, at) >= few;
@@ -77,13 +79,30 @@ static passage after_header(const token_file *file, const struct format *format,
   return (passage){NULL, 0, format->width};
 }
 
+/* Read as 32 bits, 64-bit tokens would pass for tokens with a zero after each. */
+static bool has_64_bit_tokens(passage whole) {
+  const int64_t fewest = 16;
+  const passage halves = {whole.data, whole.size / 4, 4};
+  for (int64_t at = 1; at < halves.size && at < LOOKED_AT; at += 2)
+    if (passage_token(halves, at) != 0)
+      return false;
+  return halves.size >= 2 * fewest;
+}
+
 static passage find_tokens(const token_file *file, int bits) {
   const passage whole = file->whole;
+  const char numpy_magic[] = "\x93NUMPY";
+  const char *remedy = "In NumPy, write them with tokens.astype('uint32').tofile(FILE)";
   for (size_t i = 0; whole.size >= 4 && i < sizeof FORMATS / sizeof *FORMATS; i++)
     if (passage_token((passage){whole.data, 1, 4}, MAGIC) == FORMATS[i].magic)
       return after_header(file, &FORMATS[i], bits);
   const int width = bits ? bits / 8 : guess_width(whole);
-  if (whole.size % width)
+  if (whole.size >= (int64_t)sizeof numpy_magic &&
+      !memcmp(whole.data, numpy_magic, strlen(numpy_magic)))
+    gt_fail("%s is a .npy file, and gpt reads bare tokens. %s", file->path, remedy);
+  else if (!bits && width == 4 && has_64_bit_tokens(whole))
+    gt_fail("%s seems to have 64-bit tokens, and gpt reads 16 or 32. %s", file->path, remedy);
+  else if (whole.size % width)
     gt_fail("%s has %" PRId64 " bytes, which is no whole number of %d-bit tokens. For a text, use "
             "--text",
             file->path, whole.size, 8 * width);

@@ -51,6 +51,8 @@ class Refusals(unittest.TestCase):
         tokens = struct.pack("<40H", *range(300, 340))
         cases = [
             (tokens + b"x", "", "no whole number"),
+            (b"\x93NUMPY\x01\x00" + tokens, "", "is a .npy file"),
+            (struct.pack("<40q", *range(300, 340)), "", "64-bit tokens"),
             (tokens[:8], "", "has 4 tokens"),
             (tokens, "--vocabulary 300", "Raise --vocabulary"),
             (b"\xff" * 160, "--token-bits 32 --vocabulary 9", "token 4294967295"),
