@@ -67,7 +67,7 @@ static void expect_near(const char *what, gt_tensor actual, gt_tensor expected) 
               error, largest);
 }
 
-/* Too large for the reference, and large enough for the automatic choice to consider cuDNN. The
+/* Too large for the reference, and large enough that GPUs before Hopper choose cuDNN. The
  * output's gradient has other strides than the output. */
 static void large_call(void **state) {
   if (test_device != GT_CUDA)
