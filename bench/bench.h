@@ -33,6 +33,11 @@ double synchronized_seconds(void);
 
 /* After a warm-up, the median over 5 rounds of the milliseconds that one of `steps` calls takes. */
 double step_ms(void (*step)(void *context), void *context, int steps);
+/* The same for several contexts, whose rounds take turns, so that a drift touches them all alike.
+ */
+enum { MOST_RIVALS = 2 };
+void rivals_ms(void (*step)(void *context), void *const *contexts, int count, int steps,
+               double *ms);
 
 enum { MOST_SETS = 8, MOST_TENSORS = 4 };
 

@@ -256,15 +256,17 @@ def main(scratch: Path) -> int:
     failed = False
     for side, command in commands(arguments):
         launched = [*arguments.launcher, *command]
-        done = subprocess.run(launched, stdout=subprocess.PIPE, text=True, check=False)
-        print(done.stdout, end="", file=sys.stderr)
-        if done.returncode:
-            print(f"{' '.join(command)} exited with {done.returncode}", file=sys.stderr)
+        # Each row is kept as it comes, so a run that is cut short loses none.
+        with subprocess.Popen(launched, stdout=subprocess.PIPE, text=True) as process:
+            for line in process.stdout or []:
+                print(line, end="", file=sys.stderr)
+                if line.startswith("{"):
+                    lines.append(json.dumps({"side": side, **json.loads(line)}))
+                if kept:
+                    kept.write_text("".join(f"{row}\n" for row in lines))
+        if process.returncode:
+            print(f"{' '.join(command)} exited with {process.returncode}", file=sys.stderr)
             failed = True
-        rows = [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
-        lines += [json.dumps({"side": side, **row}) for row in rows]
-        if kept:
-            kept.write_text("".join(f"{line}\n" for line in lines))
 
     results = Results([json.loads(line) for line in lines])
     topics = limits, gpt2, resnet, attention, norm, linear, dispatch, memory, loader

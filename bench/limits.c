@@ -46,22 +46,28 @@ void bench_limits(void) {
   report("gemm_bf16", "'tflops': %.5g", 2 * (double)(size * size * size) / ms / 1e9);
 }
 
-static void dispatch_row(const char *kind, gt_layout layout) {
-  const double f32_tolerance = 1e-5;
-  gt_tensor a = gt_randn(GT_SHAPE(8, 8), GT_F32, layout);
-  gt_tensor b = gt_randn(GT_SHAPE(8, 8), GT_F32, layout);
-  binary_call sum = {gt_add, a, b};
-  binary_call product = {gt_matmul, a, b};
-  double add_ms = step_ms(call, &sum, 2000);
-  double matmul_ms = step_ms(call, &product, 2000);
-  check("the sum", sum.result, gt_sum(gt_stack((gt_tensor[]){a, b}, 2, 0), GT_DIMS(0), false),
-        f32_tolerance);
-  check("the matrix product", product.result, plain_product(a, b), f32_tolerance);
-  report("dispatch", "'tensors': '%s', 'add_us': %.5g, 'matmul_us': %.5g", kind, add_ms * 1e3,
-         matmul_ms * 1e3);
-}
-
 void bench_dispatch(void) {
-  dispatch_row("local", GT_LOCAL(bench.device));
-  dispatch_row("global", split_rows());
+  const double f32_tolerance = 1e-5;
+  const char *const kinds[] = {"local", "global"};
+  const gt_layout layouts[] = {GT_LOCAL(bench.device), split_rows()};
+  binary_call sums[2];
+  binary_call products[2];
+  double add_ms[2];
+  double matmul_ms[2];
+  for (int i = 0; i < 2; i++) {
+    gt_tensor a = gt_randn(GT_SHAPE(8, 8), GT_F32, layouts[i]);
+    gt_tensor b = gt_randn(GT_SHAPE(8, 8), GT_F32, layouts[i]);
+    sums[i] = (binary_call){gt_add, a, b};
+    products[i] = (binary_call){gt_matmul, a, b};
+  }
+  rivals_ms(call, (void *[]){&sums[0], &sums[1]}, 2, 2000, add_ms);
+  rivals_ms(call, (void *[]){&products[0], &products[1]}, 2, 2000, matmul_ms);
+  for (int i = 0; i < 2; i++) {
+    gt_tensor both = gt_stack((gt_tensor[]){sums[i].a, sums[i].b}, 2, 0);
+    check("the sum", sums[i].result, gt_sum(both, GT_DIMS(0), false), f32_tolerance);
+    check("the matrix product", products[i].result, plain_product(sums[i].a, sums[i].b),
+          f32_tolerance);
+    report("dispatch", "'tensors': '%s', 'add_us': %.5g, 'matmul_us': %.5g", kinds[i],
+           add_ms[i] * 1e3, matmul_ms[i] * 1e3);
+  }
 }

@@ -32,20 +32,29 @@ static int ascending(const void *a, const void *b) {
   return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-double step_ms(void (*step)(void *context), void *context, int steps) {
-  double times[ROUNDS];
+void rivals_ms(void (*step)(void *context), void *const *contexts, int count, int steps,
+               double *ms) {
+  double times[MOST_RIVALS][ROUNDS];
   if (bench.small)
     steps = 1;
-  for (int i = 0; i < WARM_UP_STEPS; i++)
-    step(context);
-  for (int round = 0; round < ROUNDS; round++) {
+  for (int i = 0; i < count * WARM_UP_STEPS; i++)
+    step(contexts[i % count]);
+  for (int turn = 0; turn < count * ROUNDS; turn++) {
     double start = synchronized_seconds();
     for (int i = 0; i < steps; i++)
-      step(context);
-    times[round] = (synchronized_seconds() - start) / steps * 1e3;
+      step(contexts[turn % count]);
+    times[turn % count][turn / count] = (synchronized_seconds() - start) / steps * 1e3;
   }
-  qsort(times, ROUNDS, sizeof times[0], ascending);
-  return times[ROUNDS / 2];
+  for (int rival = 0; rival < count; rival++) {
+    qsort(times[rival], ROUNDS, sizeof(double), ascending);
+    ms[rival] = times[rival][ROUNDS / 2];
+  }
+}
+
+double step_ms(void (*step)(void *context), void *context, int steps) {
+  double ms = 0;
+  rivals_ms(step, &context, 1, steps, &ms);
+  return ms;
 }
 
 typedef struct kernel_run {
