@@ -36,6 +36,14 @@ static void products_gradient(const gt_gradient_call *call) {
       call->in_gradient[i] = gt_mul(gt_unsqueeze(call->out_gradient[0], 1), call->in[1 - i]);
 }
 
+static void squares_gradient(const gt_gradient_call *call) {
+  gt_tensor sums = gt_sum(gt_mul(call->in[0], call->in[1]), GT_DIMS(1), false);
+  gt_tensor slope = gt_mul(call->out_gradient[0], gt_add(sums, sums));
+  gt_gradient_call inner = *call;
+  inner.out_gradient = &slope;
+  products_gradient(&inner);
+}
+
 static void gradient_that_depends_on_layout(const gt_gradient_call *call) {
   products_gradient(call);
   if (gt_layout_of(call->in[0]).sbp[0] == GT_S(1))
@@ -52,6 +60,9 @@ static gt_tensor apply(int id, const gt_tensor *in, gt_tensor *more) {
 static bool obeys_the_law(gt_op_options *options) {
   static problem p;
   options->factors = "ij,ij->i";
+  /* Each op has a right gradient unless that is its slip, so that it fails for one reason alone. */
+  if (!options->gradient)
+    options->gradient = options->cpu == squared_row_products ? squares_gradient : products_gradient;
   under_test = gt_op_define(options);
   assert_non_null(under_test);
   const char *shapes[] = {"real[mn] real[mn]", "real[m1] real[m1]"};
@@ -69,8 +80,7 @@ static bool obeys_the_law(gt_op_options *options) {
 #define OP(...) GT_OPTIONS(gt_op_options, __VA_ARGS__)
 
 static void right_declarations_pass(void **state) {
-  assert_true(obeys_the_law(
-      OP(.name = "products", .linear = "0|1", .cpu = row_products, .gradient = products_gradient)));
+  assert_true(obeys_the_law(OP(.name = "products", .linear = "0|1", .cpu = row_products)));
   assert_true(obeys_the_law(OP(.name = "squares", .whole = "j", .cpu = squared_row_products)));
 }
 
