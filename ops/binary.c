@@ -19,18 +19,14 @@ static gt_tensor as_tensor(gt_tensor operand, gt_tensor like) {
 /* Where the power does not change, its slope is 0, although the formula has 0 times infinity. */
 static gt_tensor power_gradient(int input, gt_tensor dout, gt_tensor base, gt_tensor exponent) {
   gt_tensor zero = gt_integer(0);
-  gt_tensor flat = GT_NONE;
-  gt_tensor slope = GT_NONE;
   base = as_tensor(base, dout);
   exponent = as_tensor(exponent, dout);
   if (input == 0) {
-    flat = gt_eq(exponent, zero);
-    slope = gt_mul(exponent, gt_pow(base, gt_sub(exponent, gt_integer(1))));
-  } else {
-    flat = gt_logical_and(gt_eq(base, zero), gt_ge(exponent, zero));
-    slope = gt_mul(gt_pow(base, exponent), gt_log(base));
+    gt_tensor slope = gt_mul(exponent, gt_pow(base, gt_sub(exponent, gt_integer(1))));
+    return gt_mul(dout, gt_where(gt_eq(exponent, zero), zero, slope));
   }
-  return gt_mul(dout, gt_where(flat, zero, slope));
+  gt_tensor flat = gt_logical_and(gt_eq(base, zero), gt_ge(exponent, zero));
+  return gt_mul(dout, gt_where(flat, zero, gt_mul(gt_pow(base, exponent), gt_log(base))));
 }
 
 /* A tie shares the gradient. */

@@ -99,10 +99,11 @@ INLINE void TYPED(soften)(buffers *b, int64_t lane, int64_t keys, int64_t channe
   real decay[COLUMN_STEP];
   real sum[COLUMN_STEP];
   memcpy(shift, b->shift + lane, sizeof shift);
-  for (int64_t j = 0; j < keys; j++)
+  for (int64_t j = 0; j < keys; j++) {
 #pragma omp simd
     for (int i = 0; i < COLUMN_STEP; i++)
       shift[i] = scores[j * QUERY_TILE + i] > shift[i] ? scores[j * QUERY_TILE + i] : shift[i];
+  }
 #pragma omp simd
   for (int i = 0; i < COLUMN_STEP; i++) {
     real before = b->shift[lane + i];

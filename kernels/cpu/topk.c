@@ -74,7 +74,7 @@ static void topk_lines(const void *context, int64_t begin, int64_t end, void *sc
     select_best(heap, values.count, in, args->smallest);
     for (int64_t place = values.count - 1; place >= 0; place--) {
       span_write(span_part(values, place, 1), in.dtype, span_part(in, heap->index, 1).data);
-      ((int64_t *)indices.data)[place * indices.stride] = heap->index;
+      span_write(span_part(indices, place, 1), GT_I64, &heap->index);
       replace_root(heap, place, heap[place]);
     }
   }
