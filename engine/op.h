@@ -66,9 +66,9 @@ struct op {
   const char *name;     /* its row in the autocast table */
   const char *operands; /* the inputs' names, for messages: "a,b" */
   int inputs;
-  unsigned optional; /* INPUT bits */
-  bool internal;     /* only gradients and composites use it, so it has no row */
-  int variant;       /* tells apart the ops that share their functions */
+  unsigned optional;    /* INPUT bits */
+  unsigned no_gradient; /* INPUT and OUTPUT bits of floats that are constants */
+  int variant;          /* tells apart the ops that share their functions */
 
   /* The first `planned_bytes` of the attributes, which have no padding, decide the plan. */
   size_t attribute_bytes, planned_bytes;
@@ -103,7 +103,8 @@ struct op {
   bool bilinear;        /* each of the first two inputs is saved only for the other's gradient */
   bool narrow_gradient; /* `backward` takes a dout that is narrower than the output */
   bool adds_gradients;  /* `backward` can add two terms of its first dout as it reads them */
-  unsigned no_gradient; /* INPUT and OUTPUT bits of floats that are constants */
+
+  bool internal; /* only gradients and composites use it, so it has no row */
 };
 
 /* Sets MOST_OUTPUTS handles: GT_NONE for outputs that the op lacks, and FAILED if it fails. */

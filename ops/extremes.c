@@ -145,13 +145,13 @@ static void logsumexp_backward(op_backward *pass) {
     return reduction_apply(&definition, x, &dims, keep, 0);                                        \
   }
 
-#define SAVES_BOTH .saves = INPUT(0) | OUTPUT(0)
+#define BOTH (INPUT(0) | OUTPUT(0))
 
-BY_SHARD(max, REDUCE_MAX, .compose = extreme_compose, .backward = extreme_backward, SAVES_BOTH)
-BY_SHARD(min, REDUCE_MIN, .compose = extreme_compose, .backward = extreme_backward, SAVES_BOTH)
+BY_SHARD(max, REDUCE_MAX, .compose = extreme_compose, .backward = extreme_backward, .saves = BOTH)
+BY_SHARD(min, REDUCE_MIN, .compose = extreme_compose, .backward = extreme_backward, .saves = BOTH)
 BY_SHARD(argmax, REDUCE_MAX, .compose = position_compose)
 BY_SHARD(argmin, REDUCE_MIN, .compose = position_compose)
 BY_SHARD(any, REDUCE_MAX, .compose = truth_compose)
 BY_SHARD(all, REDUCE_MIN, .compose = truth_compose)
 BY_SHARD(logsumexp, REDUCE_LOGSUMEXP, .compose = logsumexp_compose, .backward = logsumexp_backward,
-         SAVES_BOTH)
+         .saves = BOTH)

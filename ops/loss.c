@@ -31,6 +31,11 @@ static const op BINARY_ENTROPY = {BINARY_OP("binary_entropy", MAP_BCE_WITH_LOGIT
                                   .internal = true, .backward = binary_entropy_backward,
                                   .saves = INPUT(0) | INPUT(1)};
 
+static gt_tensor squared_error(gt_tensor x, gt_tensor target) {
+  gt_tensor error = without_partial("mse_loss", gt_sub(x, target));
+  return gt_mul(error, error);
+}
+
 enum { SQUARED_ERROR, ENTROPY };
 
 static bool loss_compose(const op_call *call, const gt_dtype *dtypes, gt_tensor *outputs) {
@@ -43,13 +48,8 @@ static bool loss_compose(const op_call *call, const gt_dtype *dtypes, gt_tensor 
     return op_refuse(call, "Use gt_cast", "it takes floats");
   if (!shape_equal(&shape, &target))
     return op_refuse(call, "Use gt_reshape or gt_expand", "the shapes differ");
-  gt_tensor each = GT_NONE;
-  if (call->op->variant == ENTROPY) {
-    each = map_apply(&BINARY_ENTROPY, call->in);
-  } else {
-    gt_tensor error = without_partial(call->op->name, gt_sub(call->in[0], call->in[1]));
-    each = gt_mul(error, error);
-  }
+  gt_tensor each = call->op->variant == ENTROPY ? map_apply(&BINARY_ENTROPY, call->in)
+                                                : squared_error(call->in[0], call->in[1]);
   outputs[0] = reduction == GT_REDUCE_NONE  ? each
                : reduction == GT_REDUCE_SUM ? gt_sum(each, GT_ALL_DIMS, false)
                                             : gt_mean(each, GT_ALL_DIMS, false);
