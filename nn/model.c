@@ -7,6 +7,7 @@
 #include "gestalt/batch_norm.h"
 #include "gestalt/creation.h"
 
+#include <jansson.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -21,6 +22,7 @@ gt_model *gt_model_create(gt_placement placement) {
     return NULL;
   gt_model *model = checked_calloc(1, sizeof *model);
   model->placement = placement;
+  model->kinds = json_object();
   return model;
 }
 
@@ -44,6 +46,7 @@ void gt_model_destroy(gt_model *model) {
   roster_free(&model->buffers);
   free(model->tensors.items);
   free(model->declarations.items);
+  json_decref(model->kinds);
   free(model);
 }
 
@@ -54,14 +57,13 @@ GT_PRINTF(2, 0) static bool format_name(label *name, const char *format, va_list
 }
 
 static bool name_is_free(const gt_model *model, const char *name) {
-  for (int i = 0; i < model->declarations.count; i++)
-    if (!strcmp(model->declarations.items[i].name, name))
-      return gt_fail("the model already has a %s named \"%s\"",
-                     model->declarations.items[i].is_buffer ? "buffer" : "parameter", name);
-  for (int i = 0; i < model->sites.count; i++)
-    if (!strcmp(model->sites.items[i]->name.text, name))
-      return gt_fail("the model already has a site named \"%s\"", name);
-  return true;
+  const char *kind = json_string_value(json_object_get(model->kinds, name));
+  return !kind || gt_fail("the model already has a %s named \"%s\"", kind, name);
+}
+
+static void take_name(gt_model *model, const char *name, const char *kind) {
+  if (json_object_set_new_nocheck(model->kinds, name, json_string(kind)))
+    fatal("out of host memory for the name \"%s\"", name);
 }
 
 static bool initializer_check(const char *caller, const char *name, gt_initializer initializer) {
@@ -87,6 +89,7 @@ static gt_tensor declare(const char *caller, gt_model *model, gt_shape shape, de
   gt_tensor handle = handle_own(declared);
   roster *kind = how.is_buffer ? &model->buffers : &model->parameters;
   how.name = checked_strdup(name.text);
+  take_name(model, how.name, how.is_buffer ? "buffer" : "parameter");
   LIST_PUSH(model->tensors, handle);
   LIST_PUSH(model->declarations, how);
   LIST_PUSH(kind->handles, handle);
@@ -123,6 +126,7 @@ const gt_site *gt_model_site(gt_model *model, const char *name, ...) {
     return NULL;
   gt_site *site = checked_calloc(1, sizeof *site);
   site->name = full;
+  take_name(model, full.text, "site");
   LIST_PUSH(model->sites, site);
   return site;
 }

@@ -31,6 +31,7 @@ struct gt_model {
   LIST(declaration) declarations;
   roster parameters, buffers;
   LIST(gt_site *) sites;
+  struct json_t *kinds; /* a hash table from each name to what it names, such as "buffer" */
 };
 
 bool model_check(const char *caller, const gt_model *model);

@@ -7,6 +7,8 @@
 #include "nn/optimizer.h"
 #include "nn/optimizer_state.h"
 
+#include <inttypes.h>
+
 bool checkpoint_check(const char *caller, const gt_checkpoint *checkpoint) {
   if (!checkpoint)
     gt_fail("%s: the checkpoint is NULL", caller);
@@ -26,13 +28,28 @@ static bool name_is_taken(const char *caller, const char *name) {
   return gt_fail("%s: the name \"%s\" has already been added", caller, name);
 }
 
+static label serial_key(const tensor *t) {
+  label key = {""};
+  label_append(&key, "%" PRIu64, t->serial);
+  return key;
+}
+
+/* A tensor with several names is known by its first. */
+static void note_place(json_t **table, const char *key, int place) {
+  if (!*table)
+    *table = json_object();
+  if (!json_object_get(*table, key) && json_object_set_new(*table, key, json_integer(place)))
+    fatal("out of host memory for a checkpoint's names");
+}
+
 static bool add_tensor(const char *caller, gt_checkpoint *checkpoint, const char *name,
                        gt_tensor t) {
   if (!name_is_valid(caller, name) || !handle_resolve(caller, t))
     return false;
-  for (int i = 0; i < checkpoint->weights.count; i++)
-    if (!strcmp(checkpoint->weights.items[i].name, name))
-      return name_is_taken(caller, name);
+  if (json_object_get(checkpoint->by_name, name))
+    return name_is_taken(caller, name);
+  note_place(&checkpoint->by_name, name, checkpoint->weights.count);
+  note_place(&checkpoint->by_serial, serial_key(handle_peek(t)).text, checkpoint->weights.count);
   LIST_PUSH(checkpoint->weights, (gt_named_tensor){checked_strdup(name), t});
   return true;
 }
@@ -56,10 +73,8 @@ bool gt_checkpoint_add_model(gt_checkpoint *checkpoint, const gt_model *model) {
 }
 
 static const char *weight_name(const gt_checkpoint *checkpoint, const tensor *parameter) {
-  for (int i = 0; i < checkpoint->weights.count; i++)
-    if (handle_peek(checkpoint->weights.items[i].tensor) == parameter)
-      return checkpoint->weights.items[i].name;
-  return NULL;
+  const json_t *place = json_object_get(checkpoint->by_serial, serial_key(parameter).text);
+  return place ? checkpoint->weights.items[json_integer_value(place)].name : NULL;
 }
 
 bool gt_checkpoint_add_optimizer(gt_checkpoint *checkpoint, const char *name,
@@ -175,6 +190,8 @@ void named_list_clear(named_list *list) {
 
 void contents_clear(gt_checkpoint *checkpoint) {
   named_list_clear(&checkpoint->weights);
+  json_decref(checkpoint->by_name);
+  json_decref(checkpoint->by_serial);
   for (int i = 0; i < checkpoint->optimizers.count; i++)
     free(checkpoint->optimizers.items[i].name);
   LIST_CLEAR(checkpoint->optimizers);

@@ -19,6 +19,9 @@ typedef struct named_optimizer {
 
 struct gt_checkpoint {
   named_list weights;
+  /* Hash tables of places in `weights`, by name and by the tensor's serial. NULL while it is empty.
+   */
+  json_t *by_name, *by_serial;
   LIST(named_optimizer) optimizers;
   variable_list variables;
 
