@@ -5,7 +5,7 @@
 
 void progress_begin(progress *p, const common_flags *f, const gt_model *model,
                     gt_optimizer *optimizer) {
-  *p = (progress){.flags = f};
+  *p = (progress){.flags = f, .model = model};
   if (!f->checkpoint)
     return;
   gt_catch_stop_signals();
@@ -46,9 +46,29 @@ double progress_read_loss(const progress *p) {
   return value;
 }
 
+/* It asks for what is not finite, since a dry run reads zeros. */
+static void require_finite(const progress *p, gt_tensor weight, const char *name) {
+  gt_scope scope = gt_scope_begin();
+  bool recording = gt_set_grad_enabled(false);
+  double spoilt = gt_item(gt_any(gt_logical_not(gt_isfinite(weight)), GT_ALL_DIMS, false));
+  gt_set_grad_enabled(recording);
+  gt_scope_end(scope);
+  if (spoilt == 0)
+    return;
+  gt_checkpoint_wait(p->checkpoint);
+  gt_fail("training diverged: %s is not finite after step %" PRId64
+          ", so nothing more was saved. Lower --lr",
+          name, p->step);
+}
+
+/* A step's loss comes before its update, so a finite loss does not vouch for the weights. */
 static void save(progress *p) {
   if (!gt_is_null(p->loss))
     progress_read_loss(p);
+  for (int i = 0; i < gt_model_parameter_count(p->model); i++)
+    require_finite(p, gt_model_parameters(p->model)[i], gt_model_parameter_name(p->model, i));
+  for (int i = 0; i < gt_model_buffer_count(p->model); i++)
+    require_finite(p, gt_model_buffers(p->model)[i], gt_model_buffer_name(p->model, i));
   gt_checkpoint_save(p->checkpoint);
   p->saved_step = p->step;
 }

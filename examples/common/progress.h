@@ -14,6 +14,7 @@
 /* It must not be moved. */
 typedef struct progress {
   const common_flags *flags;
+  const gt_model *model;
   gt_checkpoint *checkpoint; /* or NULL; a program may add to it before progress_resume */
   int64_t step, saved_step;  /* counting from 1 */
   gt_tensor loss;            /* of the latest step */
@@ -23,7 +24,8 @@ void progress_begin(progress *p, const common_flags *f, const gt_model *model,
                     gt_optimizer *optimizer);
 /* Restores the checkpoint under --resume. Without that, refuses to overwrite one. */
 void progress_resume(progress *p);
-/* Saves if that is due. Then gives false if the run is to end, or goes on to the next step. */
+/* Saves if that is due, or ends the job if the weights to save are not finite. Then gives false if
+ * the run is to end, or goes on to the next step. */
 bool progress_next(progress *p);
 /* So that a training that has diverged ends the job, and does not replace a good checkpoint. */
 void progress_note_loss(progress *p, gt_tensor loss);

@@ -41,9 +41,40 @@ static passage map_file(const char *path, const char *remedy) {
   return bytes == MAP_FAILED ? (passage){NULL, 0, 1} : (passage){bytes, status.st_size, 1};
 }
 
+static bool begins_with(passage whole, const char *mark, int64_t bytes) {
+  return whole.size >= bytes && !memcmp(whole.data, mark, (size_t)bytes);
+}
+
+/* Whether most pairs of bytes are a printable ASCII character and a zero, which is at `zero`. */
+static bool is_ascii_in_pairs(passage whole, int zero) {
+  int64_t pairs = 0;
+  int64_t ascii = 0;
+  for (; pairs < whole.size / 2 && pairs < LOOKED_AT; pairs++) {
+    const uint8_t *pair = whole.data + 2 * pairs;
+    ascii += pair[zero] == 0 && pair[1 - zero] >= ' ' && pair[1 - zero] <= '~';
+  }
+  return 2 * ascii > pairs;
+}
+
+/* iconv's name for it, or NULL. In these, --pack would find no paragraph. */
+static const char *wide_encoding(passage whole) {
+  if (begins_with(whole, "\xFF\xFE\0\0", 4) || begins_with(whole, "\0\0\xFE\xFF", 4))
+    return "UTF-32";
+  if (begins_with(whole, "\xFF\xFE", 2) || begins_with(whole, "\xFE\xFF", 2))
+    return "UTF-16";
+  if (is_ascii_in_pairs(whole, 1))
+    return "UTF-16LE";
+  return is_ascii_in_pairs(whole, 0) ? "UTF-16BE" : NULL;
+}
+
 token_file token_file_of_bytes(const char *path) {
-  passage whole = map_file(path, "Give --text a text file");
-  return (token_file){path, whole, whole, TEXT_VOCABULARY};
+  const passage whole = map_file(path, "Give --text a text file");
+  const char *encoding = wide_encoding(whole);
+  if (encoding)
+    gt_fail("%s seems to be %s, and --text reads UTF-8. Convert it with iconv -f %s -t UTF-8", path,
+            encoding, encoding);
+  const int64_t mark = begins_with(whole, "\xEF\xBB\xBF", 3) ? 3 : 0;
+  return (token_file){path, whole, {whole.data + mark, whole.size - mark, 1}, TEXT_VOCABULARY};
 }
 
 /* Read as 32 bits, pairs of 16-bit tokens are huge, unless the vocabulary has only a few. */

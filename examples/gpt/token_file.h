@@ -27,7 +27,7 @@ typedef struct token_file {
 
 /* Each ends the job, with a message that names the file, if it cannot be used. */
 
-/* Any file, whose bytes are the tokens. */
+/* Its bytes are the tokens, but for a byte-order mark. UTF-16 and UTF-32 are refused. */
 token_file token_file_of_bytes(const char *path);
 /* llm.c's format, or nanoGPT's, which is the tokens alone. `bits` is 16, 32, or 0 to find out. */
 token_file token_file_open(const char *path, int bits);
