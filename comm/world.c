@@ -1,6 +1,7 @@
 #include "comm/world.h"
 
 #include "comm/mpi.h"
+#include "comm/watch.h"
 #include "runtime/device.h"
 #include "runtime/dry_run.h"
 #include "runtime/error.h"
@@ -213,6 +214,7 @@ bool world_start(int *argc, char ***argv, const gt_init_options *options) {
 }
 
 void world_stop(void) {
+  watch_stop();
   groups_destroy();
   host_collectives_stop();
   leave_mpi();
@@ -228,28 +230,34 @@ bool world_check(const char *caller) {
 }
 
 void world_barrier(void) {
+  watch_begin("gt_barrier");
   if (world.size > 1 && !dry_run)
     mpi_check(MPI_Barrier(world_communicator), "MPI_Barrier");
+  watch_end();
 }
 
 void world_all_gather(const void *mine, void *all, int bytes) {
+  watch_begin("an agreement on %d bytes from each rank", bytes);
   if (world.size == 1 || dry_run)
     for (size_t rank = 0; rank < (size_t)world.size; rank++)
       memcpy((char *)all + rank * (size_t)bytes, mine, (size_t)bytes);
   else
     mpi_check(MPI_Allgather(mine, bytes, MPI_BYTE, all, bytes, MPI_BYTE, world_communicator),
               "MPI_Allgather");
+  watch_end();
 }
 
 void world_collect(const char *mine, size_t bytes,
                    void (*receive)(const char *data, size_t bytes, void *context), void *context) {
   enum { PIECE_BYTES = 1 << 20 };
+  watch_begin("a collection on rank 0");
   if (world.rank > 0) {
     /* A short piece is the last. */
     for (size_t sent = 0; sent <= bytes; sent += PIECE_BYTES) {
       int piece = bytes - sent < PIECE_BYTES ? (int)(bytes - sent) : PIECE_BYTES;
       mpi_check(MPI_Ssend(mine + sent, piece, MPI_CHAR, 0, 0, world_communicator), "MPI_Ssend");
     }
+    watch_end();
     return;
   }
   receive(mine, bytes, context);
@@ -264,4 +272,5 @@ void world_collect(const char *mine, size_t bytes,
     }
   }
   free(data);
+  watch_end();
 }

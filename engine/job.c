@@ -3,6 +3,7 @@
 
 #include "autocast/autocast.h"
 #include "comm/timeline.h"
+#include "comm/watch.h"
 #include "comm/world.h"
 #include "engine/capture.h"
 #include "engine/gather.h"
@@ -25,7 +26,7 @@ static bool start(int *argc, char ***argv, const gt_init_options *options) {
       !world_start(argc, argv, &chosen))
     return false;
   gt_manual_seed(0);
-  if (boxing_start() && summary_start() && timeline_start())
+  if (watch_start() && boxing_start() && summary_start() && timeline_start())
     return true;
   world_stop();
   return false;

@@ -1,6 +1,8 @@
 #include "engine/op.h"
 
 #include "autocast/autocast.h"
+#include "comm/watch.h"
+#include "engine/check.h"
 #include "engine/convert.h"
 #include "engine/gather.h"
 #include "engine/launch.h"
@@ -40,6 +42,8 @@ static bool prepare_input(op_state *s, int i) {
   s->run.in[i] = t ? &t->value.local : NULL;
   if (!t)
     return true;
+  if (watching.ranks)
+    check_copies(definition->name, op_operand_name(definition, i), &t->value);
   gt_dtype dtype = s->plan->in_dtype[i];
   bool gathers = tensor_is_gathered_for_use(t);
   if (gathers) {
@@ -114,8 +118,10 @@ static bool compute(op_state *s) {
     }
     s->run.out[o] = s->outputs[o] ? &s->outputs[o]->value.local : NULL;
   }
-  return !plan->has_work ||
-         launch(s->call->op->name, s->run.device, plan->replicated, call_kernel, &s->run);
+  if (!plan->has_work)
+    return true;
+  return launch(s->call->op->name, s->run.device, plan->replicated, call_kernel, &s->run) &&
+         (!watching.finite || check_finite(&s->run, s->inputs, s->outputs));
 }
 
 static bool run_planned(const op_call *call, tensor *const *inputs, gt_tensor *outputs) {

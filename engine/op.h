@@ -92,6 +92,9 @@ struct op {
    * an input. */
   bool (*compose)(const op_call *call, const gt_dtype *dtypes, gt_tensor *outputs);
 
+  /* Optional. Whether a constant among the attributes is infinite, for GESTALT_CHECK=finite. */
+  bool (*has_infinite_constant)(const op_run *run);
+
   bool strided;           /* the kernel takes any strides; otherwise its inputs are made dense */
   bool keeps_order;       /* its outputs are channels-last if an input of their shape is */
   bool widens;            /* it widens floats as it reads them, so they need no cast first */

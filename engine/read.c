@@ -1,6 +1,8 @@
 /* Looking at tensors: their properties, and their values on the host. */
+#include "comm/watch.h"
 #include "comm/world.h"
 #include "engine/capture.h"
+#include "engine/check.h"
 #include "engine/handle.h"
 #include "kernels/kernels.h"
 #include "runtime/device.h"
@@ -47,6 +49,8 @@ static bool read_whole(const char *caller, gt_tensor t, global *whole) {
   const tensor *source = handle_use(caller, t);
   if (!source || !capture_allows(caller))
     return false;
+  if (watching.ranks)
+    check_copies(caller, "t", &source->value);
   bool local = source->value.layout.placement->local;
   gt_layout everywhere = local ? GT_LOCAL(GT_CPU) : GT_ON(gt_placement_all(GT_CPU), GT_B);
   *whole = global_share(&source->value);

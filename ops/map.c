@@ -80,6 +80,14 @@ static map_operand constant_operand(int kind, uint64_t payload) {
   return operand;
 }
 
+bool map_has_infinite_constant(const op_run *run) {
+  const map_constants *constants = run->attributes;
+  for (int i = 0; i < run->op->inputs && i < MAP_MOST_OPERANDS; i++)
+    if (isinf(constant_operand(constants->kind[i], constants->payload[i]).real))
+      return true;
+  return false;
+}
+
 static double round_to(gt_dtype dtype, double value) {
   double element = 0;
   element_store(&element, dtype, 0, value);

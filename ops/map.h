@@ -12,13 +12,14 @@ typedef struct map_constants {
 
 bool map_infer(const op_call *call, layout_rule *rule);
 void map_run(const op_run *run);
+bool map_has_infinite_constant(const op_run *run);
 
 /* The start of an elementwise op's definition. */
 #define MAP_OP(op_name, function, count, names, op_factors)                                        \
   .name = (op_name), .variant = (function), .inputs = (count), .operands = (names),                \
   .factors = (op_factors), .optional = INPUT(count) - 1, .attribute_bytes = sizeof(map_constants), \
   .planned_bytes = sizeof(uint64_t), .infer = map_infer, .run = map_run, .strided = true,          \
-  .keeps_order = true, .widens = true
+  .keeps_order = true, .widens = true, .has_infinite_constant = map_has_infinite_constant
 #define UNARY_OP(op_name, function) MAP_OP(op_name, function, 1, "x", "...->...")
 #define BINARY_OP(op_name, function) MAP_OP(op_name, function, 2, "a,b", "...,...->...")
 #define TERNARY_OP(op_name, function, names) MAP_OP(op_name, function, 3, names, "...,...,...->...")

@@ -1,5 +1,6 @@
 #include "sbp/boxing.h"
 
+#include "comm/watch.h"
 #include "comm/world.h"
 #include "runtime/list.h"
 #include "sbp/transfer.h"
@@ -9,6 +10,7 @@ enum { BUCKET_BYTES = 25 << 20 };
 
 static struct {
   LIST(collective) waiting;
+  LIST(label) purposes;
   int64_t waiting_bytes;
   gt_placement placement;
   LIST(storage *) held;
@@ -64,10 +66,10 @@ bool global_convert(global *value, gt_dtype dtype, const gt_layout *to, const bo
 static void start_bucket(void) {
   if (bucket.waiting.count == 0)
     return;
-  uint64_t ticket =
-      collectives_start(bucket.placement->device, bucket.waiting.items, bucket.waiting.count);
+  uint64_t ticket = collectives_start_for(bucket.placement->device, bucket.waiting.items,
+                                          bucket.purposes.items, bucket.waiting.count);
   bucket.last_ticket = ticket ? ticket : bucket.last_ticket;
-  bucket.waiting.count = 0;
+  bucket.waiting.count = bucket.purposes.count = 0;
   bucket.waiting_bytes = 0;
 }
 
@@ -95,6 +97,8 @@ bool global_rebox_in_bucket(global *value, const gt_layout *to, const boxing_cau
   if (bucket.waiting.count > 0 && bucket.waiting.items->members != c.members)
     start_bucket();
   LIST_PUSH(bucket.waiting, c);
+  if (watching.calls)
+    LIST_PUSH(bucket.purposes, report.change);
   LIST_PUSH(bucket.held, storage_retain(value->memory));
   bucket.waiting_bytes += collective_bytes(&c);
   if (bucket.waiting_bytes >= BUCKET_BYTES)

@@ -1,5 +1,6 @@
 #include "sbp/boxing_watch.h"
 
+#include "comm/watch.h"
 #include "comm/world.h"
 #include "runtime/error.h"
 
@@ -47,7 +48,7 @@ bool boxing_report_begin(boxing_report *report, const global *value, const gt_la
   /* One rank speaks for the placement. */
   report->wanted = tracing && value->layout.placement->me == 0 && !to->placement->local &&
                    (communicates || value->layout.placement->size > 1);
-  if (report->wanted) {
+  if (report->wanted || watching.calls) {
     report->change = change_text(value, to, cause);
     report->collectives.text[0] = 0;
   }

@@ -4,7 +4,7 @@
 
 #include "sbp/boxing.h"
 
-/* One line of the trace, in the making. */
+/* One line of the trace, in the making. `change` is also set while calls are watched. */
 typedef struct boxing_report {
   bool wanted;
   label change, collectives;

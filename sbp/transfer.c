@@ -1,5 +1,6 @@
 #include "sbp/transfer.h"
 
+#include "comm/watch.h"
 #include "comm/world.h"
 #include "kernels/kernels.h"
 #include "runtime/cache.h"
@@ -147,12 +148,18 @@ void transfer_begin(transfer *t, const global *value, const gt_layout *to, const
 
 void transfers_post(transfer *list, int count) {
   static LIST(collective) calls;
+  static LIST(label) purposes;
   for (gt_device device = GT_CPU; device <= GT_CUDA; device++) {
-    calls.count = 0;
-    for (transfer *t = list; t < list + count; t++)
-      if (t->in_flight && t->work.local.device == device)
-        LIST_PUSH(calls, t->call);
-    uint64_t ticket = calls.count ? collectives_start(device, calls.items, calls.count) : 0;
+    calls.count = purposes.count = 0;
+    for (transfer *t = list; t < list + count; t++) {
+      if (!t->in_flight || t->work.local.device != device)
+        continue;
+      LIST_PUSH(calls, t->call);
+      if (watching.calls)
+        LIST_PUSH(purposes, t->report.change);
+    }
+    uint64_t ticket =
+        calls.count ? collectives_start_for(device, calls.items, purposes.items, calls.count) : 0;
     for (transfer *t = list; t < list + count; t++)
       if (t->work.local.device == device)
         t->ticket = ticket;

@@ -1,0 +1,266 @@
+/* Only Gestalt's own thread may call MPI, and it is the one that is stuck. So the watchdogs ask
+ * each other over UDP, and end the job by exiting, which the launcher passes on. Time is counted in
+ * ticks, so that a job that is suspended as a whole does not time out when it goes on. */
+#include "comm/watchdog.h"
+
+#include "comm/agreement.h"
+#include "comm/world.h"
+#include "runtime/error.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <uv.h>
+
+enum { TICK_MILLISECONDS = 100, TICKS_PER_SECOND = 10, TICKS_TO_ANSWER = 20 };
+
+typedef struct contact {
+  char host[UV_MAXHOSTNAMESIZE];
+  struct sockaddr_in address;
+} contact;
+
+typedef struct activity {
+  bool waiting;
+  int64_t ticks; /* since it entered or left the call */
+  call_text call;
+} activity;
+
+typedef struct message {
+  uint64_t key; /* random for each job, so that other traffic is ignored */
+  int rank;
+  bool is_answer;
+  uint64_t meetings; /* the calls that the sender has entered with the receiver */
+  activity doing;
+} message;
+
+typedef struct peer {
+  struct sockaddr_in address;
+  uint64_t meetings;
+  message answer;
+} peer;
+
+static struct {
+  double seconds;
+  uint64_t key;
+  uv_thread_t thread;
+  uv_loop_t loop;
+  uv_udp_t socket;
+  uv_timer_t timer;
+  uv_async_t stop;
+  uv_mutex_t lock; /* over all that follows */
+  peer *peers;     /* NULL unless the watchdog is running */
+  activity doing;
+  int ticks_asking, ticks_yielding;
+} dog;
+
+static void uv_check(int status, const char *what) {
+  if (status < 0)
+    fatal("the watchdog failed in %s: %s. Unset GESTALT_TIMEOUT to run without it", what,
+          uv_strerror(status));
+}
+
+/* A datagram may be lost, so questions are repeated at every tick. */
+static void send_to(int rank, bool is_answer) {
+  message m;
+  memset(&m, 0, sizeof m);
+  m.key = dog.key;
+  m.rank = world.rank;
+  m.is_answer = is_answer;
+  m.meetings = dog.peers[rank].meetings;
+  m.doing = dog.doing;
+  uv_buf_t buffer = uv_buf_init((char *)&m, sizeof m);
+  uv_udp_try_send(&dog.socket, &buffer, 1, (const struct sockaddr *)&dog.peers[rank].address);
+}
+
+static void print_activity(FILE *to, int rank, const activity *doing) {
+  double seconds = (double)doing->ticks / TICKS_PER_SECOND;
+  if (doing->waiting)
+    fprintf(to, "  rank %d has waited %.1f s in: %s\n", rank, seconds, doing->call.text);
+  else
+    fprintf(to, "  rank %d has been busy for %.1f s since: %s\n", rank, seconds, doing->call.text);
+}
+
+__attribute__((noreturn)) static void report_and_exit(void) {
+  /* A stream of its own writes the report in one piece, and needs no lock that another holds. */
+  FILE *to = fdopen(fileno(stderr), "w");
+  to = to ? to : stderr;
+  setvbuf(to, NULL, _IOFBF, BUFSIZ);
+  fprintf(to, "gestalt: rank %d has waited longer than GESTALT_TIMEOUT, %g s.\n", world.rank,
+          dog.seconds);
+  for (int rank = 0; rank < world.size; rank++) {
+    const message *answer = &dog.peers[rank].answer;
+    if (rank == world.rank || answer->is_answer)
+      print_activity(to, rank, rank == world.rank ? &dog.doing : &answer->doing);
+    else
+      fprintf(to, "  rank %d does not answer: it is stopped, dead or out of reach\n", rank);
+  }
+  for (int rank = 0; rank < world.size; rank++) {
+    const peer *p = &dog.peers[rank];
+    if (p->answer.is_answer && p->answer.meetings < p->meetings)
+      fprintf(to, "Rank %d never arrived.\n", rank);
+  }
+  fprintf(to, "If the ranks' calls differ, GESTALT_CHECK=ranks finds the first that does. If a "
+              "rank is only slow, raise GESTALT_TIMEOUT.\n");
+  fflush(to);
+  _Exit(EXIT_FAILURE);
+}
+
+static void ask_the_others(void) {
+  int silent = 0;
+  for (int rank = 0; rank < world.size; rank++) {
+    if (dog.ticks_asking == 0)
+      dog.peers[rank].answer.is_answer = false;
+    if (rank != world.rank && !dog.peers[rank].answer.is_answer) {
+      send_to(rank, false);
+      silent++;
+    }
+  }
+  if (silent == 0 || ++dog.ticks_asking > TICKS_TO_ANSWER)
+    report_and_exit();
+}
+
+static void tick(uv_timer_t *timer) {
+  (void)timer;
+  uv_mutex_lock(&dog.lock);
+  bool overdue = (double)dog.doing.ticks++ >= dog.seconds * TICKS_PER_SECOND && dog.doing.waiting;
+  if (dog.ticks_yielding > 0)
+    dog.ticks_yielding--;
+  if (overdue && dog.ticks_yielding == 0)
+    ask_the_others();
+  else
+    dog.ticks_asking = 0;
+  uv_mutex_unlock(&dog.lock);
+}
+
+static void lend_buffer(uv_handle_t *socket, size_t suggested, uv_buf_t *buffer) {
+  static message incoming;
+  (void)socket;
+  (void)suggested;
+  *buffer = uv_buf_init((char *)&incoming, sizeof incoming);
+}
+
+static void receive(uv_udp_t *socket, ssize_t bytes, const uv_buf_t *buffer,
+                    const struct sockaddr *sender, unsigned flags) {
+  (void)socket;
+  (void)sender;
+  message *m = (message *)buffer->base;
+  if (bytes != sizeof *m || flags || m->key != dog.key || m->rank < 0 || m->rank >= world.size)
+    return;
+  m->doing.call.text[sizeof m->doing.call.text - 1] = 0;
+  uv_mutex_lock(&dog.lock);
+  if (m->is_answer) {
+    dog.peers[m->rank].answer = *m;
+  } else {
+    send_to(m->rank, true);
+    /* One report is enough: the first rank to ask gives it, or the lowest of several. */
+    if (dog.ticks_asking == 0 || m->rank < world.rank)
+      dog.ticks_yielding = 2 * TICKS_TO_ANSWER;
+  }
+  uv_mutex_unlock(&dog.lock);
+}
+
+static void close_handles(uv_async_t *stop) {
+  uv_close((uv_handle_t *)&dog.socket, NULL);
+  uv_close((uv_handle_t *)&dog.timer, NULL);
+  uv_close((uv_handle_t *)stop, NULL);
+}
+
+static void run_loop(void *loop) {
+  uv_run(loop, UV_RUN_DEFAULT);
+}
+
+/* The first IPv4 address that other hosts might reach, or else loopback. */
+static struct in_addr outside_address(void) {
+  struct in_addr found = {htonl(INADDR_LOOPBACK)};
+  uv_interface_address_t *list = NULL;
+  int count = 0;
+  uv_check(uv_interface_addresses(&list, &count), "listing the network interfaces");
+  for (int i = count - 1; i >= 0; i--)
+    if (!list[i].is_internal && list[i].address.address4.sin_family == AF_INET)
+      found = list[i].address.address4.sin_addr;
+  uv_free_interface_addresses(list, count);
+  return found;
+}
+
+/* A job on one host listens on loopback alone. */
+static void open_socket(void) {
+  contact mine = {.address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}}};
+  contact *all = checked_calloc((size_t)world.size, sizeof mine);
+  uv_check(uv_os_gethostname(mine.host, &(size_t){sizeof mine.host}), "reading the host's name");
+  world_all_gather(&mine, all, sizeof mine);
+  bool one_host = true;
+  for (int rank = 0; rank < world.size; rank++)
+    one_host &= !strcmp(all[rank].host, mine.host);
+  if (!one_host)
+    mine.address.sin_addr = outside_address();
+  struct sockaddr *address = (struct sockaddr *)&mine.address;
+  uv_check(uv_udp_init(&dog.loop, &dog.socket), "making a socket");
+  uv_check(uv_udp_bind(&dog.socket, address, 0), "binding a socket");
+  uv_check(uv_udp_getsockname(&dog.socket, address, &(int){sizeof mine.address}), "reading a port");
+  world_all_gather(&mine, all, sizeof mine);
+  for (int rank = 0; rank < world.size; rank++)
+    dog.peers[rank].address = all[rank].address;
+  free(all);
+}
+
+void watchdog_start(double seconds) {
+  dog.seconds = seconds;
+  dog.doing.call = (call_text){"gt_init"};
+  dog.peers = checked_calloc((size_t)world.size, sizeof *dog.peers);
+  uv_check(uv_mutex_init(&dog.lock), "making a lock");
+  uv_check(uv_random(NULL, NULL, &dog.key, sizeof dog.key, 0, NULL), "choosing a key");
+  world_broadcast(&dog.key, sizeof dog.key, 0);
+  uv_check(uv_loop_init(&dog.loop), "making a loop");
+  open_socket();
+  uv_check(uv_udp_recv_start(&dog.socket, lend_buffer, receive), "listening");
+  uv_check(uv_async_init(&dog.loop, &dog.stop, close_handles), "making a handle");
+  uv_check(uv_timer_init(&dog.loop, &dog.timer), "making a timer");
+  uv_check(uv_timer_start(&dog.timer, tick, TICK_MILLISECONDS, TICK_MILLISECONDS), "a timer");
+  /* The program's signals are not for this thread. */
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  int status = uv_thread_create(&dog.thread, run_loop, &dog.loop);
+  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  uv_check(status, "starting a thread");
+}
+
+void watchdog_stop(void) {
+  if (!dog.peers)
+    return;
+  uv_check(uv_async_send(&dog.stop), "stopping");
+  uv_check(uv_thread_join(&dog.thread), "stopping");
+  uv_check(uv_loop_close(&dog.loop), "stopping");
+  uv_mutex_destroy(&dog.lock);
+  free(dog.peers);
+  dog.peers = NULL;
+}
+
+void watchdog_expect(int rank) {
+  if (!dog.peers)
+    return;
+  uv_mutex_lock(&dog.lock);
+  dog.peers[rank].meetings++;
+  uv_mutex_unlock(&dog.lock);
+}
+
+static void set_waiting(bool waiting, const call_text *call) {
+  if (!dog.peers)
+    return;
+  uv_mutex_lock(&dog.lock);
+  dog.doing.waiting = waiting;
+  dog.doing.ticks = 0;
+  if (call)
+    dog.doing.call = *call;
+  uv_mutex_unlock(&dog.lock);
+}
+
+void watchdog_enter(const call_text *call) {
+  set_waiting(true, call);
+}
+
+void watchdog_leave(void) {
+  set_waiting(false, NULL);
+}

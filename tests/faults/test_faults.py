@@ -1,0 +1,119 @@
+"""Jobs that go wrong end, name the cause, and leave no process behind.
+
+Usage: test_faults.py JOBS MPIRUN RANKS_FLAG [unittest arguments]
+"""
+
+import os
+import re
+import subprocess
+import sys
+import time
+import unittest
+from pathlib import Path
+
+PROGRAM, *LAUNCHER = sys.argv[1:4]
+HUNG_SECONDS = 120
+# Open MPI would otherwise pause between the signals with which it ends a job.
+os.environ["OMPI_MCA_odls_base_sigkill_timeout"] = "0"
+REDUCTION = r"all-reduce for relu: x \[4\] f32 from P to B, among ranks 0, 1"
+
+
+def is_alive(process):
+    try:
+        return Path(f"/proc/{process}/stat").read_text().rpartition(") ")[2][0] not in "ZX"
+    except OSError:
+        return False
+
+
+class Faults(unittest.TestCase):
+    def run_job(self, name, ranks, **settings):
+        command = [*([*LAUNCHER, str(ranks)] if ranks > 1 else []), PROGRAM, name]
+        return self.run_command(command, ranks, **settings)
+
+    def run_command(self, command, ranks, **settings):
+        job = subprocess.run(
+            command,
+            env=os.environ | {f"GESTALT_{key}": value for key, value in settings.items()},
+            capture_output=True,
+            text=True,
+            timeout=HUNG_SECONDS,
+            check=False,
+        )
+        processes = re.findall(r"process (\d+)\n", job.stdout)
+        self.assertEqual(len(processes), ranks, job.stdout + job.stderr)
+        deadline = time.monotonic() + HUNG_SECONDS
+        while any(map(is_alive, processes)):
+            self.assertLess(time.monotonic(), deadline, "a process was left behind")
+            time.sleep(0.05)
+        return job
+
+    def fails(self, job, *patterns):
+        self.assertNotEqual(job.returncode, 0, job.stderr)
+        for pattern in patterns:
+            self.assertRegex(job.stderr, pattern)
+
+    def test_a_healthy_job_passes_every_check(self):
+        job = self.run_job("healthy", 3, CHECK="ranks,finite", TIMEOUT="100")
+        self.assertEqual(job.returncode, 0, job.stderr)
+        self.assertIn("4 16", job.stdout.splitlines())
+
+    def test_the_launcher_names_a_killed_rank(self):
+        self.fails(self.run_job("killed", 2, TIMEOUT="100"), r"rank 1\b.*signal 9")
+
+    def test_a_stopped_rank_is_named(self):
+        job = self.run_job("stopped", 2, TIMEOUT="2")
+        self.fails(job, f"rank 0 has waited .* s in: {REDUCTION}", "rank 1 does not answer")
+
+    def test_a_rank_that_never_arrives_is_named(self):
+        self.fails(
+            self.run_job("stuck", 3, TIMEOUT="2"),
+            "longer than GESTALT_TIMEOUT, 2 s",
+            "rank 0 has waited .* s in: gt_barrier",
+            "rank 1 has been busy for .* s since: ",
+            "rank 2 has waited .* s in: gt_barrier",
+            r"\nRank 1 never arrived.\nIf",
+        )
+
+    def test_a_rank_that_returns_early_is_shown_by_the_watchdog(self):
+        self.fails(
+            self.run_job("returns_early", 2, TIMEOUT="2"),
+            f"rank 0 has waited .* s in: {REDUCTION}",
+            "rank 1 has waited .* s in: gt_finalize",
+        )
+
+    def test_the_check_needs_setting_only_on_rank_0(self):
+        job = [PROGRAM, "returns_early"]
+        first = [*LAUNCHER, "1", "env", "GESTALT_CHECK=ranks", *job]
+        self.fails(
+            self.run_command([*first, ":", LAUNCHER[1], "1", *job], 2),
+            f"ranks 0 and 1 disagree.\n  rank 0: {REDUCTION}\n  rank 1: gt_finalize\n",
+        )
+
+    def test_different_collectives_are_both_named(self):
+        self.fails(
+            self.run_job("other_collective", 2, CHECK="ranks"),
+            r"rank 0: all-reduce .* from P to B.*\n  rank 1: all-gather .* from S\(0\) to B",
+        )
+
+    def test_different_sizes_are_both_named(self):
+        job = self.run_job("other_size", 2, CHECK="ranks")
+        self.fails(job, rf"rank 0: {REDUCTION}\n  rank 1: all-reduce for relu: x \[5\] f32")
+
+    def test_copies_that_differ_are_found(self):
+        job = self.run_job("other_values", 2, CHECK="ranks")
+        self.fails(job, r"ranks 0 and 1 hold different values in neg: x \[4\] f32 B")
+
+    def test_the_first_op_that_is_not_finite_is_named(self):
+        job = self.run_job("makes_nan", 2, CHECK="finite")
+        self.fails(job, r"sqrt: .* a NaN .*\[2\] f32 S\(0\). Its inputs were finite \(rank 1 of 2")
+        self.fails(self.run_job("overflows", 1, CHECK="finite"), r"exp: .* an infinity .* f16")
+        self.assertEqual(self.run_job("overflows", 1).returncode, 0)
+
+    def test_bad_settings_are_refused(self):
+        self.fails(self.run_job("healthy", 1, CHECK="rank"), 'GESTALT_CHECK is "rank", but')
+        for text in ("5s", "-1", "nan"):
+            self.fails(self.run_job("healthy", 1, TIMEOUT=text), f'GESTALT_TIMEOUT is "{text}"')
+
+
+if __name__ == "__main__":
+    unittest.main(argv=[sys.argv[0], *sys.argv[4:]])
