@@ -157,7 +157,8 @@ static void choose_axis(solver *s) {
 signature signature_choose(const layout_rule *rule, gt_placement placement) {
   solver s = {.rule = rule, .placement = placement};
   for (int i = 0; i < rule->input_count; i++) {
-    s.present |= (unsigned)(rule->in[i].dtype != GT_DTYPE_DEFAULT) << i;
+    if (rule->in[i].dtype)
+      s.present |= 1U << i;
     s.chosen.in[i].placement = placement;
   }
   for (int o = 0; o < rule->output_count; o++)
