@@ -56,7 +56,14 @@ class Bench(unittest.TestCase):
         self.assert_rows("dispatch", "tensors", ["local", "global"], "add_us", "matmul_us")
 
     def test_memory(self):
-        self.assert_rows("memory", "dtype", ["f32"] * 12 + ["bf16"] * 12, "tb_per_s", "of_copy")
+        done = succeed("bench", "--small", "--device", DEVICE, "memory")
+        _, *rows = map(json.loads, done.stdout.splitlines())
+        kinds = "f32", "bf16", "bool"
+        ops = {kind: [row["op"] for row in rows if row["dtype"] == kind] for kind in kinds}
+        self.assertEqual(ops["f32"], ops["bf16"])
+        self.assertLess({"copy", "log", "cast", "argmax_rows", "softmax"}, set(ops["f32"]))
+        self.assertIn("logical_and", ops["bool"])
+        self.assertGreater(min(row["of_copy"] for row in rows), 0)
 
     def test_refusals(self):
         for arguments, words in (
