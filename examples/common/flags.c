@@ -12,6 +12,7 @@ const char COMMON_FLAGS_HELP[] =
     "  --device cpu|cuda        (cuda if every rank has a GPU)\n"
     "  --autocast off|bf16|f16  mixed precision; f16 scales the loss (bf16)\n"
     "  --seed N                 for the weights, the batches and all else that is random (0)\n"
+    "  --deterministic          the same bits on every run with one seed and layout; slower\n"
     "  --graph                  captures the step as a CUDA graph and replays it\n"
     "  --checkpoint DIR         saves there at the end, and on SIGUSR1 or SIGTERM, which then "
     "exit\n"
@@ -68,6 +69,8 @@ bool common_flags_read(parser *p, common_flags *f) {
     f->resume = true;
   else if (is_switch(p, "--graph"))
     f->graph = true;
+  else if (is_switch(p, "--deterministic"))
+    gt_set_deterministic(true);
   else if (is_switch(p, "--json"))
     f->json = true;
   else if (is_switch(p, "--help") || is_switch(p, "-h"))
