@@ -24,11 +24,15 @@ static char *join(const char *folder, const char *name) {
   return path;
 }
 
-static bool has_image_name(const char *name) {
-  static const char *const ENDINGS[] = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", NULL};
+static const char *const READABLE[] = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", NULL};
+static const char *const UNREADABLE[] = {".avif", ".bmp", ".gif",  ".heic", ".heif",
+                                         ".jp2",  ".jxl", ".pbm",  ".pgm",  ".pnm",
+                                         ".ppm",  ".tif", ".tiff", ".webp", NULL};
+
+static bool ends_in(const char *name, const char *const *endings) {
   const char *ending = strrchr(name, '.');
-  for (const char *const *known = ENDINGS; ending && *known; known++)
-    if (!strcasecmp(ending, *known))
+  for (; ending && *endings; endings++)
+    if (!strcasecmp(ending, *endings))
       return true;
   return false;
 }
@@ -81,6 +85,13 @@ static bool closes_a_loop(visit *v) {
   return false;
 }
 
+static void add_file(gt_image_folder *folder, const char *path, int label) {
+  if (ends_in(path, READABLE))
+    LIST_PUSH(folder->entries, (folder_entry){checked_strdup(path), label});
+  else if (ends_in(path, UNREADABLE) && folder->unreadable++ == 0)
+    folder->first_unreadable = checked_strdup(path);
+}
+
 /* libuv sorts each listing by its bytes. */
 static bool scan(gt_image_folder *folder, visit v, const gt_image_folder *model) {
   if (closes_a_loop(&v))
@@ -96,10 +107,8 @@ static bool scan(gt_image_folder *folder, visit v, const gt_image_folder *model)
       continue;
     char *path = join(v.path, entry.name);
     uv_dirent_type_t type = type_of(path, entry.type);
-    if (type == UV_DIRENT_FILE && v.parent && has_image_name(entry.name)) {
-      LIST_PUSH(folder->entries, (folder_entry){path, v.label});
-      continue;
-    }
+    if (type == UV_DIRENT_FILE && v.parent)
+      add_file(folder, path, v.label);
     if (type == UV_DIRENT_DIR) {
       int label = v.parent ? v.label : label_of(folder, entry.name, model);
       done = label >= 0 && scan(folder, (visit){path, label, &v}, model);
@@ -111,10 +120,24 @@ static bool scan(gt_image_folder *folder, visit v, const gt_image_folder *model)
 }
 
 static bool require_images(const gt_image_folder *folder) {
-  return folder->entries.count > 0 ||
-         fail_alone("%s: no subfolder of '%s' has a JPEG or PNG file. Give each class a subfolder, "
+  if (folder->entries.count > 0)
+    return true;
+  if (folder->unreadable)
+    return fail_alone("%s: '%s' has no JPEG or PNG file, and only those can be read. Convert its "
+                      "%" PRId64 " in other formats, such as %s",
+                      OPEN, folder->root, folder->unreadable, folder->first_unreadable);
+  return fail_alone("%s: no subfolder of '%s' has a JPEG or PNG file. Give each class a subfolder, "
                     "as in %s/cat/1.jpg",
                     OPEN, folder->root, folder->root);
+}
+
+void folder_report_unreadable(const gt_image_folder *folder) {
+  if (folder->unreadable)
+    fprintf(stderr,
+            "gestalt: leaving out %" PRId64 " of the %" PRId64 " images in %s, such as %s. Convert "
+            "them to JPEG or PNG to use them\n",
+            folder->unreadable, folder->unreadable + folder->entries.count, folder->root,
+            folder->first_unreadable);
 }
 
 gt_image_folder *gt_image_folder_open(const char *path, const gt_image_folder_options *options) {
@@ -147,6 +170,7 @@ void gt_image_folder_close(gt_image_folder *folder) {
     free(folder->entries.items[i].path);
   free(folder->classes.items);
   free(folder->entries.items);
+  free(folder->first_unreadable);
   free(folder->root);
   free(folder);
 }

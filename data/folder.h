@@ -13,7 +13,12 @@ struct gt_image_folder {
   char *root;
   LIST(char *) classes;
   LIST(folder_entry) entries;
+  int64_t unreadable; /* images in other formats, which are left out */
+  char *first_unreadable;
 };
+
+/* Says so on standard error if any images are left out for their format. */
+void folder_report_unreadable(const gt_image_folder *folder);
 
 /* Of the labels and the names below the root, which may itself differ from host to host. */
 uint64_t folder_fingerprint(const gt_image_folder *folder);

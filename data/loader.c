@@ -129,6 +129,8 @@ gt_image_loader *gt_image_loader_create(const gt_image_folder *folder, gt_layout
   if (!recipe_read(CREATE, &r, options) || !layout_is_by_rows(&layout) ||
       (!gt_placement_is_local(layout.placement) && !ranks_see_the_same(folder)))
     return NULL;
+  if (gt_rank() == 0 || gt_placement_is_local(layout.placement))
+    folder_report_unreadable(folder);
   r.batch = r.batch < folder->entries.count ? r.batch : folder->entries.count;
   gt_image_loader *l = checked_calloc(1, sizeof *l);
   *l = (gt_image_loader){folder, layout, r, .given = -1, .order_epoch = -1};

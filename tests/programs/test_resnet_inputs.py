@@ -90,6 +90,14 @@ class Folders(unittest.TestCase):
             output = succeed("resnet", "--images", root, *QUICK.split()).stdout
             self.assertRegex(output, r"(?s)6 images of 3 classes.* on 4 images")
 
+    def test_images_in_other_formats_are_counted_once(self):
+        folder = write_folder("mixed", 6)
+        for name in "blue/a.bmp", "red/b.GIF", "red/notes.txt":
+            (folder / name).touch()
+        done = succeed("resnet", "--images", folder, *QUICK.split(), ranks=2)
+        message = f"leaving out 2 of the 8 images in {folder}, such as {folder}/blue/a.bmp"
+        self.assertEqual(done.stderr.count(message), 1, done.stderr)
+
     def test_fashion_mnist_is_written_as_classes(self):
         for prefix, labels in ("train", [9, 0, 9, 3]), ("t10k", [3]):
             pixels = bytes(i % 251 for i in range(784 * len(labels)))
