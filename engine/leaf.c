@@ -1,6 +1,7 @@
-/* Which tensors need gradients. */
+/* Which tensors need gradients, and which can be leaves. */
 #include "engine/tape.h"
 #include "gestalt/autograd.h"
+#include "gestalt/shaping.h"
 #include "runtime/error.h"
 
 static bool can_have_gradient(const char *caller, const tensor *t) {
@@ -38,6 +39,11 @@ bool gt_set_requires_grad(gt_tensor t, bool on) {
 bool gt_requires_grad(gt_tensor t) {
   const tensor *found = handle_resolve("gt_requires_grad", t);
   return found && tensor_requires_grad(found);
+}
+
+bool gt_is_view(gt_tensor x) {
+  const tensor *found = handle_resolve("gt_is_view", x);
+  return found && found->is_view;
 }
 
 static const op DETACH = {.name = "detach", .inputs = 1, .rule_text = "keeps the layout"};

@@ -9,6 +9,9 @@ GT_BEGIN_DECLS
 /* Views. Whether one shares storage with its base depends on the layout, so a view is read-only,
  * and using it after its base has been written is an error. gt_contiguous makes a lasting copy. */
 
+/* Local. Also true of what gt_detach gives. */
+bool gt_is_view(gt_tensor x);
+
 /* One size may be -1, for whatever is left. */
 gt_tensor gt_reshape(gt_tensor x, gt_shape shape);
 gt_tensor gt_permute(gt_tensor x, gt_dims order);
