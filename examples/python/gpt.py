@@ -114,7 +114,7 @@ def main() -> None:
     rows = flow.zeros(flags.batch, flags.context + 1, dtype=flow.int64, placement=mesh, sbp=BATCH)
 
     def train() -> Tensor:
-        with flow.autocast(flags.device, dtype, enabled=dtype != flow.float32):
+        with flow.autocast(flags.device, dtype):
             logits = model(rows[:, :-1])
             loss = F.cross_entropy(logits.flatten(0, 1), rows[:, 1:].flatten())
         scaler.scale(loss).backward()

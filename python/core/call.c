@@ -59,7 +59,7 @@ static void read_argument(char letter, PyObject *object, value *out) {
   else if (letter == 'd')
     out->d = PyFloat_AsDouble(object);
   else if (letter == 'z')
-    PyArg_Parse(object, "s", &out->z);
+    PyArg_Parse(object, PyBytes_Check(object) ? "y" : "s", &out->z);
   else if (letter == 'p')
     out->p = PyLong_AsVoidPtr(object);
   else if (letter == 's')
@@ -112,6 +112,8 @@ static PyObject *write_result(char letter, const value *result) {
 PyObject *binding_call(PyObject *index, PyObject *const *objects, Py_ssize_t count) {
   const binding *entry = &bindings[PyLong_AsLong(index)];
   const char *letters = entry->arguments;
+  if (!thread_may_call())
+    return NULL;
   if ((size_t)count != strlen(letters) || count > MOST_ARGUMENTS)
     return PyErr_Format(PyExc_TypeError, "%s takes %zu arguments, not %zd", entry->method.ml_name,
                         strlen(letters), count);

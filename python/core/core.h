@@ -19,12 +19,12 @@ typedef union value {
   gt_tensor t; /* a Tensor, None for GT_NONE, or a number for a constant */
   int64_t i;   /* as a result, `b` makes it a bool and `v` None */
   double d;
-  const char *z;
-  void *p;     /* an address, as an int */
-  gt_shape s;  /* a sequence of ints */
-  gt_layout l; /* a placement's address, then its SBPs */
-  PyObject *o; /* borrowed as an argument, and owned as a result */
-  struct {     /* `T` is a list of tensors, and `N` one of pairs of a name and a tensor */
+  const char *z; /* a str, or bytes for a path */
+  void *p;       /* an address, as an int */
+  gt_shape s;    /* a sequence of ints */
+  gt_layout l;   /* a placement's address, then its SBPs */
+  PyObject *o;   /* borrowed as an argument, and owned as a result */
+  struct {       /* `T` is a list of tensors, and `N` one of pairs of a name and a tensor */
     void *items;
     int count;
   } list;
@@ -43,6 +43,9 @@ PyObject *binding_call(PyObject *index, PyObject *const *objects, Py_ssize_t cou
 extern PyObject *error_class;
 extern PyTypeObject *tensor_base, *tensor_class;
 extern bool job_has_ended;
+
+/* False, with an exception, on a thread that may not use Gestalt. */
+bool thread_may_call(void);
 
 /* Whether an exception is set, after turning any error of Gestalt's into one. */
 bool raised(void);

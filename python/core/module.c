@@ -3,6 +3,16 @@
 
 PyObject *error_class;
 bool job_has_ended;
+static unsigned long only_thread; /* 0 if any will do */
+
+/* MPI is for the thread that started it, and the rank's GPU is chosen for that thread alone. */
+bool thread_may_call(void) {
+  if (!only_thread || only_thread == PyThread_get_thread_ident())
+    return true;
+  PyErr_SetString(error_class, "with several ranks, only the thread that imported gestalt may use "
+                               "it. Have other threads prepare NumPy arrays");
+  return false;
+}
 
 /* Finalising is collective. A rank that failed leaves without it, and the launcher ends the rest.
  */
@@ -42,6 +52,7 @@ PyMODINIT_FUNC PyInit__core(void) {
   if (PyModule_AddObjectRef(module, "Error", error_class) == 0 &&
       PyModule_AddObjectRef(module, "TensorBase", (PyObject *)tensor_base) == 0 &&
       add_functions(module) && gt_init(NULL, NULL)) {
+    only_thread = gt_world_size() > 1 ? PyThread_get_thread_ident() : 0;
     Py_AtExit(schedule_end);
     return module;
   }

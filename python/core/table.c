@@ -20,6 +20,14 @@ static PyObject *topk(gt_tensor x, int64_t k, int64_t dim, bool largest) {
   return raised() ? NULL : Py_BuildValue("NN", tensor_wrap(values), tensor_wrap(indices));
 }
 
+/* An error that the step caught still spoils the run, and has left no message. */
+static gt_tensor run_graph(gt_graph *graph) {
+  gt_tensor result = gt_graph_run(graph);
+  if (gt_is_null(result) && result.id != GT_NONE.id && !gt_error())
+    gt_fail("a call failed inside a captured step, which spoils the step even if it is caught");
+  return result;
+}
+
 static PyObject *next_images(gt_image_loader *loader) {
   gt_image_batch batch = gt_image_loader_next(loader);
   return raised() ? NULL

@@ -37,7 +37,7 @@ bool operand_read(PyObject *object, gt_tensor *handle) {
 static PyObject *apply(gt_tensor (*op)(gt_tensor, gt_tensor), PyObject *left, PyObject *right) {
   gt_tensor a;
   gt_tensor b;
-  if (operand_read(left, &a) && operand_read(right, &b))
+  if (thread_may_call() && operand_read(left, &a) && operand_read(right, &b))
     return tensor_wrap(op(a, b));
   return PyErr_Occurred() ? NULL : Py_NewRef(Py_NotImplemented);
 }

@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 from gestalt import _core
 from gestalt._tensor import Tensor
+from gestalt._types import Native
 from gestalt.optim import Optimizer
 
 
-class capture:
+class capture(Native):
     """Wraps a step that takes no arguments, and returns one tensor or None.
 
     On a GPU two calls are eager, the third is captured, and later ones replay that without
@@ -15,26 +16,26 @@ class capture:
     the host or copy from it. On the CPU the step simply runs, under the same rules.
     """
 
-    _graph = 0
-
     def __init__(self, step: Callable[[], Tensor | None]) -> None:
         self._step = step
         self._optimizers: list[Optimizer] | None = None
-        self._graph = _core.graph_create(step)
+        self._address = _core.graph_create(step)
 
     def __call__(self) -> Tensor | None:
         if self._optimizers is None:
             return self._rehearse()
         for optimizer in self._optimizers:
             optimizer._prepare()  # sends its learning rate to the device
-        return _core.graph_run(self._graph)
+        return _core.graph_run(self._address)
 
     def _rehearse(self) -> Tensor | None:
         """Outside the graph, optimisers and scalers can make their C halves."""
         Optimizer._stepped.clear()
         result = self._step()
+        if not isinstance(result, Tensor | None):
+            raise TypeError("a captured step must return one tensor, or None. Stack several")
         self._optimizers = list(Optimizer._stepped)
         return None if result is None else result.detach().clone()
 
     def __del__(self, destroy: Callable[[int], None] = _core.graph_destroy) -> None:
-        destroy(self._graph)
+        destroy(self._address)

@@ -9,7 +9,19 @@ import numpy
 
 from gestalt import _core
 from gestalt._tensor import Operand, Tensor
-from gestalt._types import Array, DeviceLike, DType, Ints, Layout, Placement, Sbps, ints, layout
+from gestalt._types import (
+    Array,
+    DeviceLike,
+    DType,
+    Ints,
+    Layout,
+    Placement,
+    Sbps,
+    dtype_code,
+    ints,
+    is_rounded,
+    layout,
+)
 
 
 class Options(TypedDict, total=False):
@@ -30,24 +42,31 @@ def _make(
     sbp: Sbps | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    made = create(*arguments, dtype or 0, layout(placement, sbp, device))
+    made = create(*arguments, dtype_code(dtype), layout(placement, sbp, device))
     return made.requires_grad_(requires_grad)
 
 
 def from_host(data: Any, dtype: DType | None, where: Layout) -> Tensor:
     array = numpy.asarray(data)
-    if (
-        not dtype
-        and array.dtype == numpy.float64
-        and not isinstance(data, numpy.ndarray | numpy.generic)
-    ):
+    is_python = not isinstance(data, numpy.ndarray | numpy.generic)
+    if not dtype and is_python and array.dtype == numpy.float64:
         dtype = DType.float32
     if array.dtype.kind not in "biuf" or not (dtype or array.dtype.name in DType.__members__):
         raise TypeError(f"Gestalt has no dtype for {array.dtype}. Convert the data first")
     dtype = dtype or DType.__members__[array.dtype.name]
     stored = DType.float64 if dtype == DType.bfloat16 else dtype
-    array = numpy.asarray(array, stored.name, order="C")
-    return _core.from_host(array.ctypes.data, array.shape, stored, where).to(dtype)
+    # NumPy checks the range of Python's numbers, but not of an array's.
+    checked = is_python and not stored.is_floating_point and array.dtype != stored.name
+    array = numpy.asarray(data if checked else array, stored.name, order="C")
+    return _core.from_host(array.ctypes.data, array.shape, stored.value, where).to(dtype)
+
+
+def _kind(*numbers: Any) -> DType:
+    """The dtype that these numbers have by default."""
+    plain = [n.item() if isinstance(n, Tensor | numpy.generic) else n for n in numbers]
+    if all(isinstance(number, bool) for number in plain):
+        return DType.bool
+    return DType.int64 if all(isinstance(number, int) for number in plain) else DType.float32
 
 
 def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
@@ -55,7 +74,7 @@ def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
     if isinstance(data, Tensor):
         options = _like(data, options)
         data = data._values()
-    return _make(from_host, data, **options)
+    return _make(lambda _, where: from_host(data, options.get("dtype"), where), **options)
 
 
 def from_dlpack(source: Any) -> Tensor:
@@ -68,6 +87,8 @@ def from_dlpack(source: Any) -> Tensor:
 
 def from_numpy(ndarray: Array) -> Tensor:
     """A local tensor that shares the array's memory."""
+    if not isinstance(ndarray, numpy.ndarray):
+        raise TypeError(f"from_numpy takes an array, not {type(ndarray)}. Use gestalt.tensor")
     if min(ndarray.strides, default=0) < 0 or not ndarray.flags.writeable:
         raise ValueError("a reversed or read-only array cannot be shared. Use gestalt.tensor")
     if ndarray.dtype.name not in DType.__members__:
@@ -76,10 +97,9 @@ def from_numpy(ndarray: Array) -> Tensor:
 
 
 def full(size: Ints, fill_value: float, **options: Unpack[Options]) -> Tensor:
-    kinds = {bool: DType.bool, int: DType.int64}
-    options["dtype"] = options.get("dtype") or kinds.get(type(fill_value))
-    if options["dtype"] == DType.int64 and float(fill_value) != fill_value:
-        raise ValueError(f"{fill_value} is too large to fill with exactly. Use gestalt.tensor")
+    options["dtype"] = options.get("dtype") or _kind(fill_value)
+    if options["dtype"] == DType.int64 and is_rounded(fill_value):
+        return tensor(numpy.full(size, fill_value, numpy.int64), **options)
     return _make(_core.full, ints([size]), fill_value, **options)
 
 
@@ -117,8 +137,9 @@ def arange(
 ) -> Tensor:
     """Also `arange(end)`."""
     bounds = (0, start, step) if end is None else (start, end, step)
-    whole = all(isinstance(bound, int | numpy.integer) for bound in bounds)
-    options["dtype"] = options.get("dtype") or (DType.int64 if whole else DType.float32)
+    options["dtype"] = options.get("dtype") or _kind(*bounds)
+    if options["dtype"] == DType.int64 and any(map(is_rounded, bounds)):
+        raise ValueError("arange is exact only up to 2**53. Add the start to a range from 0")
     return _make(_core.arange, *bounds, **options)
 
 
@@ -160,4 +181,8 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
 
 
 def where(condition: Tensor, x: Operand, y: Operand) -> Tensor:
-    return _core.where(condition, x, y)
+    chosen = _core.where(condition, x, y)
+    # The library takes True and False as integers.
+    if all(isinstance(v, bool) or getattr(v, "dtype", None) is DType.bool for v in (x, y)):
+        return chosen.bool()
+    return chosen

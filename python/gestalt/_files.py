@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from gestalt import _core
 from gestalt._tensor import Tensor
-from gestalt._types import DeviceLike, DType, Placement, Sbps, layout, refuse
+from gestalt._types import Device, DeviceLike, DType, Placement, Sbps, dtype_code, layout, refuse
 from gestalt.sbp import broadcast
 
 Path: TypeAlias = str | os.PathLike[str]
@@ -21,7 +21,7 @@ def _named(tensors: Mapping[str, Tensor]) -> list[tuple[str, Tensor]]:
 
 @contextmanager
 def _opened(path: Path, alone: bool) -> Iterator[int]:
-    weights = (_core.weights_open_alone if alone else _core.weights_open)(os.fspath(path))
+    weights = (_core.weights_open_alone if alone else _core.weights_open)(os.fsencode(path))
     try:
         yield weights
     finally:
@@ -43,7 +43,7 @@ def save(
     refuse("save", global_dst_rank=global_dst_rank)
     named = _named(obj)
     alone = global_dst_rank is None and all(tensor.is_local for _, tensor in named)
-    _core.save(os.fspath(path), named, dtype or 0, alone)
+    _core.save(os.fsencode(path), named, dtype_code(dtype), alone)
 
 
 def load(
@@ -59,7 +59,7 @@ def load(
     broadcast unless `sbp` is given. `global_src_rank` alone places them on that rank's CPU.
     """
     if global_src_rank is not None and not isinstance(map_location, Placement):
-        map_location = Placement(str(map_location or "cpu"), [global_src_rank])
+        map_location = Placement(Device(map_location or "cpu").type, [global_src_rank])
     if isinstance(map_location, Placement):
         where = layout(map_location, sbp or [broadcast] * map_location.ranks.ndim)
     else:

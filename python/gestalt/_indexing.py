@@ -9,6 +9,7 @@ import numpy
 
 from gestalt import _core
 from gestalt._types import DType
+from gestalt._writing import as_source, broadcast_beside, write_region
 
 if TYPE_CHECKING:
     from gestalt._tensor import Operand, Tensor
@@ -43,10 +44,7 @@ def _select(tensor: Tensor, dim: int, item: Any) -> Tensor:
 
     index: Tensor = item
     if not isinstance(item, _core.TensorBase):
-        address, *axes = _core.layout_of(tensor)
-        index = from_host(
-            item, None if len(item) else DType.int64, (address, *(min(code, 1) for code in axes))
-        )
+        index = from_host(item, None if numpy.size(item) else DType.int64, broadcast_beside(tensor))
     if index.dtype not in (DType.int32, DType.int64):
         raise NotImplementedError(
             f"an index must hold integers, not {index.dtype}. For a mask, use where or masked_fill"
@@ -81,19 +79,29 @@ def read(tensor: Tensor, index: Any) -> Tensor:
     return tensor
 
 
+def _write_under_mask(tensor: Tensor, mask: Tensor, source: Tensor) -> None:
+    if mask.shape != tensor.shape[: mask.ndim]:
+        raise IndexError(f"a mask of {mask.shape} does not fit {tensor.shape}")
+    if source.ndim:
+        raise NotImplementedError("only a single value can be written under a mask")
+    mask = mask.reshape((*mask.shape, *[1] * (tensor.ndim - mask.ndim)))
+    tensor.copy_(_core.where(mask, source, tensor))
+
+
 def write(tensor: Tensor, index: Any, value: Operand) -> None:
-    source = tensor._like(value)
-    if isinstance(index, _core.TensorBase) and _core.dtype_of(index) == DType.bool:
-        if source.ndim:
-            raise NotImplementedError("only a single value can be written under a mask")
-        shape = _core.shape_of(index)
-        mask = _core.reshape(index, (*shape, *[1] * (tensor.ndim - len(shape))))
-        tensor.copy_(_core.where(mask, source, tensor))
+    source = as_source(tensor, value)
+    if getattr(index, "dtype", None) is DType.bool:
+        _write_under_mask(tensor, index, source)
         return
-    starts, region, seen = [], [], []
-    for item, length in zip(_spell_out(tensor, index), tensor.shape, strict=False):
-        if item is None or _is_array(item) or getattr(item, "step", None) not in (None, 1):
+    region: list[int] = []
+    starts, seen = [], []
+    for item in _spell_out(tensor, index):
+        if _is_array(item) or getattr(item, "step", None) not in (None, 1):
             raise NotImplementedError("only integers and slices with no step can be written to")
+        if item is None:
+            seen.append(1)
+            continue
+        length = tensor.shape[len(region)]
         if isinstance(item, slice):
             span = range(length)[item]
             seen.append(len(span))
@@ -102,4 +110,4 @@ def write(tensor: Tensor, index: Any, value: Operand) -> None:
         starts.append(span.start)
         region.append(len(span))
     source = source.squeeze(range(extra)) if (extra := source.ndim - len(seen)) > 0 else source
-    tensor._write(starts, source.expand(seen).reshape(region))
+    write_region(tensor, starts, source.expand(seen).reshape(region))

@@ -6,8 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gestalt import _core
-from gestalt._modes import is_grad_enabled
-from gestalt._types import DType, Ints, ints
+from gestalt._types import DType, Ints, ints, is_rounded
 
 if TYPE_CHECKING:
     from gestalt._tensor import Operand, Tensor
@@ -34,22 +33,15 @@ def cast(dtype: DType) -> Callable[[Tensor], Tensor]:
     return lambda input: input.to(dtype)
 
 
-def in_place(op: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def update(input: Tensor, *others: Any, **options: Any) -> Tensor:
-        # The tape may save the operand, which the write would then spoil.
-        taped = is_grad_enabled() and any(getattr(t, "requires_grad", 0) for t in (input, *others))
-        source = input.clone() if taped else input
-        result = op(source, *(source if t is input else t for t in others), **options)
-        if result.shape != input.shape or (
-            result.dtype.is_floating_point and not input.dtype.is_floating_point
-        ):
-            raise ValueError(
-                f"a result of {result.shape} {result.dtype} does not fit in place of "
-                f"{input.shape} {input.dtype}"
-            )
-        return input.copy_(result)
+def bitwise(op: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def checked(*operands: Any) -> Tensor:
+        for operand in operands:
+            kind = getattr(operand, "dtype", type(operand))
+            if kind not in (DType.bool, bool):
+                raise TypeError(f"&, |, ^ and ~ take bool tensors, not {kind}")
+        return op(*operands)
 
-    return update
+    return checked
 
 
 def extreme(
@@ -61,7 +53,7 @@ def extreme(
         if dim is None:
             return values(input, (), keepdim)
         where = indices(input, (dim,), True)
-        found = input.gather(dim, where)
+        found = input.gather(dim, where) if input.ndim else input.clone()
         return Selection(*(t if keepdim else t.squeeze(dim) for t in (found, where)))
 
     return extreme
@@ -84,31 +76,48 @@ def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None)
 
 
 def masked_fill(input: Tensor, mask: Tensor, value: float) -> Tensor:
+    if is_rounded(value) and input.dtype == DType.int64:
+        return _core.where(mask.expand(input.shape), value, input)
     return _core.masked_fill(input, mask, value)
 
 
 def var(
-    input: Tensor, dim: Ints | None = None, unbiased: bool = True, keepdim: bool = False
+    input: Tensor,
+    dim: Ints | None = None,
+    unbiased: bool = True,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
 ) -> Tensor:
-    return _core.var(input, ints([dim]), unbiased, keepdim)
+    """Also `var(unbiased)`."""
+    if isinstance(dim, bool):
+        return var(input, None, dim, keepdim)
+    return _core.var(input, ints([dim]), unbiased if correction is None else correction, keepdim)
 
 
 def std(
-    input: Tensor, dim: Ints | None = None, unbiased: bool = True, keepdim: bool = False
+    input: Tensor,
+    dim: Ints | None = None,
+    unbiased: bool = True,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
 ) -> Tensor:
-    return input.var(dim, unbiased, keepdim).sqrt()
+    return var(input, dim, unbiased, keepdim, correction=correction).sqrt()
 
 
-def norm(input: Tensor, p: float = 2, dim: Ints | None = None, keepdim: bool = False) -> Tensor:
-    return _core.norm(input, p, ints([dim]), keepdim)
+def norm(
+    input: Tensor, p: float | str | None = 2, dim: Ints | None = None, keepdim: bool = False
+) -> Tensor:
+    return _core.norm(input, 2 if p in ("fro", None) else p, ints([dim]), keepdim)
 
 
-def softmax(input: Tensor, dim: int) -> Tensor:
-    return _core.softmax(input, dim)
+def softmax(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
+    return _core.softmax(input.to(dtype=dtype), dim)
 
 
-def log_softmax(input: Tensor, dim: int) -> Tensor:
-    return _core.log_softmax(input, dim)
+def log_softmax(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
+    return _core.log_softmax(input.to(dtype=dtype), dim)
 
 
 def cumsum(input: Tensor, dim: int) -> Tensor:

@@ -1,10 +1,15 @@
 """Settings that hold inside a `with` block or a decorated function, for the whole process."""
 
-from collections.abc import Iterator
+import functools
+import inspect
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ContextDecorator, contextmanager
+from typing import Any, TypeVar, cast
 
 from gestalt import _core
-from gestalt._types import DType, device, refuse
+from gestalt._types import DType, device, dtype_code, refuse
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def is_grad_enabled() -> bool:
@@ -25,6 +30,24 @@ class enable_grad(ContextDecorator):
     def __exit__(self, *exception: object) -> None:
         _core.set_grad_enabled(self._before.pop())
 
+    def __call__(self, func: Function) -> Function:
+        """A generator's body has the setting, and whoever iterates over it does not."""
+        if not inspect.isgeneratorfunction(func):
+            return super().__call__(func)
+
+        @functools.wraps(func)
+        def generate(*arguments: Any, **options: Any) -> Generator[Any, Any, Any]:
+            body, sent = func(*arguments, **options), None
+            while True:
+                try:
+                    with self:
+                        item = body.send(sent)
+                except StopIteration as end:
+                    return end.value
+                sent = yield item
+
+        return cast(Function, generate)
+
 
 class no_grad(enable_grad):
     _enabled = False
@@ -44,7 +67,7 @@ class set_grad_enabled:
 
 
 class autocast(ContextDecorator):
-    """The default dtype is float16 on cuda and bfloat16 on cpu."""
+    """The default dtype is float16 on cuda and bfloat16 on cpu, and float32 switches it off."""
 
     def __init__(
         self,
@@ -54,7 +77,8 @@ class autocast(ContextDecorator):
         cache_enabled: bool | None = None,
     ) -> None:
         refuse("autocast", cache_enabled=cache_enabled is False)
-        self._device, self._dtype, self._enabled = device(device_type).code, dtype or 0, enabled
+        self._device, self._dtype = device(device_type).code, dtype_code(dtype)
+        self._enabled = enabled and dtype != DType.float32
 
     def __enter__(self) -> None:
         if self._enabled:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from gestalt import _core
@@ -64,19 +65,24 @@ def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
 
 def split(input: Tensor, split_size_or_sections: Ints, dim: int = 0) -> tuple[Tensor, ...]:
     lengths, total = split_size_or_sections, input.shape[dim]
-    if isinstance(lengths, int):
+    if not isinstance(lengths, Sequence):
+        if lengths < 1:
+            raise ValueError(f"split: the size must be at least 1, not {lengths}")
         lengths = [min(lengths, total - at) for at in range(0, total, lengths)] or [0]
     if sum(lengths) != total:
         raise ValueError(f"split: the sections {lengths} do not add up to {total}")
-    return tuple(input.narrow(dim, sum(lengths[:i]), n) for i, n in enumerate(lengths))
+    ends = accumulate(lengths)
+    return tuple(input.narrow(dim, end - n, n) for end, n in zip(ends, lengths, strict=True))
 
 
 def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
+    if chunks < 1:
+        raise ValueError(f"chunk: there must be at least 1 chunk, not {chunks}")
     return input.split(max(math.ceil(input.shape[dim] / chunks), 1), dim)
 
 
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
-    return tuple(part.squeeze(dim) for part in input.split(1, dim))
+    return tuple(input.narrow(dim, i, 1).squeeze(dim) for i in range(input.shape[dim]))
 
 
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import numpy
 
-from gestalt import _core, _indexing, _math, _shapes
-from gestalt._modes import no_grad
+from gestalt import _core, _indexing, _math, _shapes, _writing
 from gestalt._types import (
     DEVICE_TYPES,
     Array,
@@ -23,6 +22,7 @@ from gestalt._types import (
     Sbp,
     Sbps,
     Size,
+    dtype_code,
     layout,
     refuse,
 )
@@ -34,14 +34,16 @@ class Tensor(_core.TensorBase):
     """A local or global tensor. Its memory is freed when nothing refers to it."""
 
     __array_ufunc__ = None  # so that a NumPy scalar on the left defers to our operators
+    _is_parameter = False
     _owner: Tensor | None = None  # the tensor whose `data` this is
+    _data: Callable[[], Tensor | None] | None = None  # a weak reference to this tensor's `data`
     _region: tuple[Tensor, Any] | None = None  # the tensor and the index that this is a slice of
 
     def __init__(self, *data: Any, **where: Any) -> None:
         """A float32 tensor of the given values, or of zeros with the given sizes."""
         from gestalt._creation import tensor, zeros
 
-        sizes = all(isinstance(size, int | Size) for size in data)
+        sizes = all(isinstance(size, int | numpy.integer | Size) for size in data)
         made = (
             zeros(*data or [0], **where) if sizes else tensor(*data, dtype=DType.float32, **where)
         )
@@ -129,6 +131,7 @@ class Tensor(_core.TensorBase):
         *targets: DeviceLike | DType | Tensor,
         device: DeviceLike | None = None,
         dtype: DType | None = None,
+        non_blocking: Flag = False,
         copy: Flag = False,
     ) -> Tensor:
         for target in targets:
@@ -142,10 +145,10 @@ class Tensor(_core.TensorBase):
         if device is not None and Device(device) != input.device:
             result = _core.to_device(result, Device(device).code)
         if dtype is not None and dtype != input.dtype:
-            result = _core.cast(result, dtype)
+            result = _core.cast(result, dtype_code(dtype))
         return result.clone() if copy and result is input else result
 
-    def cuda(self, device: DeviceLike = "cuda") -> Tensor:
+    def cuda(self, device: DeviceLike = "cuda", non_blocking: Flag = False) -> Tensor:
         return self.to(device=device)
 
     def cpu(self) -> Tensor:
@@ -158,7 +161,7 @@ class Tensor(_core.TensorBase):
 
     def _read(self, dtype: DType) -> Array:
         array = numpy.empty(self.shape, dtype.name)
-        _core.to_host(self, dtype, array.ctypes.data, array.nbytes)
+        _core.to_host(self, dtype.value, array.ctypes.data, array.nbytes)
         return array
 
     def _values(self) -> Array:
@@ -209,7 +212,7 @@ class Tensor(_core.TensorBase):
         return f"tensor({values}{where}, dtype={self.dtype}{grad})"
 
     def __format__(self, spec: str) -> str:
-        return format(self.item(), spec) if spec else repr(self)
+        return format(self.item(), spec) if spec or not self.ndim else repr(self)
 
     def __bool__(self) -> Flag:
         return bool(self.item())
@@ -230,6 +233,9 @@ class Tensor(_core.TensorBase):
 
     def __iter__(self) -> Iterator[Tensor]:
         return (self[i] for i in range(len(self)))
+
+    def __contains__(self, element: Operand) -> Flag:
+        return bool((self == element).any())
 
     def __getitem__(self, index: Any) -> Tensor:
         return _indexing.read(self, index)
@@ -255,15 +261,10 @@ class Tensor(_core.TensorBase):
     def requires_grad_(self, requires_grad: Flag = True) -> Tensor:
         if requires_grad == self.requires_grad:
             return self
-        try:
-            _core.set_requires_grad(self, requires_grad)
-        except _core.Error:
-            if not requires_grad:
-                raise
-            leaf = self.clone()  # a view cannot be a leaf
-            _core.set_requires_grad(leaf, True)
-            _core.swap(self, leaf)
+        if requires_grad and _core.is_view(self):  # a view cannot be a leaf
+            _core.swap(self, self.clone())
             self._owner = self._region = None
+        _core.set_requires_grad(self, requires_grad)
         return self
 
     @property
@@ -272,11 +273,10 @@ class Tensor(_core.TensorBase):
 
     @grad.setter
     def grad(self, gradient: Tensor | None) -> None:
-        if gradient is None:
-            _core.zero_grad(self)
-        elif self.grad is not None:
-            self.grad.copy_(gradient)
-        else:
+        if gradient is not None and (gradient.shape != self.shape or not self.requires_grad):
+            raise ValueError("a gradient must have the shape of a tensor that needs one")
+        _core.zero_grad(self)
+        if gradient is not None:
             self.backward(gradient)
 
     def backward(
@@ -293,15 +293,11 @@ class Tensor(_core.TensorBase):
 
     @property
     def data(self) -> Tensor:
-        """A detached view, through which this tensor can be changed in place."""
-        view = self.detach()
-        view._owner = self if self._owner is None else self._owner
-        return view
+        return _writing.get_data(self)
 
     @data.setter
     def data(self, value: Tensor) -> None:
-        if value._owner is not self:
-            _core.swap(self, self._leaf_like(value))
+        _writing.set_data(self, value)
 
     def _leaf_like(self, value: Tensor) -> Tensor:
         """A new leaf with that value, which needs a gradient if this tensor does."""
@@ -309,82 +305,11 @@ class Tensor(_core.TensorBase):
             return value.clone()
         return _core.parameter(value).requires_grad_(self.requires_grad)
 
-    # Changing in place.
-
-    def _write(self, start: Sequence[Int], source: Tensor) -> None:
-        if self._region:
-            base, index = self._region
-            if source.shape != self.shape:
-                part, source = source, self.clone()
-                source._write(start, part)
-            base[index] = source
-            _core.swap(self, base[index])
-            return
-        if self._owner is None:
-            _core.write(self, start, source)
-            return
-        with no_grad():
-            _core.write(self._owner, start, source)
-        _core.swap(self, self._owner.detach())
-
-    def _like(self, value: Operand | Array) -> Tensor:
-        """The value, as a tensor that can be written into this one."""
-        from gestalt._creation import from_host
-
-        everywhere = [1 if code else 0 for code in _core.layout_of(self)[1:]]
-        here = (_core.layout_of(self)[0], *everywhere)
-        if not isinstance(value, Tensor):
-            return from_host(value, self.dtype, here)
-        if self.is_local or value.is_local:
-            return value.to(self.device)
-        return value if value.placement == self.placement else _core.to_global(value, here)
-
-    def copy_(self, other: Operand | Array) -> Tensor:
-        self._write([0] * self.ndim, self._like(other).expand(self.shape))
-        return self
-
-    def _restore(self, saved: Tensor) -> None:
-        """Takes a whole value, whether each of the two is local or global."""
-        with no_grad():
-            self.copy_(saved if saved.is_local == self.is_local else saved._values())
-
-    def fill_(self, value: Float) -> Tensor:
-        return self.copy_(_core.full(self.shape, value, self.dtype, _core.layout_of(self)))
-
-    def zero_(self) -> Tensor:
-        return self.fill_(0)
-
-    def _draw(self, generate: Callable[..., Tensor]) -> Tensor:
-        return generate(self.shape, self.dtype, _core.layout_of(self))
-
-    def normal_(self, mean: Float = 0.0, std: Float = 1.0) -> Tensor:
-        return self.copy_(self._draw(_core.randn) * std + mean)
-
-    def uniform_(self, a: Float = 0.0, b: Float = 1.0) -> Tensor:
-        return self.copy_(self._draw(_core.rand) * (b - a) + a)
-
     # Ops.
 
     @property
     def T(self) -> Tensor:
         return self.permute(range(self.ndim)[::-1])
-
-    def _require_bool(self) -> Tensor:
-        if self.dtype != DType.bool:
-            raise TypeError(f"&, |, ^ and ~ take bool tensors, not {self.dtype}")
-        return self
-
-    def __and__(self, other: Tensor) -> Tensor:
-        return self._require_bool().logical_and(other._require_bool())
-
-    def __or__(self, other: Tensor) -> Tensor:
-        return self._require_bool().logical_or(other._require_bool())
-
-    def __xor__(self, other: Tensor) -> Tensor:
-        return self._require_bool().logical_xor(other._require_bool())
-
-    def __invert__(self) -> Tensor:
-        return self._require_bool().logical_not()
 
     reshape = _shapes.reshape
     permute = _shapes.permute
@@ -461,12 +386,25 @@ class Tensor(_core.TensorBase):
     amin = _math.reduction(_core.min)
     max = _math.extreme(_core.max, _core.argmax, _core.maximum)
     min = _math.extreme(_core.min, _core.argmin, _core.minimum)
-    add_ = __iadd__ = _math.in_place(add)
-    sub_ = __isub__ = _math.in_place(sub)
-    mul_ = __imul__ = _math.in_place(mul)
-    div_ = __itruediv__ = _math.in_place(div)
-    clamp_ = _math.in_place(clamp)
-    masked_fill_ = _math.in_place(masked_fill)
+    __and__ = __rand__ = _math.bitwise(_core.logical_and)
+    __or__ = __ror__ = _math.bitwise(_core.logical_or)
+    __xor__ = __rxor__ = _math.bitwise(_core.logical_xor)
+    __invert__ = _math.bitwise(_core.logical_not)
+    copy_ = _writing.copy_
+    fill_ = _writing.fill_
+    zero_ = _writing.zero_
+    normal_ = _writing.normal_
+    uniform_ = _writing.uniform_
+    add_ = __iadd__ = _writing.in_place(add)
+    sub_ = __isub__ = _writing.in_place(sub)
+    mul_ = __imul__ = _writing.in_place(mul)
+    div_ = __itruediv__ = _writing.in_place(div)
+    pow_ = __ipow__ = _writing.in_place(pow)
+    clamp_ = _writing.in_place(clamp)
+    masked_fill_ = _writing.in_place(masked_fill)
+    __iand__ = _writing.in_place(__and__)
+    __ior__ = _writing.in_place(__or__)
+    __ixor__ = _writing.in_place(__xor__)
     bool = _math.cast(DType.bool)
     int = _math.cast(DType.int32)
     long = _math.cast(DType.int64)

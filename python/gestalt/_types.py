@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import enum
+import functools
 import math
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NoReturn, TypeAlias
 
 import numpy
 
@@ -13,7 +14,7 @@ from gestalt import _core
 from gestalt.sbp import sbp
 
 
-class dtype(enum.IntEnum):
+class dtype(enum.Enum):
     bool = 1
     uint8 = 2
     int32 = 3
@@ -25,12 +26,21 @@ class dtype(enum.IntEnum):
 
     @property
     def is_floating_point(self) -> Flag:
-        return self >= dtype.float16
+        return self.value >= dtype.float16.value
 
     def __repr__(self) -> str:
         return f"gestalt.{self.name}"
 
     __str__ = __repr__
+
+
+def dtype_code(given: dtype | None) -> int:
+    """A gt_dtype, as the extension takes it."""
+    if given is None:
+        return 0
+    if not isinstance(given, dtype):
+        raise TypeError(f"a dtype is one such as gestalt.float32, not {given!r}")
+    return given.value
 
 
 class Size(tuple[int, ...]):
@@ -42,13 +52,18 @@ class Size(tuple[int, ...]):
 
 
 DEVICE_TYPES = ("cpu", "cuda")
+# Asking the library is refused inside a captured step.
+gpu_index = functools.cache(_core.gpu_index)
 
 
 class device:
     """A rank has one GPU, so an index can only name that one."""
 
+    type: str
+
     def __init__(self, type: DeviceLike, index: int | None = None) -> None:
-        name = f"cuda:{type}" if isinstance(type, int) else str(type)
+        given = type.type if isinstance(type, device) else type
+        name = f"cuda:{given}" if isinstance(given, int) else str(given)
         self.type, _, number = name.partition(":")
         if self.type not in DEVICE_TYPES:
             raise ValueError(f'a device is "cpu" or "cuda", not {type!r}')
@@ -59,7 +74,7 @@ class device:
 
     @property
     def index(self) -> int:
-        return _core.gpu_index() if self.type == "cuda" else 0
+        return gpu_index() if self.type == "cuda" else 0
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, device) and other.type == self.type
@@ -109,8 +124,20 @@ class placement:
     def __hash__(self) -> int:
         return self._address
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return placement, (self.type, self.ranks.tolist())
+
     def __repr__(self) -> str:
         return f'gestalt.placement(type="{self.type}", ranks={self.ranks.tolist()})'
+
+
+class Native:
+    """Holds the address of an object of the library's, which a copy would outlive."""
+
+    _address = 0
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(f"{type(self).__name__} objects cannot be copied or pickled")
 
 
 # Arguments and methods take the names of these types, so annotations use aliases.
@@ -148,6 +175,11 @@ def ints(given: Sequence[Ints | None]) -> Sequence[int]:
     if len(given) == 1 and isinstance(given[0], Sequence | None):
         return given[0] or ()
     return given  # type: ignore[return-value]
+
+
+def is_rounded(number: object) -> bool:
+    """Whether this is an integer that changes on its way to the library, as a double."""
+    return isinstance(number, int | numpy.integer) and float(number) != int(number)
 
 
 def refuse(caller: str, **unsupported: object) -> None:

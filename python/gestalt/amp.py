@@ -5,16 +5,14 @@ import weakref
 from gestalt import _core
 from gestalt._modes import autocast
 from gestalt._tensor import Tensor
-from gestalt._types import refuse
+from gestalt._types import Native, refuse
 from gestalt.optim import Optimizer
 
 __all__ = ["GradScaler", "autocast"]
 
 
-class GradScaler:
+class GradScaler(Native):
     """Scales the loss for one optimiser. The scale stays on the device, and `step` updates it."""
-
-    _address = 0
 
     def __init__(
         self,
@@ -24,6 +22,8 @@ class GradScaler:
         growth_interval: int = 2000,
         enabled: bool = True,
     ) -> None:
+        if isinstance(init_scale, str):
+            raise TypeError("GradScaler takes no device, since it uses that of the loss")
         if growth_interval < 1:
             raise ValueError(f"growth_interval must be at least 1, not {growth_interval}")
         self._settings = init_scale, growth_factor, backoff_factor, growth_interval

@@ -1,6 +1,7 @@
 """This rank's GPU."""
 
 from gestalt import _core
+from gestalt._types import gpu_index
 
 _CUDA = 2
 
@@ -11,7 +12,7 @@ def is_available() -> bool:
 
 
 def current_device() -> int:
-    return _core.gpu_index()
+    return gpu_index()
 
 
 def synchronize() -> None:

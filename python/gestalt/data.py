@@ -1,12 +1,13 @@
 """Batches of images from a folder that has a subfolder for each class."""
 
+import math
 import os
 import weakref
 from collections.abc import Iterator
 
 from gestalt import _core
 from gestalt._tensor import Tensor
-from gestalt._types import Placement, Sbps, layout
+from gestalt._types import DeviceLike, Native, Placement, Sbps, layout
 
 
 def _close(loaders: list[int], folder: int) -> None:
@@ -15,15 +16,19 @@ def _close(loaders: list[int], folder: int) -> None:
     _core.image_folder_close(folder)
 
 
-class ImageLoader:
-    """Iterating gives (images, labels) until the epoch ends. docs/images.md has the recipes."""
+class ImageLoader(Native):
+    """Gives (images, labels). docs/images.md has the recipes.
+
+    Each loop is a new epoch, even after a `break`, unless `position` has just been set.
+    """
 
     def __init__(
         self,
         root: str | os.PathLike[str],
         *,
-        placement: Placement,
-        sbp: Sbps,
+        device: DeviceLike | None = None,
+        placement: Placement | None = None,
+        sbp: Sbps | None = None,
         batch_size: int = 32,
         resolution: int = 224,
         shuffle: bool = False,
@@ -34,30 +39,34 @@ class ImageLoader:
     ) -> None:
         if min(batch_size, resolution) < 1 or num_workers == 0:
             raise ValueError("batch_size, resolution and num_workers must be at least 1")
-        folder = _core.image_folder_open(os.fspath(root))
+        folder = _core.image_folder_open(os.fsencode(root))
         loaders: list[int] = []
         weakref.finalize(self, _close, loaders, folder)
         options = batch_size, resolution, seed, shuffle, augment, skip_corrupt, num_workers or 0
-        self._loader = _core.image_loader_create(folder, layout(placement, sbp), *options)
-        loaders.append(self._loader)
+        self._address = _core.image_loader_create(folder, layout(placement, sbp, device), *options)
+        loaders.append(self._address)
         labels = range(_core.image_folder_class_count(folder))
         self.classes = [_core.image_folder_class(folder, label) for label in labels]
-        self._batches = -(-_core.image_folder_count(folder) // batch_size)
+        self._files, self._batch_size = _core.image_folder_count(folder), batch_size
+        self._resumes = False
 
     def __len__(self) -> int:
-        return self._batches
+        return math.ceil(self._files / self._batch_size)
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
-        ends_epoch = False
+        if not self._resumes:
+            self.position += -self.position % self._files
+        self._resumes = ends_epoch = False
         while not ends_epoch:
-            images, labels, ends_epoch = _core.image_loader_next(self._loader)
+            images, labels, ends_epoch = _core.image_loader_next(self._address)
             yield images, labels
 
     @property
     def position(self) -> int:
         """How many files have been covered, over all epochs. Set it to resume."""
-        return _core.image_loader_position(self._loader)
+        return _core.image_loader_position(self._address)
 
     @position.setter
     def position(self, files: int) -> None:
-        _core.image_loader_seek(self._loader, files)
+        _core.image_loader_seek(self._address, files)
+        self._resumes = True

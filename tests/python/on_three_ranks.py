@@ -1,6 +1,7 @@
 """What test_jobs.py runs under mpirun. The arguments are the device and a scratch folder."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import gestalt as flow
@@ -35,6 +36,10 @@ for mistake in lambda: x + w, lambda: x.cumsum(0).softmax(0), lambda: w + mine:
         continue
     raise AssertionError("no error")
 
+with ThreadPoolExecutor(1) as pool:
+    for call in mine.exp, lambda: mine + 1:
+        assert "only the thread" in str(pool.submit(call).exception())
+
 if rank == 1:
     flow.save({"mine": mine}, folder / "alone")
     assert flow.load(folder / "alone")["mine"].item() == 2
@@ -47,3 +52,11 @@ flow.parallelize(layer, everywhere, zero=3)
 assert layer.weight.to_local().shape == (2, 2)
 layer.load_state_dict({"weight": flow.ones(6, 2), "bias": flow.arange(6.0)})
 assert layer(flow.ones(2, placement=everywhere, sbp=broadcast)).tolist() == [2, 3, 4, 5, 6, 7]
+
+optimizer = flow.optim.SGD(layer.parameters(), lr=1)
+for _ in range(2):
+    layer(flow.ones(2, placement=everywhere, sbp=broadcast)).sum().backward()
+    layer.weight.grad /= 2
+    optimizer.step()
+    layer.weight.data = layer.weight.data.to_global(sbp=layer.weight.sbp) * 4
+assert layer.weight.tolist() == [[6, 6]] * 6

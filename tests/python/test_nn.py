@@ -1,5 +1,7 @@
 """Modules, optimisers, files, capture and the loader, on one rank."""
 
+import contextlib
+import os
 import struct
 import zlib
 
@@ -161,6 +163,38 @@ def test_errors_leave_a_captured_step(device):
         read()
 
 
+def test_an_error_that_a_captured_step_catches_is_not_lost(device):
+    x = flow.ones(2, 3, device=device)
+
+    @flow.capture
+    def step():
+        with contextlib.suppress(flow.Error):
+            x @ x
+        return x * 2
+
+    step()
+    with pytest.raises(flow.Error, match="even if it is caught"):
+        step()
+
+
+def test_a_captured_step_writes_in_place_and_names_its_device(device):
+    total = flow.zeros(2, device=device)
+
+    @flow.capture
+    def step():
+        total.add_(flow.ones(2, device=total.device).detach().requires_grad_().detach())
+        total[1] = 0.5
+        return total.to(total.device)
+
+    assert [step().tolist() for _ in range(5)][-1] == [5, 0.5]
+
+
+def test_a_path_need_not_be_utf8(tmp_path):
+    path = tmp_path / os.fsdecode(b"caf\xe9")
+    flow.save({"x": flow.ones(1)}, path)
+    assert flow.load(path)["x"].item() == 1
+
+
 def grey_png(level):
     def chunk(body):
         return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
@@ -183,6 +217,9 @@ def test_the_image_loader(tmp_path, device):
     )
     assert loader.classes == ["black", "white"] and len(loader) == 2
     assert [labels.tolist() for _, labels in loader] == [[0, 1], [1]]
+    next(iter(loader))
+    assert [labels.tolist() for _, labels in loader] == [[0, 1], [1]] and loader.position == 9
+    assert next(iter(flow.data.ImageLoader(tmp_path, device=device, resolution=4)))[1].is_local
     loader.position = 2
     ((images, _),) = loader
     assert images.shape == (1, 3, 4, 4)

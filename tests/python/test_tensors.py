@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import pickle
 import weakref
 
 import numpy as np
@@ -67,6 +68,12 @@ def test_default_dtypes():
     assert flow.randint(1, (2,)).tolist() == [0, 0] and flow.randint(4, 5, (1,)).tolist() == [4]
 
 
+def test_large_integers_stay_exact(device):
+    large, x = 2**53 + 1, flow.arange(2, device=device)
+    assert x.masked_fill(x > 0, large).tolist() == [0, large]
+    assert flow.full_like(x, large).tolist() == x.fill_(large).tolist() == [large] * 2
+
+
 def test_writes(device):
     x, expected = flow.zeros(3, 4, device=device), np.zeros((3, 4))
     for array in x, expected:
@@ -128,7 +135,24 @@ def test_gradients_and_updates_in_place(device):
         ("flow.tensor(['a'])", TypeError, "dtype"),
         ("x.backward(x, create_graph=True)", NotImplementedError, "create_graph"),
         ("setattr(flow.nn.Linear(3, 2), 'weight', x)", TypeError, "nn.Parameter"),
-        ("flow.full((1,), 2**53 + 1)", ValueError, "too large"),
+        ("flow.arange(2**53 + 1, 2**53 + 3)", ValueError, "exact"),
+        ("flow.tensor([300], dtype=flow.uint8)", OverflowError, "300"),
+        ("flow.zeros(2, flow.float32)", TypeError, "dtype"),
+        ("flow.zeros(2, dtype=np.float32)", TypeError, "gestalt.float32"),
+        ("(x > 0).add_(1)", ValueError, "in place"),
+        ("x & x", TypeError, "bool"),
+        ("x.__setitem__(x[:1] > 0, 5)", IndexError, "mask"),
+        ("x.__setitem__((..., None), x[0])", flow.Error, "expand"),
+        ("x.split(0)", ValueError, "at least 1"),
+        ("flow.nn.BatchNorm2d(3)(x)", ValueError, "4 dimensions"),
+        ("flow.nn.Conv2d(3, 4, 1, groups=2)", ValueError, "groups"),
+        ("flow.nn.Linear(3, 2).to(flow.int64)", TypeError, "float"),
+        ("flow.optim.SGD([x], weight_decay=-1)", ValueError, "weight_decay"),
+        ("flow.optim.Adam([x], weight_decay=0.1)", NotImplementedError, "AdamW"),
+        ("flow.amp.GradScaler('cuda')", TypeError, "no device"),
+        ("copy.copy(flow.optim.SGD([x]))", TypeError, "cannot be copied"),
+        ("copy.deepcopy(flow.amp.GradScaler())", TypeError, "cannot be copied"),
+        ("flow.capture(x.unbind)()", TypeError, "one tensor"),
         ("flow.from_numpy(x.numpy())", ValueError, "read-only"),
         ("flow.nn.Graph()", NotImplementedError, "capture"),
         ("flow.nn.Embedding(2, 2, padding_idx=0)", TypeError, "padding_idx"),
@@ -140,6 +164,11 @@ def test_bad_input_raises_and_leaves_no_trace(statement, error, message):
     with pytest.raises(error, match=message):
         eval(statement)
     assert (x + x).sum().item() == 12
+
+
+def test_a_placement_is_pickled_by_value():
+    here = flow.placement.all("cpu")
+    assert b"_address" not in pickle.dumps(here) and pickle.loads(pickle.dumps(here)) == here
 
 
 def test_memory_goes_with_the_last_reference():

@@ -1,6 +1,7 @@
 """Modules, layers and the functions behind them."""
 
 from gestalt.nn import functional as functional, init as init, utils as utils
+from gestalt.nn._containers import ModuleList as ModuleList, Sequential as Sequential
 from gestalt.nn._layers import (
     GELU as GELU,
     AdaptiveAvgPool2d as AdaptiveAvgPool2d,
@@ -26,10 +27,4 @@ from gestalt.nn._layers import (
     Softmax as Softmax,
     Tanh as Tanh,
 )
-from gestalt.nn._module import (
-    Graph as Graph,
-    Module as Module,
-    ModuleList as ModuleList,
-    Parameter as Parameter,
-    Sequential as Sequential,
-)
+from gestalt.nn._module import Graph as Graph, Module as Module, Parameter as Parameter

@@ -53,6 +53,8 @@ class Conv2d(Module):
         **options: Unpack[Options],
     ) -> None:
         refuse("Conv2d", padding_mode=padding_mode != "zeros")
+        if groups < 1 or in_channels % groups or out_channels % groups:
+            raise ValueError(f"{groups} groups do not divide {in_channels} and {out_channels}")
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
         self.kernel_size, self.stride, self.padding, self.dilation = map(
             F._pair, (kernel_size, stride, padding, dilation)
@@ -100,7 +102,8 @@ class LayerNorm(Module):
         return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
 
 
-class BatchNorm1d(Module):
+class _BatchNorm(Module):
+    _dimensions: ClassVar[tuple[int, ...]]
     running_mean: Tensor | None
     running_var: Tensor | None
 
@@ -123,12 +126,19 @@ class BatchNorm1d(Module):
             )
 
     def forward(self, input: Tensor) -> Tensor:
+        if input.ndim not in self._dimensions:
+            allowed = " or ".join(map(str, self._dimensions))
+            raise ValueError(f"{type(self).__name__} takes {allowed} dimensions, not {input.shape}")
         tensors = self.running_mean, self.running_var, self.weight, self.bias
         return F.batch_norm(input, *tensors, self.training, self.momentum, self.eps)
 
 
-class BatchNorm2d(BatchNorm1d):
-    pass
+class BatchNorm1d(_BatchNorm):
+    _dimensions = 2, 3
+
+
+class BatchNorm2d(_BatchNorm):
+    _dimensions = (4,)
 
 
 class Dropout(Module):
@@ -148,6 +158,9 @@ class Flatten(Module):
 
 
 class Identity(Module):
+    def __init__(self, *ignored: Any, **also_ignored: Any) -> None:
+        pass
+
     def forward(self, input: Tensor) -> Tensor:
         return input
 
@@ -163,10 +176,13 @@ class CrossEntropyLoss(Module):
         label_smoothing: float = 0.0,
     ) -> None:
         self.register_buffer("weight", weight)
-        self._settings = ignore_index, reduction, label_smoothing
+        self.ignore_index, self.label_smoothing = ignore_index, label_smoothing
+        self.reduction: Reduction = reduction
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        return F.cross_entropy(input, target, self.weight, *self._settings)
+        return F.cross_entropy(
+            input, target, self.weight, self.ignore_index, self.reduction, self.label_smoothing
+        )
 
 
 class _Function(Module):

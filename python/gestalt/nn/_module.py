@@ -9,9 +9,14 @@ from gestalt import _core
 from gestalt._modes import no_grad
 from gestalt._tensor import Tensor
 from gestalt._types import DeviceLike, DType, Flag, Placement, Sbps, refuse
+from gestalt._writing import restore
 
 
 class Parameter(Tensor):
+    """A leaf with a copy of the data, which a module that holds it counts among its own."""
+
+    _is_parameter = True
+
     def __init__(self, data: Tensor, requires_grad: bool = True) -> None:
         leaf = _core.parameter(data) if requires_grad or data.is_floating_point() else data.clone()
         _core.swap(self, leaf.requires_grad_(requires_grad))
@@ -43,6 +48,8 @@ class Module:
     def __setattr__(self, name: str, value: Any) -> None:
         if isinstance(vars(self).get(name), Parameter) and not isinstance(value, Parameter | None):
             raise TypeError(f"{name} is a parameter, so wrap its new value in nn.Parameter")
+        if name in self._persistent and value is not None and _core.is_view(value):
+            value = value.clone()  # a buffer must be writable, if only to be loaded
         super().__setattr__(name, value)
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
@@ -122,10 +129,12 @@ class Module:
             raise _core.Error(f"load_state_dict: missing {missing}, unexpected {unexpected}")
         pairs = [(name, t, state_dict[name]) for name, t in own.items() if name in state_dict]
         for name, tensor, saved in pairs:
+            if not isinstance(saved, Tensor):
+                raise TypeError(f"load_state_dict: {name} is {type(saved)}, not a tensor")
             if tensor.shape != saved.shape:
                 raise _core.Error(f"load_state_dict: {name} is {tensor.shape}, not {saved.shape}")
         for _, tensor, saved in pairs:
-            tensor._restore(saved)
+            restore(tensor, saved)
         return IncompatibleKeys(missing, unexpected)
 
     def _apply(self, convert: Callable[[Tensor], Tensor]) -> Self:
@@ -151,18 +160,23 @@ class Module:
         """A dtype applies only to floats."""
         for target in targets:
             device, dtype = (device, target) if isinstance(target, DType) else (target, dtype)
+        if dtype is not None and not dtype.is_floating_point:
+            raise TypeError(f"a module can be converted only to a float dtype, not {dtype}")
         return self._apply(
             lambda t: t.to(device=device, dtype=dtype if t.is_floating_point() else None)
         )
 
-    def cuda(self) -> Self:
-        return self.to("cuda")
+    def cuda(self, device: DeviceLike = "cuda") -> Self:
+        return self.to(device)
 
     def cpu(self) -> Self:
         return self.to("cpu")
 
     def half(self) -> Self:
         return self.to(DType.float16)
+
+    def bfloat16(self) -> Self:
+        return self.to(DType.bfloat16)
 
     def float(self) -> Self:
         return self.to(DType.float32)
@@ -200,49 +214,6 @@ class Module:
         lines += [f"{k}: {list(t.shape)}" for k, t in self._named_tensors(recurse=False).items()]
         body = "".join(f"\n{line}" for line in lines).replace("\n", "\n  ")
         return f"{type(self).__name__}({body}" + ("\n)" if lines else ")")
-
-
-class ModuleList(Module):
-    def __init__(self, modules: Iterable[Module] = ()) -> None:
-        self.extend(modules)
-
-    def append(self, module: Module) -> Self:
-        if not isinstance(module, Module):
-            raise TypeError(f"a module is needed, not {type(module).__name__}")
-        self.add_module(str(len(self)), module)
-        return self
-
-    def extend(self, modules: Iterable[Module]) -> Self:
-        for module in modules:
-            self.append(module)
-        return self
-
-    def __iter__(self) -> Iterator[Module]:
-        return (module for _, module in self._children())
-
-    def __len__(self) -> int:
-        return len(self._children())
-
-    def __getitem__(self, index: int | slice) -> Any:
-        if isinstance(index, int):
-            return list(self)[index]
-        return (Sequential if isinstance(self, Sequential) else ModuleList)().extend(
-            list(self)[index]
-        )
-
-
-class Sequential(ModuleList):
-    def __init__(self, *modules: Module | Mapping[str, Module]) -> None:
-        for given in modules:
-            if isinstance(given, Mapping):
-                vars(self).update(given)
-            else:
-                self.append(given)
-
-    def forward(self, input: Any) -> Any:
-        for module in self:
-            input = module(input)
-        return input
 
 
 class Graph:

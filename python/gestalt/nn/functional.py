@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from gestalt import _core
 from gestalt._tensor import Tensor
 from gestalt._types import DType, Ints, Reduction, ints, refuse
+from gestalt._writing import activate
 
 sigmoid = Tensor.sigmoid
 tanh = Tensor.tanh
@@ -41,22 +42,12 @@ def _trailing(input: Tensor, normalized_shape: Ints) -> int:
     return len(shape)
 
 
-def _replace(input: Tensor, result: Tensor, inplace: bool) -> Tensor:
-    """The object takes the new value, and the tape keeps the old one."""
-    if not inplace:
-        return result
-    if input.requires_grad and type(input) is Tensor and result.requires_grad:
-        _core.swap(input, result)
-        return input
-    return input.copy_(result)
-
-
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
-    return _replace(input, _core.relu(input), inplace)
+    return activate(_core.relu, input, inplace)
 
 
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
-    return _replace(input, _core.silu(input), inplace)
+    return activate(_core.silu, input, inplace)
 
 
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
@@ -65,7 +56,9 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
 
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
-    return _replace(input, _core.dropout(input, p), inplace) if training and p else input
+    if not 0 <= p <= 1:
+        raise ValueError(f"the probability of dropout must be from 0 to 1, not {p}")
+    return activate(lambda x: _core.dropout(x, p), input, inplace) if training and p else input
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

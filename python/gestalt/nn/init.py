@@ -7,6 +7,8 @@ from gestalt._types import refuse
 
 
 def _fans(tensor: Tensor) -> dict[str, int]:
+    if tensor.ndim < 2:
+        raise ValueError(f"this initialiser needs at least 2 dimensions, not {tensor.shape}")
     outputs, inputs, *field = tensor.shape
     return {"fan_in": inputs * math.prod(field), "fan_out": outputs * math.prod(field)}
 

@@ -9,7 +9,8 @@ from typing import Any, ClassVar, TypeAlias
 
 from gestalt import _core
 from gestalt._tensor import Tensor
-from gestalt._types import refuse
+from gestalt._types import Native, refuse
+from gestalt._writing import restore
 
 Parameters: TypeAlias = Iterable[Tensor | dict[str, Any]]
 
@@ -19,13 +20,12 @@ def _destroy(address: int, scalers: list[object]) -> None:
     _core.optimizer_destroy(address)
 
 
-class Optimizer:
+class Optimizer(Native):
     """Groups may differ in `lr` and `weight_decay`. After the first step only the rates may change,
     and all by the same factor."""
 
     _stepped: ClassVar[weakref.WeakSet[Optimizer]] = weakref.WeakSet()  # for `capture` to watch
     _state_names: tuple[str, ...] = ()
-    _address = 0
 
     def __init__(self, params: Parameters, **defaults: Any) -> None:
         given: list[Any] = list(params)
@@ -39,10 +39,20 @@ class Optimizer:
             members = group["params"]
             members = [members] if isinstance(members, Tensor) else list(members)
             self.param_groups.append({**defaults, **group, "params": members})
+        self._check_groups()
         self._fixed: list[Any] = []
         self._factors: list[float] = []
         self._lr = math.nan
         self._scalers: list[object] = []
+
+    def _check_groups(self) -> None:
+        shared = self._settings("lr", "weight_decay")
+        if shared.count(shared[0]) != len(shared):
+            raise NotImplementedError("groups may differ only in lr and weight_decay")
+        for group in self.param_groups:
+            for name in "lr", "weight_decay":
+                if not 0 <= group[name] < math.inf:
+                    raise ValueError(f"{name} must be finite and at least 0, not {group[name]}")
 
     def _create(self, settings: dict[str, Any]) -> int:
         raise NotImplementedError("the optimisers are SGD, Adam and AdamW")
@@ -58,9 +68,7 @@ class Optimizer:
         rates = [group["lr"] for group in self.param_groups]
         fixed = [self._settings("lr"), [*map(_core.identity, self._parameters())]]
         if not self._address:
-            shared = self._settings("lr", "weight_decay")
-            if shared.count(shared[0]) != len(shared):
-                raise NotImplementedError("groups may differ only in lr and weight_decay")
+            self._check_groups()
             peaks = [group.get("initial_lr", group["lr"]) for group in self.param_groups]
             self._factors = [peak / max(peaks) if max(peaks) else 1.0 for peak in peaks]
             self._address, self._fixed = self._create(self.param_groups[0]), fixed
@@ -105,7 +113,7 @@ class Optimizer:
         if {k: t.shape for k, t in own.items()} != {k: t.shape for k, t in state_dict.items()}:
             raise ValueError("the state is that of another optimiser, or of other parameters")
         for name, state in own.items():
-            state._restore(state_dict[name])
+            restore(state, state_dict[name])
 
 
 class SGD(Optimizer):
@@ -153,6 +161,7 @@ class AdamW(Optimizer):
 
 
 class Adam(AdamW):
-    def _create(self, settings: dict[str, Any]) -> int:
-        refuse("Adam", weight_decay=any(group["weight_decay"] for group in self.param_groups))
-        return super()._create(settings)
+    def _check_groups(self) -> None:
+        if any(group["weight_decay"] for group in self.param_groups):
+            raise NotImplementedError("Adam does not support weight decay. Use AdamW")
+        super()._check_groups()
