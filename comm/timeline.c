@@ -5,6 +5,7 @@
 #include "runtime/dry_run.h"
 #include "runtime/gpu.h"
 #include "runtime/list.h"
+#include "runtime/utf8.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -113,11 +114,15 @@ void timeline_end(timeline_track track) {
 
 static void write_json_string(FILE *to, const char *text) {
   fputc('"', to);
-  for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
-    if (*c < ' ' || *c == '"' || *c == '\\')
-      fprintf(to, "\\u%04x", *c);
+  while (*text) {
+    const int bytes = utf8_character_bytes(text);
+    if (bytes == 0)
+      fputs("\\ufffd", to);
+    else if ((unsigned char)*text < ' ' || *text == '"' || *text == '\\')
+      fprintf(to, "\\u%04x", *text);
     else
-      fputc(*c, to);
+      fwrite(text, 1, (size_t)bytes, to);
+    text += bytes ? bytes : 1;
   }
   fputc('"', to);
 }

@@ -61,15 +61,20 @@ static uv_dirent_type_t type_of(const char *path, uv_dirent_type_t listed) {
   return !mode || S_ISREG(mode) ? UV_DIRENT_FILE : UV_DIRENT_UNKNOWN;
 }
 
-/* -1 after an error. */
+static int compare_to_class(const void *name, const void *class) {
+  return strcmp(name, *(char *const *)class);
+}
+
+/* -1 after an error. Classes are sorted, since a listing is. */
 static int label_of(gt_image_folder *folder, const char *name, const gt_image_folder *model) {
   if (!model) {
     LIST_PUSH(folder->classes, checked_strdup(name));
     return folder->classes.count - 1;
   }
-  for (int label = 0; label < model->classes.count; label++)
-    if (!strcmp(name, model->classes.items[label]))
-      return label;
+  char **found = bsearch(name, model->classes.items, (size_t)model->classes.count, sizeof *found,
+                         compare_to_class);
+  if (found)
+    return (int)(found - model->classes.items);
   fail_alone("%s: %s has the class '%s', which %s lacks. Remove it, or add it there", OPEN,
              folder->root, name, model->root);
   return -1;

@@ -60,9 +60,9 @@ tensor *tensor_retain(tensor *t) {
   return t;
 }
 
-void tensor_release(tensor *t) {
-  if (!t || --t->references > 0)
-    return;
+/* Gives its successor, whose reference passes to the caller. */
+static tensor *destroy(tensor *t) {
+  tensor *successor = t->sharding ? t->sharding->successor : NULL;
   global_release(&t->value);
   global_release(&t->cast);
   tensor_release(t->gradient);
@@ -70,13 +70,19 @@ void tensor_release(tensor *t) {
   tensor_release(t->next_loan);
   if (t->sharding) {
     tensor_release(t->sharding->partial);
-    tensor_release(t->sharding->successor);
     free(t->sharding);
   }
   node_release(t->node);
   if (--t->writes->references == 0)
     recycler_give(&write_counts, t->writes);
   recycler_give(&tensors, t);
+  return successor;
+}
+
+/* A loop, not recursion, since a chain of successors is as long as its model. */
+void tensor_release(tensor *t) {
+  while (t && --t->references == 0)
+    t = destroy(t);
 }
 
 bool tensor_check_fresh(const char *caller, const tensor *t) {

@@ -3,10 +3,8 @@
 #include "gestalt/creation.h"
 #include "nn/model.h"
 
-#include <fnmatch.h>
-
-static bool matches(const char *pattern, const char *name) {
-  return pattern && fnmatch(pattern, name, 0) == 0;
+static number_list matching(const name_tree *names, const char *pattern) {
+  return pattern ? name_tree_match(names, pattern) : (number_list){0};
 }
 
 static bool refuse_pattern(const char *caller, const char *pattern) {
@@ -45,11 +43,11 @@ static void assign_layouts(tensor *parameter, const declaration *how, gt_layout 
 }
 
 /* Layers mostly run in the order of their declaration, which is what prefetching goes by. */
-static void link_successors(const gt_model *model) {
+void model_link_successors(const gt_model *model) {
   tensor *next = NULL;
   for (int i = model->tensors.count - 1; i >= 0; i--) {
     tensor *t = handle_peek(model->tensors.items[i]);
-    if (!t || !t->sharding)
+    if (!t || !t->sharding || !t->value.memory)
       continue;
     bool links = next && tensor_is_gathered_for_use(t) &&
                  next->value.layout.placement == t->value.layout.placement;
@@ -68,8 +66,7 @@ static tensor *unset_parameter(const label *caller, const gt_model *model, int i
   return parameter;
 }
 
-/* Checks the layout for one parameter, and unless this is a `trial`, gives it. */
-static bool place(gt_model *model, int index, gt_layout layout, bool trial) {
+static bool can_place(const gt_model *model, int index, gt_layout layout) {
   const declaration *how = &model->declarations.items[index];
   label caller = {""};
   label_append(&caller, "gt_model_place: %s", how->name);
@@ -82,82 +79,76 @@ static bool place(gt_model *model, int index, gt_layout layout, bool trial) {
   if (how->shard_level && how->shard_axis >= placement_axes(layout.placement))
     return gt_fail("%s: it is sharded over axis %d, which %s lacks. Call gt_model_shard afterwards",
                    caller.text, how->shard_axis, placement_text(layout.placement).text);
-  if (!trial)
-    assign_layouts(parameter, how, layout);
   return true;
 }
 
-static bool place_matches(gt_model *model, const char *pattern, gt_layout layout, bool trial) {
-  int found = 0;
-  for (int i = 0; i < model->tensors.count; i++) {
-    if (!matches(pattern, model->declarations.items[i].name))
-      continue;
-    if (!place(model, i, layout, trial))
-      return false;
-    found++;
-  }
-  for (int i = 0; i < model->sites.count; i++) {
-    gt_layout checked = layout; /* negative dimensions wait for the activation */
-    if (!matches(pattern, model->sites.items[i]->name.text))
-      continue;
-    if (!layout_check("gt_model_place", &checked, GT_MAX_DIMS, GT_F32))
-      return false;
-    if (!trial)
-      model->sites.items[i]->layout = layout;
-    found++;
-  }
-  return found > 0 || refuse_pattern("gt_model_place", pattern);
+static void place(gt_model *model, int index, gt_layout layout) {
+  tensor *parameter = handle_peek(model->tensors.items[index]);
+  layout_check("gt_model_place", &layout, parameter->value.shape.ndim, GT_F32);
+  assign_layouts(parameter, &model->declarations.items[index], layout);
 }
 
 bool gt_model_place(gt_model *model, const char *pattern, gt_layout layout) {
-  if (!model_check("gt_model_place", model) || !place_matches(model, pattern, layout, true))
+  const char *caller = "gt_model_place";
+  if (!model_check(caller, model))
     return false;
-  place_matches(model, pattern, layout, false);
-  link_successors(model);
-  return true;
+  number_list tensors = matching(&model->tensor_names, pattern);
+  number_list sites = matching(&model->site_names, pattern);
+  gt_layout checked = layout; /* a site's negative dimensions wait for the activation */
+  bool fits = tensors.count + sites.count > 0 || refuse_pattern(caller, pattern);
+  for (int i = 0; fits && i < tensors.count; i++)
+    fits = can_place(model, tensors.items[i], layout);
+  fits = fits && (sites.count == 0 || layout_check(caller, &checked, GT_MAX_DIMS, GT_F32));
+  for (int i = 0; fits && i < tensors.count; i++)
+    place(model, tensors.items[i], layout);
+  for (int i = 0; fits && i < sites.count; i++)
+    model->sites.items[sites.items[i]]->layout = layout;
+  free(tensors.items);
+  free(sites.items);
+  return fits;
 }
 
 /* ZeRO leaves buffers alone. */
-static bool matches_parameter(const gt_model *model, int index, const char *pattern) {
-  const declaration *how = &model->declarations.items[index];
-  return !how->is_buffer && matches(pattern, how->name);
+static number_list matching_parameters(const gt_model *model, const char *pattern) {
+  number_list found = matching(&model->tensor_names, pattern);
+  int kept = 0;
+  for (int i = 0; i < found.count; i++)
+    if (!model->declarations.items[found.items[i]].is_buffer)
+      found.items[kept++] = found.items[i];
+  found.count = kept;
+  return found;
 }
 
-static bool can_shard(const gt_model *model, const char *pattern, int axis) {
-  int found = 0;
-  for (int i = 0; i < model->tensors.count; i++) {
-    label caller = {""};
-    if (!matches_parameter(model, i, pattern))
-      continue;
-    label_append(&caller, "gt_model_shard: %s", model->declarations.items[i].name);
-    const tensor *parameter = unset_parameter(&caller, model, i);
-    if (!parameter)
-      return false;
-    gt_placement placement = parameter->value.layout.placement;
-    if (axis < 0 || axis >= placement_axes(placement))
-      return gt_fail("%s: the placement %s has no axis %d", caller.text,
-                     placement_text(placement).text, axis);
-    found++;
-  }
-  return found > 0 || refuse_pattern("gt_model_shard", pattern);
+static bool can_shard(const gt_model *model, int index, int axis) {
+  label caller = {""};
+  label_append(&caller, "gt_model_shard: %s", model->declarations.items[index].name);
+  const tensor *parameter = unset_parameter(&caller, model, index);
+  if (!parameter)
+    return false;
+  gt_placement placement = parameter->value.layout.placement;
+  return (axis >= 0 && axis < placement_axes(placement)) ||
+         gt_fail("%s: the placement %s has no axis %d", caller.text, placement_text(placement).text,
+                 axis);
 }
 
 bool gt_model_shard(gt_model *model, const char *pattern, int axis, gt_sharding level) {
-  if (!model_check("gt_model_shard", model) || !can_shard(model, pattern, axis))
+  if (!model_check("gt_model_shard", model))
     return false;
   if ((unsigned)level > GT_SHARD_PARAMETERS)
     return gt_fail("gt_model_shard: the level is from 0 to 3, not %d", level);
-  for (int i = 0; i < model->tensors.count; i++) {
-    declaration *how = &model->declarations.items[i];
-    if (!matches_parameter(model, i, pattern))
-      continue;
-    tensor *parameter = handle_peek(model->tensors.items[i]);
+  number_list found = matching_parameters(model, pattern);
+  bool fits = found.count > 0 || refuse_pattern("gt_model_shard", pattern);
+  for (int i = 0; fits && i < found.count; i++)
+    fits = can_shard(model, found.items[i], axis);
+  for (int i = 0; fits && i < found.count; i++) {
+    declaration *how = &model->declarations.items[found.items[i]];
+    tensor *parameter = handle_peek(model->tensors.items[found.items[i]]);
     how->shard_axis = axis;
     how->shard_level = level;
     assign_layouts(parameter, how, *tensor_layout(parameter));
   }
-  link_successors(model);
-  return true;
+  free(found.items);
+  return fits;
 }
 
 gt_tensor gt_site_apply(const gt_site *site, gt_tensor t) {

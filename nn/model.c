@@ -6,8 +6,8 @@
 #include "engine/launch.h"
 #include "gestalt/batch_norm.h"
 #include "gestalt/creation.h"
+#include "runtime/utf8.h"
 
-#include <jansson.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -22,7 +22,6 @@ gt_model *gt_model_create(gt_placement placement) {
     return NULL;
   gt_model *model = checked_calloc(1, sizeof *model);
   model->placement = placement;
-  model->kinds = json_object();
   return model;
 }
 
@@ -46,24 +45,29 @@ void gt_model_destroy(gt_model *model) {
   roster_free(&model->buffers);
   free(model->tensors.items);
   free(model->declarations.items);
-  json_decref(model->kinds);
+  free(model->tensor_names.items);
+  free(model->site_names.items);
   free(model);
 }
 
+_Static_assert(sizeof(label) > MOST_NAME_BYTES, "a label holds a name");
+
+/* A name that no checkpoint could hold is refused now, and not after the training. */
 GT_PRINTF(2, 0) static bool format_name(label *name, const char *format, va_list arguments) {
   int length = format ? vsnprintf(name->text, sizeof name->text, format, arguments) : 0;
-  return (length > 0 && length < (int)sizeof name->text) ||
-         gt_fail("in a model, a name has 1 to %zu bytes, not %d", sizeof name->text - 1, length);
+  if (length < 1 || length > MOST_NAME_BYTES)
+    return gt_fail("in a model, a name has 1 to %d bytes, not %d", MOST_NAME_BYTES, length);
+  return utf8_is_valid(name->text) ||
+         gt_fail("in a model, a name must be UTF-8, and \"%s\" is not", name->text);
 }
 
 static bool name_is_free(const gt_model *model, const char *name) {
-  const char *kind = json_string_value(json_object_get(model->kinds, name));
-  return !kind || gt_fail("the model already has a %s named \"%s\"", kind, name);
-}
-
-static void take_name(gt_model *model, const char *name, const char *kind) {
-  if (json_object_set_new_nocheck(model->kinds, name, json_string(kind)))
-    fatal("out of host memory for the name \"%s\"", name);
+  const int index = name_tree_find(&model->tensor_names, name);
+  if (index != NO_NAME)
+    return gt_fail("the model already has a %s named \"%s\"",
+                   model->declarations.items[index].is_buffer ? "buffer" : "parameter", name);
+  return name_tree_find(&model->site_names, name) == NO_NAME ||
+         gt_fail("the model already has a site named \"%s\"", name);
 }
 
 static bool initializer_check(const char *caller, const char *name, gt_initializer initializer) {
@@ -89,7 +93,7 @@ static gt_tensor declare(const char *caller, gt_model *model, gt_shape shape, de
   gt_tensor handle = handle_own(declared);
   roster *kind = how.is_buffer ? &model->buffers : &model->parameters;
   how.name = checked_strdup(name.text);
-  take_name(model, how.name, how.is_buffer ? "buffer" : "parameter");
+  name_tree_add(&model->tensor_names, how.name, model->tensors.count);
   LIST_PUSH(model->tensors, handle);
   LIST_PUSH(model->declarations, how);
   LIST_PUSH(kind->handles, handle);
@@ -126,7 +130,7 @@ const gt_site *gt_model_site(gt_model *model, const char *name, ...) {
     return NULL;
   gt_site *site = checked_calloc(1, sizeof *site);
   site->name = full;
-  take_name(model, full.text, "site");
+  name_tree_add(&model->site_names, full.text, model->sites.count);
   LIST_PUSH(model->sites, site);
   return site;
 }
@@ -164,6 +168,7 @@ bool gt_model_initialize(gt_model *model) {
                        !initialize(parameter, model->declarations.items[i].initializer)))
       return false;
   }
+  model_link_successors(model);
   return true;
 }
 

@@ -4,7 +4,7 @@
 
 #include "engine/handle.h"
 #include "gestalt/model.h"
-#include "runtime/list.h"
+#include "nn/name_tree.h"
 
 typedef struct declaration {
   char *name;
@@ -31,9 +31,11 @@ struct gt_model {
   LIST(declaration) declarations;
   roster parameters, buffers;
   LIST(gt_site *) sites;
-  struct json_t *kinds; /* a hash table from each name to what it names, such as "buffer" */
+  name_tree tensor_names, site_names; /* each with its place in the list */
 };
 
 bool model_check(const char *caller, const gt_model *model);
+/* Sets the order in which sharded parameters are prefetched. Call it once they have values. */
+void model_link_successors(const gt_model *model);
 
 #endif

@@ -27,6 +27,26 @@ static bool adopt_scaler(const char *caller, gt_optimizer *optimizer, gt_scaler 
   return true;
 }
 
+static int by_serial(const void *a, const void *b) {
+  uint64_t first = ((const parameter_place *)a)->serial;
+  uint64_t second = ((const parameter_place *)b)->serial;
+  return (first > second) - (first < second);
+}
+
+static parameter_place *sorted_places(const parameter_list *list) {
+  parameter_place *places = checked_calloc((size_t)list->count, sizeof *places);
+  for (int i = 0; i < list->count; i++)
+    places[i] = (parameter_place){handle_peek(list->handles[i])->serial, i};
+  qsort(places, (size_t)list->count, sizeof *places, by_serial);
+  return places;
+}
+
+int optimizer_find(const gt_optimizer *optimizer, const tensor *parameter) {
+  const parameter_place *found = bsearch(&(parameter_place){parameter->serial}, optimizer->places,
+                                         (size_t)optimizer->list.count, sizeof *found, by_serial);
+  return found ? found->index : -1;
+}
+
 gt_optimizer *optimizer_create(const char *caller, const gt_optimizer *settings, double lr,
                                const gt_tensor *parameters, int count) {
   double max_norm = option_or(settings->max_grad_norm, INFINITY);
@@ -43,6 +63,7 @@ gt_optimizer *optimizer_create(const char *caller, const gt_optimizer *settings,
   optimizer->scaler = NULL;
   optimizer->list = list;
   optimizer->states = checked_calloc((size_t)count, sizeof(parameter_state));
+  optimizer->places = sorted_places(&list);
   optimizer->lr = gt_retain(gt_full(GT_SCALAR, option_or(lr, 1e-3), GT_F64, here));
   optimizer->steps = gt_retain(gt_zeros(GT_SHAPE(count), GT_F64, here));
   optimizer->items = checked_calloc((size_t)count, sizeof(update_item));
@@ -68,6 +89,7 @@ void gt_optimizer_destroy(gt_optimizer *optimizer) {
   handle_disown(optimizer->steps);
   parameter_list_destroy(&optimizer->list);
   free(optimizer->states);
+  free(optimizer->places);
   free(optimizer->items);
   free(optimizer);
 }
@@ -106,16 +128,6 @@ bool gt_optimizer_set_scaler(gt_optimizer *optimizer, gt_scaler *scaler) {
   return adopt_scaler(caller, optimizer, scaler);
 }
 
-/* Groups usually keep the optimiser's order, so the search starts where the last one ended. */
-static parameter_state *find_state(const gt_optimizer *optimizer, const tensor *t, int *cursor) {
-  for (int tried = 0; tried < optimizer->list.count; tried++) {
-    if (handle_peek(optimizer->list.handles[*cursor]) == t)
-      return &optimizer->states[*cursor];
-    *cursor = (*cursor + 1) % optimizer->list.count;
-  }
-  return NULL;
-}
-
 static bool group_check(const char *caller, const gt_optimizer *optimizer,
                         const gt_tensor *parameters, int count) {
   if (optimizer->has_stepped)
@@ -123,11 +135,11 @@ static bool group_check(const char *caller, const gt_optimizer *optimizer,
                    caller);
   if (count < 0 || (count > 0 && !parameters))
     return gt_fail("%s: there is no list of %d parameters", caller, count);
-  for (int i = 0, cursor = 0; i < count; i++) {
+  for (int i = 0; i < count; i++) {
     const tensor *t = handle_resolve(caller, parameters[i]);
     if (!t)
       return false;
-    if (!find_state(optimizer, t, &cursor))
+    if (optimizer_find(optimizer, t) < 0)
       return gt_fail("%s: parameter %d, %s, is not one of this optimiser's", caller, i,
                      global_text(&t->value).text);
   }
@@ -144,8 +156,9 @@ bool gt_optimizer_group(gt_optimizer *optimizer, const gt_tensor *parameters, in
       !option_in_range(caller, "weight_decay", chosen.weight_decay, INFINITY) ||
       !group_check(caller, optimizer, parameters, count))
     return false;
-  for (int i = 0, cursor = 0; i < count; i++) {
-    parameter_state *state = find_state(optimizer, handle_peek(parameters[i]), &cursor);
+  for (int i = 0; i < count; i++) {
+    parameter_state *state =
+        &optimizer->states[optimizer_find(optimizer, handle_peek(parameters[i]))];
     state->lr_factor = option_or(chosen.lr_factor, 1);
     state->weight_decay = option_or(chosen.weight_decay, optimizer->weight_decay);
   }

@@ -14,6 +14,11 @@ typedef struct parameter_state {
   global shard, gradient; /* during a step: the parameter and its gradient, in that layout */
 } parameter_state;
 
+typedef struct parameter_place {
+  uint64_t serial;
+  int index;
+} parameter_place;
+
 struct gt_optimizer {
   const char *name;
   const char *moment_names[MOST_MOMENTS]; /* NULL for those that the rule does without */
@@ -23,9 +28,10 @@ struct gt_optimizer {
 
   parameter_list list;
   parameter_state *states;
-  gt_tensor lr;       /* a local f64 scalar */
-  gt_tensor steps;    /* local f64: how many each parameter has taken */
-  update_item *items; /* room for a step's */
+  parameter_place *places; /* sorted by serial */
+  gt_tensor lr;            /* a local f64 scalar */
+  gt_tensor steps;         /* local f64: how many each parameter has taken */
+  update_item *items;      /* room for a step's */
   bool has_stepped;
   bool is_unscaled; /* the gradients, by gt_optimizer_unscale */
 };
@@ -34,6 +40,8 @@ struct gt_optimizer {
 gt_optimizer *optimizer_create(const char *caller, const gt_optimizer *settings, double lr,
                                const gt_tensor *parameters, int count);
 bool optimizer_check(const char *caller, const gt_optimizer *optimizer);
+/* Its place in the list, or -1. */
+int optimizer_find(const gt_optimizer *optimizer, const tensor *parameter);
 bool optimizer_make_moments(const gt_optimizer *optimizer, int index);
 /* Raises an error unless the value is in [0, limit). */
 bool option_in_range(const char *caller, const char *name, double value, double limit);

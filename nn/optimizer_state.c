@@ -21,37 +21,49 @@ static tensor *element_of(const tensor *vector, int index) {
   return tensor_create(&element);
 }
 
+static bool can_list(const char *caller, const gt_optimizer *optimizer) {
+  return optimizer_check(caller, optimizer) && capture_allows(caller) &&
+         tensor_fix_address(handle_peek(optimizer->steps));
+}
+
+static bool list_parameter(const gt_optimizer *optimizer, int index, state_list *list) {
+  const tensor *parameter = handle_peek(optimizer->list.handles[index]);
+  const gt_tensor *moments = optimizer->states[index].moments;
+  if (!parameter->is_leaf && gt_is_null(moments[0]))
+    return true;
+  if (!optimizer_make_moments(optimizer, index))
+    return false;
+  add(list, parameter, "step", element_of(handle_peek(optimizer->steps), index));
+  for (int m = 0; m < MOST_MOMENTS && optimizer->moment_names[m]; m++)
+    add(list, parameter, optimizer->moment_names[m], shared(moments[m]));
+  return true;
+}
+
 bool optimizer_list_state(const char *caller, const gt_optimizer *optimizer, state_list *list) {
-  if (!optimizer_check(caller, optimizer) || !capture_allows(caller) ||
-      !tensor_fix_address(handle_peek(optimizer->steps)))
+  if (!can_list(caller, optimizer))
     return false;
   add(list, NULL, "lr", shared(optimizer->lr));
   if (optimizer->scaler) {
     add(list, NULL, "scaler.scale", shared(optimizer->scaler->scale));
     add(list, NULL, "scaler.clean_steps", shared(optimizer->scaler->clean_steps));
   }
-  for (int i = 0; i < optimizer->list.count; i++) {
-    const tensor *parameter = handle_peek(optimizer->list.handles[i]);
-    const gt_tensor *moments = optimizer->states[i].moments;
-    if (!parameter->is_leaf && gt_is_null(moments[0]))
-      continue;
-    if (!optimizer_make_moments(optimizer, i))
+  for (int i = 0; i < optimizer->list.count; i++)
+    if (!list_parameter(optimizer, i, list))
       return false;
-    add(list, parameter, "step", element_of(handle_peek(optimizer->steps), i));
-    for (int m = 0; m < MOST_MOMENTS && optimizer->moment_names[m]; m++)
-      add(list, parameter, optimizer->moment_names[m], shared(moments[m]));
-  }
   return true;
 }
 
 gt_tensor gt_optimizer_state(const gt_optimizer *optimizer, gt_tensor parameter, const char *name) {
   const char *caller = "gt_optimizer_state";
   const tensor *wanted = handle_resolve(caller, parameter);
+  if (!wanted || !can_list(caller, optimizer))
+    return FAILED;
+  const int index = optimizer_find(optimizer, wanted);
   state_list list = {0};
   gt_scope scope = gt_scope_begin();
-  gt_tensor found = wanted && optimizer_list_state(caller, optimizer, &list) ? GT_NONE : FAILED;
-  for (int i = 0; handle_is_none(found) && name && i < list.count; i++)
-    if (list.items[i].parameter == wanted && !strcmp(list.items[i].name, name))
+  gt_tensor found = index < 0 || list_parameter(optimizer, index, &list) ? GT_NONE : FAILED;
+  for (int i = 0; name && i < list.count; i++)
+    if (!strcmp(list.items[i].name, name))
       found = list.items[i].value;
   free(list.items);
   return gt_scope_return(scope, found);

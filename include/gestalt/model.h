@@ -21,7 +21,8 @@ typedef struct gt_initializer {
 } gt_initializer;
 
 /* Declares a parameter. The model owns the handle, which cannot be used in an op until
- * gt_model_initialize. The name is made as by printf, is unique, and has at most 255 bytes. */
+ * gt_model_initialize. The name is made as by printf, is unique and UTF-8, and has at most 255
+ * bytes. */
 gt_tensor gt_model_parameter(gt_model *model, gt_shape shape, gt_initializer initializer,
                              const char *name, ...) GT_PRINTF(4, 5);
 

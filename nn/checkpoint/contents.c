@@ -6,6 +6,7 @@
 #include "nn/model.h"
 #include "nn/optimizer.h"
 #include "nn/optimizer_state.h"
+#include "runtime/utf8.h"
 
 #include <inttypes.h>
 
@@ -16,9 +17,7 @@ bool checkpoint_check(const char *caller, const gt_checkpoint *checkpoint) {
 }
 
 static bool name_is_valid(const char *caller, const char *name) {
-  json_t *text = name && *name ? json_string(name) : NULL;
-  bool valid = text != NULL;
-  json_decref(text);
+  const bool valid = name && *name && utf8_is_valid(name);
   if (!valid)
     gt_fail("%s: a name must be UTF-8, and not empty", caller);
   return valid;

@@ -188,6 +188,7 @@ bool gt_model_load(gt_model *model, const gt_weights *weights, const gt_load_opt
   gt_named_tensor *tensors = model_tensors(model, &count);
   bool done = weights_load("gt_model_load", weights, tensors, count, options);
   free(tensors);
+  model_link_successors(model);
   return done;
 }
 

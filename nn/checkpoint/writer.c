@@ -21,6 +21,7 @@ typedef struct set_file {
   /* The rest are used on its rank alone. */
   uv_work_t request;
   const char *folder;
+  stored_list tensors; /* until the header is made; the names are the caller's */
   blob header;
   LIST(global) snapshots;
   problem problem;
@@ -72,13 +73,18 @@ static void assign_files(set_writer *w, const set_contents *contents, bool is_st
   free(latest);
 }
 
-static void make_header(set_writer *w, const set_contents *contents, int file, problem *p) {
-  stored_list tensors = {0};
-  for (int i = 0; i < contents->count; i++)
-    if (contents->tensors[i].stored.file == file)
-      LIST_PUSH(tensors, contents->tensors[i].stored);
-  header_write(&tensors, &w->files.items[file].header, p);
-  free(tensors.items);
+static void make_headers(set_writer *w, const set_contents *contents, problem *p) {
+  for (int i = 0; i < contents->count; i++) {
+    set_file *file = &w->files.items[contents->tensors[i].stored.file];
+    if (file->rank == gt_rank())
+      LIST_PUSH(file->tensors, contents->tensors[i].stored);
+  }
+  for (int i = 0; i < w->files.count; i++) {
+    set_file *file = &w->files.items[i];
+    if (file->rank == gt_rank())
+      header_write(&file->tensors, &file->header, p);
+    LIST_CLEAR(file->tensors);
+  }
 }
 
 static void make_index(set_writer *w, const set_contents *contents, problem *p) {
@@ -104,9 +110,7 @@ static bool prepare(const char *caller, set_writer *w, const set_contents *conte
   problem p = {0};
   assign_files(w, contents, false);
   assign_files(w, contents, true);
-  for (int i = 0; i < w->files.count; i++)
-    if (w->files.items[i].rank == gt_rank())
-      make_header(w, contents, i, &cause);
+  make_headers(w, contents, &cause);
   if (gt_rank() == 0)
     make_index(w, contents, &cause);
   if (problem_exists(&cause))

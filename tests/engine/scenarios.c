@@ -131,7 +131,8 @@ static void awkward_name(void) {
   gt_init(NULL, NULL);
   report_job();
   gt_tensor t = partial_ones();
-  gt_op_apply(gt_op_define(GT_OPTIONS(gt_op_options, .name = "a \"b\"\\\n", .factors = "i->i",
+  const char *name = "a \"b\"\\\n\x01 %s%n \xc3\xa9\xf0\x9f\x99\x82 \xff\xed\xa0\x80 \xe2\x82";
+  gt_op_apply(gt_op_define(GT_OPTIONS(gt_op_options, .name = name, .factors = "i->i",
                                       .cpu = do_nothing, .cuda = do_nothing)),
               &t, NULL, &t);
   gt_finalize();

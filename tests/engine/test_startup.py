@@ -106,7 +106,7 @@ class Startup(unittest.TestCase):
             self.assertEqual(tracks[rank, None], f"rank {rank}")
             spans = [e for e in events if e["ph"] == "X" and e["pid"] == rank]
             first = {e["name"]: e for e in reversed(spans)}
-            self.assertIn('a "b"\\\n', first)
+            self.assertIn('a "b"\\\n\x01 %s%n é🙂 ' + "\ufffd" * 4 + " \ufffd\ufffd", first)
             self.assertTrue(all(e["ts"] >= 0 and e["dur"] >= 0 for e in spans))
             self.assertLessEqual(first["all-reduce"]["ts"], first["relu"]["ts"])
             self.assertEqual(tracks[rank, first["relu"]["tid"]], f"{DEVICE} ops")

@@ -76,6 +76,7 @@ static void bad_declarations_change_nothing(void **state) {
   gt_model *model = two_layers(gt_placement_all(test_device));
   CHECK_NO_TENSOR(gt_model_parameter(model, GT_SCALAR, zeros, "last"), "already has*\"last\"");
   CHECK_NO_TENSOR(gt_model_parameter(model, GT_SCALAR, zeros, "%256d", 1), "1 to 255 bytes");
+  CHECK_NO_TENSOR(gt_model_parameter(model, GT_SCALAR, zeros, "%.2s", "\xe2\x82\xac"), "be UTF-8");
   CHECK_NO_TENSOR(gt_model_linear(model, 2, -3, 1, "up").bias, "up.weight: *negative size");
   CHECK_NO_TENSOR(gt_model_linear(model, 2, 3, NAN, "up").weight, "a deviation of 0 or more");
   CHECK_NO_TENSOR(gt_model_layer_norm(NULL, 2, "norm").weight, "the model is NULL");
