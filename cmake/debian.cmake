@@ -15,6 +15,7 @@ set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
 # dpkg-shlibdeps names the packages of the libraries that were linked. The launcher is not one.
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS mpi-default-bin)
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS libjansson-dev) # for building the example
 
 if(GESTALT_WITH_CUDA)
   set(CPACK_DEBIAN_PACKAGE_NAME gestalt-cuda)

@@ -14,8 +14,7 @@ const char COMMON_FLAGS_HELP[] =
     "  --seed N                 for the weights, the batches and all else that is random (0)\n"
     "  --deterministic          the same bits on every run with one seed and layout; slower\n"
     "  --graph                  captures the step as a CUDA graph and replays it\n"
-    "  --checkpoint DIR         saves there at the end, and on SIGUSR1 or SIGTERM, which then "
-    "exit\n"
+    "  --checkpoint DIR         saves there at the end, or saves and exits on SIGUSR1 or SIGTERM\n"
     "  --save-every N           also saves after every N steps\n"
     "  --stop-after N           saves and exits after step N\n"
     "  --resume                 goes on from the checkpoint, if there is one, on any ranks\n"
@@ -27,7 +26,7 @@ common_flags common_flags_defaults(void) {
 }
 
 static gt_dtype read_autocast(parser *p) {
-  int choice = read_choice(p, "off|bf16|f16");
+  int choice = read_choice(p, AUTOCAST_CHOICES);
   if (choice == 0)
     return GT_DTYPE_DEFAULT;
   return choice == 1 ? GT_BF16 : GT_F16;
@@ -93,9 +92,12 @@ void common_flags_check(const common_flags *f) {
   require_checkpoint(f, f->resume, "--resume");
 }
 
+int64_t warmup_steps(const common_flags *f) {
+  return f->warmup < 0 ? (f->steps + 19) / 20 : f->warmup;
+}
+
 double learning_rate(const common_flags *f, int64_t step) {
-  int64_t warmup = f->warmup < 0 ? (f->steps + 19) / 20 : f->warmup;
-  return f->lr * gt_warmup_cosine(step - 1, warmup, f->steps, 0.1);
+  return f->lr * gt_warmup_cosine(step - 1, warmup_steps(f), f->steps, 0.1);
 }
 
 void say(const common_flags *f, const char *format, ...) {

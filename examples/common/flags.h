@@ -4,6 +4,8 @@
 
 #include "examples/common/parser.h"
 
+#define AUTOCAST_CHOICES "off|bf16|f16"
+
 /* A program fills in `steps`, `batch` and `lr` where they are left at 0. */
 typedef struct common_flags {
   int64_t steps, warmup, batch, seed;
@@ -27,6 +29,7 @@ bool common_flags_read(parser *p, common_flags *f);
 /* Ends the job if they do not fit together, or do not fit the machine. */
 void common_flags_check(const common_flags *f);
 
+int64_t warmup_steps(const common_flags *f);
 /* At `step`, counting from 1: a warm-up, then a cosine down to a tenth of the peak. */
 double learning_rate(const common_flags *f, int64_t step);
 

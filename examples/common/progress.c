@@ -2,10 +2,11 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <time.h>
 
 void progress_begin(progress *p, const common_flags *f, const gt_model *model,
                     gt_optimizer *optimizer) {
-  *p = (progress){.flags = f, .model = model};
+  *p = (progress){.flags = f, .model = model, .seed = f->seed};
   if (!f->checkpoint)
     return;
   gt_catch_stop_signals();
@@ -13,6 +14,12 @@ void progress_begin(progress *p, const common_flags *f, const gt_model *model,
   gt_checkpoint_add_model(p->checkpoint, model);
   gt_checkpoint_add_optimizer(p->checkpoint, "optimizer", optimizer);
   gt_checkpoint_add_integer(p->checkpoint, "step", &p->step);
+  gt_checkpoint_add_integer(p->checkpoint, "--seed", &p->seed);
+  settings_add_common(&p->settings, p->checkpoint, f);
+}
+
+void progress_watch(progress *p, setting watched) {
+  settings_add(&p->settings, p->checkpoint, watched);
 }
 
 /* One command line can both start a training and continue it, as a requeued job needs. */
@@ -26,9 +33,14 @@ void progress_resume(progress *p) {
   if (!f->resume)
     gt_fail("%s already holds a checkpoint. Add --resume, or give --checkpoint another folder",
             f->checkpoint);
+  const int64_t given_seed = f->seed;
   gt_checkpoint_restore(p->checkpoint);
   p->saved_step = p->step;
   say(f, "resumed from %s after step %" PRId64, f->checkpoint, p->step);
+  settings_warn_of_changes(&p->settings, f);
+  if (p->seed != given_seed)
+    say(f, "warning: --seed %" PRId64 " is ignored, since the run began with %" PRId64, given_seed,
+        p->seed);
 }
 
 void progress_note_loss(progress *p, gt_tensor loss) {
@@ -94,4 +106,14 @@ bool progress_end(progress *p) {
     say(f, "stopped after step %" PRId64 " of %" PRId64 ". --resume goes on from %s", p->step,
         f->steps, f->checkpoint);
   return p->step >= f->steps;
+}
+
+void progress_report(const progress *p) {
+  gt_report("{\"step\": %" PRId64 ", \"loss\": %.17g}", p->step, progress_read_loss(p));
+}
+
+double seconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }

@@ -9,7 +9,7 @@
 #ifndef EXAMPLES_COMMON_PROGRESS_H
 #define EXAMPLES_COMMON_PROGRESS_H
 
-#include "examples/common/flags.h"
+#include "examples/common/settings.h"
 
 /* It must not be moved. */
 typedef struct progress {
@@ -18,11 +18,16 @@ typedef struct progress {
   gt_checkpoint *checkpoint; /* or NULL; a program may add to it before progress_resume */
   int64_t step, saved_step;  /* counting from 1 */
   gt_tensor loss;            /* of the latest step */
+  int64_t seed;              /* that the run began with */
+  settings settings;
 } progress;
 
 void progress_begin(progress *p, const common_flags *f, const gt_model *model,
                     gt_optimizer *optimizer);
-/* Restores the checkpoint under --resume. Without that, refuses to overwrite one. */
+/* Before progress_resume: one of the program's own settings that shape the run. */
+void progress_watch(progress *p, setting watched);
+/* Restores the checkpoint under --resume, and warns of settings that have changed. Without
+ * --resume, refuses to overwrite one. */
 void progress_resume(progress *p);
 /* Saves if that is due, or ends the job if the weights to save are not finite. Then gives false if
  * the run is to end, or goes on to the next step. */
@@ -33,5 +38,11 @@ void progress_note_loss(progress *p, gt_tensor loss);
 double progress_read_loss(const progress *p);
 /* Waits for the last save. Gives whether the whole training is done. */
 bool progress_end(progress *p);
+
+/* Prints the latest step for --json. Waits for the device. */
+void progress_report(const progress *p);
+
+/* On a clock that only goes forward. */
+double seconds(void);
 
 #endif

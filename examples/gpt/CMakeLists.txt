@@ -13,7 +13,10 @@ else()
   find_package(gestalt 0.1 REQUIRED)
 endif()
 
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson) # for config.json
+
 file(GLOB sources CONFIGURE_DEPENDS *.c ../common/*.c)
 add_executable(gpt ${sources})
 target_include_directories(gpt PRIVATE ../..)
-target_link_libraries(gpt PRIVATE gestalt::gestalt m)
+target_link_libraries(gpt PRIVATE gestalt::gestalt PkgConfig::JANSSON m)

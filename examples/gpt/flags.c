@@ -13,7 +13,7 @@ const char FLAGS_HELP[] =
     "Trains a GPT-2 model and validates it. A model of bytes then writes a sample.\n"
     "\n"
     "  --text FILE              trains on its bytes; the last tenth is held out for validation\n"
-    "  --tokens FILE            or on a file of tokens, as nanoGPT and llm.c write them\n"
+    "  --tokens FILE            or on a file of binary tokens, as nanoGPT and llm.c write them\n"
     "  --token-bits 16|32       of a token, in a file with no header (what its start suggests)\n"
     "  --vocabulary N           (256 for text; 50304 for 16-bit tokens, 128256 for 32-bit)\n"
     "  --model NAME             (tiny, which has 2 layers of width 128)\n"

@@ -1,4 +1,5 @@
 /* Trains a GPT on the bytes of a text or on a file of tokens, with any parallelism. */
+#include "examples/common/allocate.h"
 #include "examples/common/progress.h"
 #include "examples/gpt/flags.h"
 #include "examples/gpt/sample.h"
@@ -10,7 +11,6 @@
 #include <locale.h>
 #include <math.h>
 #include <stdlib.h>
-#include <time.h>
 #include <wchar.h>
 #include <wctype.h>
 
@@ -24,17 +24,20 @@ typedef struct training {
   gpt_batch *batches; /* room for a step's micro-batches */
 } training;
 
-static double seconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
 /* The batches are random draws, so a checkpoint's random state is also its place in the data. */
 static const gpt_batch *draw_batch(const training *t, passage part) {
   text_batch(&t->corpus, part, &t->model, t->flags.common.batch, t->flags.micro_batches,
              t->batches);
   return t->batches;
+}
+
+/* The model's other sizes are those of its weights, which a checkpoint checks by itself. */
+static void watch_settings(const training *t, progress *p) {
+  progress_watch(p, (setting){"--context", (double)t->flags.context});
+  progress_watch(p, (setting){"--dropout", t->flags.dropout});
+  progress_watch(p, (setting){"--pack", t->flags.pack, "off|on"});
+  progress_watch(p, (setting){"the number of heads", (double)t->model.config.heads});
+  progress_watch(p, (setting){"the number of tokens", (double)t->corpus.file.tokens.size});
 }
 
 /* Reading a loss waits for the device, so only the steps that are shown do it. Gives false if the
@@ -44,6 +47,7 @@ static bool train(training *t) {
   const int64_t interval = (f->steps + PROGRESS_LINES - 1) / PROGRESS_LINES;
   progress p;
   progress_begin(&p, f, t->model.parameters, t->trainer.optimizer);
+  watch_settings(t, &p);
   progress_resume(&p);
   double shown_at = seconds();
   for (int64_t first = p.step + 1, shown = p.step; progress_next(&p);) {
@@ -52,7 +56,7 @@ static bool train(training *t) {
     progress_note_loss(&p, trainer_step(&t->trainer, draw_batch(t, t->corpus.training)));
 
     if (f->json) {
-      gt_report("{\"step\": %" PRId64 ", \"loss\": %.17g}", p.step, progress_read_loss(&p));
+      progress_report(&p);
     } else if (p.step == first || p.step % interval == 0 || p.step == f->steps) {
       double value = progress_read_loss(&p);
       double tokens = (double)(p.step - shown) * (double)(f->batch * t->flags.context);
@@ -134,9 +138,7 @@ static void set_up(training *t) {
   t->trainer =
       trainer_create(&t->model, (trainer_settings){common->lr, f->dropout, common->autocast,
                                                    common->graph, f->micro_batches});
-  t->batches = calloc((size_t)f->micro_batches, sizeof *t->batches);
-  if (!t->batches)
-    gt_fail("out of memory for %d micro-batches. Lower --micro-batches", f->micro_batches);
+  t->batches = allocate(f->micro_batches, sizeof *t->batches, "--micro-batches");
   say(common,
       "training on %" PRId64 " %d-bit tokens of %s: %s, dp %d, tp %d%s, pp %d, micro-batches %d, "
       "zero %d, autocast %s",

@@ -1,5 +1,6 @@
 #include "examples/gpt/plan.h"
 
+#include "examples/common/allocate.h"
 #include "examples/gpt/model.h"
 
 #include <stdio.h>
@@ -12,11 +13,9 @@ enum { TENSOR_AXIS, DATA_AXIS };
 void gpt_plan_meshes(gpt *model, gpt_plan plan) {
   const int tp = plan.tp ? plan.tp : 1;
   const int dp = plan.dp ? plan.dp : 1;
-  int *ranks = calloc((size_t)tp * (size_t)dp, sizeof *ranks);
-  if (!ranks)
-    gt_fail("out of memory for a mesh of %d by %d ranks", tp, dp);
+  int *ranks = allocate((int64_t)tp * dp, sizeof *ranks, "--dp");
   model->stages = plan.pp ? plan.pp : 1;
-  for (int stage = 0; ranks && stage < model->stages; stage++) {
+  for (int stage = 0; stage < model->stages; stage++) {
     for (int t = 0; t < tp; t++)
       for (int d = 0; d < dp; d++)
         ranks[t * dp + d] = (stage * dp + d) * tp + t;

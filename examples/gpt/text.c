@@ -1,15 +1,24 @@
 #include "examples/gpt/text.h"
 
+#include "examples/common/allocate.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
-/* A paragraph begins with the first character after an empty line. */
+static bool ends_line(uint8_t byte) {
+  return byte == '\n' || byte == '\r';
+}
+
+/* A paragraph begins with the first character after a blank line. Lines end in LF, CRLF or CR. */
 static bool begins_paragraph(passage part, int64_t at) {
-  const uint8_t *byte = part.data + at;
-  if (at < 2 || *byte == '\n' || *byte == '\r' || byte[-1] != '\n')
+  const uint8_t *bytes = part.data;
+  if (at < 2 || ends_line(bytes[at]) || !ends_line(bytes[at - 1]))
     return false;
-  return byte[-2] == '\n' || (at > 2 && byte[-2] == '\r' && byte[-3] == '\n');
+  at -= bytes[at - 2] == '\r' && bytes[at - 1] == '\n' ? 3 : 2;
+  while (at >= 0 && (bytes[at] == ' ' || bytes[at] == '\t'))
+    at--;
+  return at >= 0 && ends_line(bytes[at]);
 }
 
 /* A bound for every row gives all batches one shape, which a captured step needs. */
@@ -81,11 +90,7 @@ static gpt_batch read_rows(const text *t, passage part, const gpt *model, const 
   const int64_t starts_in_row = t->most_paragraphs + 1;
   const gt_shape shape = GT_SHAPE(rows, t->context);
   gpt_batch batch = {.ids = GT_NONE};
-  int32_t *ids = calloc((size_t)(2 * tokens + rows * starts_in_row), sizeof *ids);
-  if (!ids) {
-    gt_fail("out of memory for a batch of %" PRId64 " rows. Lower --batch", rows);
-    return batch;
-  }
+  int32_t *ids = allocate(2 * tokens + rows * starts_in_row, sizeof *ids, "--batch");
   int32_t *targets = ids + tokens;
   int32_t *starts = targets + tokens;
   for (int64_t row = 0; row < rows; row++) {
@@ -109,11 +114,7 @@ static gpt_batch read_rows(const text *t, passage part, const gpt *model, const 
 
 void text_batch(const text *t, passage part, const gpt *model, int64_t rows, int micro_batches,
                 gpt_batch *batches) {
-  int64_t *firsts = calloc((size_t)rows, sizeof *firsts);
-  if (!firsts) {
-    gt_fail("out of memory for a batch of %" PRId64 " rows. Lower --batch", rows);
-    return;
-  }
+  int64_t *firsts = allocate(rows, sizeof *firsts, "--batch");
   gt_tensor drawn = gt_randint(0, part.size - t->context, GT_SHAPE(rows), GT_I64,
                                gt_layout_broadcast(gt_placement_all(GT_CPU)));
   gt_to_host(drawn, GT_I64, firsts, (size_t)rows * sizeof *firsts);

@@ -1,6 +1,6 @@
 #include "examples/gpt/trainer.h"
 
-#include <stdlib.h>
+#include "examples/common/allocate.h"
 
 /* What the stages of one step work on. */
 typedef struct work {
@@ -14,9 +14,7 @@ trainer trainer_create(const gpt *model, trainer_settings settings) {
   trainer t = {.model = model, .settings = settings};
   if (settings.autocast == GT_F16)
     t.scaler = gt_scaler_create(gt_placement_device(model->meshes[0]), NULL);
-  t.inputs = calloc((size_t)settings.micro_batches, sizeof *t.inputs);
-  if (!t.inputs)
-    gt_fail("out of memory for %d micro-batches", settings.micro_batches);
+  t.inputs = allocate(settings.micro_batches, sizeof *t.inputs, "--micro-batches");
   t.optimizer =
       gt_adamw(gt_model_parameters(model->parameters), gt_model_parameter_count(model->parameters),
                GT_OPTIONS(gt_adamw_options, .lr = settings.lr, .weight_decay = 0.01,
@@ -67,10 +65,8 @@ static gt_tensor count_targets(const trainer *t, const gpt_batch *batches) {
   const int count = t->settings.micro_batches;
   gt_tensor counted = GT_NONE;
   bool differ = false;
-  int64_t *counts = calloc((size_t)count, sizeof *counts);
-  if (!counts)
-    gt_fail("out of memory for %d micro-batches", count);
-  for (int i = 0; counts && i < count; i++) {
+  int64_t *counts = allocate(count, sizeof *counts, "--micro-batches");
+  for (int i = 0; i < count; i++) {
     counts[i] = gt_size(batches[i].targets, 0) * gt_size(batches[i].targets, 1);
     differ |= counts[i] != counts[0];
   }

@@ -6,7 +6,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <time.h>
 
 enum { PROGRESS_LINES = 20, MOST_STEPS_BETWEEN_LINES = 200 };
 
@@ -27,12 +26,6 @@ typedef struct summary {
   int64_t images;
   double loss, accuracy;
 } summary;
-
-static double seconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
 
 static gt_tensor part_of(gt_tensor score, int which) {
   return gt_slice(score, 0, which, which + 1, 1);
@@ -131,7 +124,7 @@ static void take_steps(const program *s, trainer *t, progress *p, int64_t *posit
     gt_scope_end(scope);
 
     if (f->json)
-      gt_report("{\"step\": %" PRId64 ", \"loss\": %.17g}", p->step, progress_read_loss(p));
+      progress_report(p);
     bool evaluates = s->held_out && batch.ends_epoch && p->step < f->steps;
     if (evaluates || p->step == first || p->step % interval == 0 || p->step == f->steps) {
       gt_synchronize();
@@ -169,6 +162,9 @@ static bool train(program *s) {
     gt_checkpoint_add_integer(p.checkpoint, "data_images", &mark.images);
     gt_checkpoint_add_integer(p.checkpoint, "data_classes", &mark.classes_hash);
   }
+  progress_watch(&p, (setting){"--size", (double)s->flags.size});
+  progress_watch(&p, (setting){"--augment", s->flags.augment, "swin|light|off"});
+  progress_watch(&p, (setting){"--shard-statistics", s->flags.per_shard_statistics, "off|on"});
   progress_resume(&p);
   bookmark_fit(&mark, &s->data, &s->flags);
   s->training = training_loader(&s->data, &s->flags);

@@ -1,5 +1,6 @@
 """What gpt cannot use gets one message, which names the file or the flag."""
 
+import gzip
 import os
 import struct
 import unittest
@@ -23,6 +24,8 @@ class Refusals(unittest.TestCase):
         (SCRATCH / "short").write_text("x" * 17)
         for name, cause in ("missing", "No such"), ("empty", "is empty"), ("short", "too short"):
             self.assert_refused(f"--text {SCRATCH / name} --context 8", f"{SCRATCH / name}", cause)
+        (SCRATCH / "packed").write_bytes(gzip.compress(TEXT.read_bytes()))
+        self.assert_refused(f"--text {SCRATCH}/packed", "packed", "format is gzip")
         self.assert_refused(f"--text {SCRATCH}", f"{SCRATCH}", "not a regular file")
         self.assert_refused(f"--text {SCRATCH}/missing", "missing", "No such", ranks=3)
 
@@ -53,6 +56,11 @@ class Refusals(unittest.TestCase):
             (tokens + b"x", "", "no whole number"),
             (b"\x93NUMPY\x01\x00" + tokens, "", "is a .npy file"),
             (struct.pack("<40q", *range(300, 340)), "", "64-bit tokens"),
+            (b"An even text.\n" * 9, "", "seems to be a text"),
+            ("Нечётный.\r\n".encode() * 9, "", "Use --text"),
+            (("text " * 9).encode("utf-16"), "", "seems to be a text"),
+            (gzip.compress(tokens), "", "format is gzip"),
+            (b"text" * 9, "--token-bits 16 --vocabulary 9", "Raise --vocabulary"),
             (tokens[:8], "", "has 4 tokens"),
             (tokens, "--vocabulary 300", "Raise --vocabulary"),
             (b"\xff" * 160, "--token-bits 32 --vocabulary 9", "token 4294967295"),
