@@ -29,6 +29,8 @@ clang-tidy       lint   command -v clang-tidy
 libomp-dev       lint   compgen -G '/usr/lib/llvm-*/lib/clang/*/include/omp.h'
 shellcheck       lint   command -v shellcheck
 python3-venv     lint   python3 -c 'import ensurepip, venv'
+clang            fuzz   command -v clang
+libclang-rt-dev  fuzz   compgen -G "$(clang -print-resource-dir)/lib/*/libclang_rt.fuzzer*.a"
 python3-venv     python python3 -c 'import ensurepip, venv'
 python3-dev      python command -v python3-config
 LIST

@@ -1,7 +1,7 @@
 /* Saving and loading named tensors as safetensors files.
  *
  * Every function is collective unless it says "local". A file error on any rank is raised on all of
- * them. In a dry run nothing is written. docs/checkpoints.md gives the format and its limits. */
+ * them. In a dry run nothing is written. docs/checkpoints.md gives the format. */
 #ifndef GESTALT_WEIGHTS_H
 #define GESTALT_WEIGHTS_H
 

@@ -19,9 +19,7 @@ typedef struct named_optimizer {
 
 struct gt_checkpoint {
   named_list weights;
-  /* Hash tables of places in `weights`, by name and by the tensor's serial. NULL while it is empty.
-   */
-  json_t *by_name, *by_serial;
+  json_t *by_name, *by_serial; /* hash tables of places in `weights`, or NULL while it is empty */
   LIST(named_optimizer) optimizers;
   variable_list variables;
 

@@ -5,8 +5,7 @@
 
 #include "nn/checkpoint/format.h"
 
-/* Collective. Makes the folder, and checks that every rank sees that same one and may write there.
- */
+/* Collective. Makes the folder, and checks that every rank sees it and may write there. */
 bool folder_prepare(const char *caller, const char *folder);
 /* Collective. The current generation, or 0. Refuses a folder whose weights are not those of a
  * checkpoint (or, without `for_checkpoint`, of gt_save), since a save would destroy them. */

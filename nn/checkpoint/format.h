@@ -10,11 +10,11 @@
 
 enum {
   FORMAT_VERSION = 1,
-  LENGTH_BYTES = 8, /* before a header */
-  MOST_JSON_BYTES = 32 << 20,
+  LENGTH_BYTES = 8,            /* before a header */
+  MOST_JSON_BYTES = 100000000, /* as much as other readers of safetensors take */
   MOST_JSON_DEPTH = 8,
-  MOST_JSON_VALUES = 2000000,
-  MOST_TENSORS = 200000,
+  MOST_JSON_VALUES = 10000000,
+  MOST_TENSORS = 1000000,
 };
 
 #define INDEX_NAME "model.safetensors.index.json"
@@ -47,8 +47,7 @@ bool header_measure(const char *start, size_t size, int64_t file_bytes, size_t *
 /* Fills an empty list with tensors that tile the rest of the file exactly, in order. */
 bool header_parse(const char *start, size_t size, int64_t file_bytes, stored_list *tensors,
                   problem *p);
-/* What comes before the data of these tensors, which follow each other. Their offsets are unused.
- */
+/* What comes before the data of these tensors, laid end to end whatever their offsets. */
 bool header_write(const stored_list *tensors, blob *header, problem *p);
 
 /* The other fields point into `root`. A map goes from a tensor's name to that of its file. */

@@ -35,6 +35,8 @@ bool header_measure(const char *start, size_t size, int64_t file_bytes, size_t *
   if (size >= sizeof pointer && !memcmp(start, pointer, sizeof pointer - 1))
     return problem_set(p, "it is only a Git LFS pointer. Run git lfs pull");
   memcpy(&length, start, sizeof length);
+  if (length > MOST_JSON_BYTES && !memcmp(start, "PK\x03\x04", 4))
+    return problem_set(p, "it is a zip archive, as torch.save writes. Convert it to safetensors");
   if (length > MOST_JSON_BYTES)
     return problem_set(p,
                        "its header claims %" PRIu64 " bytes, and the limit is %d. Is it a "

@@ -50,7 +50,8 @@ static bool parse_fields(set_index *index, problem *p) {
 }
 
 bool index_parse(const char *text, size_t size, set_index *index, problem *p) {
-  *index = (set_index){.root = json_parse_object(text, size, p)};
+  const size_t mark = size >= 3 && !memcmp(text, "\xEF\xBB\xBF", 3) ? 3 : 0; /* an editor's */
+  *index = (set_index){.root = json_parse_object(text + mark, size - mark, p)};
   if (index->root && parse_fields(index, p))
     return true;
   json_decref(index->root);

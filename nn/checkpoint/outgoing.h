@@ -12,8 +12,7 @@ typedef struct outgoing {
 } outgoing;
 
 /* Checks the tensors, and gives them in the order of writing, in a list that the caller frees; or
- * NULL. Floats take `dtype` if it is given. Those from `first_state` on are a checkpoint's state.
- */
+ * NULL. Floats take `dtype` if it is given. From `first_state` on, they are optimiser state. */
 outgoing *outgoing_list(const char *caller, const gt_named_tensor *tensors, int count,
                         int first_state, gt_dtype dtype);
 

@@ -1,9 +1,5 @@
 #include "nn/checkpoint/problem.h"
 
-#include "engine/agreement.h"
-#include "gestalt/error.h"
-#include "gestalt/job.h"
-
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -15,15 +11,4 @@ bool problem_set(problem *p, const char *format, ...) {
   vsnprintf(p->text, sizeof p->text, format, arguments);
   va_end(arguments);
   return false;
-}
-
-bool problem_agree(const char *caller, const problem *mine) {
-  int rank = first_rank_where(problem_exists(mine));
-  if (rank < 0)
-    return true;
-  problem agreed = *mine;
-  share_from(rank, &agreed, sizeof agreed);
-  if (gt_world_size() == 1)
-    return gt_fail("%s: %s", caller, agreed.text);
-  return gt_fail("%s: on rank %d, %s", caller, rank, agreed.text);
 }

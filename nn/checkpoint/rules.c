@@ -1,49 +1,10 @@
 /* From a tensor's name and shape to the stored tensor that it comes from. */
+#include "nn/checkpoint/renaming.h"
 #include "nn/checkpoint/source.h"
-
-enum { MOST_STARS = 4 };
-
-typedef struct span {
-  const char *start;
-  size_t length;
-} span;
-
-static int count_stars(const char *pattern) {
-  int stars = 0;
-  for (; *pattern; pattern++)
-    stars += *pattern == '*';
-  return stars;
-}
-
-/* Each star takes as little as it can. */
-static bool match(const char *pattern, const char *name, span *starred) {
-  for (; *pattern != '*'; pattern++, name++) {
-    if (*pattern != *name)
-      return false;
-    if (!*pattern)
-      return true;
-  }
-  for (*starred = (span){name, 0};; starred->length++) {
-    if (match(pattern + 1, name + starred->length, starred + 1))
-      return true;
-    if (!name[starred->length])
-      return false;
-  }
-}
 
 static const stored_tensor *follow(const gt_weights *weights, const gt_weight_rule *rule,
                                    const char *name) {
-  span starred[MOST_STARS] = {{0}};
-  if (!match(rule->name, name, starred))
-    return NULL;
-  char *stored_name = checked_calloc(strlen(rule->stored) + strlen(name) + 1, 1);
-  char *end = stored_name;
-  const span *next = starred;
-  for (const char *c = rule->stored; *c; c++) {
-    span piece = *c == '*' ? *next++ : (span){c, 1};
-    for (size_t i = 0; i < piece.length; i++)
-      *end++ = piece.start[i];
-  }
+  char *stored_name = rename_by(rule->name, rule->stored, name);
   const stored_tensor *found = weights_find(weights, stored_name);
   free(stored_name);
   return found;

@@ -1,5 +1,4 @@
-/* The part of a checkpoint that is kept in its index: the random state and the program's numbers.
- */
+/* What a checkpoint keeps in its index: the random state and the program's numbers. */
 #ifndef NN_CHECKPOINT_TRAINING_H
 #define NN_CHECKPOINT_TRAINING_H
 

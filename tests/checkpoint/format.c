@@ -107,6 +107,7 @@ static void a_length_is_checked_before_it_is_used(void **state) {
                {&(uint64_t){UINT64_MAX}, 8, "*limit*"},
                {&(uint64_t){MOST_JSON_BYTES + 1}, 8, "*limit*"},
                {&(uint64_t){1}, 8, "*truncated*"},
+               {"PK\x03\x04\0\0\x08\x08", 8, "*torch.save*"},
                {pointer, sizeof pointer, "*git lfs pull"}};
   for (int i = 0; i < COUNT_OF(cases); i++) {
     problem p = {0};
@@ -122,14 +123,15 @@ static void limits_are_found_before_parsing(void **state) {
     int times;
     const char *pattern;
   } cases[] = {{"[", MOST_JSON_DEPTH + 1, "*nests deeper*"},
-               {"{}", MOST_TENSORS + 3, "*limit of 200000 tensors"},
-               {",", MOST_JSON_VALUES + 1, "*limit of 2000000 values"},
-               {"        ", MOST_JSON_BYTES / 8 + 1, "*limit is 33554432*"}};
+               {"{}", MOST_TENSORS + 3, "*limit of 1000000 tensors"},
+               {",", MOST_JSON_VALUES + 1, "*limit of 10000000 values"},
+               {"        ", MOST_JSON_BYTES / 8 + 1, "*limit is 100000000*"}};
   for (int i = 0; i < COUNT_OF(cases); i++) {
     const size_t length = strlen(cases[i].piece);
     char *text = calloc(length * cases[i].times + 1, 1);
-    for (int copy = 0; copy < cases[i].times; copy++)
-      memcpy(text + copy * length, cases[i].piece, length);
+    memcpy(text, cases[i].piece, length);
+    for (size_t done = length, all = length * cases[i].times; done < all; done *= 2)
+      memcpy(text + done, text, done < all - done ? done : all - done);
     assert_header_refused(text, 0, cases[i].pattern);
     assert_index_refused(text, cases[i].pattern);
     free(text);
@@ -144,6 +146,14 @@ static void bad_indexes_are_refused_with_their_cause(void **state) {
   assert_index_refused("{\"weight_map\":{\"a\":\"..\"}}", "*not the name of a file*");
   assert_index_refused("{\"gestalt\":{\"format_version\":2}}", "*version is 2*Upgrade");
   assert_index_refused("{\"weight_map\":{},\"gestalt\":{\"format_version\":1}}", "*generation");
+}
+
+static void an_index_may_begin_with_a_byte_order_mark(void **state) {
+  static const char text[] = "\xEF\xBB\xBF{\r\n\"weight_map\": {\"a\": \"f\"}\r\n}";
+  set_index index;
+  assert_true(index_parse(text, strlen(text), &index, &(problem){0}));
+  assert_string_equal(json_string_value(json_object_get(index.weight_map, "a")), "f");
+  json_decref(index.root);
 }
 
 static void names_stay_text(void **state) {
@@ -203,6 +213,7 @@ int main(void) {
                                      cmocka_unit_test(a_length_is_checked_before_it_is_used),
                                      cmocka_unit_test(limits_are_found_before_parsing),
                                      cmocka_unit_test(bad_indexes_are_refused_with_their_cause),
+                                     cmocka_unit_test(an_index_may_begin_with_a_byte_order_mark),
                                      cmocka_unit_test(names_stay_text),
                                      cmocka_unit_test(mutants_are_refused_or_sound)};
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -7,6 +7,7 @@ import signal
 import struct
 import sys
 import unittest
+from itertools import count
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "programs"))
@@ -28,7 +29,7 @@ def train(folder, steps, ranks=1):
 
 
 def read_floats(folder, name):
-    path = folder / json.loads((folder / INDEX).read_text())["weight_map"][name]
+    path = folder / json.loads((folder / INDEX).read_bytes())["weight_map"][name]
     data = path.read_bytes()
     (length,) = struct.unpack_from("<Q", data)
     start, end = json.loads(data[8 : 8 + length])[name]["data_offsets"]
@@ -66,6 +67,28 @@ class Files(unittest.TestCase):
             pairs = zip(read_floats(self.folder, name), read_floats(VERSION_1, name), strict=True)
             for now, then in pairs:
                 self.assertAlmostEqual(now, then, delta=1e-5)
+
+    def test_names_stay_text(self):
+        names = ['"},\\', "%s%n", "\n\x01\x7f", "é🙂\u2028", "../a/b", "", "*" * 5000]
+        entries = (
+            {"dtype": "F32", "shape": [1], "data_offsets": [at, at + 4]} for at in count(0, 4)
+        )
+        header = json.dumps(dict(zip(names, entries, strict=False))).encode()
+        source = SCRATCH / "names.safetensors"
+        values = struct.pack(f"<{len(names)}f", *range(len(names)))
+        source.write_bytes(struct.pack("<Q", len(header)) + header + values)
+        succeed(DRIVER, "copy", source, self.folder, ranks=2)
+        for value, name in enumerate(names):
+            self.assertEqual(read_floats(self.folder, name), (value,))
+
+    def test_a_huge_file_is_refused_unread(self):
+        self.folder.mkdir()
+        for name in INDEX, "huge.safetensors":
+            with open(self.folder / name, "wb") as sparse:
+                sparse.write(struct.pack("<Q", 1 << 39))
+                sparse.truncate(1 << 40)
+            done = run(DRIVER, "copy", self.folder / name, SCRATCH / "never")
+            self.assertRegex(done.stderr, f"{name}.* limit .* 100000000")
 
     def test_everything_is_flushed_before_the_index_and_removed_after(self):
         train(self.folder, 2)
