@@ -59,6 +59,11 @@ void dataset_close(dataset *d) {
   gt_image_folder_close(d->held_out);
 }
 
+void dataset_name_classes(const dataset *d, const flags *f) {
+  say(&f->common, "the classes are '%s'%s '%s'", gt_image_folder_class(d->training, 0),
+      d->classes == 2 ? " and" : " to", gt_image_folder_class(d->training, d->classes - 1));
+}
+
 bookmark bookmark_at_start(const dataset *d) {
   uint32_t hash = 0;
   for (int64_t label = 0; label < d->classes; label++, hash *= 31)

@@ -12,6 +12,8 @@ typedef struct dataset {
 
 dataset dataset_open(const flags *f);
 void dataset_close(dataset *d);
+/* The first and the last, which shows whether the parts of a data set were taken for classes. */
+void dataset_name_classes(const dataset *d, const flags *f);
 
 gt_image_loader *training_loader(const dataset *d, const flags *f);
 gt_image_loader *held_out_loader(const dataset *d, const flags *f);

@@ -88,7 +88,7 @@ class Folders(unittest.TestCase):
             for part, count in zip(parts, (6, 4, 3), strict=False):
                 root = write_folder(f"with-{parts[1]}/{part}", count).parent
             output = succeed("resnet", "--images", root, *QUICK.split()).stdout
-            self.assertRegex(output, r"(?s)6 images of 3 classes.* on 4 images")
+            self.assertRegex(output, r"(?s)6 images of 3 classes.*'blue' to 'red'.* on 4 images")
 
     def test_images_in_other_formats_are_counted_once(self):
         folder = write_folder("mixed", 6)
