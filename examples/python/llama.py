@@ -107,7 +107,7 @@ class Llama(nn.Module):
 
 
 def read_config(folder: Path) -> Config:
-    config: Config = json.loads((folder / "config.json").read_text())
+    config: Config = json.loads((folder / "config.json").read_bytes())
     rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
     is_plain = (
         config["model_type"] == "llama"
@@ -130,7 +130,7 @@ def read_tokens(flags: argparse.Namespace) -> Any:
     from tokenizers import Tokenizer
 
     tokenizer = Tokenizer.from_file(str(flags.model / "tokenizer.json"))
-    return numpy.array(tokenizer.encode(flags.text.read_text()).ids)
+    return numpy.array(tokenizer.encode(flags.text.read_text("utf-8-sig")).ids)
 
 
 def export(model: Llama, source: Path, folder: Path) -> None:
@@ -139,7 +139,7 @@ def export(model: Llama, source: Path, folder: Path) -> None:
         for name in "tokenizer*", "special_tokens_map.json", "generation_config.json":
             for path in source.glob(name):
                 shutil.copyfile(path, folder / path.name)
-        config = json.loads((source / "config.json").read_text())
+        config = json.loads((source / "config.json").read_bytes())
         config.update(dtype="bfloat16", torch_dtype="bfloat16")
         (folder / "config.json").write_text(json.dumps(config, indent=2))
 
@@ -170,7 +170,9 @@ def parse_flags() -> argparse.Namespace:
 
 def main() -> None:
     flags = parse_flags()
-    tokens = read_tokens(flags)
+    tokens = read_tokens(flags).flatten()
+    if not tokens.size:
+        raise ValueError(f"{flags.tokens or flags.text} has no tokens")
     ranks = numpy.arange(flow.env.get_world_size()).reshape(-1, flags.tp).T
     mesh = flow.placement(flags.device, ranks)
     model = Llama(read_config(flags.model))

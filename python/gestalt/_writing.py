@@ -24,7 +24,7 @@ def as_source(tensor: Tensor, value: Any) -> Tensor:
     """The value, as a tensor that can be written into this one."""
     from gestalt._creation import from_host
 
-    if isinstance(value, float) and tensor.is_floating_point():  # no copy, so it can be captured
+    if isinstance(value, int | float) and tensor.is_floating_point():  # this way can be captured
         return _core.full((), value, tensor.dtype.value, broadcast_beside(tensor))
     if not isinstance(value, _core.TensorBase):
         return from_host(value, tensor.dtype, broadcast_beside(tensor))
