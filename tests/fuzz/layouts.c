@@ -12,7 +12,7 @@ enum { LINES = 6 };
 void add_seeds(void) {
   static const char *const seeds[] = {
       "...k,nk,n->...n\nk\n02|12", "a...b,b->a,...b\n\n0",
-      "blocks.[0-9].*\nblocks.1.up.weight\nblocks.10.up\nblocks.1\nnorm",
+      "blocks.[0-9].*\nblocks.1.up.weight\nblocks.10.up\nblocks.1\nnorm", "a\\*b?\na*bc\naxbc",
       "blocks.*.norm*.*\nh.*.ln_*.*\nblocks.3.norm1.bias"};
   for (size_t i = 0; i < sizeof seeds / sizeof *seeds; i++)
     add_seed(seeds[i], strlen(seeds[i]));
