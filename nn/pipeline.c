@@ -67,7 +67,8 @@ static bool deliver_all(pipeline *p) {
   transfers_post(p->transfers, p->in_transit);
   for (int i = 0; i < p->in_transit; i++) {
     global value;
-    tensor *arrived = transfer_finish(&p->transfers[i], &value) ? tensor_create(&value) : NULL;
+    tensor *arrived =
+        transfer_finish(&p->transfers[i], &value) ? tensor_create_independent(&value) : NULL;
     if (arrived)
       arrived->is_leaf = p->deliveries[i].needs_gradient;
     *p->deliveries[i].slot = handle_own(arrived);

@@ -89,14 +89,24 @@ static bool take_shard(global *shard, const tensor *whole, const tensor *paramet
          global_make_dense(shard);
 }
 
+/* A program can hold the state too, so its copies and views must see this as any other write. */
+static bool open_moments(const parameter_state *state) {
+  for (int m = 0; m < MOST_MOMENTS && !handle_is_none(state->moments[m]); m++) {
+    tensor *moment = handle_use(STEP, state->moments[m]);
+    if (!moment || !tensor_begin_write(STEP, moment))
+      return false;
+  }
+  return true;
+}
+
 /* A stale cast stays stale, since a skipped step would leave it as it is. */
 static bool begin_update(const gt_optimizer *optimizer, int i, const array *steps,
                          update_item *item) {
   tensor *parameter = optimizer->list.parameters[i];
   parameter_state *state = &optimizer->states[i];
   bool refreshes = tensor_cast_is_fresh(parameter) && !is_updated_in_shards(parameter);
-  if (!optimizer_make_moments(optimizer, i) || !tensor_begin_write(STEP, parameter) ||
-      !take_shard(&state->shard, parameter, parameter) ||
+  if (!optimizer_make_moments(optimizer, i) || !open_moments(state) ||
+      !tensor_begin_write(STEP, parameter) || !take_shard(&state->shard, parameter, parameter) ||
       !take_shard(&state->gradient, optimizer->list.gradients[i], parameter))
     return false;
   *item = (update_item){.parameter = state->shard.local,

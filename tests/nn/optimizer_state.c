@@ -158,11 +158,25 @@ static void the_listed_state_resumes_training_on_another_layout(void **state) {
   trainer_destroy(&second);
 }
 
+static void a_step_is_a_write_to_the_state(void **state) {
+  trainer t = trainer_create(GT_SHARD_STATE, false);
+  train(&t, 1);
+  gt_tensor mean = gt_optimizer_state(t.optimizer, t.layers[0].weight, "mean");
+  gt_tensor before = gt_contiguous(mean);
+  gt_tensor copy = gt_to_global(mean, gt_layout_of(mean));
+  gt_tensor view = gt_detach(mean);
+  train(&t, 1);
+  CHECK_SAME(copy, before, 0);
+  CHECK_NO_TENSOR(gt_neg(view), "is stale");
+  trainer_destroy(&t);
+}
+
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       JOB_TEST(every_level_of_zero_gives_the_same_steps),
       JOB_TEST(a_graph_replays_sharded_steps_with_fresh_casts),
       JOB_TEST(the_listed_state_resumes_training_on_another_layout),
+      JOB_TEST(a_step_is_a_write_to_the_state),
   };
   return job_main(argc, argv, tests, COUNT_OF(tests));
 }

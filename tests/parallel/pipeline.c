@@ -157,6 +157,22 @@ static gt_tensor give_context(int stage, int micro_batch, gt_tensor input, void 
   return results[stage];
 }
 
+static gt_tensor pass_or_overwrite(int stage, int micro_batch, gt_tensor input, void *context) {
+  if (stage == 0)
+    return *(const gt_tensor *)context;
+  gt_write(input, NULL, gt_neg(input));
+  return input;
+}
+
+static void a_stage_owns_its_input_even_where_nothing_was_sent(void **state) {
+  gt_tensor kept = VECTOR(ALL(GT_B), 3);
+  const gt_placement stages[] = {gt_placement_all(test_device), gt_placement_all(test_device)};
+  CHECK_VALUES(gt_pipeline_step(GT_OPTIONS(gt_pipeline_options, .forward = pass_or_overwrite,
+                                           .context = &kept, .stages = 2, .placements = stages)),
+               -3);
+  CHECK_VALUES(kept, 3);
+}
+
 static void bad_pipelines_are_refused(void **state) {
   gt_placement stages[] = {gt_placement_create(test_device, GT_SHAPE(1), (int[]){1}),
                            gt_placement_create(test_device, GT_SHAPE(1), (int[]){0})};
@@ -192,6 +208,7 @@ int main(int argc, char **argv) {
       JOB_TEST(scaled_losses_give_unscaled_updates),
       JOB_TEST(the_first_stage_holds_two_micro_batches_however_many_there_are),
       JOB_TEST(the_stages_work_at_the_same_time),
+      JOB_TEST(a_stage_owns_its_input_even_where_nothing_was_sent),
       JOB_TEST(bad_pipelines_are_refused),
   };
   return job_main(argc, argv, tests, COUNT_OF(tests));
