@@ -95,6 +95,7 @@ static row built_in[] = {
     {"to_global", KEEP},
     {"to_local", KEEP},
     {"to_device", KEEP},
+    {"box_gradient", KEEP},
     {"write", KEEP},
     {"detach", KEEP},
     {"full", KEEP},

@@ -1,4 +1,4 @@
-/* The engine's own ops on global tensors: cast, and to-global. */
+/* The engine's own ops on global tensors: changes of dtype, layout and device. */
 #include "engine/convert.h"
 
 #include "engine/capture.h"
@@ -8,7 +8,8 @@
 #include "runtime/error.h"
 #include "sbp/boxing.h"
 
-void pass_gradient_on(op_backward *pass) {
+/* The engine gives a gradient its dtype, layout and placement where it arrives. */
+static void pass_gradient_on(op_backward *pass) {
   pass->din[0] = pass->dout[0];
 }
 
@@ -44,6 +45,18 @@ gt_tensor gt_cast(gt_tensor x, gt_dtype dtype) {
   if (!dtype_keeps_sums(source->value.local.dtype, dtype))
     layout = layout_replace(layout, GT_P, GT_B);
   return convert(&CAST, source, dtype, &layout, &(boxing_cause){"cast", "x", false});
+}
+
+gt_tensor convert_dtype(const char *caller, gt_tensor t, gt_dtype dtype) {
+  tensor *source = handle_use(caller, t);
+  const global *cast = source ? tensor_source(source, dtype) : NULL;
+  if (!cast || cast == &source->value)
+    return cast ? gt_cast(t, dtype) : FAILED;
+  global value = global_share(cast);
+  if (global_rebox(&value, tensor_layout(source), &(boxing_cause){caller, "input", false}))
+    return tape_record_unary(&CAST, NULL, source, tensor_create_view(&value, source));
+  global_release(&value);
+  return FAILED;
 }
 
 gt_tensor gt_to_global(gt_tensor t, gt_layout layout) {

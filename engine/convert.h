@@ -7,12 +7,11 @@
  * and is put down to `caller`. Gives `t` itself if it already has the layout. */
 gt_tensor convert_layout(const char *caller, gt_tensor t, gt_layout layout);
 
+/* As gt_cast, for a composite's input. Of a parameter it may give a view of the cached cast. */
+gt_tensor convert_dtype(const char *caller, gt_tensor t, gt_dtype dtype);
+
 /* A local tensor that has the same value on every rank, as a view that is B on `placement`. */
 gt_tensor convert_replicas(gt_tensor local, gt_placement placement);
-
-/* The gradient of an op that changes only the dtype, layout or placement. The engine converts a
- * gradient where it arrives, so this passes it on as it is. */
-void pass_gradient_on(op_backward *pass);
 
 /* For gt_to_global. */
 gt_tensor convert_from_local(tensor *source, const gt_layout *layout);

@@ -8,7 +8,6 @@
 #include "engine/launch.h"
 #include "engine/op_plan.h"
 #include "engine/tape.h"
-#include "gestalt/elementwise.h"
 #include "runtime/error.h"
 #include "sbp/boxing.h"
 
@@ -175,7 +174,7 @@ static bool run_composed(const op_call *call, tensor *const *inputs, gt_tensor *
   for (int i = 0; i < definition->inputs; i++) {
     gt_dtype given = inputs[i] ? inputs[i]->value.local.dtype : GT_DTYPE_DEFAULT;
     if (given != dtypes[i] && !(definition->widens && dtype_keeps_sums(given, dtypes[i])))
-      cast.in[i] = gt_cast(call->in[i], dtypes[i]);
+      cast.in[i] = convert_dtype(definition->name, call->in[i], dtypes[i]);
     else if (inputs[i] && tensor_is_gathered_for_use(inputs[i]))
       cast.in[i] = convert_layout(definition->name, call->in[i], *tensor_layout(inputs[i]));
   }

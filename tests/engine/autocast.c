@@ -59,6 +59,7 @@ static void a_parameter_is_cast_once_until_it_changes(void **state) {
     gt_autocast_end();
     gt_autocast_begin(test_device, GT_BF16);
     CHECK_VALUES(gt_matmul(x, w), 14, 14, 14, 14);
+    CHECK_VALUES(gt_matmul(w, gt_ones(GT_SHAPE(2), GT_F32, gt_layout_of(x))), 14, 14);
     CHECK(gt_write(w, NULL, matrix(3, GT_F32, layouts[i])));
     CHECK_VALUES(gt_matmul(x, w), 6, 6, 6, 6);
     spoil_cast(w);

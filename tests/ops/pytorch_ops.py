@@ -246,6 +246,7 @@ OPS = {name: getattr(torch, name) for name in SAME_IN_TORCH.split()} | {
     "to_global": lambda x, _: x,
     "to_local": lambda x: x,
     "to_device": lambda x, _: x,
+    "box_gradient": lambda x, _: x,
     "write": write,
     "cast": torch.Tensor.to,
     "minimum": with_number(torch.minimum),

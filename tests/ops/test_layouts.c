@@ -73,7 +73,7 @@ static void other_meshes_and_placements_do_too(void **state) {
 
 /* Local tensors have random numbers of their own, and no layout to be given. */
 static void check_local(const op_case *c, tally *counts) {
-  const char *others[] = {"to_global", "rand", "randn", "randint", "dropout"};
+  const char *others[] = {"to_global", "box_gradient", "rand", "randn", "randint", "dropout"};
   for (int i = 0; i < COUNT_OF(others); i++)
     if (case_calls(c, others[i]) || strstr(c->text, ".dropout"))
       return;
