@@ -28,7 +28,8 @@ bool leaf_add_gradient(tensor *leaf, tensor *term, const char *op_name);
 /* Where that adds. */
 tensor **leaf_gradient_so_far(tensor *leaf);
 /* After a leaf's last use in a backward pass. A split gradient starts to be scattered, and after a
- * `final` pass any other starts to be reduced. reductions_finish must follow. */
+ * `final` pass any other starts to be reduced, or under ZeRO 1 scattered. reductions_finish must
+ * follow. */
 bool leaf_reduce_gradient(tensor *leaf, bool final);
 bool reductions_finish(void);
 /* Sets *gradient to the leaf's finished gradient, which the leaf still owns, or to NULL. It has

@@ -13,8 +13,19 @@ static struct {
 } scatters[MOST_SCATTERS];
 static unsigned scatters_begun, scatters_ended;
 
+static bool ends_in_shards(const tensor *leaf) {
+  gt_layout home = tensor_gradient_layout(leaf);
+  return leaf->sharding && !layout_equal(&home, &leaf->sharding->used);
+}
+
+/* Whether each pass's sum is scattered. Under ZeRO 1 that is so only once a final pass has been. */
 static bool is_scattered(const tensor *leaf) {
-  return leaf->sharding && !layout_equal(&leaf->sharding->gradient, &leaf->sharding->used);
+  const sharding *layouts = leaf->sharding;
+  if (!layouts)
+    return false;
+  return !layout_equal(&layouts->gradient, &layouts->used) ||
+         (leaf->gradient && ends_in_shards(leaf) &&
+          layout_equal(&leaf->gradient->value.layout, &layouts->state));
 }
 
 tensor **leaf_gradient_so_far(tensor *leaf) {
@@ -59,8 +70,9 @@ static bool begin_scatter(tensor *leaf) {
     return true;
   bool done = scatters_begun - scatters_ended < MOST_SCATTERS || end_oldest_scatter();
   unsigned slot = scatters_begun++ % MOST_SCATTERS;
+  gt_layout home = tensor_gradient_layout(leaf);
   scatters[slot].leaf = tensor_retain(leaf);
-  transfer_begin(&scatters[slot].transfer, &layouts->partial->value, &layouts->gradient, NULL,
+  transfer_begin(&scatters[slot].transfer, &layouts->partial->value, &home, NULL,
                  &(boxing_cause){"backward", "a sharded gradient", true});
   transfers_post(&scatters[slot].transfer, 1);
   tensor_release(layouts->partial);
@@ -120,6 +132,11 @@ bool leaf_reduce_gradient(tensor *leaf, bool final) {
   if (!final || leaf->is_loan || !leaf->gradient ||
       layout_equal(&leaf->gradient->value.layout, &home))
     return true;
+  if (ends_in_shards(leaf)) {
+    leaf->sharding->partial = leaf->gradient;
+    leaf->gradient = NULL;
+    return begin_scatter(leaf);
+  }
   return global_rebox_in_bucket(gradient_unshare(&leaf->gradient), &home,
                                 &(boxing_cause){"backward", "a leaf's gradient", false});
 }
@@ -173,6 +190,7 @@ gt_tensor gt_grad(gt_tensor leaf) {
   tensor_record owner = {t->value.shape, t->value.local.dtype, false, t->value.layout};
   if (!gradient_settle(&t->gradient, &owner, owner.dtype, "gt_grad"))
     return FAILED;
+  t->gradient->is_gradient = true;
   return handle_create(tensor_retain(t->gradient));
 }
 

@@ -126,6 +126,17 @@ bool recompute_restore(node *n) {
          gt_fail("gt_recompute: the function made different calls when the backward pass ran it");
 }
 
+/* A later write could give the input itself a node that refers back to the region, so the region
+ * keeps a view with no history. A parameter's cast and layouts cannot be had through a view. */
+static tensor *keep_input(tensor *t) {
+  if (t->is_parameter && !t->is_view && !t->node)
+    return tensor_retain(t);
+  global value = global_share(&t->value);
+  tensor *view = tensor_create_view(&value, t);
+  view->is_leaf = tensor_requires_grad(t);
+  return view;
+}
+
 gt_tensor gt_recompute(gt_function function, const gt_tensor *inputs, int count, void *context) {
   if (!function || count < 0 || (count > 0 && !inputs)) {
     gt_fail("gt_recompute: it needs a function and its inputs");
@@ -147,7 +158,7 @@ gt_tensor gt_recompute(gt_function function, const gt_tensor *inputs, int count,
                 .cursor = -1};
   for (int i = 0; i < count; i++) {
     tensor *t = handle_peek(inputs[i]);
-    LIST_PUSH(r->inputs, t ? tensor_retain(t) : NULL);
+    LIST_PUSH(r->inputs, t ? keep_input(t) : NULL);
     LIST_PUSH(r->input_writes, t ? t->writes->value : 0);
   }
   running = r;

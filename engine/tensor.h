@@ -13,7 +13,9 @@ typedef struct write_count {
 
 /* The layouts of a parameter that ZeRO shards. Its value has the layout that it is stored in. */
 typedef struct sharding {
-  gt_layout used, gradient, state;
+  gt_layout used, state;
+  gt_layout
+      gradient; /* after any backward pass; if that is `used`, a final pass gives it `state` */
   struct tensor *partial; /* the gradient of the backward pass under way, before it is scattered */
   struct tensor *successor; /* the parameter that is likely to be gathered next */
   gt_dtype last_dtype;      /* that it was last gathered in */
@@ -32,6 +34,7 @@ typedef struct tensor {
   int output;
   bool is_leaf;      /* it needs a gradient, and no node made it */
   bool is_parameter; /* or a cast or view of one */
+  bool is_gradient;  /* a leaf's. It never gets a node, which could refer back to that leaf */
   struct tensor *gradient;
   int uses_left; /* of a leaf, in the backward pass under way */
 
@@ -72,7 +75,10 @@ static inline const gt_layout *tensor_layout(const tensor *t) {
 }
 
 static inline gt_layout tensor_gradient_layout(const tensor *t) {
-  return t->sharding ? t->sharding->gradient : layout_replace(t->value.layout, GT_P, GT_B);
+  const sharding *s = t->sharding;
+  if (!s)
+    return layout_replace(t->value.layout, GT_P, GT_B);
+  return layout_equal(&s->gradient, &s->used) ? s->state : s->gradient;
 }
 
 static inline const gt_layout *tensor_state_layout(const tensor *t) {

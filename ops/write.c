@@ -93,7 +93,7 @@ bool gt_write(gt_tensor base, const int64_t *start, gt_tensor source) {
       (!may_overlap(value.memory, target->memory) || global_copy(&value, value.local.dtype)) &&
       tensor_begin_write("write", inputs[0]) && copy_region(target, &value, &region);
   global_release(&value);
-  if (done && tape_wants(&WRITE, inputs))
+  if (done && !inputs[0]->is_gradient && tape_wants(&WRITE, inputs))
     tape_record(&WRITE, &region, inputs, NULL, (tensor *[MOST_OUTPUTS]){inputs[0]});
   return done;
 }

@@ -5,3 +5,6 @@ gestalt_test(parallel_pipeline SOURCES pipeline.c toy.c RANKS 4)
 foreach(name plan zero pipeline)
   target_link_libraries(test_parallel_${name} PRIVATE job_harness)
 endforeach()
+
+gestalt_test(parallel_programs SOURCES programs.c RANKS 4)
+target_link_libraries(test_parallel_programs PRIVATE op_harness)

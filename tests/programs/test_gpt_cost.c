@@ -86,14 +86,14 @@ static void sequence_parallel_gathers_and_scatters_twice_in_a_block_each_way(voi
   gpt_destroy(&model);
 }
 
+/* ZeRO 1 scatters each gradient once a step, and ZeRO 2 once for each micro-batch. */
 static void zero_1_and_2_gather_each_parameter_once_a_step(void **state) {
   const int m = 2;
-  for (int scatters = 0; scatters < 2; scatters++) {
-    gpt_plan plan = {.dp = 4, .zero = scatters ? GT_SHARD_GRADIENTS : GT_SHARD_STATE};
-    traffic t = step_traffic(plan, m, GT_DTYPE_DEFAULT);
+  for (gt_sharding zero = GT_SHARD_STATE; zero <= GT_SHARD_GRADIENTS; zero++) {
+    traffic t = step_traffic((gpt_plan){.dp = 4, .zero = zero}, m, GT_DTYPE_DEFAULT);
     CHECK_EQUAL(4 * t.bytes[GT_ALL_GATHER], ELEMENTS * F32);
-    CHECK_EQUAL(t.bytes[GT_REDUCE_SCATTER], F32 * scatters * m * ELEMENTS);
-    CHECK_EQUAL(t.bytes[GT_ALL_REDUCE], (!scatters * ELEMENTS + m + 2) * F32);
+    CHECK_EQUAL(t.bytes[GT_REDUCE_SCATTER], F32 * (zero == GT_SHARD_STATE ? 1 : m) * ELEMENTS);
+    CHECK_EQUAL(t.bytes[GT_ALL_REDUCE], (m + 2) * F32);
   }
 }
 
@@ -133,7 +133,8 @@ static void a_pipeline_sends_one_activation_over_each_boundary_each_way(void **s
   CHECK_EQUAL(t.count[GT_ALL_GATHER], 2 * LAYERS + (gt_rank() < 2));
 }
 
-/* In f32 copies of the whole model: the peak while it is made, and while it trains. */
+/* In f32 copies of the whole model: the peak while it is made, and while it trains on two
+ * micro-batches, between which ZeRO 1 keeps the gradients whole. */
 static void check_memory(gpt_plan plan, double made, double training) {
   const gpt_config config = {VOCABULARY, .context = 1, .width = 128, .heads = 4, .layers = 12};
   const double whole = 12.0 * 128 * 128 * 12 * (double)F32;
@@ -144,10 +145,10 @@ static void check_memory(gpt_plan plan, double made, double training) {
   gt_memory_reset_peak(test_device);
   gpt model = gpt_create(config, plan);
   CHECK_NEAR(((double)gt_memory_peak(test_device) - start) / whole, made + 0.02, 0.02);
-  trainer t = trainer_create(&model, (trainer_settings){.lr = 1e-3});
-  gpt_batch batch = random_batch(&model);
+  trainer t = trainer_create(&model, (trainer_settings){.lr = 1e-3, .micro_batches = 2});
+  gpt_batch batches[] = {random_batch(&model), random_batch(&model)};
   for (int step = 0; step < 2; step++)
-    trainer_step(&t, &batch);
+    trainer_step(&t, batches);
   double peak = ((double)gt_memory_peak(test_device) - start) / whole;
   /* A few layers are whole at any time. */
   CHECK_NEAR(peak, training + 0.15, 0.15);
