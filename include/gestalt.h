@@ -5,7 +5,7 @@
  * outside the tensor's placement. It communicates only where the layouts need that.
  *
  * Ownership. A function that gives a gt_tensor gives a new handle, owned by the innermost scope
- * (gestalt/tensor.h). No function takes over a handle that it is given.
+ * (gestalt/tensor.h), unless its comment says otherwise. None takes over a handle that it is given.
  *
  * Threads. Call Gestalt from one thread, the one that called gt_init. */
 #ifndef GESTALT_H

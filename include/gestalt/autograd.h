@@ -33,15 +33,16 @@ bool gt_backward(gt_tensor t);
 bool gt_backward_with(gt_tensor t, const gt_backward_options *options);
 
 /* A leaf's gradient, in the leaf's layout with B for P. GT_NONE if it has none. A write to it
- * changes what the optimiser sees. Under ZeRO 2, reading it keeps it whole until the next pass or
- * step. */
+ * changes what the optimiser sees, and is never recorded. Under ZeRO 1 and 2, reading it gathers
+ * it, and keeps it whole until the next pass or step. */
 gt_tensor gt_grad(gt_tensor leaf);
 /* Drops a leaf's gradient. */
 bool gt_zero_grad(gt_tensor leaf);
 
-/* Gives function(inputs, context), but keeps nothing that it saves for backward: the backward pass
- * calls it again, with the same random numbers and autocast state. The function must do the same
- * each time, and `context` and what it refers to must last until then. */
+/* Gives the handle that function(inputs, context) gives, but keeps nothing that it saves for
+ * backward: the backward pass calls it again, with the same random numbers and autocast state. The
+ * function must do the same each time: `context` and every tensor that it reads must last,
+ * unchanged, until then. */
 typedef gt_tensor (*gt_function)(const gt_tensor *inputs, void *context);
 gt_tensor gt_recompute(gt_function function, const gt_tensor *inputs, int count, void *context);
 

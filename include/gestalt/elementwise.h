@@ -6,9 +6,9 @@
 
 GT_BEGIN_DECLS
 
-/* Local. Constants that may stand for an operand of any op on this page, as Python numbers do in
- * PyTorch: gt_sub(gt_scalar(1), x). They own nothing and need no release. A gt_scalar makes an
- * integer tensor's result f32, and a gt_integer does not. */
+/* Local. Constants that may stand for one of two operands, for a bound of gt_clamp or for a value
+ * of gt_where, as Python numbers do in PyTorch: gt_sub(gt_scalar(1), x). They own nothing and need
+ * no release. A gt_scalar makes an integer tensor's result f32, and a gt_integer does not. */
 gt_tensor gt_scalar(double value);
 gt_tensor gt_integer(int64_t value);
 

@@ -36,11 +36,13 @@ gt_tensor gt_borrow(void *data, gt_shape shape, gt_dtype dtype, gt_device device
  * `stream` afterwards sees the tensor's value. */
 bool gt_shard_of(gt_tensor t, void *stream, gt_shard *shard);
 /* Makes Gestalt wait for the work now on `stream`, which used a shard or borrowed memory. Call it
- * before releasing the tensor. If that work wrote to it, say so: its views then become stale. */
+ * before releasing the tensor. If that work wrote to it, say so, and for a global tensor on every
+ * rank: its views and autocast's copy then become stale. */
 bool gt_shard_done(gt_tensor t, void *stream, bool written);
 
 /* DLPack. Gestalt takes over `managed` if the call succeeds, and the caller takes over what
- * gt_to_dlpack gives, which is this rank's part. Call its deleter on Gestalt's thread. */
+ * gt_to_dlpack gives, which is this rank's part. Call its deleter on Gestalt's thread. Report a
+ * write through it with gt_shard_done. */
 struct DLManagedTensor;
 gt_tensor gt_from_dlpack(struct DLManagedTensor *managed, void *stream);
 struct DLManagedTensor *gt_to_dlpack(gt_tensor t, void *stream);

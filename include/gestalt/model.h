@@ -12,7 +12,7 @@ typedef struct gt_model gt_model;
 
 /* Parameters are f32, and B on this placement unless gt_model_place says otherwise. */
 gt_model *gt_model_create(gt_placement placement);
-/* Also releases the handles of its parameters and buffers. */
+/* Collective. Also releases the handles of its parameters and buffers. */
 void gt_model_destroy(gt_model *model);
 
 /* Values are drawn from a normal distribution. With no deviation, they are all `mean`. */
@@ -48,7 +48,7 @@ bool gt_model_place(gt_model *model, const char *pattern, gt_layout layout);
 /* Each level of ZeRO also splits what the levels before it do. */
 typedef enum gt_sharding {
   GT_SHARD_NOTHING = 0,
-  GT_SHARD_STATE = 1,      /* the optimiser's state */
+  GT_SHARD_STATE = 1,      /* the optimiser's state; a final pass scatters the gradients */
   GT_SHARD_GRADIENTS = 2,  /* reduce-scattered by every backward pass */
   GT_SHARD_PARAMETERS = 3, /* gathered for each use, forward and backward, and then freed */
 } gt_sharding;

@@ -78,7 +78,8 @@ bool gt_optimizer_set_scaler(gt_optimizer *optimizer, gt_scaler *scaler);
  * does not. It may be called once before each step. */
 bool gt_optimizer_unscale(gt_optimizer *optimizer);
 /* A parameter's "step", AdamW's "mean" and "square", or SGD's "momentum": the state itself, which
- * gt_write sets. GT_NONE if the optimiser keeps no such thing. It does not communicate. */
+ * gt_write sets and each step changes. GT_NONE if the optimiser keeps no such thing. It does not
+ * communicate. */
 gt_tensor gt_optimizer_state(const gt_optimizer *optimizer, gt_tensor parameter, const char *name);
 void gt_optimizer_destroy(gt_optimizer *optimizer);
 

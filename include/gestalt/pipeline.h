@@ -8,8 +8,8 @@ GT_BEGIN_DECLS
 
 /* One stage's forward pass on one micro-batch, in a scope of its own. Every rank calls it for every
  * stage, as it would any code on global tensors. `input` is what the stage before gave, moved to
- * this stage's placement with the same SBPs, and GT_NONE for stage 0. The last stage gives the
- * micro-batch's mean loss. */
+ * this stage's placement, and GT_NONE for stage 0. It keeps its splits if both meshes have as many
+ * axes, and is otherwise B. The last stage gives the micro-batch's mean loss. */
 typedef gt_tensor (*gt_stage_function)(int stage, int micro_batch, gt_tensor input, void *context);
 
 typedef struct gt_pipeline_options {
