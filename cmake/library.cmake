@@ -1,5 +1,5 @@
-# A source file is built by being in its folder. NAME_cuda.c needs CUDA and NAME_absent.c stands in
-# for it. Likewise kernels/cuda/cudnn/ needs cuDNN.
+# A source file is built by being in its folder. NAME_cuda.c and .cu need CUDA, and NAME_absent.c
+# stands in for them. Likewise kernels/cuda/cudnn/ needs cuDNN.
 set(patterns)
 foreach(folder runtime kernels comm placement sbp autocast engine ops nn data)
   list(APPEND patterns ${folder}/*.c ${folder}/*.cu)
@@ -8,7 +8,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${pat
 if(GESTALT_WITH_CUDA)
   list(FILTER sources EXCLUDE REGEX "_absent\\.c$")
 else()
-  list(FILTER sources EXCLUDE REGEX "^kernels/cuda/|_cuda\\.c$")
+  list(FILTER sources EXCLUDE REGEX "^kernels/cuda/|_cuda\\.cu?$")
 endif()
 if(NOT GESTALT_WITH_CUDNN)
   list(FILTER sources EXCLUDE REGEX "^kernels/cuda/cudnn/")

@@ -1,6 +1,6 @@
 #include "comm/agreement.h"
 
-#include "comm/mpi.h"
+#include "comm/private.h"
 #include "comm/watch.h"
 
 int world_lowest(int mine) {

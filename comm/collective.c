@@ -1,58 +1,8 @@
 #include "comm/collective.h"
 
-#include "comm/mpi.h"
+#include "comm/private.h"
 #include "comm/timeline.h"
-#include "comm/world.h"
 #include "runtime/dry_run.h"
-#include "runtime/error.h"
-
-#include <stdlib.h>
-#include <string.h>
-
-static group *groups;
-
-group *group_of(const int *ranks, int size) {
-  size_t bytes = (size_t)size * sizeof *ranks;
-  for (group *g = groups; g; g = g->next)
-    if (g->size == size && !memcmp(g->ranks, ranks, bytes))
-      return g;
-  group *g = checked_calloc(1, sizeof *g);
-  *g = (group){.size = size, .host = MPI_COMM_NULL, .next = groups};
-  g->ranks = memcpy(checked_calloc(bytes, 1), ranks, bytes);
-  while (ranks[g->me] != world.rank)
-    g->me++;
-  groups = g;
-  return g;
-}
-
-MPI_Comm group_on_host(group *members) {
-  if (members->host == MPI_COMM_NULL) {
-    MPI_Group all = MPI_GROUP_NULL;
-    MPI_Group some = MPI_GROUP_NULL;
-    mpi_check(MPI_Comm_group(world_communicator, &all), "MPI_Comm_group");
-    mpi_check(MPI_Group_incl(all, members->size, members->ranks, &some), "MPI_Group_incl");
-    mpi_check(MPI_Comm_create_group(world_communicator, some, 1, &members->host),
-              "MPI_Comm_create_group");
-    mpi_check(MPI_Comm_set_errhandler(members->host, MPI_ERRORS_RETURN), "a new communicator");
-    MPI_Group_free(&some);
-    MPI_Group_free(&all);
-  }
-  return members->host;
-}
-
-/* Every rank made its groups in program order, so all destroy them in one order too. */
-void groups_destroy(void) {
-  while (groups) {
-    group *g = groups;
-    groups = g->next;
-    if (g->device)
-      device_communicator_destroy(g);
-    if (g->host != MPI_COMM_NULL)
-      MPI_Comm_free(&g->host);
-    free(g->ranks);
-    free(g);
-  }
-}
 
 const char *collective_name(gt_collective kind) {
   static const char *const NAMES[] = {"all-reduce", "reduce-scatter", "all-gather", "all-to-all",
@@ -69,7 +19,8 @@ int64_t collective_bytes(const collective *c) {
   return elements * (int64_t)gt_dtype_size(c->dtype);
 }
 
-uint64_t collectives_start(gt_device device, const collective *list, int count) {
+uint64_t collectives_start(gt_device device, const collective *list, int count,
+                           const watched_call *timed) {
   for (int i = 0; i < count; i++) {
     collectives_so_far.counts[list[i].route][list[i].kind]++;
     collectives_so_far.bytes[list[i].route][list[i].kind] += collective_bytes(&list[i]);
@@ -77,7 +28,7 @@ uint64_t collectives_start(gt_device device, const collective *list, int count) 
   if (dry_run)
     return 0;
   if (device == GT_CUDA)
-    return device_collectives_start(list, count);
+    return device_collectives_start(list, count, timed);
   timeline_begin(collective_name(list->kind), TRACK_HOST_COLLECTIVES);
   host_collectives(list, count);
   timeline_end(TRACK_HOST_COLLECTIVES);

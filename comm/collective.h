@@ -2,6 +2,7 @@
 #ifndef COMM_COLLECTIVE_H
 #define COMM_COLLECTIVE_H
 
+#include "comm/progress.h"
 #include "gestalt/boxing.h"
 #include "runtime/shape.h"
 
@@ -30,8 +31,10 @@ typedef struct collective {
 } collective;
 
 /* The one function that all tensor communication passes through. It posts the list as one group,
- * and gives a ticket. The buffers must be kept, and left alone, until that has been waited for. */
-uint64_t collectives_start(gt_device device, const collective *list, int count);
+ * and gives a ticket. The buffers must be kept, and left alone, until that has been waited for.
+ * Unless `timed` is NULL, a GPU tells the watchdog when it enters and leaves that call. */
+uint64_t collectives_start(gt_device device, const collective *list, int count,
+                           const watched_call *timed);
 /* Orders what comes next after the collectives of this ticket and earlier ones. The host does not
  * wait for a GPU. On the host a collective is done when it has started, and its ticket is 0. */
 void collectives_wait(uint64_t ticket);

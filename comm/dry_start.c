@@ -1,5 +1,5 @@
 /* Start-up for a dry run: the job is described by the environment, and MPI is never called. */
-#include "comm/mpi.h"
+#include "comm/private.h"
 #include "comm/world.h"
 #include "runtime/device.h"
 #include "runtime/dry_run.h"

@@ -1,7 +1,7 @@
 /* Collectives on host memory, over MPI. */
 #include "comm/host.h"
 
-#include "comm/mpi.h"
+#include "comm/private.h"
 #include "runtime/dtype.h"
 #include "runtime/list.h"
 #include "runtime/shape.h"

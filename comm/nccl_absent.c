@@ -1,10 +1,11 @@
 /* A build without CUDA, in which no placement is on a GPU. */
-#include "comm/mpi.h"
+#include "comm/private.h"
 #include "runtime/device.h"
 
-uint64_t device_collectives_start(const collective *list, int count) {
+uint64_t device_collectives_start(const collective *list, int count, const watched_call *timed) {
   (void)list;
   (void)count;
+  (void)timed;
   gpu_start();
   return 0;
 }

@@ -1,65 +1,40 @@
 /* Collectives on device memory, over NCCL. All go on one stream, in program order, which rules out
- * deadlock between groups. */
-#include "comm/mpi.h"
+ * deadlock between groups. Communicators are blocking: a failure ends the process, so none is ever
+ * aborted, and a non-blocking one would start a thread for every call. */
+#include "comm/nccl_errors.h"
+#include "comm/private.h"
 #include "comm/timeline.h"
+#include "comm/watchdog.h"
 #include "comm/world.h"
 #include "runtime/cuda.h"
 #include "runtime/device.h"
-#include "runtime/error.h"
 
-#include <nccl.h>
-#include <sched.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 static cudaStream_t stream;
 static cudaEvent_t handover;
+static gpu_progress *progress; /* made for the first call that is timed */
 
 /* A ticket's event may have been recorded again since, which only makes its wait longer. */
 enum { DONE_EVENTS = 32 };
 static cudaEvent_t done[DONE_EVENTS];
 static uint64_t last_ticket, last_waited;
 
-static void nccl_check(ncclResult_t status, const char *what) {
-  if (status != ncclSuccess && status != ncclInProgress)
-    fatal("NCCL failed in %s: %s. %s", what, ncclGetErrorString(status), ncclGetLastError(NULL));
-}
-
-/* Communicators are non-blocking, since only those can be aborted safely. */
-static void await(ncclComm_t communicator, const char *what) {
-  for (ncclResult_t state = ncclInProgress;; sched_yield()) {
-    nccl_check(ncclCommGetAsyncError(communicator, &state), what);
-    nccl_check(state, what);
-    if (state == ncclSuccess)
-      return;
-  }
-}
-
 static void release_stream(void) {
   for (int i = 0; i < DONE_EVENTS; i++)
     cudaEventDestroy(done[i]);
   cudaEventDestroy(handover);
   cudaStreamDestroy(stream);
-}
-
-/* NCCL refuses two ranks on one GPU unless it takes them for different hosts. */
-static void pose_as_own_host(void) {
-  char name[32];
-  if (world.first_gpu_sharer < 0 || getenv("NCCL_HOSTID"))
-    return;
-  snprintf(name, sizeof name, "gestalt-rank-%d", world.rank);
-  setenv("NCCL_HOSTID", name, 1);
-  if (world.rank == world.first_gpu_sharer)
-    fputs(
-        "gestalt: ranks share a GPU, so each has its own NCCL_HOSTID. That is slow, and meant for "
-        "testing\n",
-        stderr);
+  gpu_progress_destroy(progress);
 }
 
 static void make_stream(void) {
   int least = 0;
   int greatest = 0;
-  pose_as_own_host();
+  if (world.warns_of_shared_gpu)
+    fputs("gestalt: ranks share a GPU, so each has its own NCCL_HOSTID. That is slow, and meant "
+          "for testing\n",
+          stderr);
   if (!gpu_start())
     return;
   cuda_ok(cudaDeviceGetStreamPriorityRange(&least, &greatest), "reading stream priorities");
@@ -72,22 +47,18 @@ static void make_stream(void) {
 
 static void connect_group(group *members) {
   ncclUniqueId id = {{0}};
-  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   ncclComm_t communicator = NULL;
-  config.blocking = 0;
   if (members->me == 0)
     nccl_check(ncclGetUniqueId(&id), "ncclGetUniqueId");
   mpi_check(MPI_Bcast(&id, sizeof id, MPI_BYTE, 0, group_on_host(members)), "MPI_Bcast");
-  nccl_check(ncclCommInitRankConfig(&communicator, members->size, id, members->me, &config),
-             "ncclCommInitRankConfig");
-  await(communicator, "ncclCommInitRankConfig");
+  nccl_check(ncclCommInitRank(&communicator, members->size, id, members->me), "ncclCommInitRank");
+  nccl_errors_follow(communicator);
   members->device = communicator;
 }
 
 void device_communicator_destroy(group *members) {
   cuda_ok(cudaStreamSynchronize(stream), "a collective");
-  nccl_check(ncclCommFinalize(members->device), "ncclCommFinalize");
-  await(members->device, "ncclCommFinalize");
+  nccl_errors_stop();
   nccl_check(ncclCommDestroy(members->device), "ncclCommDestroy");
 }
 
@@ -149,24 +120,36 @@ static void post(const collective *c) {
   nccl_check(status, collective_name(c->kind));
 }
 
-uint64_t device_collectives_start(const collective *list, int count) {
+static void tell_watchdog_of(const watched_call *call) {
+  if (!progress) {
+    progress = gpu_progress_create(world.size);
+    watchdog_follow_gpu(progress);
+  }
+  gpu_progress_enter(progress, call, world.size, stream);
+}
+
+/* The stream enters a timed call once the compute before it is done. It cannot leave until the host
+ * has queued the exit, so the host's wait to connect to the other ranks is timed with it. */
+uint64_t device_collectives_start(const collective *list, int count, const watched_call *timed) {
   const char *name = collective_name(list->kind);
   if (!stream)
     make_stream();
+  cuda_ok(cudaEventRecord(handover, gpu.stream), "cudaEventRecord");
+  cuda_ok(cudaStreamWaitEvent(stream, handover, 0), "cudaStreamWaitEvent");
+  if (timed)
+    tell_watchdog_of(timed);
   for (int i = 0; i < count; i++)
     if (!list[i].members->device)
       connect_group(list[i].members);
-  cuda_ok(cudaEventRecord(handover, gpu.stream), "cudaEventRecord");
-  cuda_ok(cudaStreamWaitEvent(stream, handover, 0), "cudaStreamWaitEvent");
   timeline_use_stream(TRACK_DEVICE_COLLECTIVES, stream);
   timeline_begin(name, TRACK_DEVICE_COLLECTIVES);
   nccl_check(ncclGroupStart(), "ncclGroupStart");
   for (int i = 0; i < count; i++)
     post(&list[i]);
   nccl_check(ncclGroupEnd(), name);
-  for (int i = 0; i < count; i++)
-    await(list[i].members->device, name);
   timeline_end(TRACK_DEVICE_COLLECTIVES);
+  if (timed)
+    gpu_progress_leave(progress, stream);
   cuda_ok(cudaEventRecord(done[++last_ticket % DONE_EVENTS], stream), "cudaEventRecord");
   return last_ticket;
 }

@@ -4,9 +4,10 @@
 #include "comm/watch.h"
 
 #include "comm/agreement.h"
-#include "comm/mpi.h"
+#include "comm/private.h"
 #include "comm/watchdog.h"
 #include "comm/world.h"
+#include "runtime/device.h"
 #include "runtime/dry_run.h"
 #include "runtime/error.h"
 #include "runtime/list.h"
@@ -29,7 +30,9 @@ typedef struct meeting {
 
 watch_settings watching;
 static MPI_Comm check_communicator = MPI_COMM_NULL;
+/* These describe the call that is being entered. */
 static LIST(meeting) meetings;
+static uint32_t *meetings_with; /* each rank */
 
 static label setting_of_first_rank(const char *name) {
   const char *text = getenv(name);
@@ -71,26 +74,31 @@ bool watch_start(void) {
     return false;
   if (dry_run)
     return true;
-  bool timed = seconds > 0 && world.size > 1;
+  chosen.timed = seconds > 0 && world.size > 1;
   if (chosen.ranks)
     mpi_check(MPI_Comm_dup(world_communicator, &check_communicator), "MPI_Comm_dup");
-  if (timed)
+  if (chosen.timed)
     watchdog_start(seconds);
-  chosen.calls = chosen.ranks || timed;
+  chosen.calls = chosen.ranks || chosen.timed;
+  meetings_with = checked_calloc((size_t)world.size, sizeof *meetings_with);
   watching = chosen;
   return true;
 }
 
+void watch_begin_shutdown(void) {
+  if (!watching.calls)
+    return;
+  watch_begin("gt_finalize");
+  mpi_check(MPI_Barrier(world_communicator), "MPI_Barrier");
+  if (watching.ranks)
+    mpi_check(MPI_Comm_free(&check_communicator), "MPI_Comm_free");
+}
+
 void watch_stop(void) {
-  if (watching.calls) {
-    watch_begin("gt_finalize");
-    mpi_check(MPI_Barrier(world_communicator), "MPI_Barrier");
-    watch_end();
-  }
   watchdog_stop();
-  if (check_communicator != MPI_COMM_NULL)
-    MPI_Comm_free(&check_communicator);
   LIST_CLEAR(meetings);
+  free(meetings_with);
+  meetings_with = NULL;
   watching = (watch_settings){0};
 }
 
@@ -134,19 +142,26 @@ static void check_meetings(void) {
 static void meet(int peer, const claim *mine) {
   if (peer == world.rank)
     return;
-  watchdog_expect(peer);
+  meetings_with[peer]++;
   if (watching.ranks)
     LIST_PUSH(meetings, ((meeting){.peer = peer, .mine = *mine}));
 }
 
-static void begin_meetings(const call_text *call) {
-  watchdog_enter(call);
+static void forget_meetings(void) {
+  meetings.count = 0;
+  memset(meetings_with, 0, (size_t)world.size * sizeof *meetings_with);
+}
+
+static watched_call begin_meetings(const call_text *name) {
+  watched_call call = {*name, meetings_with};
+  watchdog_enter(&call);
   if (meetings.count > 0)
     check_meetings();
-  meetings.count = 0;
+  return call;
 }
 
 static void begin_among(const group *members, const claim *mine) {
+  forget_meetings();
   for (int member = 0; member < (members ? members->size : world.size); member++)
     meet(members ? members->ranks[member] : member, mine);
   begin_meetings(&mine->call);
@@ -192,7 +207,8 @@ static bool waits_for(const collective *c, int member) {
 uint64_t collectives_start_for(gt_device device, const collective *list, const label *purposes,
                                int count) {
   if (!watching.calls)
-    return collectives_start(device, list, count);
+    return collectives_start(device, list, count, NULL);
+  forget_meetings();
   for (int i = 0; i < count; i++) {
     claim mine = claim_of(&list[i], &purposes[i]);
     for (int member = 0; member < list[i].members->size; member++)
@@ -200,10 +216,12 @@ uint64_t collectives_start_for(gt_device device, const collective *list, const l
         meet(list[i].members->ranks[member], &mine);
   }
   claim first = claim_of(list, purposes);
-  begin_meetings(&first.call);
-  uint64_t ticket = collectives_start(device, list, count);
-  /* A ticket other than 0 is NCCL's, whose work is only queued. To watch that too, leave the call
-   * open here until the ticket's event has completed. */
+  watched_call call = begin_meetings(&first.call);
+  /* A host that is held up here may only be behind its own GPU's work, so the GPU times the call.
+   * But it runs nothing that is being captured. */
+  if (device == GT_CUDA && !settings.capturing)
+    watch_end();
+  uint64_t ticket = collectives_start(device, list, count, watching.timed ? &call : NULL);
   watch_end();
   return ticket;
 }

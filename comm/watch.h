@@ -5,14 +5,16 @@
 #include "comm/collective.h"
 
 typedef struct watch_settings {
-  bool calls; /* are described and watched: the ranks are checked, or there is a watchdog */
-  bool ranks, finite;
+  bool ranks, finite, timed;
+  bool calls; /* are described and watched, for `ranks` or `timed` */
 } watch_settings;
 extern watch_settings watching;
 
 /* Collective. Every rank takes rank 0's variables, since a launcher may not pass them to all. */
 bool watch_start(void);
-/* Collective. Meets the other ranks once more, so that one that ends early is noticed. */
+/* Collective. Meets the other ranks once more, so that one that ends early is noticed. That call
+ * lasts until watch_stop, which needs no MPI, so the libraries' own shutdown is timed too. */
+void watch_begin_shutdown(void);
 void watch_stop(void);
 
 /* These go round a call that every rank makes. The text must be the same on all of them. */

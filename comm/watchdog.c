@@ -1,17 +1,18 @@
 /* Only Gestalt's own thread may call MPI, and it is the one that is stuck. So the watchdogs ask
- * each other over UDP, and end the job by exiting, which the launcher passes on. Time is counted in
- * ticks, so that a job that is suspended as a whole does not time out when it goes on. */
+ * each other over UDP, and end the job by exiting. The launcher ends any rank that cannot be told.
+ * Time is counted in ticks, so that a job that is suspended as a whole does not time out when it
+ * goes on. */
 #include "comm/watchdog.h"
 
 #include "comm/agreement.h"
 #include "comm/world.h"
 #include "runtime/error.h"
+#include "runtime/thread.h"
 
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <uv.h>
+#include <unistd.h>
 
 enum { TICK_MILLISECONDS = 100, TICKS_PER_SECOND = 10, TICKS_TO_ANSWER = 20 };
 
@@ -20,23 +21,28 @@ typedef struct contact {
   struct sockaddr_in address;
 } contact;
 
+/* A rank's host and its GPU go through their calls apart. */
+enum { HOST, GPU, SIDES };
+
 typedef struct activity {
   bool waiting;
   int64_t ticks; /* since it entered or left the call */
   call_text call;
 } activity;
 
+typedef enum message_kind { NO_MESSAGE, QUESTION, ANSWER, JOB_ENDS } message_kind;
+
 typedef struct message {
   uint64_t key; /* random for each job, so that other traffic is ignored */
   int rank;
-  bool is_answer;
-  uint64_t meetings; /* the calls that the sender has entered with the receiver */
-  activity doing;
+  message_kind kind;
+  uint32_t meetings[SIDES]; /* that the sender has entered with the receiver */
+  activity doing[SIDES];
 } message;
 
 typedef struct peer {
   struct sockaddr_in address;
-  uint64_t meetings;
+  uint32_t host_meetings;
   message answer;
 } peer;
 
@@ -50,7 +56,9 @@ static struct {
   uv_async_t stop;
   uv_mutex_t lock; /* over all that follows */
   peer *peers;     /* NULL unless the watchdog is running */
-  activity doing;
+  activity doing[SIDES];
+  const volatile gpu_progress *gpu;
+  uint32_t gpu_passed;
   int ticks_asking, ticks_yielding;
 } dog;
 
@@ -60,49 +68,71 @@ static void uv_check(int status, const char *what) {
           uv_strerror(status));
 }
 
+static uint32_t meetings_with(int rank, int side) {
+  if (side == HOST)
+    return dog.peers[rank].host_meetings;
+  return dog.gpu ? ((const volatile uint32_t *)dog.gpu->meetings)[rank] : 0;
+}
+
+static bool is_overdue(int side) {
+  return dog.doing[side].waiting && (double)dog.doing[side].ticks > dog.seconds * TICKS_PER_SECOND;
+}
+
 /* A datagram may be lost, so questions are repeated at every tick. */
-static void send_to(int rank, bool is_answer) {
+static void send_to(int rank, message_kind kind) {
   message m;
   memset(&m, 0, sizeof m);
   m.key = dog.key;
   m.rank = world.rank;
-  m.is_answer = is_answer;
-  m.meetings = dog.peers[rank].meetings;
-  m.doing = dog.doing;
+  m.kind = kind;
+  for (int side = 0; side < SIDES; side++)
+    m.meetings[side] = meetings_with(rank, side);
+  memcpy(m.doing, dog.doing, sizeof m.doing);
   uv_buf_t buffer = uv_buf_init((char *)&m, sizeof m);
   uv_udp_try_send(&dog.socket, &buffer, 1, (const struct sockaddr *)&dog.peers[rank].address);
 }
 
-static void print_activity(FILE *to, int rank, const activity *doing) {
-  double seconds = (double)doing->ticks / TICKS_PER_SECOND;
-  if (doing->waiting)
-    fprintf(to, "  rank %d has waited %.1f s in: %s\n", rank, seconds, doing->call.text);
-  else
-    fprintf(to, "  rank %d has been busy for %.1f s since: %s\n", rank, seconds, doing->call.text);
+static void print_activity(FILE *to, int rank, const activity doing[SIDES]) {
+  for (int side = 0; side < SIDES && *doing[side].call.text; side++) {
+    const activity *a = &doing[side];
+    fprintf(to, "  rank %d%s has %s %.1f s %s: %.*s\n", rank, side == GPU ? "'s GPU" : "",
+            a->waiting ? "waited" : "been busy for", (double)a->ticks / TICKS_PER_SECOND,
+            a->waiting ? "in" : "since", (int)sizeof a->call.text, a->call.text);
+  }
+}
+
+static bool never_arrived(int rank) {
+  const message *answer = &dog.peers[rank].answer;
+  for (int side = 0; answer->kind == ANSWER && side < SIDES; side++) {
+    uint32_t behind = meetings_with(rank, side) - answer->meetings[side]; /* the counts wrap */
+    if (is_overdue(side) && behind > 0 && behind <= INT32_MAX)
+      return true;
+  }
+  return false;
 }
 
 __attribute__((noreturn)) static void report_and_exit(void) {
   /* A stream of its own writes the report in one piece, and needs no lock that another holds. */
-  FILE *to = fdopen(fileno(stderr), "w");
+  FILE *to = fdopen(STDERR_FILENO, "w");
   to = to ? to : stderr;
   setvbuf(to, NULL, _IOFBF, BUFSIZ);
   fprintf(to, "gestalt: rank %d has waited longer than GESTALT_TIMEOUT, %g s.\n", world.rank,
           dog.seconds);
   for (int rank = 0; rank < world.size; rank++) {
     const message *answer = &dog.peers[rank].answer;
-    if (rank == world.rank || answer->is_answer)
-      print_activity(to, rank, rank == world.rank ? &dog.doing : &answer->doing);
+    if (rank == world.rank || answer->kind == ANSWER)
+      print_activity(to, rank, rank == world.rank ? dog.doing : answer->doing);
     else
       fprintf(to, "  rank %d does not answer: it is stopped, dead or out of reach\n", rank);
   }
-  for (int rank = 0; rank < world.size; rank++) {
-    const peer *p = &dog.peers[rank];
-    if (p->answer.is_answer && p->answer.meetings < p->meetings)
+  for (int rank = 0; rank < world.size; rank++)
+    if (never_arrived(rank))
       fprintf(to, "Rank %d never arrived.\n", rank);
-  }
   fprintf(to, "If the ranks' calls differ, GESTALT_CHECK=ranks finds the first that does. If a "
               "rank is only slow, raise GESTALT_TIMEOUT.\n");
   fflush(to);
+  for (int rank = 0; rank < world.size; rank++)
+    send_to(rank, JOB_ENDS);
   _Exit(EXIT_FAILURE);
 }
 
@@ -110,9 +140,9 @@ static void ask_the_others(void) {
   int silent = 0;
   for (int rank = 0; rank < world.size; rank++) {
     if (dog.ticks_asking == 0)
-      dog.peers[rank].answer.is_answer = false;
-    if (rank != world.rank && !dog.peers[rank].answer.is_answer) {
-      send_to(rank, false);
+      dog.peers[rank].answer.kind = NO_MESSAGE;
+    if (rank != world.rank && dog.peers[rank].answer.kind != ANSWER) {
+      send_to(rank, QUESTION);
       silent++;
     }
   }
@@ -120,13 +150,24 @@ static void ask_the_others(void) {
     report_and_exit();
 }
 
+static void look_at_gpu(void) {
+  if (!dog.gpu)
+    return;
+  uint32_t passed = __atomic_load_n(&dog.gpu->passed, __ATOMIC_ACQUIRE);
+  if (passed != dog.gpu_passed)
+    dog.doing[GPU] = (activity){.waiting = passed % 2, .call = dog.gpu->call};
+  dog.gpu_passed = passed;
+}
+
 static void tick(uv_timer_t *timer) {
   (void)timer;
   uv_mutex_lock(&dog.lock);
-  bool overdue = (double)dog.doing.ticks++ >= dog.seconds * TICKS_PER_SECOND && dog.doing.waiting;
+  for (int side = 0; side < SIDES; side++)
+    dog.doing[side].ticks++;
+  look_at_gpu();
   if (dog.ticks_yielding > 0)
     dog.ticks_yielding--;
-  if (overdue && dog.ticks_yielding == 0)
+  if ((is_overdue(HOST) || is_overdue(GPU)) && dog.ticks_yielding == 0)
     ask_the_others();
   else
     dog.ticks_asking = 0;
@@ -147,12 +188,13 @@ static void receive(uv_udp_t *socket, ssize_t bytes, const uv_buf_t *buffer,
   message *m = (message *)buffer->base;
   if (bytes != sizeof *m || flags || m->key != dog.key || m->rank < 0 || m->rank >= world.size)
     return;
-  m->doing.call.text[sizeof m->doing.call.text - 1] = 0;
+  if (m->kind == JOB_ENDS)
+    _Exit(EXIT_FAILURE);
   uv_mutex_lock(&dog.lock);
-  if (m->is_answer) {
+  if (m->kind == ANSWER) {
     dog.peers[m->rank].answer = *m;
   } else {
-    send_to(m->rank, true);
+    send_to(m->rank, ANSWER);
     /* One report is enough: the first rank to ask gives it, or the lowest of several. */
     if (dog.ticks_asking == 0 || m->rank < world.rank)
       dog.ticks_yielding = 2 * TICKS_TO_ANSWER;
@@ -206,7 +248,7 @@ static void open_socket(void) {
 
 void watchdog_start(double seconds) {
   dog.seconds = seconds;
-  dog.doing.call = (call_text){"gt_init"};
+  dog.doing[HOST].call = (call_text){"gt_init"};
   dog.peers = checked_calloc((size_t)world.size, sizeof *dog.peers);
   uv_check(uv_mutex_init(&dog.lock), "making a lock");
   uv_check(uv_random(NULL, NULL, &dog.key, sizeof dog.key, 0, NULL), "choosing a key");
@@ -217,14 +259,7 @@ void watchdog_start(double seconds) {
   uv_check(uv_async_init(&dog.loop, &dog.stop, close_handles), "making a handle");
   uv_check(uv_timer_init(&dog.loop, &dog.timer), "making a timer");
   uv_check(uv_timer_start(&dog.timer, tick, TICK_MILLISECONDS, TICK_MILLISECONDS), "a timer");
-  /* The program's signals are not for this thread. */
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  int status = uv_thread_create(&dog.thread, run_loop, &dog.loop);
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
-  uv_check(status, "starting a thread");
+  uv_check(thread_start(&dog.thread, run_loop, &dog.loop), "starting a thread");
 }
 
 void watchdog_stop(void) {
@@ -238,29 +273,29 @@ void watchdog_stop(void) {
   dog.peers = NULL;
 }
 
-void watchdog_expect(int rank) {
+void watchdog_enter(const watched_call *call) {
   if (!dog.peers)
     return;
   uv_mutex_lock(&dog.lock);
-  dog.peers[rank].meetings++;
+  dog.doing[HOST] = (activity){.waiting = true, .call = call->name};
+  for (int rank = 0; rank < world.size; rank++)
+    dog.peers[rank].host_meetings += call->meetings[rank];
   uv_mutex_unlock(&dog.lock);
-}
-
-static void set_waiting(bool waiting, const call_text *call) {
-  if (!dog.peers)
-    return;
-  uv_mutex_lock(&dog.lock);
-  dog.doing.waiting = waiting;
-  dog.doing.ticks = 0;
-  if (call)
-    dog.doing.call = *call;
-  uv_mutex_unlock(&dog.lock);
-}
-
-void watchdog_enter(const call_text *call) {
-  set_waiting(true, call);
 }
 
 void watchdog_leave(void) {
-  set_waiting(false, NULL);
+  if (!dog.peers)
+    return;
+  uv_mutex_lock(&dog.lock);
+  dog.doing[HOST].waiting = false;
+  dog.doing[HOST].ticks = 0;
+  uv_mutex_unlock(&dog.lock);
+}
+
+void watchdog_follow_gpu(const gpu_progress *progress) {
+  if (!dog.peers)
+    return;
+  uv_mutex_lock(&dog.lock);
+  dog.gpu = progress;
+  uv_mutex_unlock(&dog.lock);
 }

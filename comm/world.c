@@ -1,21 +1,18 @@
 #include "comm/world.h"
 
-#include "comm/mpi.h"
+#include "comm/private.h"
 #include "comm/watch.h"
-#include "runtime/device.h"
 #include "runtime/dry_run.h"
 #include "runtime/error.h"
 
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
-#include <unistd.h>
 
 #define LENGTH(list) (sizeof(list) / sizeof((list)[0]))
 
-world_info world = {.size = 1, .first_gpu_sharer = -1};
+world_info world = {.size = 1};
 MPI_Comm world_communicator = MPI_COMM_NULL;
 static MPI_Comm error_communicator = MPI_COMM_NULL;
 static bool owns_mpi;
@@ -24,7 +21,7 @@ static const char *const LAUNCHER_MARKS[] = {"OMPI_COMM_WORLD_SIZE", "PMIX_RANK"
 static const char *const TASK_COUNTS[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE",
                                           "SLURM_STEP_NUM_TASKS", "LOCAL_WORLD_SIZE"};
 
-static int environment_number(const char *name) {
+int environment_number(const char *name) {
   const char *text = getenv(name);
   return text ? (int)strtol(text, NULL, 10) : 0;
 }
@@ -43,10 +40,12 @@ static bool all_ranks_arrive(void) {
   const double patience_seconds = 5;
   MPI_Request request = MPI_REQUEST_NULL;
   int arrived = 0;
-  MPI_Ibarrier(error_communicator, &request);
+  if (MPI_Ibarrier(error_communicator, &request) != MPI_SUCCESS)
+    return false;
   for (double start = MPI_Wtime(); !arrived && MPI_Wtime() - start < patience_seconds;) {
     nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
-    MPI_Test(&request, &arrived, MPI_STATUS_IGNORE);
+    if (MPI_Test(&request, &arrived, MPI_STATUS_IGNORE) != MPI_SUCCESS)
+      return false;
   }
   return arrived;
 }
@@ -123,73 +122,6 @@ static bool launcher_agrees(void) {
                  launched_tasks(), task_count_variable());
 }
 
-/* The cores that this rank may use, divided among the ranks of its host that may use them too. */
-static int share_of_cores(MPI_Comm host) {
-  cpu_set_t mine;
-  if (sched_getaffinity(0, sizeof mine, &mine))
-    return 1;
-  int sharers = 1;
-  if (host != MPI_COMM_NULL) {
-    int ranks = 0;
-    MPI_Comm_size(host, &ranks);
-    cpu_set_t *all = checked_calloc((size_t)ranks, sizeof mine);
-    mpi_check(MPI_Allgather(&mine, sizeof mine, MPI_BYTE, all, sizeof mine, MPI_BYTE, host),
-              "start-up");
-    sharers = 0;
-    for (int i = 0; i < ranks; i++) {
-      CPU_AND(&all[i], &all[i], &mine);
-      sharers += CPU_COUNT(&all[i]) > 0;
-    }
-    free(all);
-  }
-  return sharers > 0 && CPU_COUNT(&mine) > sharers ? CPU_COUNT(&mine) / sharers : 1;
-}
-
-static void survey_gpus(bool has_gpu) {
-  struct survey {
-    char uuid[GPU_UUID_BYTES];
-    bool has_gpu;
-  } mine = {0};
-  mine.has_gpu = has_gpu && (world.size == 1 || gpu_uuid(mine.uuid));
-  struct survey *all = checked_calloc((size_t)world.size, sizeof mine);
-  world_all_gather(&mine, all, sizeof mine);
-  world.all_have_gpus = true;
-  bool shares = false;
-  for (int a = 0; a < world.size; a++) {
-    world.all_have_gpus &= all[a].has_gpu;
-    shares |= mine.has_gpu && a != world.rank && !memcmp(&all[a], &mine, sizeof mine);
-  }
-  for (int a = 0; shares && world.first_gpu_sharer < 0; a++)
-    for (int b = a + 1; b < world.size; b++)
-      if (all[a].has_gpu && !memcmp(&all[a], &all[b], sizeof mine))
-        world.first_gpu_sharer = a;
-  free(all);
-}
-
-static bool choose_devices(const gt_init_options *options) {
-  MPI_Comm host = MPI_COMM_NULL;
-  int rank_in_host = 0;
-  if (world.size > 1) {
-    mpi_check(MPI_Comm_split_type(world_communicator, MPI_COMM_TYPE_SHARED, world.rank,
-                                  MPI_INFO_NULL, &host),
-              "MPI_Comm_split_type");
-    MPI_Comm_rank(host, &rank_in_host);
-  }
-  int share = share_of_cores(host);
-  int asked = environment_number("OMP_NUM_THREADS");
-  settings.cpu_threads = asked > 0 ? asked : share;
-  if (host != MPI_COMM_NULL)
-    MPI_Comm_free(&host);
-
-  int gpus = gpu_count();
-  if (options->use_gpu && (options->gpu < 0 || options->gpu >= gpus))
-    return fail_alone("gt_init: GPU %d was asked for, but %d are visible", options->gpu, gpus);
-  if (gpus > 0)
-    gpu_choose(options->use_gpu ? options->gpu : rank_in_host % gpus);
-  survey_gpus(gpus > 0);
-  return true;
-}
-
 static void leave_mpi(void) {
   if (world_communicator == MPI_COMM_NULL)
     return;
@@ -214,12 +146,13 @@ bool world_start(int *argc, char ***argv, const gt_init_options *options) {
 }
 
 void world_stop(void) {
-  watch_stop();
+  watch_begin_shutdown();
   groups_destroy();
   host_collectives_stop();
   leave_mpi();
   if (owns_mpi)
     MPI_Finalize();
+  watch_stop();
   world.phase = WORLD_ENDED;
 }
 

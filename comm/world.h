@@ -10,7 +10,7 @@ typedef struct world_info {
   world_phase phase;
   int rank, size;
   bool all_have_gpus;
-  int first_gpu_sharer; /* the lowest rank that shares a GPU, or -1 if this rank shares none */
+  bool warns_of_shared_gpu; /* it is the lowest rank that shares one */
 } world_info;
 extern world_info world;
 

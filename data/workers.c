@@ -1,9 +1,9 @@
 #include "data/workers.h"
 
 #include "runtime/error.h"
+#include "runtime/thread.h"
 
 #include <stdlib.h>
-#include <uv.h>
 
 /* Fewer would leave threads idle at the end of a task, and more would crowd the lock. */
 enum { CLAIMS_PER_WORKER = 8 };
@@ -85,7 +85,7 @@ workers *workers_start(int count, int slots, workers_job job) {
   for (; w->started < count; w->started++) {
     worker *member = &w->members[w->started];
     member->team = w;
-    int status = uv_thread_create(&member->thread, run, member);
+    int status = thread_start(&member->thread, run, member);
     if (status < 0) {
       workers_stop(w);
       fail_alone("cannot start %d threads: %s. Use fewer workers", count, uv_strerror(status));

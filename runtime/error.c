@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { MESSAGE_BYTES = 2048, RANK_SUFFIX_BYTES = 48 };
 
@@ -67,6 +68,19 @@ void fatal(const char *format, ...) {
   vsnprintf(text, sizeof text, format, arguments);
   va_end(arguments);
   end_job(text, false);
+}
+
+void fatal_on_other_thread(const char *format, ...) {
+  char text[MESSAGE_BYTES];
+  char message[sizeof errors.first];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(text, sizeof text, format, arguments);
+  va_end(arguments);
+  with_rank(message, sizeof message, text);
+  /* Not through stderr, whose lock a stuck thread may hold. */
+  dprintf(STDERR_FILENO, "gestalt: %s\n", message);
+  _Exit(EXIT_FAILURE);
 }
 
 uint64_t error_count(void) {

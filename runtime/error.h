@@ -13,6 +13,10 @@ bool fail_alone(const char *format, ...) GT_PRINTF(1, 2);
 /* Ends the job whatever the error mode. */
 __attribute__((noreturn)) void fatal(const char *format, ...) GT_PRINTF(1, 2);
 
+/* The same from a thread that is not Gestalt's own, and so may not call MPI. It ends this process,
+ * and leaves the others to the launcher. */
+__attribute__((noreturn)) void fatal_on_other_thread(const char *format, ...) GT_PRINTF(1, 2);
+
 /* Grows with every error, so comparing two readings tells whether a void call failed. */
 uint64_t error_count(void);
 

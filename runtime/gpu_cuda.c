@@ -12,11 +12,22 @@ gpu_info gpu;
 static fault *fault_page;
 static cudaEvent_t handover;
 
+/* These come from a kernel, and are then given by whichever call is made next. */
+static bool is_kernel_fault(cudaError_t status) {
+  return status == cudaErrorIllegalAddress || status == cudaErrorMisalignedAddress ||
+         status == cudaErrorInvalidAddressSpace || status == cudaErrorIllegalInstruction ||
+         status == cudaErrorLaunchFailure || status == cudaErrorAssert;
+}
+
 bool cuda_ok(cudaError_t status, const char *what) {
   if (status == cudaSuccess)
     return true;
   cudaGetLastError();
-  return fail_alone("CUDA failed in %s: %s", what, cudaGetErrorString(status));
+  return fail_alone(
+      "CUDA failed in %s: %s%s", what, cudaGetErrorString(status),
+      is_kernel_fault(status)
+          ? ". An earlier kernel may be the cause, which CUDA_LAUNCH_BLOCKING=1 will name"
+          : "");
 }
 
 int gpu_count(void) {

@@ -1,5 +1,8 @@
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 add_executable(test_faulty_jobs jobs.c)
 target_link_libraries(test_faulty_jobs PRIVATE gestalt_testing)
-gestalt_add_test(faults cpu 3 ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_faults.py
-                 $<TARGET_FILE:test_faulty_jobs> ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG})
+foreach(device cpu cuda)
+  gestalt_add_test(faults ${device} 3 ${Python3_EXECUTABLE} -B
+                   ${CMAKE_CURRENT_SOURCE_DIR}/test_faults.py $<TARGET_FILE:test_faulty_jobs>
+                   ${device} ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG})
+endforeach()

@@ -1,4 +1,7 @@
-/* Jobs that go wrong, mostly on rank 1, for test_faults.py to watch from outside: jobs NAME. */
+/* Jobs that go wrong, mostly on rank 1, for test_faults.py to watch from outside:
+ * jobs cpu|cuda NAME. */
+#include "tests/support/testing.h"
+
 #include <gestalt.h>
 
 #include <math.h>
@@ -8,14 +11,40 @@
 #include <string.h>
 #include <unistd.h>
 
+#ifdef GESTALT_WITH_CUDA
+#include "runtime/cuda.h"
+#endif
+
 static bool at_fault;
 
 static gt_layout everywhere(gt_sbp sbp) {
-  return GT_ON(gt_placement_all(GT_CPU), sbp);
+  return GT_ON(gt_placement_all(test_device), sbp);
 }
 
 static gt_tensor reduce(int64_t length, gt_dtype dtype) {
   return gt_relu(gt_ones(GT_SHAPE(length), dtype, everywhere(GT_P)));
+}
+
+/* NCCL connects at first use, after which a host no longer waits for its collectives. */
+static void connect_ranks(void) {
+  reduce(4, GT_F32);
+  gt_barrier();
+}
+
+static gt_tensor add_reduction(void *total) {
+  gt_tensor *sum = total;
+  gt_write(*sum, NULL, gt_add(*sum, gt_sum(reduce(4, GT_F32), GT_ALL_DIMS, false)));
+  return *sum;
+}
+
+/* A graph that is ready to replay. Each run adds 4 to its result. */
+static gt_graph *captured_reduction(void) {
+  static gt_tensor total;
+  total = gt_zeros(GT_SCALAR, GT_F32, everywhere(GT_B));
+  gt_graph *graph = gt_graph_create(add_reduction, &total);
+  gt_graph_run(graph);
+  gt_graph_run(graph);
+  return graph;
 }
 
 /* Gradients in a bucket, an empty shard, a masked score and a move to another placement. */
@@ -27,18 +56,57 @@ static void healthy(void) {
   gt_barrier();
   gt_report("%g %g", gt_item(gt_max(y, GT_ALL_DIMS, false)),
             gt_item(gt_sum(gt_grad(w), GT_ALL_DIMS, false)));
+  gt_graph *graph = captured_reduction();
+  gt_graph_run(graph);
+  gt_report("replayed %g", gt_item(gt_graph_run(graph)));
+}
+
+#ifdef GESTALT_WITH_CUDA
+static void outlast_timeout(void *unused) {
+  (void)unused;
+  const char *timeout = getenv("GESTALT_TIMEOUT");
+  sleep((unsigned)strtoul(timeout ? timeout : "0", NULL, 10) + 2);
+}
+#endif
+
+/* Behind the slow work there are enough collectives to hold up the host as well. */
+static void works_long(void) {
+  connect_ranks();
+#ifdef GESTALT_WITH_CUDA
+  cuda_ok(cudaLaunchHostFunc(gpu.stream, outlast_timeout, NULL), "the slow work");
+#endif
+  for (int i = 0; i < 400; i++)
+    reduce(4, GT_F32);
 }
 
 static void killed(void) {
+  connect_ranks();
   if (at_fault)
     raise(SIGKILL);
   reduce(4, GT_F32);
 }
 
+/* With a GPU the other rank goes on until its launch queue is full. */
 static void stopped(void) {
+  connect_ranks();
   if (at_fault)
     raise(SIGSTOP);
+  for (int i = 0; i < 100000; i++)
+    reduce(4, GT_F32);
+}
+
+static void never_connects(void) {
+  if (at_fault)
+    pause();
   reduce(4, GT_F32);
+}
+
+static void misses_replay(void) {
+  gt_graph *graph = captured_reduction();
+  gt_graph_run(graph);
+  if (at_fault)
+    pause();
+  gt_item(gt_graph_run(graph));
 }
 
 static void stuck(void) {
@@ -48,6 +116,7 @@ static void stuck(void) {
 }
 
 static void returns_early(void) {
+  connect_ranks();
   if (!at_fault)
     reduce(4, GT_F32);
 }
@@ -73,23 +142,44 @@ static void overflows(void) {
   gt_neg(gt_exp(gt_full(GT_SHAPE(2), 100, GT_F16, everywhere(GT_B))));
 }
 
+/* For a GPU only. */
+static void reads_freed_memory(void) {
+  connect_ranks();
+  if (at_fault) {
+    gt_shard shard;
+    gt_scope scope = gt_scope_begin();
+    gt_shard_of(gt_ones(GT_SHAPE(1 << 26), GT_F32, GT_LOCAL(GT_CUDA)), NULL, &shard);
+    gt_scope_end(scope);
+    gt_tensor dangling = gt_borrow(shard.data, shard.shape, GT_F32, GT_CUDA, NULL);
+    gt_memory_trim(GT_CUDA);
+    gt_sum(dangling, GT_ALL_DIMS, false);
+  }
+  reduce(4, GT_F32);
+}
+
 int main(int argc, char **argv) {
 #define JOB(function)                                                                              \
   { #function, function }
   const struct {
     const char *name;
     void (*run)(void);
-  } jobs[] = {JOB(healthy),       JOB(killed),           JOB(stopped),    JOB(stuck),
-              JOB(returns_early), JOB(other_collective), JOB(other_size), JOB(other_values),
-              JOB(makes_nan),     JOB(overflows)};
-  if (argc != 2)
+  } jobs[] = {JOB(healthy),       JOB(killed),
+              JOB(stopped),       JOB(stuck),
+              JOB(returns_early), JOB(other_collective),
+              JOB(other_size),    JOB(other_values),
+              JOB(makes_nan),     JOB(overflows),
+              JOB(works_long),    JOB(never_connects),
+              JOB(misses_replay), JOB(reads_freed_memory)};
+  if (argc != 3)
     return EXIT_FAILURE;
+  if (!test_choose_device(2, argv))
+    return EXIT_SKIPPED;
   printf("process %d\n", (int)getpid());
   fflush(stdout);
   gt_init(NULL, NULL);
   at_fault = gt_rank() == 1;
   for (size_t i = 0; i < sizeof jobs / sizeof *jobs; i++)
-    if (strcmp(jobs[i].name, argv[1]) == 0)
+    if (strcmp(jobs[i].name, argv[2]) == 0)
       jobs[i].run();
   gt_finalize();
 }

@@ -1,0 +1,35 @@
+/* How far a GPU has got through its collectives. The host only queues those, and a graph replays
+ * them without it, so the stream itself keeps this record, in mapped host memory. Any thread may
+ * read it with no CUDA call, even while a graph is being captured. */
+#ifndef COMM_PROGRESS_H
+#define COMM_PROGRESS_H
+
+#include "gestalt/types.h"
+
+GT_BEGIN_DECLS
+
+typedef struct call_text {
+  char text[640];
+} call_text;
+
+/* A call in which this rank meets others. */
+typedef struct watched_call {
+  call_text name;
+  const uint32_t *meetings; /* for each rank, the collectives in the call that wait for it */
+} watched_call;
+
+typedef struct gpu_progress {
+  uint32_t passed;    /* entries into calls and exits from them, so it is odd during a call */
+  call_text call;     /* the last that was entered */
+  uint32_t *meetings; /* the sum over all that were entered */
+} gpu_progress;
+
+/* The rest exists only in a build with CUDA. */
+gpu_progress *gpu_progress_create(int ranks);
+void gpu_progress_destroy(gpu_progress *progress);
+/* These queue the change on a cudaStream_t. */
+void gpu_progress_enter(gpu_progress *progress, const watched_call *call, int ranks, void *stream);
+void gpu_progress_leave(gpu_progress *progress, void *stream);
+
+GT_END_DECLS
+#endif
