@@ -21,6 +21,7 @@ libpng-dev       build  pkg-config --exists libpng
 fortunes         text   test -f /usr/share/games/fortunes/wisdom
 libcmocka-dev    test   pkg-config --exists cmocka
 file             test   command -v file
+iproute2         test   command -v ip
 python3          test   command -v python3
 python3-pil      test   /usr/bin/python3 -c 'import PIL'
 git              lint   command -v git

@@ -6,3 +6,8 @@ foreach(device cpu cuda)
                    ${CMAKE_CURRENT_SOURCE_DIR}/test_faults.py $<TARGET_FILE:test_faulty_jobs>
                    ${device} ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG})
 endforeach()
+
+if(GESTALT_PROGRAMS)
+  gestalt_add_test(hosts cpu 4 ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/test_hosts.py
+                   ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/gpt ${MPIEXEC_EXECUTABLE})
+endif()
