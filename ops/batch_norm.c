@@ -86,8 +86,8 @@ static const array *open_running(gt_tensor statistic, gt_dtype dtype, gt_layout 
   tensor *t = handle_peek(statistic);
   if (!tensor_begin_write("batch_norm", t))
     return NULL;
-  *updated =
-      in_layout(t->value.local.dtype == dtype ? statistic : gt_cast(statistic, dtype), layout);
+  bool serves = t->value.local.dtype == dtype && !tensor_is_gathered_for_use(t);
+  *updated = in_layout(serves ? statistic : gt_cast(statistic, dtype), layout);
   tensor *target = handle_peek(*updated);
   return target && (target == t || tensor_begin_write("batch_norm", target)) ? &target->value.local
                                                                              : NULL;

@@ -135,6 +135,22 @@ static void a_write_overtakes_a_prefetch(void **state) {
   toy_destroy(&t); /* with prefetches under way, which must be freed */
 }
 
+/* The one op besides gt_write that changes a tensor which it is given. */
+static void batch_norm_updates_statistics_that_are_stored_in_shards(void **state) {
+  gt_model *model = gt_model_create(gt_placement_all(test_device));
+  gt_layer statistics = gt_model_layer_norm(model, 2, "statistics");
+  CHECK(gt_model_shard(model, "*", 0, GT_SHARD_PARAMETERS) && gt_model_initialize(model));
+  gt_batch_norm_layer layer = {.running_mean = statistics.bias,
+                               .running_variance = statistics.weight};
+  gt_set_requires_grad(layer.running_mean, false);
+  gt_set_requires_grad(layer.running_variance, false);
+  gt_tensor x = tensor_of((const double[]){1, 2, 3, 6}, GT_SHAPE(2, 2), GT_F32, ALL(GT_B));
+  gt_batch_norm(x, layer, GT_OPTIONS(gt_batch_norm_options, .momentum = 0.5));
+  CHECK_VALUES(layer.running_mean, 1, 2);
+  CHECK_VALUES(layer.running_variance, 1.5, 4.5);
+  gt_model_destroy(model);
+}
+
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       JOB_TEST(uneven_and_empty_shards_train_as_one_rank_does),
@@ -146,6 +162,7 @@ int main(int argc, char **argv) {
       JOB_TEST(a_write_to_a_gradient_reaches_the_optimizer),
       JOB_TEST(gathers_start_ahead_and_none_is_wasted),
       JOB_TEST(a_write_overtakes_a_prefetch),
+      JOB_TEST(batch_norm_updates_statistics_that_are_stored_in_shards),
   };
   return job_main(argc, argv, tests, COUNT_OF(tests));
 }
