@@ -65,7 +65,7 @@ tile_schedule tile_schedule_of(const attention_call &call, tiled_side side, int 
   return schedule;
 }
 
-/* One block, whose threads take the sequences in turn. */
+/* One block, whose threads take the sequences in turn. The bound is latency. */
 static __global__ void report_bad_sequences(sequence_table table, int64_t rows, fault *record) {
   const int64_t sequences = sequences_with_padding(&table);
   for (int64_t i = threadIdx.x; i < rows * sequences; i += blockDim.x)

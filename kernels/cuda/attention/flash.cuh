@@ -15,12 +15,6 @@ namespace flash {
 
 constexpr int LEAST_SHARED_BYTES = 99 * 1024; /* that a block has on any GPU from sm_80 on */
 
-DEVICE float exp2_fast(float x) {
-  float power;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));
-  return power;
-}
-
 /* Hides all but columns row + lower to row + upper, and all from `rows` or `columns` on. */
 template <int M, int N>
 DEVICE void mask_band(float (&scores)[M][N][4], int lower, int upper, int rows, int columns) {

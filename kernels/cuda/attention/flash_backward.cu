@@ -6,7 +6,7 @@
  *
  * Blocks add to f32 sums for dquery with atomics. For determinism, a few blocks take turns at the
  * tiles of each head, and each has sums of its own. */
-#include "kernels/cuda/attention/flash.cuh"
+#include "kernels/cuda/attention/flash_backward_sums.cuh"
 
 using namespace flash;
 
@@ -47,97 +47,6 @@ using plain_tiling = std::conditional_t<WIDTH == 64, tiling<WIDTH, false, 4, 2, 
 
 template <int WIDTH>
 using versatile_tiling = tiling<WIDTH, true, 4, 1, WIDTH == 256 ? 16 : 32, 2>;
-
-struct backward_memory {
-  float2 *statistics; /* for each query: its logsumexp, and dout . out */
-  float *dquery;      /* [copies][queries][width], with each BLOCK of channels in dquery_order */
-  int copies;
-};
-
-/* Where a channel lies among BLOCK of them, so that a warp's atomics touch few sectors. From sm_90
- * on, one atomic adds all four that a lane holds. */
-DEVICE constexpr int dquery_order(int channel) {
-  const int of_lane = channel / CHUNK * 2 + channel % 2;
-  const int owner = channel % CHUNK / 2;
-#if __CUDA_ARCH__ >= 900
-  return owner * 4 + of_lane;
-#else
-  return of_lane * ROW_LANES + owner;
-#endif
-}
-
-DEVICE void add_to_dquery(float *block, float4 sums) {
-  float *to = block + dquery_order(sum_column(0, 0));
-#if __CUDA_ARCH__ >= 900
-  atomicAdd((float4 *)to, sums);
-#else
-  atomicAdd(to, sums.x);
-  atomicAdd(to + dquery_order(1), sums.y);
-  atomicAdd(to + dquery_order(CHUNK), sums.z);
-  atomicAdd(to + dquery_order(CHUNK + 1), sums.w);
-#endif
-}
-
-/* A thread for each chunk of each query. It finds the statistics, and zeroes the sums. */
-template <typename T>
-__global__ void prepare(const __grid_constant__ attention_call call, backward_memory memory,
-                        int chunks) {
-  const int64_t number = grid_thread() / chunks;
-  const int chunk = threadIdx.x % chunks;
-  const bool exists = number < call.query_count();
-  float delta = 0;
-  if (exists && chunk * CHUNK < call.out.channels) {
-    const query_place at = call.query_at(number);
-    float out[CHUNK];
-    float dout[CHUNK];
-    load_vector((const T *)call.out.at(at.row, at.token, at.head) + chunk * CHUNK, out);
-    load_vector((const T *)call.dout.at(at.row, at.token, at.head) + chunk * CHUNK, dout);
-#pragma unroll
-    for (int i = 0; i < CHUNK; i++)
-      delta += out[i] * dout[i];
-  }
-  delta = warp_reduce(delta, plus{}, chunks);
-  if (!exists)
-    return;
-  if (chunk == 0) {
-    /* Subtracting +inf leaves a query that sees nothing with probabilities of 0. */
-    const float lse = ((const float *)call.lse)[number];
-    memory.statistics[number] = {lse == -INFINITY ? INFINITY : lse, delta};
-  }
-  for (int copy = 0; copy < memory.copies; copy++) {
-    float4 *sums = (float4 *)memory.dquery + (copy * call.query_count() + number) * 2 * chunks;
-    sums[chunk] = sums[chunks + chunk] = {};
-  }
-}
-
-/* A thread for each BLOCK of channels of each query. It rounds the sums into dquery. */
-template <typename T>
-__global__ void finish(const __grid_constant__ attention_call call, backward_memory memory,
-                       int blocks) {
-  const int64_t number = grid_thread() / blocks;
-  const int block = threadIdx.x % blocks;
-  if (number >= call.query_count())
-    return;
-  float sums[BLOCK] = {};
-  for (int copy = 0; copy < memory.copies; copy++) {
-    float part[BLOCK];
-    load_vector(memory.dquery + (copy * call.query_count() * blocks + grid_thread()) * BLOCK, part);
-#pragma unroll
-    for (int i = 0; i < BLOCK; i++)
-      sums[i] += part[dquery_order(i)];
-  }
-  const query_place at = call.query_at(number);
-  T *to = (T *)call.dquery.at(at.row, at.token, at.head) + block * BLOCK;
-#pragma unroll
-  for (int first = 0; first < BLOCK; first += CHUNK) {
-    float scaled[CHUNK];
-#pragma unroll
-    for (int i = 0; i < CHUNK; i++)
-      scaled[i] = sums[first + i] * (float)call.scale;
-    if (block * BLOCK + first < call.dquery.channels)
-      store_vector(to + first, scaled);
-  }
-}
 
 /* A tile of queries in the walk: its head within the group, and its first query among those that
  * see the block's keys. */
@@ -228,8 +137,8 @@ struct key_walk {
     for_each_sum(scores, [&](int m, int n, int e) {
       const float lse = from.statistics[pass + sum_column(n, e)].x;
       float &score = scores[m][n][e];
-      score = exp2_fast(Tiling::VERSATILE ? (score - lse) * (float)LOG2_E
-                                          : fmaf(score, rate, -lse * (float)LOG2_E));
+      score = power_of_two(Tiling::VERSATILE ? (score - lse) * (float)LOG2_E
+                                             : fmaf(score, rate, -lse * (float)LOG2_E));
     });
   }
 
@@ -371,7 +280,6 @@ template <typename T, typename Tiling>
 void launch(const attention_call &call) {
   constexpr int ENOUGH_BLOCKS = 512;
   constexpr int MOST_COPIES = 8;
-  constexpr int THREADS = 256;
   tile_schedule schedule = tile_schedule_of(call, TILED_KEYS, Tiling::KEYS);
   int copies = 1;
   if (settings.deterministic) {
@@ -384,11 +292,9 @@ void launch(const attention_call &call) {
     return;
   float *sums = space.data<float>();
   const backward_memory memory = {(float2 *)(sums + copies * channels), sums, copies};
-  prepare<T><<<blocks_for(channels / CHUNK, THREADS), THREADS, 0, gpu.stream>>>(
-      call, memory, Tiling::WIDTH / CHUNK);
+  prepare_sums(call, memory, Tiling::WIDTH);
   launch_tiles<Tiling>(flash_backward<T, Tiling>, call, schedule, memory);
-  finish<T><<<blocks_for(channels / BLOCK, THREADS), THREADS, 0, gpu.stream>>>(
-      call, memory, Tiling::WIDTH / BLOCK);
+  finish_sums(call, memory, Tiling::WIDTH);
 }
 
 /* Whether several scores add to one element of the bias's gradient, in no fixed order. */

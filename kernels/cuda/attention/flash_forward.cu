@@ -56,7 +56,7 @@ struct online_softmax {
       const int m = i / 2;
       const int h = i % 2;
       const float next = warp_reduce(most[m][h], larger{}, ROW_LANES);
-      decay[m][h] = next == -INFINITY ? 1 : exp2_fast((shift[m][h] - next) * rate);
+      decay[m][h] = next == -INFINITY ? 1 : power_of_two((shift[m][h] - next) * rate);
       shift[m][h] = next;
       total[m][h] *= decay[m][h];
     }
@@ -69,7 +69,8 @@ struct online_softmax {
     for_each_sum(scores, [&](int m, int n, int e) {
       const float base = shift[m][e / 2] == -INFINITY ? 0 : shift[m][e / 2];
       float &score = scores[m][n][e];
-      score = exp2_fast(SUBTRACT_FIRST ? (score - base) * rate : fmaf(score, rate, -base * rate));
+      score =
+          power_of_two(SUBTRACT_FIRST ? (score - base) * rate : fmaf(score, rate, -base * rate));
       total[m][e / 2] += score;
     });
   }

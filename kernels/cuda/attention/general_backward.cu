@@ -7,7 +7,7 @@ namespace {
 
 enum gradient { OF_QUERY, OF_KEY, OF_VALUE };
 
-/* dout . out, with a warp for each query. */
+/* dout . out, with a warp for each query. The bound is memory. */
 template <typename C>
 __global__ void find_deltas(const __grid_constant__ attention_call call, C *deltas) {
   for (int64_t i = grid_thread() / WARP_THREADS; i < call.query_count();

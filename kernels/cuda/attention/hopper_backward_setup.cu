@@ -86,7 +86,8 @@ struct cleared_gradients {
   int rows;
 };
 
-/* A block takes a few tokens of one gradient, with all their heads. Most have nothing to write. */
+/* A block takes a few tokens of one gradient, with all their heads. Most have nothing to write,
+ * so it is bound by latency. */
 __global__ void __launch_bounds__(THREADS)
     clear_kernel(sequence_table table, const __grid_constant__ cleared_gradients all) {
   await_earlier_kernels();

@@ -1,9 +1,9 @@
 /* The threads of the Hopper backward kernel that move data: one loads tiles and two add up dquery.
  *
- * The tiles of keys add to a tile of dquery one after another, in the order of their positions, so
- * the result is the same on every run. The first stores its part, which saves clearing the sum. The
- * last reads the sum and writes the gradient, which saves a pass to round it. A tile waits only for
- * tiles with earlier tickets, and a running block holds those, so no wait lasts for ever. */
+ * The tiles of keys add to a tile of dquery. The first stores its part, which saves clearing the
+ * sum. The last reads the sum and writes the gradient, which saves a pass to round it. Those
+ * between go in any order, or for determinism in the order of their positions. A tile waits only
+ * for tiles with earlier tickets, and a running block holds those, so no wait lasts for ever. */
 #ifndef KERNELS_CUDA_ATTENTION_HOPPER_BACKWARD_STREAM_CUH
 #define KERNELS_CUDA_ATTENTION_HOPPER_BACKWARD_STREAM_CUH
 
@@ -31,7 +31,7 @@ struct backward_parameters {
   dquery_sum *sums;
   int heads_per_key;
   float scale, scale_log2;
-  bool in_order;
+  bool in_order; /* for determinism */
 };
 
 enum step_flag {

@@ -1,4 +1,4 @@
-/* How the Hopper kernels cut sequences into tiles and deal the tiles out to blocks.
+/* How attention's Hopper kernels cut sequences into tiles and deal the tiles out to blocks.
  *
  * Tiles are aligned to the end of their tokens, so only the first can be partial. It begins at a
  * negative position, where the copy engine gives zeros. No kernel therefore reads a neighbouring

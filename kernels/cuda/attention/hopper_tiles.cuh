@@ -1,10 +1,11 @@
-/* What the two Hopper kernels share: moving tiles in and out, masking them, and launching. */
+/* What attention's Hopper kernels share: the calls that they serve, and moving and masking tiles.
+ */
 #ifndef KERNELS_CUDA_ATTENTION_HOPPER_TILES_CUH
 #define KERNELS_CUDA_ATTENTION_HOPPER_TILES_CUH
 
-#include "kernels/cuda/attention/hopper_matmul.cuh"
 #include "kernels/cuda/attention/hopper_schedule.cuh"
-#include "kernels/cuda/enqueue.cuh"
+#include "kernels/cuda/hopper/copies.cuh"
+#include "kernels/cuda/hopper/wgmma.cuh"
 
 namespace hopper {
 
@@ -16,8 +17,6 @@ constexpr float LN_2 = 0.6931471805599453F;
 bool serves(const attention_args &args);
 /* Whether its rows can be moved in 16-byte pieces. */
 bool is_movable(const array &a);
-/* The driver's maker of tensor maps, or NULL. */
-decltype(&cuTensorMapEncodeTiled) find_encoder();
 /* Describes `a` to the copy engine, for load_tile. Gives false if the driver refuses. */
 bool describe_tiles(CUtensorMap &map, const array &a, int tile_rows);
 
@@ -125,34 +124,6 @@ DEVICE void hide_scores(accumulator<COLUMNS> &scores, Seen seen) {
           : "r"(bits & 1U << i));
     }
   }
-}
-
-DEVICE float power_of_two(float exponent) {
-  float power;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(exponent));
-  return power;
-}
-
-template <typename Layout>
-DEVICE Layout &shared_memory() {
-  extern __shared__ __align__(SWIZZLE_BYTES) char dynamic_shared[];
-  return *(Layout *)dynamic_shared;
-}
-
-/* For any other architecture the kernels are empty. This bound on their threads shows it. */
-constexpr int launch_bound(int threads) {
-  return COMPILING_FOR_HOPPER ? threads : WARP_THREADS;
-}
-
-/* Whether the GPU has been given real code for the kernel, which may then use that much memory. */
-template <typename Kernel>
-bool prepare_kernel(Kernel kernel, int threads, int shared_bytes) {
-  cudaFuncAttributes attributes;
-  return cuda_ok(cudaFuncGetAttributes(&attributes, kernel), "cudaFuncGetAttributes") &&
-         attributes.maxThreadsPerBlock >= threads &&
-         cuda_ok(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                      shared_bytes),
-                 "cudaFuncSetAttribute");
 }
 
 /* Calls body(element, width), with the width that both heads are padded to as a type. */

@@ -8,6 +8,7 @@
 #define KERNELS_CUDA_ATTENTION_MMA_CUH
 
 #include "kernels/cuda/attention/call.cuh"
+#include "kernels/cuda/intrinsics.cuh"
 
 namespace flash {
 
@@ -20,9 +21,8 @@ DEVICE int lane() {
   return threadIdx.x % WARP_THREADS;
 }
 
-/* The shuffle tells the compiler that the whole warp has one value. */
 DEVICE int warp() {
-  return __shfl_sync(ALL_LANES, threadIdx.x / WARP_THREADS, 0);
+  return uniform(threadIdx.x / WARP_THREADS);
 }
 
 /* Where element e of block (m, n) of a lane's sums lies in the warp's. */
@@ -40,10 +40,6 @@ DEVICE void for_each_sum(const float (&)[M][N][4], Body body) {
 #pragma unroll
   for (int i = 0; i < M * N * 4; i++)
     body(i / 4 % M, i / 4 / M, i % 4);
-}
-
-DEVICE uint32_t shared_address(const void *pointer) {
-  return (uint32_t)__cvta_generic_to_shared(pointer);
 }
 
 /* Starts a copy to shared memory. If it is not `valid`, it reads nothing and writes zeros. */

@@ -9,7 +9,6 @@ using namespace hopper::gemm;
 
 namespace {
 
-constexpr int ARCHITECTURE = 90;
 /* Coordinates and the numbers of tiles and of slices are 32-bit. */
 constexpr int64_t MOST_EXTENT = 1 << 30;
 constexpr double MOST_PRODUCTS = 0x1p50;
@@ -83,19 +82,16 @@ bool fit(const product *job, const variant &code, own_tiling *tiling) {
 
 /* The matrix as it lies in memory, in boxes of `panel` elements by `rows`. */
 bool describe_boxes(CUtensorMap &map, const array &matrix, int panel, int rows) {
-  static const auto encode = find_encoder();
   const factor_layout layout = factor_layout_of(&matrix);
-  const cuuint64_t sizes[] = {(cuuint64_t)matrix.shape.dims[layout.transposed ? ROWS : COLUMNS],
-                              (cuuint64_t)matrix.shape.dims[layout.transposed ? COLUMNS : ROWS]};
-  const cuuint64_t stride = layout.leading * HALF_BYTES;
-  const cuuint32_t box[] = {(cuuint32_t)panel, (cuuint32_t)rows};
-  const cuuint32_t steps[] = {1, 1};
-  return encode &&
-         encode(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 2, matrix.data, sizes, &stride, box, steps,
-                CU_TENSOR_MAP_INTERLEAVE_NONE,
-                panel == PANEL_COLUMNS ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B,
-                CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-                CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
+  const auto size = [&](int d) { return (cuuint64_t)matrix.shape.dims[d]; };
+  const tensor_boxes boxes = {
+      .data = matrix.data,
+      .dims = 2,
+      .sizes = {size(layout.transposed ? ROWS : COLUMNS), size(layout.transposed ? COLUMNS : ROWS)},
+      .strides = {(cuuint64_t)layout.leading * HALF_BYTES},
+      .box_columns = panel,
+      .box_rows = rows};
+  return tensor_map_encode(&map, &boxes);
 }
 
 bool describe_arrays(const product *job, const own_tiling &tiling, const variant &code,

@@ -7,8 +7,8 @@
 #ifndef KERNELS_CUDA_MATMUL_HOPPER_CORE_CUH
 #define KERNELS_CUDA_MATMUL_HOPPER_CORE_CUH
 
-#include "kernels/cuda/attention/hopper_tiles.cuh"
-#include "kernels/cuda/enqueue.cuh"
+#include "kernels/cuda/hopper/copies.cuh"
+#include "kernels/cuda/hopper/wgmma.cuh"
 #include "kernels/cuda/matmul/product.h"
 
 namespace hopper::gemm {
@@ -18,9 +18,6 @@ constexpr int TILE_ROWS = GROUPS * GROUP_ROWS;
 constexpr int SLICE_DEPTH = 64;
 constexpr int MULTIPLYING_THREADS = GROUPS * GROUP_THREADS;
 constexpr int BLOCK_THREADS = MULTIPLYING_THREADS + 2 * WARP_THREADS;
-constexpr int HALF_BYTES = 2;
-constexpr uint32_t DESCRIPTOR_UNIT = 16;
-constexpr uint32_t DESCRIPTOR_ADDRESS_MASK = 0x3FFFF;
 /* Clusters go down a band this many wide, so that what they share stays in L2. */
 constexpr int BAND_CLUSTERS = 24;
 
@@ -46,13 +43,6 @@ struct variant {
 variant linear_variant(gt_dtype dtype, bool backward);
 variant gradient_variant(gt_dtype dtype, int index);
 constexpr int GRADIENT_VARIANTS = 3;
-
-DEVICE void copy_panel_in(uint32_t to, const CUtensorMap &map, int x, int y, barrier &done) {
-  asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
-               " [%0], [%1, {%3, %4}], [%2];" ::"r"(to),
-               "l"(&map), "r"(shared_address(&done)), "r"(x), "r"(y)
-               : "memory");
-}
 
 /* The blocks of a cluster that need the same slice of a factor. */
 struct sharers {
@@ -90,52 +80,12 @@ struct alignas(SWIZZLE_BYTES) slice {
   /* For one instruction, on the rows of a or the columns of b from `first` on. `start` is the
    * slice's address, in a descriptor's units. */
   static DEVICE uint64_t descriptor(uint32_t start, int step, uint32_t first = 0) {
-    constexpr uint32_t swizzle = (PANEL == PANEL_COLUMNS ? 1U : 2U) << 30;
-    constexpr uint32_t high = swizzle | SWIZZLE_ROWS * ROW_BYTES / DESCRIPTOR_UNIT;
-    constexpr uint32_t panel_stride = ROWS * ROW_BYTES / DESCRIPTOR_UNIT << 16;
     const uint32_t bytes = INNER == OVER_ROWS
                                ? (first / PANEL * ROWS + step * STEP_DEPTH) * ROW_BYTES
                                : first * ROW_BYTES + step * STEP_DEPTH * HALF_BYTES;
-    return (uint64_t)high << 32 | (start + panel_stride + bytes / DESCRIPTOR_UNIT);
+    return descriptor_at<ROWS, ROW_BYTES>(start, bytes);
   }
 };
-
-/* True in one lane. The assembler then knows that a copy is issued once, and needs no loop. */
-DEVICE bool is_elected() {
-  uint32_t elected;
-  asm volatile("{\n.reg .pred one;\nelect.sync _|one, 0xFFFFFFFF;\nselp.u32 %0, 1, 0, one;\n}"
-               : "=r"(elected));
-  return elected;
-}
-
-DEVICE void cluster_synchronize() {
-  __syncwarp();
-  asm volatile("barrier.cluster.arrive;\nbarrier.cluster.wait;" ::: "memory");
-}
-
-DEVICE uint32_t address_in_block(const void *own, uint32_t rank) {
-  uint32_t address;
-  asm volatile("mapa.shared::cluster.u32 %0, %1, %2;"
-               : "=r"(address)
-               : "r"(shared_address(own)), "r"(rank));
-  return address;
-}
-
-DEVICE void arrive_at(uint32_t barrier_in_cluster, bool arrives) {
-  __syncwarp();
-  asm volatile("{\n.reg .pred arrives;\nsetp.ne.u32 arrives, %1, 0;\n"
-               "@arrives mbarrier.arrive.shared::cluster.b64 _, [%0];\n}" ::"r"(barrier_in_cluster),
-               "r"((uint32_t)arrives)
-               : "memory");
-}
-
-DEVICE void wait_at(uint32_t barrier_address, uint32_t parity) {
-  asm volatile("{\n.reg .pred done;\nagain:\n"
-               "mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n"
-               "@!done bra again;\n}" ::"r"(barrier_address),
-               "r"(parity)
-               : "memory");
-}
 
 /* The tile's place, counted in tiles. One past the result's edge computes zeros and stores none. */
 struct tile_place {
@@ -218,7 +168,7 @@ struct slice_ring {
     const uint32_t use = (uint32_t)number * slices;
     const uint32_t ring = uniform(shared_address(stages));
     const uint32_t full = ring + (shared_address(turns.full) - shared_address(stages));
-    const uint32_t units = (ring & DESCRIPTOR_ADDRESS_MASK) / DESCRIPTOR_UNIT;
+    const uint32_t units = descriptor_start(ring);
     /* A lane for each block of the cluster tells it that this warp has read a stage. */
     const bool tells = lane_index() < gridDim.x;
     const uint32_t empty = address_in_block(turns.empty, tells ? lane_index() : 0);

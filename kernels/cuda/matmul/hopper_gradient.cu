@@ -4,42 +4,6 @@
 namespace hopper::gemm {
 namespace {
 
-#define CHUNK_1(c) "+f"(d[c][0][0]), "+f"(d[c][0][1]), "+f"(d[c][1][0]), "+f"(d[c][1][1])
-#define CHUNK_4(c) CHUNK_1(c), CHUNK_1(c + 1), CHUNK_1(c + 2), CHUNK_1(c + 3)
-#define RESULTS_160 CHUNK_4(0), CHUNK_4(4), CHUNK_4(8), CHUNK_4(12), CHUNK_4(16)
-#define RESULTS_256 RESULTS_160, CHUNK_4(20), CHUNK_4(24), CHUNK_4(28)
-#define NAMES_160                                                                                  \
-  "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, "     \
-  "%20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33, %34, %35, %36, %37, "     \
-  "%38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52, %53, %54, %55, "     \
-  "%56, %57, %58, %59, %60, %61, %62, %63, %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, "     \
-  "%74, %75, %76, %77, %78, %79"
-#define NAMES_256                                                                                  \
-  NAMES_160 ", %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, "   \
-            "%96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, "     \
-            "%110, %111, %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, " \
-            "%124, %125, %126, %127"
-#define WGMMA(type, columns, inputs)                                                               \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32." type "." type               \
-               " {" NAMES_##columns "}, " inputs ", 1, 1, 1, 1, 1;"                                \
-               : RESULTS_##columns                                                                 \
-               : "l"(a), "l"(b))
-
-template <typename T, int COLUMNS>
-DEVICE void add_product(accumulator<COLUMNS> &out, uint64_t a, uint64_t b) {
-  auto &d = out.value;
-  if constexpr (COLUMNS == 160 && std::is_same_v<T, f16>)
-    WGMMA("f16", 160, "%80, %81");
-  else if constexpr (COLUMNS == 160)
-    WGMMA("bf16", 160, "%80, %81");
-  else if constexpr (COLUMNS == 256 && std::is_same_v<T, f16>)
-    WGMMA("f16", 256, "%128, %129");
-  else if constexpr (COLUMNS == 256)
-    WGMMA("bf16", 256, "%128, %129");
-  else
-    multiply_step<T, COLUMNS, true, OVER_ROWS, OVER_ROWS>(out, a, b);
-}
-
 constexpr int RING_BYTES = 224 << 10;
 /* Half a warp sums each chunk of 8 columns of dy. */
 constexpr int SUMMING_LANES = GROUP_THREADS * CHUNK_COLUMNS / GROUP_ROWS;
@@ -128,8 +92,9 @@ __global__ void __launch_bounds__(launch_bound(BLOCK_THREADS), 1)
       weight.clear();
       weight.pin();
       const auto start = [&](uint32_t dy, uint32_t x, int step) {
-        add_product<T>(weight, dy_slice::descriptor(dy, step, group * GROUP_ROWS),
-                       x_slice::descriptor(x, step));
+        multiply_step<T, COLUMNS, true, OVER_ROWS, OVER_ROWS>(
+            weight, dy_slice::descriptor(dy, step, group * GROUP_ROWS),
+            x_slice::descriptor(x, step));
       };
       const auto sum_columns = [&](uint32_t dy, int half) {
         if (owns)

@@ -88,23 +88,14 @@ struct warp_strips {
     reclaim<BANDS - 1>();
 #pragma unroll
     for (int c = 0; c < from.CHUNKS; c += 2)
-      asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
-                       address(band, c)),
-                   "r"(round_pair<T>(from.value[c][0])), "r"(round_pair<T>(from.value[c][1])),
-                   "r"(round_pair<T>(from.value[c + 1][0])),
-                   "r"(round_pair<T>(from.value[c + 1][1]))
-                   : "memory");
+      store_matrices(address(band, c), round_pair<T>(from.value[c][0]),
+                     round_pair<T>(from.value[c][1]), round_pair<T>(from.value[c + 1][0]),
+                     round_pair<T>(from.value[c + 1][1]));
     fence_shared_for_async();
     __syncwarp();
     if (is_elected())
-      each_panel(band, [&](uint32_t panel, int x, int y) {
-        asm volatile(
-            "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%2, %3}], [%1];" ::"l"(
-                &map),
-            "r"(panel), "r"(x), "r"(y)
-            : "memory");
-      });
-    asm volatile("cp.async.bulk.commit_group;" ::: "memory");
+      each_panel(band, [&](uint32_t panel, int x, int y) { copy_panel_out(map, x, y, panel); });
+    commit_copies_out();
   }
 };
 
@@ -125,10 +116,7 @@ DEVICE void with_activation(map_function activation, Body body) {
  * error, though small only in absolute terms, is far below that of rounding to 16 bits. */
 DEVICE float gelu_share(float x) {
   constexpr double LINEAR = -4 * INVERSE_SQRT_2PI * LOG2_E;
-  float decay;
-  asm("ex2.approx.ftz.f32 %0, %1;"
-      : "=f"(decay)
-      : "f"(x * ((float)LINEAR + (float)(LINEAR * 0.044715) * (x * x))));
+  const float decay = power_of_two(x * ((float)LINEAR + (float)(LINEAR * 0.044715) * (x * x)));
   return reciprocal_f32(1 + decay);
 }
 
@@ -187,7 +175,7 @@ DEVICE void finish_backward(const arguments &args, const warp_strips<T> &mine,
   }
 }
 
-/* It is bound by the tensor cores. */
+/* A warpgroup has a whole [128, 128] tile, as two bands. It is bound by the tensor cores. */
 template <typename T, bool BACKWARD>
 __global__ void __launch_bounds__(launch_bound(BLOCK_THREADS), 1)
     linear(const __grid_constant__ arguments args) {
