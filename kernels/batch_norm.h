@@ -2,7 +2,8 @@
  *
  * Arrays of that shape have one dtype, and the rest have its statistics dtype, but for the mask.
  * That is u8 [rows, C / n], where n is 1 or mask_bits: each byte tells which of n neighbouring
- * channels the ReLU let through. All three kernels are deterministic, whatever the settings. */
+ * channels the ReLU let through. Outputs of shape [rows, C] are aligned to 16 bytes. All three
+ * kernels are deterministic, whatever the settings. */
 #ifndef KERNELS_BATCH_NORM_H
 #define KERNELS_BATCH_NORM_H
 
@@ -59,13 +60,7 @@ typedef struct batch_norm_backward_args {
 } batch_norm_backward_args;
 
 #define EACH_BATCH_NORM_KERNEL(X) X(batch_moments) X(batch_norm) X(batch_norm_backward)
-
-#define DECLARE_KERNEL(name)                                                                       \
-  void kernel_##name(gt_device device, const name##_args *args);                                   \
-  void cpu_##name(const name##_args *args);                                                        \
-  void cuda_##name(const name##_args *args);
 EACH_BATCH_NORM_KERNEL(DECLARE_KERNEL)
-#undef DECLARE_KERNEL
 
 GT_END_DECLS
 #endif

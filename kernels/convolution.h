@@ -34,12 +34,8 @@ typedef struct convolution_backward_args {
 /* Whether f32 convolutions on a GPU may use TF32. */
 extern bool convolution_tf32;
 
-void kernel_convolution(gt_device device, const convolution_args *args);
-void cpu_convolution(const convolution_args *args);
-void cuda_convolution(const convolution_args *args);
-void kernel_convolution_backward(gt_device device, const convolution_backward_args *args);
-void cpu_convolution_backward(const convolution_backward_args *args);
-void cuda_convolution_backward(const convolution_backward_args *args);
+#define EACH_CONVOLUTION_KERNEL(X) X(convolution) X(convolution_backward)
+EACH_CONVOLUTION_KERNEL(DECLARE_KERNEL)
 
 /* A back end's own kernels, which are enough to make any convolution from. */
 typedef struct gemm_kernels {

@@ -37,9 +37,8 @@ bool convolution_tf32 = true;
     fault_raise(GT_CPU);                                                                           \
   }
 EACH_KERNEL(DEFINE_KERNEL)
-DEFINE_KERNEL(convolution)
-DEFINE_KERNEL(convolution_backward)
 EACH_BATCH_NORM_KERNEL(DEFINE_KERNEL)
+EACH_CONVOLUTION_KERNEL(DEFINE_KERNEL)
 EACH_POOLING_KERNEL(DEFINE_KERNEL)
 
 void array_copy(const array *to, const array *from) {

@@ -83,13 +83,7 @@ typedef struct pool_backward_args {
 } pool_backward_args;
 
 #define EACH_POOLING_KERNEL(X) X(pool) X(pool_backward)
-
-#define DECLARE_KERNEL(name)                                                                       \
-  void kernel_##name(gt_device device, const name##_args *args);                                   \
-  void cpu_##name(const name##_args *args);                                                        \
-  void cuda_##name(const name##_args *args);
 EACH_POOLING_KERNEL(DECLARE_KERNEL)
-#undef DECLARE_KERNEL
 
 GT_END_DECLS
 #endif
