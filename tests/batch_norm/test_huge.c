@@ -3,11 +3,8 @@
  */
 #include "kernels/batch_norm.h"
 #include "kernels/pooling.h"
-#include "runtime/device.h"
 #include "runtime/order.h"
 #include "tests/support/arrays.h"
-
-#include <stdio.h>
 
 enum { CHANNELS = 64, HEIGHT = 4, WIDTH = 64, IMAGE = CHANNELS * HEIGHT * WIDTH };
 enum { IMAGES = (INT64_C(1) << 32) / IMAGE + 3 };
@@ -94,16 +91,8 @@ static void the_last_image_is_right(void **state) {
 }
 
 int main(int argc, char **argv) {
-  if (!test_choose_device(argc, argv) || test_device != GT_CUDA || !gpu_start())
-    return EXIT_SKIPPED;
-  void *room = device_allocate(GT_CUDA, (size_t)20 << 30);
-  if (!room) {
-    puts("skipped: this test needs 20 GiB of free memory on the GPU");
-    return EXIT_SKIPPED;
-  }
-  device_free(GT_CUDA, room);
   const struct CMUnitTest tests[] = {cmocka_unit_test(the_last_image_is_right)};
-  const int failed = cmocka_run_group_tests(tests, NULL, NULL);
-  devices_shutdown();
-  return failed;
+  if (!kernel_tests_begin(argc, argv) || !test_gpu_has_room(20))
+    return EXIT_SKIPPED;
+  return kernel_tests_end(cmocka_run_group_tests(tests, NULL, NULL));
 }

@@ -1,7 +1,5 @@
 /* The batch-norm kernels against their formulas, worked out in f64. */
-#include "gestalt/error.h"
 #include "kernels/batch_norm.h"
-#include "runtime/device.h"
 #include "tests/support/arrays.h"
 
 #include <math.h>
@@ -280,9 +278,6 @@ static void a_nan_stays_in_its_channel(void **state) {
 }
 
 int main(int argc, char **argv) {
-  if (!test_choose_device(argc, argv))
-    return EXIT_SKIPPED;
-  gt_set_error_mode(GT_ERRORS_RETURN);
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(every_option),
       cmocka_unit_test(small_shapes),
@@ -290,7 +285,5 @@ int main(int argc, char **argv) {
       cmocka_unit_test(a_large_mean_or_an_outlier_keeps_the_variance),
       cmocka_unit_test(a_nan_stays_in_its_channel),
   };
-  const int failed = cmocka_run_group_tests(tests, NULL, NULL);
-  devices_shutdown();
-  return failed;
+  return RUN_KERNEL_TESTS(argc, argv, tests);
 }

@@ -1,5 +1,4 @@
 /* The convolution kernels against the definition, summed in f64. */
-#include "gestalt/error.h"
 #include "kernels/convolution.h"
 #include "runtime/allocator.h"
 #include "runtime/device.h"
@@ -271,9 +270,6 @@ static void it_can_be_captured(void **state) {
 }
 
 int main(int argc, char **argv) {
-  if (!test_choose_device(argc, argv))
-    return EXIT_SKIPPED;
-  gt_set_error_mode(GT_ERRORS_RETURN);
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(random_geometries),
       cmocka_unit_test(bands_of_any_size_agree),
@@ -283,7 +279,5 @@ int main(int argc, char **argv) {
       cmocka_unit_test(deterministic_runs_give_the_same_bits),
       cmocka_unit_test(it_can_be_captured),
   };
-  const int failed = cmocka_run_group_tests(tests, NULL, NULL);
-  devices_shutdown();
-  return failed;
+  return RUN_KERNEL_TESTS(argc, argv, tests);
 }

@@ -1,26 +1,5 @@
 #include "tests/kernels/harness.h"
 
-#include "gestalt/error.h"
-
-#include <stdlib.h>
-
-enum { SEVERAL_THREADS = 3 };
-
-bool harness_begin(int argc, char **argv) {
-  if (!test_choose_device(argc, argv))
-    return false;
-  if (test_device == GT_CUDA)
-    gpu_start();
-  gt_set_error_mode(GT_ERRORS_RETURN);
-  settings.cpu_threads = SEVERAL_THREADS;
-  return true;
-}
-
-int harness_end(int failures) {
-  devices_shutdown();
-  return failures ? EXIT_FAILURE : EXIT_SUCCESS;
-}
-
 void vary_threads(void) {
   settings.cpu_threads = settings.cpu_threads == 1 ? SEVERAL_THREADS : 1;
 }

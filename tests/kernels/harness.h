@@ -11,13 +11,6 @@
 
 #define PICK(list) ((list)[test_between(0, COUNT_OF(list) - 1)])
 
-/* The whole of main. Errors are returned, and the CPU has several threads. */
-#define RUN_KERNEL_TESTS(argc, argv, tests)                                                        \
-  (harness_begin(argc, argv) ? harness_end(cmocka_run_group_tests(tests, NULL, NULL))              \
-                             : EXIT_SKIPPED)
-bool harness_begin(int argc, char **argv);
-int harness_end(int failures);
-
 /* Changes the number of CPU threads, which must have no effect on a result. */
 void vary_threads(void);
 

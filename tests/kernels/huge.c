@@ -224,7 +224,7 @@ static void the_last_elements_are_right(void **state) {
 
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {cmocka_unit_test(the_last_elements_are_right)};
-  if (!harness_begin(argc, argv))
+  if (!kernel_tests_begin(argc, argv))
     return EXIT_SKIPPED;
   for (int i = 0; i < COUNT_OF(memory); i++)
     memory[i] = storage_create(test_device, (size_t)COUNT * gt_dtype_size(GT_BF16));
@@ -234,6 +234,6 @@ int main(int argc, char **argv) {
   int failures = fits ? cmocka_run_group_tests(tests, NULL, NULL) : 0;
   for (int i = 0; i < COUNT_OF(memory); i++)
     storage_release(memory[i]);
-  int status = harness_end(failures);
+  int status = kernel_tests_end(failures);
   return fits ? status : EXIT_SKIPPED;
 }

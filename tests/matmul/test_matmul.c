@@ -1,4 +1,3 @@
-#include "gestalt/error.h"
 #include "runtime/device.h"
 #include "tests/matmul/reference.h"
 
@@ -263,9 +262,6 @@ static void tf32_is_close_to_f32(void **state) {
 }
 
 int main(int argc, char **argv) {
-  if (!test_choose_device(argc, argv))
-    return EXIT_SKIPPED;
-  gt_set_error_mode(GT_ERRORS_RETURN);
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(every_size_and_dtype),
       cmocka_unit_test(every_pair_of_layouts),
@@ -277,7 +273,5 @@ int main(int argc, char **argv) {
       cmocka_unit_test(products_large_enough_to_time),
       cmocka_unit_test(tf32_is_close_to_f32),
   };
-  const int failed = cmocka_run_group_tests(tests, NULL, NULL);
-  devices_shutdown();
-  return failed;
+  return RUN_KERNEL_TESTS(argc, argv, tests);
 }

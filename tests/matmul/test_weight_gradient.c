@@ -1,4 +1,3 @@
-#include "gestalt/error.h"
 #include "runtime/allocator.h"
 #include "runtime/device.h"
 #include "runtime/gpu.h"
@@ -160,9 +159,6 @@ static void it_can_be_captured(void **state) {
 }
 
 int main(int argc, char **argv) {
-  if (!test_choose_device(argc, argv))
-    return EXIT_SKIPPED;
-  gt_set_error_mode(GT_ERRORS_RETURN);
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(every_size_and_dtype),
       cmocka_unit_test(every_layout),
@@ -171,7 +167,5 @@ int main(int argc, char **argv) {
       cmocka_unit_test(deterministic_runs_give_the_same_bits),
       cmocka_unit_test(it_can_be_captured),
   };
-  const int failed = cmocka_run_group_tests(tests, NULL, NULL);
-  devices_shutdown();
-  return failed;
+  return RUN_KERNEL_TESTS(argc, argv, tests);
 }

@@ -1,6 +1,4 @@
-#include "gestalt/error.h"
 #include "kernels/kernels.h"
-#include "runtime/device.h"
 #include "tests/norm/problem.h"
 
 #include <math.h>
@@ -122,9 +120,6 @@ static void a_nan_stays_in_its_row(void **state) {
 }
 
 int main(int argc, char **argv) {
-  if (!test_choose_device(argc, argv))
-    return EXIT_SKIPPED;
-  gt_set_error_mode(GT_ERRORS_RETURN);
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(narrow_rows),
       cmocka_unit_test(middling_rows),
@@ -137,7 +132,5 @@ int main(int argc, char **argv) {
       cmocka_unit_test(a_large_mean_keeps_the_variance),
       cmocka_unit_test(a_nan_stays_in_its_row),
   };
-  const int failed = cmocka_run_group_tests(tests, NULL, NULL);
-  devices_shutdown();
-  return failed;
+  return RUN_KERNEL_TESTS(argc, argv, tests);
 }

@@ -1,10 +1,7 @@
 /* Norms of more than 2^32 elements. A few rows are repeated to fill x, so the last rows must match
  * those of a small norm, which test_norm pins. It needs 17 GiB on the GPU. */
 #include "kernels/kernels.h"
-#include "runtime/device.h"
 #include "tests/support/arrays.h"
-
-#include <stdio.h>
 
 enum { PERIOD = 3 };
 
@@ -66,16 +63,8 @@ static void the_last_rows_are_right(void **state) {
 }
 
 int main(int argc, char **argv) {
-  if (!test_choose_device(argc, argv) || test_device != GT_CUDA || !gpu_start())
-    return EXIT_SKIPPED;
-  void *room = device_allocate(GT_CUDA, (size_t)17 << 30);
-  if (!room) {
-    puts("skipped: this test needs 17 GiB of free memory on the GPU");
-    return EXIT_SKIPPED;
-  }
-  device_free(GT_CUDA, room);
   const struct CMUnitTest tests[] = {cmocka_unit_test(the_last_rows_are_right)};
-  const int failed = cmocka_run_group_tests(tests, NULL, NULL);
-  devices_shutdown();
-  return failed;
+  if (!kernel_tests_begin(argc, argv) || !test_gpu_has_room(17))
+    return EXIT_SKIPPED;
+  return kernel_tests_end(cmocka_run_group_tests(tests, NULL, NULL));
 }

@@ -1,7 +1,5 @@
 /* The pooling kernels against a reference that visits every element of every window. */
-#include "gestalt/error.h"
 #include "kernels/pooling.h"
-#include "runtime/device.h"
 #include "runtime/order.h"
 #include "tests/support/arrays.h"
 
@@ -178,15 +176,10 @@ static void extreme_shapes(void **state) {
 }
 
 int main(int argc, char **argv) {
-  if (!test_choose_device(argc, argv))
-    return EXIT_SKIPPED;
-  gt_set_error_mode(GT_ERRORS_RETURN);
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(random_maxima_and_averages),
       cmocka_unit_test(random_adaptive_averages),
       cmocka_unit_test(extreme_shapes),
   };
-  const int failed = cmocka_run_group_tests(tests, NULL, NULL);
-  devices_shutdown();
-  return failed;
+  return RUN_KERNEL_TESTS(argc, argv, tests);
 }

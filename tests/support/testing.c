@@ -1,9 +1,11 @@
 #include "tests/support/testing.h"
 
+#include "gestalt/error.h"
 #include "runtime/allocator.h"
 #include "runtime/device.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 gt_device test_device = GT_CPU;
@@ -19,6 +21,31 @@ bool test_choose_device(int argc, char **argv) {
     return true;
   puts("skipped: this test needs a GPU and a build with CUDA");
   return false;
+}
+
+bool kernel_tests_begin(int argc, char **argv) {
+  if (!test_choose_device(argc, argv))
+    return false;
+  if (test_device == GT_CUDA)
+    gpu_start();
+  gt_set_error_mode(GT_ERRORS_RETURN);
+  settings.cpu_threads = SEVERAL_THREADS;
+  return true;
+}
+
+int kernel_tests_end(int failures) {
+  devices_shutdown();
+  return failures ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+bool test_gpu_has_room(int gibibytes) {
+  void *room = test_device == GT_CUDA ? device_allocate(GT_CUDA, (size_t)gibibytes << 30) : NULL;
+  if (!room) {
+    printf("skipped: this test needs %d GiB of free memory on a GPU\n", gibibytes);
+    return false;
+  }
+  device_free(GT_CUDA, room);
+  return true;
 }
 
 void test_seed(uint64_t seed) {
