@@ -1,5 +1,7 @@
 #include "kernels/flops.h"
 
+#include "kernels/attention_sequences.h"
+
 flop_counter flops;
 
 double matmul_flops(const void *args) {
@@ -28,22 +30,19 @@ double convolution_backward_flops(const void *args) {
          (call->weight_gradient ? window_flops(call->out_gradient, call->weight_gradient) : 0);
 }
 
-static int64_t keys_seen(const attention_args *args, int64_t query) {
-  int64_t keys = args->key.shape.dims[1];
-  int64_t diagonal = query + args->diagonal_offset +
-                     (args->alignment == ALIGN_BOTTOM_RIGHT ? keys - args->total_queries : 0);
-  int64_t first = args->window > 0 ? max64(diagonal - args->window + 1, 0) : 0;
-  int64_t end = args->causal ? min64(diagonal + 1, keys) : keys;
-  return min64(max64(end - first, 0), args->longest_key);
-}
-
 /* The pairs of a query and a key that the mask lets through. Where a row holds several sequences
  * their starts are on the device, so this takes each query to see as many keys as one can have. */
 static double scores(const attention_args *args) {
   const int64_t *dims = args->query.shape.dims;
+  sequence_table table = sequence_table_of(args);
+  table.query_starts = table.key_starts = table.key_lengths = NULL;
+  table.sequences = 1;
+  const sequence row = sequence_at(&table, 0, 0, NULL);
   double in_row = 0;
-  for (int64_t i = 0; i < dims[1]; i++)
-    in_row += (double)keys_seen(args, args->first_query + i);
+  for (int64_t i = 0; i < row.queries; i++) {
+    const token_range seen = keys_seen_by(&row, i, i + 1);
+    in_row += (double)clamp64(seen.end - seen.begin, 0, table.longest_key);
+  }
   return in_row * (double)dims[0] * (double)dims[2];
 }
 

@@ -18,14 +18,16 @@ double convolution_backward_flops(const void *args);
 double attention_flops(const void *args);
 double attention_backward_flops(const void *args);
 
+/* clang-format off */
 #define KERNEL_FLOPS(args)                                                                         \
   _Generic((args),                                                                                 \
       const matmul_args *: matmul_flops(args),                                                     \
       const weight_gradient_args *: weight_gradient_flops(args),                                   \
-      const convolution_args *: convolution_flops(args), \
- const convolution_backward_args *: convolution_backward_flops(args), \
+      const convolution_args *: convolution_flops(args),                                           \
+      const convolution_backward_args *: convolution_backward_flops(args),                         \
       const attention_args *: attention_flops(args),                                               \
       const attention_backward_args *: attention_backward_flops(args),                             \
       default: 0)
+/* clang-format on */
 
 #endif

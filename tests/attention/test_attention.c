@@ -1,6 +1,6 @@
 /* The attention kernels against the definition, forward and backward. */
-#include "gestalt/error.h"
 #include "kernels/attention_dropout.h"
+#include "kernels/flops.h"
 #include "runtime/allocator.h"
 #include "runtime/device.h"
 #include "tests/attention/problem.h"
@@ -293,6 +293,27 @@ static void two_queries_five_keys(void **state) {
   test_end();
 }
 
+/* Of 3 queries and 5 keys, with an offset or a window as large as an option can be. */
+static void arithmetic_is_counted_under_any_mask(void **state) {
+  const struct {
+    int64_t offset, window, scores;
+  } cases[] = {{0, 0, 6},         {1, 2, 6},          {INT64_MAX, 0, 15},
+               {INT64_MIN, 0, 0}, {-2, INT64_MAX, 1}, {INT64_MAX, INT64_MAX, 9}};
+  for (int i = 0; i < COUNT_OF(cases); i++) {
+    const problem *p = problem_create((description){.dtype = GT_F32,
+                                                    .queries = 3,
+                                                    .keys = 5,
+                                                    .heads = 1,
+                                                    .head_size = 1,
+                                                    .causal = true,
+                                                    .offset = cases[i].offset,
+                                                    .window = cases[i].window});
+    const double counted = attention_flops(&p->args.forward);
+    expect_that(counted == 4 * (double)cases[i].scores, "it counted %g operations", counted);
+  }
+  test_end();
+}
+
 static void empty(void **state) {
   for (int emptied = 0; emptied < 3; emptied++) {
     problem *p = problem_create((description){.dtype = GT_BF16, .queries = 5});
@@ -459,10 +480,6 @@ static int reseed(void **state) {
 #define TEST(name) cmocka_unit_test_setup(name, reseed)
 
 int main(int argc, char **argv) {
-  if (!test_choose_device(argc, argv))
-    return EXIT_SKIPPED;
-  gt_set_error_mode(GT_ERRORS_RETURN);
-  settings.cpu_threads = 2;
   const struct CMUnitTest tests[] = {TEST(head_sizes),
                                      TEST(tile_edges),
                                      TEST(stride_patterns),
@@ -478,12 +495,11 @@ int main(int argc, char **argv) {
                                      TEST(shards),
                                      TEST(one_key),
                                      TEST(two_queries_five_keys),
+                                     TEST(arithmetic_is_counted_under_any_mask),
                                      TEST(empty),
                                      TEST(bad_starts),
                                      TEST(determinism),
                                      TEST(long_row),
                                      TEST(cudnn)};
-  int failed = cmocka_run_group_tests(tests, NULL, NULL);
-  devices_shutdown();
-  return failed;
+  return RUN_KERNEL_TESTS(argc, argv, tests);
 }
