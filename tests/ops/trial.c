@@ -1,6 +1,7 @@
 #include "tests/ops/trial.h"
 
-#include "sbp/layout.h"
+#include "engine/handle.h"
+#include "runtime/error.h"
 #include "tests/support/testing.h"
 
 #include <stdio.h>
@@ -71,6 +72,7 @@ setting setting_draw(const problem *p, gt_placement placement) {
     s.strided |= (unsigned)(test_between(0, 2) == 0) << i;
     s.frozen |= (unsigned)(p->count > 1 && test_between(0, 7) == 0) << i;
     s.parameters |= (unsigned)(test_between(0, 2) == 0) << i;
+    s.gathered |= s.parameters & (unsigned)test_between(0, 1) << i;
     s.activations |= (unsigned)(test_between(0, 2) == 0) << i;
   }
   return s;
@@ -147,6 +149,21 @@ static void run_forward(const problem *p, const setting *s, gt_tensor *in, gt_te
     gt_autocast_end();
 }
 
+/* As gt_model_shard would, which takes only a model's f32 parameters. */
+static void gather_for_use(tensor *parameter) {
+  const gt_layout stored = parameter->value.layout;
+  int axis = placement_axes(stored.placement) - 1;
+  while (axis >= 0 && !sbp_is_split(stored.sbp[axis]))
+    axis--;
+  gt_layout without_partial = layout_replace(stored, GT_P, GT_B);
+  if (axis < 0 || axis_size(stored.placement, axis) == 1 ||
+      !layout_equal(&stored, &without_partial))
+    return;
+  parameter->sharding = checked_calloc(1, sizeof(sharding));
+  *parameter->sharding = (sharding){.used = stored, .state = stored, .gradient = stored};
+  parameter->sharding->used.sbp[axis] = GT_B;
+}
+
 void trial_run(const problem *p, const setting *s, outcome *result) {
   if (case_focus() && gt_rank() == 0)
     trial_print(p, s, "starts");
@@ -161,6 +178,8 @@ void trial_run(const problem *p, const setting *s, outcome *result) {
       continue;
     if (s->parameters >> i & 1U)
       in[i] = leaves[i] = gt_parameter(leaves[i]);
+    if (s->gathered >> i & 1U)
+      gather_for_use(handle_peek(leaves[i]));
     gt_set_requires_grad(leaves[i], true);
     if (s->activations >> i & 1U)
       in[i] = gt_cast(leaves[i], p->operands[i].dtype);
@@ -190,10 +209,11 @@ void trial_run(const problem *p, const setting *s, outcome *result) {
 void trial_print(const problem *p, const setting *s, const char *remark) {
   label operands = {""};
   for (int i = 0; i < p->count; i++)
-    label_append(&operands, "%c %s %s %s%s%s%s%s; ", 'a' + i,
+    label_append(&operands, "%c %s %s %s%s%s%s%s%s; ", 'a' + i,
                  shape_text(&p->operands[i].shape).text, gt_dtype_name(p->operands[i].dtype),
                  sbp_text(&s->layouts[i]).text, s->strided >> i & 1U ? " strided" : "",
                  s->frozen >> i & 1U ? " frozen" : "", s->parameters >> i & 1U ? " parameter" : "",
+                 s->gathered >> i & 1U ? " gathered" : "",
                  s->activations >> i & 1U ? " activation" : "");
   fprintf(stderr, "rank %d, case %d: %s\n    %son %s, autocast %s%s%s\n    %s\n", gt_rank(),
           p->source->id, p->source->text, operands.text,

@@ -8,8 +8,8 @@
 typedef struct setting {
   gt_layout layouts[MOST_OPERANDS];
   /* Each has a bit for each operand. A frozen one needs no gradient, and an activation is the
-   * result of a recorded op. */
-  unsigned strided, frozen, parameters, activations;
+   * result of a recorded op. A parameter that is `gathered` has its last split from ZeRO 3. */
+  unsigned strided, frozen, parameters, gathered, activations;
   bool accumulates; /* backward runs twice, and the gradients are halved */
   bool recomputes;  /* it runs under gt_recompute, so it must have one result */
   uint64_t seed;    /* chooses the layout of the gradient that backward starts from */
