@@ -1,5 +1,6 @@
 /* Jobs that go wrong, mostly on rank 1, for test_faults.py to watch from outside:
  * jobs cpu|cuda NAME. */
+#include "runtime/allocator.h"
 #include "tests/support/testing.h"
 
 #include <gestalt.h>
@@ -174,6 +175,8 @@ int main(int argc, char **argv) {
     return EXIT_FAILURE;
   if (!test_choose_device(2, argv))
     return EXIT_SKIPPED;
+  /* Checking them waits for the GPU, and these hosts must run ahead as a real one does. */
+  memory_set_guards(false);
   printf("process %d\n", (int)getpid());
   fflush(stdout);
   gt_init(NULL, NULL);

@@ -77,7 +77,7 @@ class Faults(unittest.TestCase):
     def test_a_kernel_that_faults_is_reported_with_its_rank(self):
         self.fails(
             self.run_job("reads_freed_memory", 2),
-            r"gestalt: (CUDA|NCCL) failed in .*illegal memory access.*\(rank 1 of 2\)",
+            r"gestalt: (CUDA|NCCL) failed .*illegal memory access.*\s*\(rank 1 of 2\)",
         )
 
     @needs_gpu
