@@ -6,6 +6,7 @@
 #include "runtime/gpu.h"
 #include "runtime/pool.h"
 #include "runtime/recycler.h"
+#include "runtime/room.h"
 
 /* All bits set is a NaN in every float dtype. */
 enum { GUARD_BYTES = 256, POISON = 0xFF };
@@ -22,22 +23,42 @@ void memory_set_guards(bool on) {
   guards_on = on;
 }
 
-static block *take_block(gt_device device, size_t bytes) {
+static void report_full(gt_device device, size_t bytes) {
   const double mib = 1 << 20;
+  fail_alone("out of %s memory: %.1f MiB was asked for, with %.1f MiB in use and %.1f MiB "
+             "cached. Use a smaller batch, or split the model over more ranks",
+             gt_device_name(device), (double)bytes / mib, (double)usage[device].in_use / mib,
+             (double)(usage[device].reserved - usage[device].in_use) / mib);
+}
+
+void *memory_allocate_apart(gt_device device, size_t bytes) {
+  void *data = device_allocate(device, bytes);
+  if (data)
+    return data;
+  memory_trim(device);
+  data = device_allocate(device, bytes);
+  if (!data)
+    report_full(device, bytes);
+  return data;
+}
+
+static block *take_block(gt_device device, size_t bytes) {
   block *b = pool_take(pool_of(device), bytes);
   if (b)
     return b;
   memory_trim(device);
-  b = pool_take(pool_of(device), bytes);
-  if (!b)
-    fail_alone("out of %s memory: %.1f MiB was asked for, with %.1f MiB in use and %.1f MiB "
-               "cached. Use a smaller batch, or split the model over more ranks",
-               gt_device_name(device), (double)bytes / mib, (double)usage[device].in_use / mib,
-               (double)(usage[device].reserved - usage[device].in_use) / mib);
-  return b;
+  return pool_take(pool_of(device), bytes);
 }
 
 storage *storage_create(gt_device device, size_t bytes) {
+  const uint64_t errors = error_count();
+  storage *memory = storage_create_if_room(device, bytes);
+  if (!memory && error_count() == errors)
+    report_full(device, bytes);
+  return memory;
+}
+
+storage *storage_create_if_room(gt_device device, size_t bytes) {
   storage *memory = storage_borrow(device, NULL, NULL, NULL);
   if (bytes == 0)
     return memory;

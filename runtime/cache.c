@@ -2,6 +2,7 @@
 
 #include "runtime/error.h"
 
+#include <limits.h>
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,6 +16,11 @@ typedef struct cache_entry {
 } entry;
 
 static cache *in_use;
+static int most_entries = INT_MAX;
+
+void caches_limit(int entries) {
+  most_entries = entries;
+}
 
 static uint64_t hash_bytes(const void *key, size_t bytes) {
   const uint64_t odd_multiplier = 0x9E3779B97F4A7C15U;
@@ -80,7 +86,7 @@ void *cache_add(cache *table, const void *key, size_t key_bytes, size_t value_by
     table->next_in_use = in_use;
     in_use = table;
   }
-  if (table->count == table->capacity)
+  while (table->count >= table->capacity || table->count >= most_entries)
     forget_oldest(table);
   entry *e = checked_calloc(1, sizeof *e + value_bytes + key_bytes);
   e->hash = hash_bytes(key, key_bytes);

@@ -27,6 +27,8 @@ struct pool {
 
 static pool device_pools[] = {[GT_CPU] = {.device = GT_CPU}, [GT_CUDA] = {.device = GT_CUDA}};
 static pool *graph_pool;
+static int graph_pools;
+static block *postponed; /* segments given up during a capture, listed by `next_free` */
 static recycler blocks = {.record_bytes = sizeof(block)};
 
 /* Memory checkers see an overrun only if each block is an allocation of its own. */
@@ -106,11 +108,25 @@ static block *new_segment(pool *p, size_t bytes, bool small) {
   return b;
 }
 
-static void free_segment(block *b) {
-  device_free(b->owner->device, b->data);
-  b->owner->segments--;
-  memory_usage_of(b->owner->device)->reserved -= b->bytes;
+/* Freeing waits for the stream, which a capture forbids. */
+static bool may_free(gt_device device) {
+  return device == GT_CPU || !settings.capturing;
+}
+
+static void return_segment(gt_device device, block *b) {
+  device_free(device, b->data);
+  memory_usage_of(device)->reserved -= b->bytes;
   recycler_give(&blocks, b);
+}
+
+static void free_segment(block *b) {
+  b->owner->segments--;
+  if (may_free(b->owner->device)) {
+    return_segment(b->owner->device, b);
+    return;
+  }
+  b->next_free = postponed;
+  postponed = b;
 }
 
 static void cut(block *b, size_t bytes) {
@@ -185,9 +201,14 @@ static void trim(pool *p) {
 }
 
 void memory_trim(gt_device device) {
-  /* Freeing waits for the stream, which a capture forbids. */
-  if (device == GT_CPU || !settings.capturing)
-    trim(&device_pools[device]);
+  if (!may_free(device))
+    return;
+  trim(&device_pools[device]);
+  while (device == GT_CUDA && postponed) {
+    block *b = postponed;
+    postponed = b->next_free;
+    return_segment(GT_CUDA, b);
+  }
 }
 
 pool *pool_of(gt_device device) {
@@ -197,6 +218,7 @@ pool *pool_of(gt_device device) {
 pool *pool_create(void) {
   pool *p = checked_calloc(1, sizeof *p);
   p->device = GT_CUDA;
+  graph_pools++;
   return p;
 }
 
@@ -206,7 +228,12 @@ void pool_use(pool *chosen) {
 
 void pool_destroy(pool *old) {
   trim(old);
+  graph_pools--;
   old->orphaned = true;
   if (old->segments == 0)
     free(old);
+}
+
+bool graph_pools_exist(void) {
+  return graph_pools > 0;
 }

@@ -19,5 +19,7 @@ pool *pool_of(gt_device device);
 /* NULL, with no error, if the system has no more. */
 block *pool_take(pool *from, size_t bytes);
 void pool_give(block *used);
+/* Whether pool_create has made one that is not yet destroyed, so that a graph may exist. */
+bool graph_pools_exist(void);
 
 #endif

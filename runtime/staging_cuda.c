@@ -1,6 +1,7 @@
 #include "runtime/cuda.h"
 #include "runtime/device.h"
 #include "runtime/error.h"
+#include "runtime/room.h"
 #include "runtime/staging.h"
 
 #include <stdlib.h>
@@ -26,7 +27,8 @@ bool gpu_staging_create(staging *s) {
   if (!cuda_ok(cudaHostAlloc(&host, s->bytes, cudaHostAllocDefault), "pinning a batch's memory"))
     return false;
   s->host = host;
-  return cuda_ok(cudaMalloc(&g->twin, s->bytes), "allocating a prefetched batch") &&
+  g->twin = memory_allocate_apart(GT_CUDA, s->bytes);
+  return g->twin &&
          cuda_ok(cudaStreamCreateWithFlags(&g->stream, cudaStreamNonBlocking), "a new stream") &&
          make_event(&g->uploaded) && make_event(&g->delivered);
 }

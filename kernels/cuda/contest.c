@@ -47,11 +47,8 @@ void budget_charge(timing_budget *budget, double started) {
 }
 
 /* Holds the stream while the host queues a round, so that no sample includes a wait for it. */
-static void CUDART_CB pause_stream(void *queued) {
-  const standings *race = queued;
-  nanosleep(
-      &(struct timespec){.tv_nsec = race->rules->launch_nanoseconds * race->count * race->repeats},
-      NULL);
+static void CUDART_CB pause_stream(void *nanoseconds) {
+  nanosleep(&(struct timespec){.tv_nsec = (long)(intptr_t)nanoseconds}, NULL);
 }
 
 static void record(entrant *who, int rounds, double seconds) {
@@ -63,7 +60,9 @@ static void record(entrant *who, int rounds, double seconds) {
 
 static void run_round(standings *race) {
   gpu_mark *marks[MOST_ENTRANTS + 1] = {0};
-  cuda_ok(cudaLaunchHostFunc(gpu.stream, pause_stream, race), "cudaLaunchHostFunc");
+  const intptr_t pause = race->rules->launch_nanoseconds * race->count * race->repeats;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): after an error the call may outlive the contest
+  cuda_ok(cudaLaunchHostFunc(gpu.stream, pause_stream, (void *)pause), "cudaLaunchHostFunc");
   /* The first launch after the pause finds the device idle, so it is not counted. */
   race->rules->run(race->rules->context, race->entrants[0].index);
   marks[0] = gpu_mark_now(NULL);

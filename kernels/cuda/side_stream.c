@@ -15,9 +15,12 @@ static void stop(void) {
 bool side_stream_start(void) {
   if (handover)
     return true;
-  if (!cuda_ok(cudaStreamCreateWithFlags(&side, cudaStreamNonBlocking), "a new stream") ||
-      !cuda_ok(cudaEventCreateWithFlags(&handover, cudaEventDisableTiming), "a new event"))
+  if (!cuda_ok(cudaStreamCreateWithFlags(&side, cudaStreamNonBlocking), "a new stream"))
     return false;
+  if (!cuda_ok(cudaEventCreateWithFlags(&handover, cudaEventDisableTiming), "a new event")) {
+    cudaStreamDestroy(side);
+    return false;
+  }
   at_shutdown(stop);
   return true;
 }
@@ -27,8 +30,11 @@ static void order_streams(cudaStream_t first, cudaStream_t second) {
     cuda_ok(cudaStreamWaitEvent(second, handover, 0), "cudaStreamWaitEvent");
 }
 
-void side_stream_enter(void) {
+void side_stream_fork(void) {
   order_streams(gpu.stream, side);
+}
+
+void side_stream_enter(void) {
   compute = gpu.stream;
   gpu.stream = side;
 }

@@ -57,8 +57,10 @@ static bool start_weight_gradient(const convolution_backward_args *args, weight_
   void *addresses[CONVOLUTION_OPERANDS];
   convolution_addresses(&pass, addresses);
   job->is_aside = settings.capturing && args->x_gradient;
-  if (job->is_aside)
+  if (job->is_aside) {
+    side_stream_fork();
     side_stream_enter();
+  }
   cudnn_ok(cudnn_plan_execute(plan, addresses, job->workspace->data), "a weight's gradient");
   if (job->staging)
     cuda_map(&(map_args){MAP_COPY, GT_F32, target, {{&staged}}});

@@ -2,10 +2,10 @@
 #include "kernels/cuda/cudnn/convolution_plan.h"
 
 #include "kernels/cuda/contest.h"
-#include "runtime/allocator.h"
 #include "runtime/cache.h"
 #include "runtime/device.h"
 #include "runtime/error.h"
+#include "runtime/room.h"
 
 enum { PLAN_CAPACITY = 2048, TIMED_ENGINES = 6, SPATIAL_DIMS = 2, LAUNCH_NANOSECONDS = 40000 };
 
@@ -98,14 +98,18 @@ static bool run_engine(void *context, int index) {
   return cudnn_plan_execute(t->plan, t->addresses, t->workspace) == CUDNN_STATUS_SUCCESS;
 }
 
+/* With no room to time them, it is the one that needs the least. */
 static int fastest_engine(trial *t, int count, const convolution_pass *pass) {
   size_t most_bytes = 0;
-  for (int i = 0; i < count; i++)
+  int leanest = 0;
+  for (int i = 0; i < count; i++) {
     most_bytes = t->engines[i].bytes > most_bytes ? t->engines[i].bytes : most_bytes;
-  storage *workspace = storage_create(GT_CUDA, most_bytes);
-  storage *spare =
-      storage_create(GT_CUDA, pass->accumulate ? array_bytes(pass->operands[pass->result]) : 0);
-  int fastest = 0;
+    leanest = t->engines[i].bytes < t->engines[leanest].bytes ? i : leanest;
+  }
+  storage *workspace = storage_create_if_room(GT_CUDA, most_bytes);
+  storage *spare = storage_create_if_room(
+      GT_CUDA, pass->accumulate ? array_bytes(pass->operands[pass->result]) : 0);
+  int fastest = leanest;
   if (workspace && spare) {
     convolution_addresses(pass, t->addresses);
     if (pass->accumulate)

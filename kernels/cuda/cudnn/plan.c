@@ -4,6 +4,8 @@
 #include "runtime/cuda.h"
 #include "runtime/device.h"
 #include "runtime/error.h"
+#include "runtime/gpu.h"
+#include "runtime/pool.h"
 
 #include <stdlib.h>
 
@@ -11,7 +13,7 @@ enum { MOST_CANDIDATES = 24 };
 
 static cudnnHandle_t handle;
 static cudaStream_t handle_stream;
-static cudnn_plan retired; /* owns what captured plans leave behind */
+static cudnn_plan retired; /* owns what evicted plans leave, while a graph may still need it */
 
 static bool healthy(const cudnn_plan *plan) {
   return plan->status == CUDNN_STATUS_SUCCESS;
@@ -22,10 +24,25 @@ static void own(cudnn_plan *plan, cudnn_descriptor descriptor) {
   plan->owned[plan->owned_count++] = descriptor;
 }
 
+static void disown_all(cudnn_plan *plan) {
+  while (plan->owned_count > 0)
+    cudnnBackendDestroyDescriptor(plan->owned[--plan->owned_count]);
+  free(plan->owned);
+  plan->owned = NULL;
+}
+
 static void destroy_handle(void) {
-  cudnn_plan_destroy(&retired);
+  disown_all(&retired);
   cudnnDestroy(handle);
   handle = NULL;
+}
+
+static cudnnStatus_t follow_stream(void) {
+  const cudnnStatus_t status =
+      handle_stream == gpu.stream ? CUDNN_STATUS_SUCCESS : cudnnSetStream(handle, gpu.stream);
+  if (status == CUDNN_STATUS_SUCCESS)
+    handle_stream = gpu.stream;
+  return status;
 }
 
 static cudnnStatus_t create_handle(void) {
@@ -33,12 +50,16 @@ static cudnnStatus_t create_handle(void) {
     return CUDNN_STATUS_SUCCESS;
   cudnnHandle_t created = NULL;
   cudnnStatus_t status = cudnnCreate(&created);
+  if (status != CUDNN_STATUS_SUCCESS) {
+    memory_trim(GT_CUDA); /* it may have lacked memory that is only cached */
+    status = cudnnCreate(&created);
+  }
   if (status != CUDNN_STATUS_SUCCESS)
     return status;
   handle = created;
   at_shutdown(destroy_handle);
-  handle_stream = gpu.stream;
-  return cudnnSetStream(handle, gpu.stream);
+  handle_stream = NULL;
+  return follow_stream();
 }
 
 cudnn_descriptor cudnn_describe(cudnn_plan *plan, cudnnBackendDescriptorType_t type) {
@@ -181,14 +202,12 @@ cudnnStatus_t cudnn_plan_execute(cudnn_plan *plan, void *const *operands, char *
   cudnn_set(&call, pack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, 1,
             &engine_workspace);
   cudnn_finalize(&call, pack);
-  if (healthy(&call) && handle_stream != gpu.stream) {
-    call.status = cudnnSetStream(handle, gpu.stream);
-    handle_stream = gpu.stream;
-  }
+  if (healthy(&call))
+    call.status = follow_stream();
   plan->captured |= settings.capturing;
   if (healthy(&call))
     call.status = cudnnBackendExecute(handle, plan->engine.execution, pack);
-  cudnn_plan_destroy(&call);
+  disown_all(&call);
   return call.status;
 }
 
@@ -213,13 +232,14 @@ void cudnn_plan_run(cudnn_plan *plan, void *const *operands, const char *what) {
 
 void cudnn_plan_destroy(void *value) {
   cudnn_plan *plan = value;
-  for (size_t i = 0; i < plan->owned_count; i++) {
-    if (plan->captured)
+  if (settings.capturing || (plan->captured && graph_pools_exist())) {
+    for (size_t i = 0; i < plan->owned_count; i++)
       own(&retired, plan->owned[i]);
-    else
-      cudnnBackendDestroyDescriptor(plan->owned[plan->owned_count - 1 - i]);
+    plan->owned_count = 0;
+  } else {
+    gpu_wait(); /* its kernels may still be queued */
   }
-  free(plan->owned);
-  plan->owned = NULL;
-  plan->owned_count = 0;
+  disown_all(plan);
+  if (!graph_pools_exist() && !settings.capturing)
+    disown_all(&retired);
 }

@@ -68,7 +68,8 @@ void cudnn_plan_run(cudnn_plan *plan, void *const *operands, const char *what);
 cudnnStatus_t cudnn_plan_execute(cudnn_plan *plan, void *const *operands, char *workspace);
 /* Raises an error that names `what` unless the status is success. */
 bool cudnn_ok(cudnnStatus_t status, const char *what);
-/* Releases what a plan refers to, as a cache's `destroy`: at shutdown if it was captured. */
+/* Releases what a plan refers to, as a cache's `destroy`: if it was captured, at the first such
+ * call that finds no graph left, or at shutdown. */
 void cudnn_plan_destroy(void *value);
 
 #endif

@@ -2,6 +2,7 @@
 #include "kernels/cuda/matmul/product.h"
 
 #include "runtime/allocator.h"
+#include "runtime/error.h"
 
 factor_layout factor_layout_of(const array *factor) {
   const int64_t rows = factor->shape.dims[ROWS];
@@ -15,6 +16,8 @@ factor_layout factor_layout_of(const array *factor) {
     layout.leading = column_stride;
     layout.transposed = true;
   }
+  if (layout.leading > LARGEST_SIDE)
+    layout.leading = 0;
   if (factor->shape.dims[BATCH] > 1)
     layout.batch_stride = factor->stride[BATCH];
   layout.alignment = alignment_of((uintptr_t)factor->data |
@@ -56,8 +59,8 @@ static void fold_batch(product *job) {
   const int64_t *dims = job->a.shape.dims;
   const gt_shape tall = GT_SHAPE(1, dims[BATCH] * dims[ROWS], dims[COLUMNS]);
   array a;
-  if (dims[BATCH] == 1 || job->b.stride[BATCH] != 0 || !array_reshape(&job->a, &tall, &a) ||
-      !factor_layout_of(&a).leading)
+  if (dims[BATCH] == 1 || job->b.stride[BATCH] != 0 || tall.dims[ROWS] > LARGEST_SIDE ||
+      !array_reshape(&job->a, &tall, &a) || !factor_layout_of(&a).leading)
     return;
   job->a = a;
   job->b.shape.dims[BATCH] = 1;
@@ -100,10 +103,20 @@ static void run_prepared(product *job) {
     product_run(job);
 }
 
+static bool sides_fit(const array *factor) {
+  const gt_shape shape = batched_shape(factor);
+  return array_count(factor) == 0 ||
+         max64(shape.dims[BATCH], max64(shape.dims[ROWS], shape.dims[COLUMNS])) <= LARGEST_SIDE ||
+         fail_alone("a matrix product on a GPU takes at most %d rows, columns and matrices on each "
+                    "rank, not %s. Multiply it in slices",
+                    LARGEST_SIDE, shape_text(&factor->shape).text);
+}
+
 static void multiply(product *job, const array *a, const array *b) {
   storage *packed_a = NULL;
   storage *packed_b = NULL;
-  if (prepare_factor(a, &job->a, &packed_a) && prepare_factor(b, &job->b, &packed_b))
+  if (sides_fit(a) && sides_fit(b) && prepare_factor(a, &job->a, &packed_a) &&
+      prepare_factor(b, &job->b, &packed_b))
     run_prepared(job);
   storage_release(packed_a);
   storage_release(packed_b);

@@ -1,6 +1,7 @@
 /* The calls to cuBLASLt, and the kernels that do what an epilogue leaves undone. */
 #include "kernels/cuda/matmul/product.h"
 
+#include "kernels/cuda/side_stream.h"
 #include "runtime/allocator.h"
 #include "runtime/cuda.h"
 #include "runtime/device.h"
@@ -21,25 +22,26 @@ enum {
                                        sizeof(value))
 
 static cublasLtHandle_t handle;
-static cudaStream_t side_stream;
-static cudaEvent_t handover;
 
 static void stop_library(void) {
   cublasLtDestroy(handle);
-  cudaStreamDestroy(side_stream);
-  cudaEventDestroy(handover);
   handle = NULL;
 }
 
 static bool start_library(void) {
   if (handle)
     return true;
-  if (!cuda_ok(cudaStreamCreateWithFlags(&side_stream, cudaStreamNonBlocking), "a new stream") ||
-      !cuda_ok(cudaEventCreateWithFlags(&handover, cudaEventDisableTiming), "a new event"))
+  if (!side_stream_start())
     return false;
-  const cublasStatus_t status = cublasLtCreate(&handle);
+  cublasLtHandle_t created = NULL;
+  cublasStatus_t status = cublasLtCreate(&created);
+  if (status != CUBLAS_STATUS_SUCCESS) {
+    memory_trim(GT_CUDA); /* it may have lacked memory that is only cached */
+    status = cublasLtCreate(&created);
+  }
   if (status != CUBLAS_STATUS_SUCCESS)
     return fail_alone("cuBLASLt could not start: %s", cublasLtGetStatusString(status));
+  handle = created;
   at_shutdown(stop_library);
   return true;
 }
@@ -54,8 +56,7 @@ static cudaDataType data_type(gt_dtype dtype) {
 static bool describe_matrix(cublasLtMatrixLayout_t matrix, gt_dtype dtype, int64_t batch,
                             int64_t rows, int64_t columns, const factor_layout *layout) {
   const int32_t count = (int32_t)batch;
-  return count == batch &&
-         !cublasLtMatrixLayoutInit(
+  return !cublasLtMatrixLayoutInit(
              matrix, data_type(dtype), (uint64_t)(layout->transposed ? rows : columns),
              (uint64_t)(layout->transposed ? columns : rows), layout->leading) &&
          !SET_LAYOUT(matrix, BATCH_COUNT, count) &&
@@ -80,16 +81,16 @@ bool describe(const product_key *key, description *described) {
          describe_matrix(&described->out, key->out_dtype, key->batch, key->m, key->n, &out);
 }
 
-static void set_epilogue(description *described, const product *job, cublasLtEpilogue_t epilogue) {
+static bool set_epilogue(description *described, const product *job, cublasLtEpilogue_t epilogue) {
   const bool writes_aux = (epilogue & CUBLASLT_EPILOGUE_GELU_AUX) == CUBLASLT_EPILOGUE_GELU_AUX;
   const void *bias = epilogue & CUBLASLT_EPILOGUE_BIAS ? job->bias.data : NULL;
   const void *vector = epilogue == CUBLASLT_EPILOGUE_BGRADB ? job->bias_gradient.data : bias;
   const void *aux = writes_aux ? job->pre_activation.data : NULL;
   const int64_t aux_leading = writes_aux ? job->out.shape.dims[COLUMNS] : 0;
-  SET_OPERATION(described, EPILOGUE, epilogue);
-  SET_OPERATION(described, BIAS_POINTER, vector);
-  SET_OPERATION(described, EPILOGUE_AUX_POINTER, aux);
-  SET_OPERATION(described, EPILOGUE_AUX_LD, aux_leading);
+  return !SET_OPERATION(described, EPILOGUE, epilogue) &&
+         !SET_OPERATION(described, BIAS_POINTER, vector) &&
+         !SET_OPERATION(described, EPILOGUE_AUX_POINTER, aux) &&
+         !SET_OPERATION(described, EPILOGUE_AUX_LD, aux_leading);
 }
 
 static bool prefer(const product_key *key, cublasLtMatmulPreference_t preference) {
@@ -112,15 +113,16 @@ int suggest_methods(const product_key *key, description *described, const produc
   cublasLtMatmulPreferenceOpaque_t preference;
   cublasLtMatmulHeuristicResult_t results[MOST_METHODS];
   int found = 0;
-  set_epilogue(described, job, epilogue);
-  if (!prefer(key, &preference) ||
+  if (!set_epilogue(described, job, epilogue) || !prefer(key, &preference) ||
       cublasLtMatmulAlgoGetHeuristic(handle, &described->operation, &described->first,
                                      &described->second, &described->out, &described->out,
                                      &preference, most, results, &found))
     return 0;
+  int usable = 0;
   for (int i = 0; i < found; i++)
-    methods[i] = (method){results[i].algo, results[i].workspaceSize, epilogue};
-  return found;
+    if (results[i].state == CUBLAS_STATUS_SUCCESS)
+      methods[usable++] = (method){results[i].algo, results[i].workspaceSize, epilogue};
+  return usable;
 }
 
 const array *product_target(const product *job, cublasLtEpilogue_t epilogue) {
@@ -150,18 +152,12 @@ void sum_bias_gradient(const product *job) {
   cuda_reduce(&(reduce_args){.function = REDUCE_SUM, .out = &sums, .in = &dy});
 }
 
-static void order_streams(cudaStream_t first, cudaStream_t second) {
-  if (cuda_ok(cudaEventRecord(handover, first), "cudaEventRecord"))
-    cuda_ok(cudaStreamWaitEvent(second, handover, 0), "cudaStreamWaitEvent");
-}
-
 /* The compute stream waits for the sum before anything else can be given its workspace. */
 static void sum_on_side_stream(const product *job) {
-  cudaStream_t compute = gpu.stream;
-  gpu.stream = side_stream;
+  side_stream_enter();
   sum_bias_gradient(job);
-  gpu.stream = compute;
-  order_streams(side_stream, compute);
+  side_stream_leave();
+  side_stream_join();
 }
 
 static cublasStatus_t call_library(const method *way, description *described, const product *job,
@@ -172,28 +168,26 @@ static cublasStatus_t call_library(const method *way, description *described, co
   const void *alpha = is_f64 ? (const void *)&f64[1] : &f32[1];
   const void *beta = is_f64 ? (const void *)&f64[job->accumulate] : &f32[job->accumulate];
   void *target = product_target(job, way->epilogue)->data;
-  set_epilogue(described, job, way->epilogue);
+  if (!set_epilogue(described, job, way->epilogue))
+    return CUBLAS_STATUS_INVALID_VALUE;
   return cublasLtMatmul(handle, &described->operation, alpha, job->b.data, &described->first,
                         job->a.data, &described->second, beta, target, &described->out, target,
                         &described->out, &way->algorithm, workspace, way->workspace_bytes,
                         gpu.stream);
 }
 
-cublasStatus_t method_run(const method *way, description *described, const product *job) {
+cublasStatus_t method_run(const method *way, description *described, const product *job,
+                          void *workspace) {
   if (way->own.clusters)
     return own_method_run(&way->own, job) ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_NOT_SUPPORTED;
-  storage *workspace = storage_create(GT_CUDA, way->workspace_bytes);
-  if (!workspace)
-    return CUBLAS_STATUS_ALLOC_FAILED;
   const bool sums = job->bias_gradient.data && way->epilogue != CUBLASLT_EPILOGUE_BGRADB;
   if (sums && way->concurrent)
-    order_streams(gpu.stream, side_stream);
-  const cublasStatus_t status = call_library(way, described, job, workspace->data);
+    side_stream_fork();
+  const cublasStatus_t status = call_library(way, described, job, workspace);
   if (sums && way->concurrent)
     sum_on_side_stream(job);
   else if (sums)
     sum_bias_gradient(job);
-  storage_release(workspace);
   if (status == CUBLAS_STATUS_SUCCESS)
     product_finish(job, way->epilogue);
   return status;

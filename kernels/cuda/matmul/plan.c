@@ -2,6 +2,7 @@
  * suggestion, and times the others when a product that is large enough comes a second time. */
 #include "kernels/cuda/matmul/product.h"
 
+#include "runtime/allocator.h"
 #include "runtime/cache.h"
 #include "runtime/device.h"
 #include "runtime/error.h"
@@ -135,8 +136,13 @@ void product_run(const product *job) {
     start_plan(&key, known, job);
   else if (known->awaits_timing && !settings.capturing && timing_is_affordable())
     time_plan(&key, known, job);
-  const cublasStatus_t status = known->usable ? method_run(&known->chosen, &known->described, job)
-                                              : CUBLAS_STATUS_NOT_SUPPORTED;
+  storage *workspace = storage_create(GT_CUDA, known->chosen.workspace_bytes);
+  if (!workspace)
+    return;
+  const cublasStatus_t status =
+      known->usable ? method_run(&known->chosen, &known->described, job, workspace->data)
+                    : CUBLAS_STATUS_NOT_SUPPORTED;
+  storage_release(workspace);
   if (status != CUBLAS_STATUS_SUCCESS)
     fail_alone("cuBLASLt could not multiply %s by %s in %s: %s", shape_text(&job->a.shape).text,
                shape_text(&job->b.shape).text, gt_dtype_name(key.factor_dtype),

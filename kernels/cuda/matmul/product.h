@@ -9,6 +9,8 @@
 GT_BEGIN_DECLS
 
 enum { BATCH, ROWS, COLUMNS };
+/* cuBLASLt takes sizes and leading dimensions in 64 bits, but most of its kernels use only 32. */
+enum { LARGEST_SIDE = INT32_MAX };
 
 /* matmul_args, with every matrix as [batch, rows, columns]. An absent array has no data. */
 typedef struct product {
@@ -73,7 +75,7 @@ static inline uint32_t alignment_of(uintptr_t bytes) {
   return (uint32_t)(capped & -capped);
 }
 
-/* Both factors must have a layout, and no size may be 0. */
+/* Both factors must have a layout, and every size is from 1 to LARGEST_SIDE. */
 void product_run(const product *job);
 /* Likewise, in a kernel of our own that needs no plan. */
 bool product_is_small(const product *job);
@@ -86,8 +88,9 @@ int suggest_methods(const product_key *key, description *described, const produc
 /* The same for our own kernels. */
 int suggest_own_methods(const product_key *key, const product *job, method *methods, int most);
 bool own_method_run(const own_tiling *tiling, const product *job);
-/* Gives cuBLASLt's status, having raised no error for it. */
-cublasStatus_t method_run(const method *way, description *described, const product *job);
+/* Gives cuBLASLt's status, having raised no error for it. `workspace` has the method's bytes. */
+cublasStatus_t method_run(const method *way, description *described, const product *job,
+                          void *workspace);
 /* Where a product with this epilogue is written, and the steps that remain after it. */
 const array *product_target(const product *job, cublasLtEpilogue_t epilogue);
 void product_finish(const product *job, cublasLtEpilogue_t epilogue);
@@ -96,7 +99,8 @@ void sum_bias_gradient(const product *job);
 enum { MOST_METHODS = 32 };
 /* Whether timing has so far taken a small enough part of the program's time. */
 bool timing_is_affordable(void);
-/* The index of the fastest, or -1 if none ran. It may overwrite what the product overwrites. */
+/* The index of the fastest, or -1 if none ran or there was no room to time them. It may overwrite
+ * what the product overwrites. */
 int fastest_method(const method *methods, int count, description *described, const product *job);
 
 GT_END_DECLS
