@@ -1,4 +1,4 @@
-/* A language model of one tiny attention layer, on the CPU, that carries on past errors. */
+/* A language model of one tiny attention layer that carries on past errors. */
 #ifndef TESTS_ENDURANCE_LEARNER_H
 #define TESTS_ENDURANCE_LEARNER_H
 
@@ -6,6 +6,9 @@
 
 typedef struct learner {
   gt_layout rows;
+  gt_device device;
+  int64_t width; /* and the vocabulary: on a GPU, enough for cuBLASLt and the fast attention */
+  gt_shape batch;
   gt_model *model;
   gt_tensor tokens;
   gt_layer norm, mix;
@@ -16,7 +19,9 @@ typedef struct learner {
 /* Destroy it even if this fails. */
 bool learner_create(learner *l, gt_layout rows, bool mixed);
 void learner_destroy(const learner *l);
-/* Trains on a random batch in two micro-batches. Gives the loss, or NaN if a call has failed. */
-double learner_step(const learner *l, int64_t rows, int64_t length);
+/* A gt_step_function, which trains on two random micro-batches of the shape `batch`. */
+gt_tensor learner_train(void *context);
+/* The same on a batch of this shape. Gives the loss, or NaN if a call has failed. */
+double learner_step(learner *l, int64_t rows, int64_t length);
 
 #endif
