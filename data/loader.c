@@ -4,6 +4,7 @@
 #include "data/folder.h"
 #include "data/workers.h"
 #include "gestalt.h"
+#include "runtime/device.h"
 
 #include <inttypes.h>
 
@@ -22,6 +23,19 @@ struct gt_image_loader {
   workbench *benches;
   workers *team;
 };
+
+/* A loader may outlive the job, and its layout does not. */
+static enum { NONE_MADE, JOB_RUNNING, JOB_ENDED } phase;
+
+static void note_end_of_job(void) {
+  phase = JOB_ENDED;
+}
+
+static bool loader_check(const char *caller, const gt_image_loader *loader) {
+  if (phase == JOB_ENDED)
+    return gt_fail("%s: called after gt_finalize", caller);
+  return loader || gt_fail("%s: the loader is NULL", caller);
+}
 
 static int64_t epoch_at(const gt_image_loader *l, int64_t position) {
   return position / l->folder->entries.count;
@@ -109,6 +123,9 @@ static bool ranks_see_the_same(const gt_image_folder *folder) {
 
 static bool start(gt_image_loader *l) {
   const recipe *r = &l->recipe;
+  if (phase == NONE_MADE)
+    at_shutdown(note_end_of_job);
+  phase = JOB_RUNNING;
   l->order = checked_calloc((size_t)l->folder->entries.count, sizeof *l->order);
   l->benches = checked_calloc((size_t)r->workers, sizeof *l->benches);
   l->ring = checked_calloc((size_t)r->prefetch, sizeof *l->ring);
@@ -155,10 +172,8 @@ void gt_image_loader_destroy(gt_image_loader *loader) {
 }
 
 gt_image_batch gt_image_loader_next(gt_image_loader *loader) {
-  if (!loader) {
-    gt_fail("gt_image_loader_next: the loader is NULL");
+  if (!loader_check("gt_image_loader_next", loader))
     return (gt_image_batch){0};
-  }
   batch *b = &loader->ring[workers_take(loader->team)];
   gt_tensor tensors[BATCH_FIELDS] = {GT_NONE};
   if (!batch_deliver(b, &loader->layout, tensors))
@@ -178,8 +193,8 @@ int64_t gt_image_loader_position(const gt_image_loader *loader) {
 }
 
 bool gt_image_loader_seek(gt_image_loader *loader, int64_t position) {
-  if (!loader)
-    return gt_fail("gt_image_loader_seek: the loader is NULL");
+  if (!loader_check("gt_image_loader_seek", loader))
+    return false;
   if (position < 0 || position > INT64_MAX / 2)
     return gt_fail("gt_image_loader_seek: %" PRId64 " is not a position. Use one that "
                    "gt_image_loader_position gave",

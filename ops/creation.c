@@ -98,8 +98,12 @@ gt_tensor gt_ones(gt_shape shape, gt_dtype dtype, gt_layout layout) {
 
 gt_tensor gt_arange(double start, double end, double step, gt_dtype dtype, gt_layout layout) {
   double count = ceil((end - start) / step);
-  if (!isfinite(step) || !(count >= 0 && count < 0x1p62)) {
+  if (!isfinite(step) || step == 0 || !(count >= 0)) {
     gt_fail("arange: steps of %g do not lead from %g to %g", step, start, end);
+    return FAILED;
+  }
+  if (count >= 0x1p63) {
+    gt_fail("arange: the number of steps of %g from %g to %g overflows", step, start, end);
     return FAILED;
   }
   if (dtype && !dtype_is_float(dtype) && (start != trunc(start) || step != trunc(step))) {

@@ -190,6 +190,10 @@ static bool scatter_add_compose(const op_call *call, const gt_dtype *dtypes, gt_
     return op_refuse(call, NULL,
                      "the index must fit within the source, and off dimension %d within the base",
                      (int)how.dim);
+  /* No kernel runs for an empty result, so none would find this. */
+  if (whole.dims[how.dim] == 0 && shape_count(&index) > 0)
+    return op_refuse(call, NULL, "every index is out of range, since dimension %d is empty",
+                     (int)how.dim);
   how.table.dims[how.dim] = whole.dims[how.dim];
   gt_tensor added = op_apply(&(op_call){.op = &ADD,
                                         .in = {trim(call->in[2], &index, -1), call->in[1]},

@@ -58,7 +58,7 @@ typedef struct gt_image_loader_options {
  */
 gt_image_loader *gt_image_loader_create(const gt_image_folder *folder, gt_layout layout,
                                         const gt_image_loader_options *options);
-/* Local. Call it before gt_finalize. Accepts NULL. */
+/* Local. Accepts NULL. */
 void gt_image_loader_destroy(gt_image_loader *loader);
 
 typedef struct gt_image_batch {
