@@ -25,6 +25,29 @@ static void a_handle_stays_stale_when_its_slot_is_reused(void **state) {
   CHECK_NO_TENSOR(gt_neg((gt_tensor){UINT64_MAX, 0}), "the handle is stale");
 }
 
+/* tests/hazards tries every tensor that a function takes directly. */
+static void a_stale_handle_in_options_is_not_taken_for_an_absent_one(void **state) {
+  gt_tensor x = gt_parameter(gt_ones(GT_SHAPE(2, 2, 2, 2), GT_F32, HERE));
+  gt_tensor labels = gt_zeros(GT_SHAPE(2, 2, 2), GT_I64, HERE);
+  gt_tensor old = VECTOR(HERE, 1);
+  gt_release(old);
+  const gt_attention_options *attentions[] = {
+      GT_OPTIONS(gt_attention_options, .bias = old),
+      GT_OPTIONS(gt_attention_options, .query_seq_start = old),
+      GT_OPTIONS(gt_attention_options, .key_seq_start = old),
+      GT_OPTIONS(gt_attention_options, .key_seq_len = old)};
+  for (int i = 0; i < COUNT_OF(attentions); i++)
+    CHECK_NO_TENSOR(gt_attention(x, x, x, attentions[i]), "the handle is stale");
+  CHECK_NO_TENSOR(
+      gt_cross_entropy(x, labels, GT_OPTIONS(gt_cross_entropy_options, .class_weights = old)),
+      "the handle is stale");
+  CHECK_NO_TENSOR(gt_batch_norm(x, (gt_batch_norm_layer){0},
+                                GT_OPTIONS(gt_batch_norm_options, .residual = old)),
+                  "the handle is stale");
+  CHECK_REFUSED(gt_backward_with(x, GT_OPTIONS(gt_backward_options, .gradient = old)),
+                "the handle is stale");
+}
+
 static void results_can_leave_a_scope(void **state) {
   gt_scope outer = gt_scope_begin();
   gt_scope inner = gt_scope_begin();
@@ -169,6 +192,7 @@ int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       JOB_TEST(a_scope_releases_what_it_owns),
       JOB_TEST(a_handle_stays_stale_when_its_slot_is_reused),
+      JOB_TEST(a_stale_handle_in_options_is_not_taken_for_an_absent_one),
       JOB_TEST(results_can_leave_a_scope),
       JOB_TEST(a_failure_is_passed_along_and_its_message_kept),
       JOB_TEST(placements_do_not_mix),
