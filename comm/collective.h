@@ -27,7 +27,8 @@ typedef struct collective {
   void *receive;
   int64_t count;
   const int64_t *send_counts, *receive_counts;
-  int route; /* that it is counted under */
+  int route;      /* that it is counted under */
+  bool in_bucket; /* an all-reduce, in a list that is the same on all its members */
 } collective;
 
 /* The one function that all tensor communication passes through. It posts the list as one group,

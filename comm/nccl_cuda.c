@@ -1,6 +1,7 @@
 /* Collectives on device memory, over NCCL. All go on one stream, in program order, which rules out
  * deadlock between groups. Communicators are blocking: a failure ends the process, so none is ever
  * aborted, and a non-blocking one would start a thread for every call. */
+#include "comm/bundle.h"
 #include "comm/nccl_errors.h"
 #include "comm/private.h"
 #include "comm/timeline.h"
@@ -143,10 +144,12 @@ uint64_t device_collectives_start(const collective *list, int count, const watch
       connect_group(list[i].members);
   timeline_use_stream(TRACK_DEVICE_COLLECTIVES, stream);
   timeline_begin(name, TRACK_DEVICE_COLLECTIVES);
+  list = bundle_pack(list, &count, stream);
   nccl_check(ncclGroupStart(), "ncclGroupStart");
   for (int i = 0; i < count; i++)
     post(&list[i]);
   nccl_check(ncclGroupEnd(), name);
+  bundle_unpack(stream);
   timeline_end(TRACK_DEVICE_COLLECTIVES);
   if (timed)
     gpu_progress_leave(progress, stream);

@@ -92,6 +92,26 @@ static void gradients_larger_than_a_bucket_are_all_reduced(void **state) {
   CHECK_EQUAL(gt_collective_bytes(GT_ALL_REDUCE) > 28 << 20, gt_world_size() > 1);
 }
 
+/* More than one launch packs, with lengths that leave gaps, and dtypes that cannot share a sum. */
+static void many_small_gradients_keep_their_own_values(void **state) {
+  enum { COUNT = 150, LONGEST = 11 };
+  gt_tensor x = gt_unsqueeze(VECTOR(ALL(GT_S(0)), 1, 2, 4), 1);
+  gt_tensor w[COUNT];
+  gt_tensor slopes[COUNT];
+  gt_tensor loss = gt_scalar(0);
+  for (int i = 0; i < COUNT; i++) {
+    gt_dtype dtype = i % 30 == 7 ? GT_BF16 : i % 30 == 8 ? GT_F64 : GT_F32;
+    gt_shape shape = GT_SHAPE(1, i % 50 == 9 ? 0 : 1 + i % LONGEST);
+    w[i] = gt_parameter(gt_ones(shape, dtype, ALL(GT_B)));
+    slopes[i] = gt_cast(gt_randint(-16, 16, shape, GT_I64, ALL(GT_B)), dtype);
+    gt_tensor product = gt_mul(w[i], gt_mul(slopes[i], gt_cast(x, dtype)));
+    loss = gt_add(loss, gt_cast(total(product), GT_F32));
+  }
+  CHECK(gt_backward(loss));
+  for (int i = 0; i < COUNT; i++)
+    CHECK_SAME(gt_grad(w[i]), gt_mul(slopes[i], gt_scalar(7)), 0);
+}
+
 static void backward_frees_the_tape_unless_it_is_kept(void **state) {
   gt_tensor x = gt_parameter(gt_ones(GT_SHAPE(200), GT_F32, ALL(GT_B)));
   CHECK(gt_backward(total(x)));
@@ -239,6 +259,7 @@ int main(int argc, char **argv) {
       JOB_TEST(reading_a_gradient_finishes_it),
       JOB_TEST(buckets_on_overlapping_placements_do_not_deadlock),
       JOB_TEST(gradients_larger_than_a_bucket_are_all_reduced),
+      JOB_TEST(many_small_gradients_keep_their_own_values),
       JOB_TEST(backward_frees_the_tape_unless_it_is_kept),
       JOB_TEST(a_long_tape_needs_no_deep_stack),
       JOB_TEST(a_gradient_can_be_sent_through_a_layout),
