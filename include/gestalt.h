@@ -7,7 +7,8 @@
  * Ownership. A function that gives a gt_tensor gives a new handle, owned by the innermost scope
  * (gestalt/tensor.h), unless its comment says otherwise. None takes over a handle that it is given.
  *
- * Threads. Call Gestalt from one thread, the one that called gt_init. */
+ * Threads. Call Gestalt from one thread, the one that called gt_init. Code that changes that
+ * thread's current CUDA device must change it back before the next call. */
 #ifndef GESTALT_H
 #define GESTALT_H
 
