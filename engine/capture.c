@@ -5,6 +5,7 @@
 #include "engine/gather.h"
 #include "engine/gradient.h"
 #include "engine/launch.h"
+#include "engine/loan.h"
 #include "engine/random.h"
 #include "gestalt/graph.h"
 #include "kernels/flops.h"
@@ -183,6 +184,8 @@ static void drop_unfinished(const gt_graph *graph) {
   for (int i = 0; i < graph->outside.count; i++) {
     const outside_tensor *record = &graph->outside.items[i];
     global_release(&record->tensor->cast);
+    if (record->tensor->is_loan)
+      loan_expire(record->tensor);
     if (record->gradient_touched)
       leaf_drop_gradient(record->tensor);
   }
@@ -221,7 +224,8 @@ static bool capture(gt_graph *graph) {
 
 static bool prepare_replay(const outside_tensor *record) {
   tensor *t = record->tensor;
-  if (!tensor_check_fresh("gt_graph_run", t))
+  const bool is_refreshed = t->is_loan && record->written;
+  if (!is_refreshed && !tensor_check_fresh("gt_graph_run", t))
     return false;
   if (record->gradient_must_be_absent && t->gradient)
     return refuse_old_gradient("gt_graph_run", t);
@@ -233,7 +237,7 @@ static bool prepare_replay(const outside_tensor *record) {
 
 static void finish_replay(const outside_tensor *record) {
   tensor *t = record->tensor;
-  t->writes->value += record->written;
+  t->writes->value += record->written && !t->is_loan;
   if (record->cast_fresh_after) {
     global_release(&t->cast);
     t->cast = global_share(&record->cast_after);

@@ -17,6 +17,10 @@ static bool takes_sharding(const tensor *lender, const gt_layout *layout) {
          shape_equal(&lender->value.layout.placement->mesh, &layout->placement->mesh);
 }
 
+void loan_expire(tensor *loan) {
+  loan->writes_seen = loan->cast_writes = loan->writes->value - 1;
+}
+
 static tensor *find_or_make(tensor *lender, const gt_layout *layout) {
   for (tensor *loan = lender->loans; loan; loan = loan->next_loan)
     if (layout_equal(tensor_layout(loan), layout))
@@ -34,7 +38,8 @@ static tensor *find_or_make(tensor *lender, const gt_layout *layout) {
     loan->sharding->state = stored;
   }
   loan->is_parameter = loan->is_loan = true;
-  loan->lent_writes = lender->writes->value - 1;
+  tensor_follow(loan, lender);
+  loan_expire(loan);
   loan->next_loan = lender->loans;
   lender->loans = loan;
   return loan;
@@ -46,15 +51,16 @@ tensor *tensor_lend(const char *caller, tensor *lender, const gt_layout *layout)
     return NULL;
   loan->is_leaf = lender->is_leaf;
   /* A graph cannot know whether the lender will change between its replays. */
-  if (loan->lent_writes == lender->writes->value && !capture_has_yet_to_use(loan))
+  if (!tensor_is_stale(loan) && !capture_has_yet_to_use(loan))
     return loan;
+  loan_expire(loan);
   global value = global_share(&lender->value);
   bool done = global_rebox(&value, &loan->value.layout,
                            &(boxing_cause){caller, "a tied parameter", true}) &&
-              capture_note_read(caller, loan) && tensor_begin_write(caller, loan) &&
+              capture_note_read(caller, loan) && tensor_begin_refresh(loan) &&
               launch_copy(caller, &loan->value.local, &value.local);
   global_release(&value);
   if (done)
-    loan->lent_writes = lender->writes->value;
+    loan->writes_seen = lender->writes->value;
   return done ? loan : NULL;
 }

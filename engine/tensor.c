@@ -55,6 +55,18 @@ tensor *tensor_create_view(const global *value, const tensor *base) {
   return view;
 }
 
+static void release_count(write_count *writes) {
+  if (--writes->references == 0)
+    recycler_give(&write_counts, writes);
+}
+
+void tensor_follow(tensor *t, const tensor *base) {
+  base->writes->references++;
+  release_count(t->writes);
+  t->writes = base->writes;
+  t->writes_seen = base->writes->value;
+}
+
 tensor *tensor_retain(tensor *t) {
   t->references++;
   return t;
@@ -73,8 +85,7 @@ static tensor *destroy(tensor *t) {
     free(t->sharding);
   }
   node_release(t->node);
-  if (--t->writes->references == 0)
-    recycler_give(&write_counts, t->writes);
+  release_count(t->writes);
   recycler_give(&tensors, t);
   return successor;
 }
@@ -110,17 +121,23 @@ bool tensor_fix_address(tensor *t) {
   return true;
 }
 
-bool tensor_begin_write(const char *caller, tensor *t) {
-  if (t->is_view)
-    return gt_fail("%s: a view is read-only, since the layout decides whether it shares its base's "
-                   "memory. Write into a region of the base, or into a gt_contiguous copy",
-                   caller);
+bool tensor_begin_refresh(tensor *t) {
   if (t->sharding)
     prefetches_drop();
   if (!make_writable(t))
     return false;
-  t->writes->value++;
   capture_note_write(t);
+  return true;
+}
+
+bool tensor_begin_write(const char *caller, tensor *t) {
+  if (t->is_view || t->is_loan)
+    return gt_fail("%s: a view is read-only, since the layout decides whether it shares its base's "
+                   "memory. Write into a region of the base, or into a gt_contiguous copy",
+                   caller);
+  if (!tensor_begin_refresh(t))
+    return false;
+  t->writes->value++;
   return true;
 }
 

@@ -5,7 +5,7 @@
 #include "gestalt/tensor.h"
 #include "sbp/global.h"
 
-/* Counts the writes to a tensor. Its views and saved copies share it. */
+/* Counts the writes to a tensor. Its views, loans and saved copies share it. */
 typedef struct write_count {
   uint64_t value;
   int references;
@@ -28,7 +28,7 @@ typedef struct tensor {
 
   write_count *writes;
   bool is_view;
-  uint64_t writes_seen; /* by a view, when it was made */
+  uint64_t writes_seen; /* by a view when it was made, or by a loan when it was last refreshed */
 
   struct node *node; /* that made it, if one was recorded */
   int output;
@@ -42,7 +42,6 @@ typedef struct tensor {
   struct tensor *loans; /* a parameter's copies on other placements, linked by `next_loan` */
   struct tensor *next_loan;
   bool is_loan;
-  uint64_t lent_writes; /* the lender's, when this copy was last refreshed */
 
   global cast; /* a parameter in autocast's dtype, as of `cast_writes` */
   uint64_t cast_writes;
@@ -57,13 +56,15 @@ tensor *tensor_create(const global *value);
 tensor *tensor_create_independent(global *value);
 /* A read-only tensor that goes stale when `base` is written. */
 tensor *tensor_create_view(const global *value, const tensor *base);
+/* Makes a new tensor share the count of `base`'s writes, as of now. */
+void tensor_follow(tensor *t, const tensor *base);
 tensor *tensor_retain(tensor *t);
 /* Accepts NULL. */
 void tensor_release(tensor *t);
 uint64_t tensor_next_serial(void);
 
 static inline bool tensor_is_stale(const tensor *t) {
-  return t->is_view && t->writes_seen != t->writes->value;
+  return (t->is_view || t->is_loan) && t->writes_seen != t->writes->value;
 }
 
 /* Raises an error if it is stale. */
@@ -95,8 +96,10 @@ static inline bool tensor_requires_grad(const tensor *t) {
 
 /* Gives the tensor dense memory that no other tensor's value depends on, and keeps it there. */
 bool tensor_fix_address(tensor *t);
-/* Call this before changing a tensor's elements. It refuses a view. */
+/* Call this before changing a tensor's elements. It refuses a view and a loan. */
 bool tensor_begin_write(const char *caller, tensor *t);
+/* The same, but it refuses nothing and counts no write. */
+bool tensor_begin_refresh(tensor *t);
 
 /* A parameter's value in f16 or bf16, cast at most once between writes. NULL if that fails. */
 const global *tensor_cached_cast(tensor *parameter, gt_dtype dtype);

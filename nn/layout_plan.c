@@ -151,6 +151,16 @@ bool gt_model_shard(gt_model *model, const char *pattern, int axis, gt_sharding 
   return fits;
 }
 
+/* With no plan the result is the parameter itself, so no plan may hide a write to that. */
+static gt_tensor as_view_of(const tensor *parameter, gt_tensor copy) {
+  tensor *view = handle_peek(copy);
+  if (view) {
+    tensor_follow(view, parameter);
+    view->is_view = true;
+  }
+  return copy;
+}
+
 gt_tensor gt_site_apply(const gt_site *site, gt_tensor t) {
   if (!site) {
     gt_fail("gt_site_apply: the site is NULL");
@@ -170,7 +180,8 @@ gt_tensor gt_site_apply(const gt_site *site, gt_tensor t) {
                  !layout.placement->local && !source->value.layout.placement->local &&
                  layout.placement != source->value.layout.placement && !layout_has(&layout, GT_P);
   if (!is_lent)
-    return gt_to_global(t, layout);
+    return source->is_parameter ? as_view_of(source, gt_to_global(t, layout))
+                                : gt_to_global(t, layout);
   tensor *loan = tensor_lend("gt_site_apply", source, &layout);
   return loan ? handle_create(tensor_retain(loan)) : FAILED;
 }

@@ -37,7 +37,8 @@ typedef struct gt_site gt_site;
 const gt_site *gt_model_site(gt_model *model, const char *name, ...) GT_PRINTF(2, 3);
 /* `t` in the site's layout, or as it is if no pattern named the site. A parameter that goes to
  * another placement, as a tied weight does, is sent once each time that it changes, and its
- * gradient comes back once. Use the result only as an input to ops. */
+ * gradient comes back once. Treat a parameter's result as a view: do not write it, and apply the
+ * site again after the parameter is written. */
 gt_tensor gt_site_apply(const gt_site *site, gt_tensor t);
 
 /* Gives a layout to the parameters, buffers and sites whose names match a shell pattern, such as

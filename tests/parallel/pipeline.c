@@ -39,6 +39,86 @@ static void a_tied_weight_travels_once_each_way_and_is_reduced_once(void **state
   toy_destroy(&t);
 }
 
+typedef struct tied {
+  gt_model *model;
+  gt_tensor weight;
+  const gt_site *site;
+} tied;
+
+enum { AS_STORED, OTHER_SBP, OTHER_STAGE, TIED_USES };
+
+static tied tied_create(int use) {
+  gt_placement home = gt_placement_create(test_device, GT_SHAPE(2), (int[]){0, 1});
+  gt_placement away = gt_placement_create(test_device, GT_SHAPE(2), (int[]){2, 3});
+  const gt_layout layouts[] = {GT_ON(home, GT_B), GT_ON(home, GT_S(0)), GT_ON(away, GT_B)};
+  tied t = {gt_model_create(home)};
+  t.weight = gt_model_parameter(t.model, GT_SHAPE(2, 2), (gt_initializer){3}, "weight");
+  t.site = gt_model_site(t.model, "head");
+  gt_model_place(t.model, "head", layouts[use]);
+  gt_model_initialize(t.model);
+  job_case("use %d", use);
+  return t;
+}
+
+static void double_weight(const tied *t) {
+  gt_set_grad_enabled(false);
+  CHECK(gt_write(t->weight, NULL, gt_add(t->weight, t->weight)));
+  gt_set_grad_enabled(true);
+}
+
+static gt_tensor tied_loss(void *context) {
+  const tied *t = context;
+  gt_tensor used = gt_site_apply(t->site, t->weight);
+  return gt_sum(gt_mul(used, used), GT_ALL_DIMS, false);
+}
+
+static void a_write_to_a_tied_weight_is_noticed_wherever_it_is_used(void **state) {
+  for (int use = 0; use < TIED_USES; use++) {
+    tied t = tied_create(use);
+    gt_tensor loss = tied_loss(&t);
+    gt_tensor earlier = gt_site_apply(t.site, t.weight);
+    double_weight(&t);
+    CHECK_REFUSED(gt_backward(loss), "mul saved*has since been written");
+    if (use != AS_STORED) {
+      CHECK_NO_TENSOR(gt_neg(earlier), "is stale");
+      gt_set_grad_enabled(false);
+      gt_tensor used = gt_site_apply(t.site, t.weight);
+      CHECK_REFUSED(gt_write(used, NULL, gt_neg(used)), "read-only");
+      gt_set_grad_enabled(true);
+    }
+    gt_zero_grad(t.weight);
+    CHECK(gt_backward(tied_loss(&t)));
+    CHECK_VALUES(gt_grad(t.weight), 12, 12, 12, 12);
+    gt_model_destroy(t.model);
+  }
+}
+
+static gt_tensor tied_product(void *context) {
+  const tied *t = context;
+  gt_tensor used = gt_site_apply(t->site, t->weight);
+  gt_autocast_begin(test_device, GT_BF16);
+  gt_tensor product = gt_matmul(used, used);
+  gt_autocast_end();
+  return gt_mean(product, GT_ALL_DIMS, false);
+}
+
+static void a_graph_reads_a_tied_weight_anew_and_does_not_write_it(void **state) {
+  for (int use = 0; use < TIED_USES; use++) {
+    tied t = tied_create(use);
+    gt_graph *graph = gt_graph_create(tied_product, &t);
+    for (int run = 0, expected = 18; run < 4; run++, expected *= 4) {
+      gt_tensor loss = tied_loss(&t);
+      CHECK_VALUES(gt_graph_run(graph), expected);
+      CHECK_VALUES(tied_product(&t), expected);
+      CHECK(gt_backward(loss));
+      double_weight(&t);
+      CHECK_VALUES(gt_graph_run(graph), 4 * expected);
+    }
+    gt_graph_destroy(graph);
+    gt_model_destroy(t.model);
+  }
+}
+
 static void losses_are_weighted_by_their_targets(void **state) {
   check_training((toy_settings){2, 2, 4, .counts = (int[]){3, 0, 1, 2}}, ROUNDING);
   check_training((toy_settings){1, 2, 3, .counts = (int[]){0, 1, 0}, .graph = true}, ROUNDING);
@@ -199,6 +279,8 @@ int main(int argc, char **argv) {
       JOB_TEST(any_stages_and_micro_batches_train_as_one_rank_does),
       JOB_TEST(a_tied_weight_is_sharded_on_both_its_stages),
       JOB_TEST(a_tied_weight_travels_once_each_way_and_is_reduced_once),
+      JOB_TEST(a_write_to_a_tied_weight_is_noticed_wherever_it_is_used),
+      JOB_TEST(a_graph_reads_a_tied_weight_anew_and_does_not_write_it),
       JOB_TEST(losses_are_weighted_by_their_targets),
       JOB_TEST(a_batch_with_no_target_gives_no_gradient),
       JOB_TEST(random_values_do_not_depend_on_the_stages),
