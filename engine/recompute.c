@@ -24,7 +24,7 @@ static void region_release(region *r) {
   if (--r->references > 0)
     return;
   for (int i = 0; i < r->inputs.count; i++)
-    tensor_release(r->inputs.items[i]);
+    tape_release(r->inputs.items[i]);
   free(r->inputs.items);
   free(r->input_writes.items);
   free(r->nodes.items);
@@ -130,10 +130,11 @@ bool recompute_restore(node *n) {
  * keeps a view with no history. A parameter's cast and layouts cannot be had through a view. */
 static tensor *keep_input(tensor *t) {
   if (t->is_parameter && !t->is_view && !t->node)
-    return tensor_retain(t);
+    return tape_retain(t);
   global value = global_share(&t->value);
   tensor *view = tensor_create_view(&value, t);
   view->is_leaf = tensor_requires_grad(t);
+  view->tape_references = 1;
   return view;
 }
 

@@ -25,6 +25,17 @@ bool tape_wants(const op *definition, tensor *const *inputs) {
   return false;
 }
 
+tensor *tape_retain(tensor *t) {
+  t->tape_references++;
+  return tensor_retain(t);
+}
+
+void tape_release(tensor *t) {
+  if (t)
+    t->tape_references--;
+  tensor_release(t);
+}
+
 static tensor_record record_of(const tensor *t, const gt_layout *layout) {
   return (tensor_record){t->value.shape, t->value.local.dtype, t->is_parameter, *layout};
 }
@@ -47,7 +58,7 @@ static void record_input(node *n, tensor *const *inputs, int i, const global *us
   }
   if (!needs_gradient(definition, inputs, i))
     return;
-  n->edges[i] = (edge){t->node, t->output, t->node ? NULL : tensor_retain(t)};
+  n->edges[i] = (edge){t->node, t->output, t->node ? NULL : tape_retain(t)};
   if (t->node)
     t->node->references++;
 }
@@ -111,7 +122,7 @@ void node_release(node *n) {
     node_drop_saved(old);
     for (int i = 0; i < old->op->inputs; i++) {
       node *source = old->edges[i].node;
-      tensor_release(old->edges[i].leaf);
+      tape_release(old->edges[i].leaf);
       if (source && --source->references == 0) {
         source->next_dying = dying;
         dying = source;

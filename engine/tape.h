@@ -48,6 +48,10 @@ void tape_record(const op *definition, const void *attributes, tensor *const *in
 gt_tensor tape_record_unary(const op *definition, const void *attributes, tensor *input,
                             tensor *output);
 
+/* A reference that a node or a recomputed region keeps. The second accepts NULL. */
+tensor *tape_retain(tensor *t);
+void tape_release(tensor *t);
+
 void node_drop_saved(node *n);
 /* Accepts NULL. */
 void node_release(node *n);

@@ -32,9 +32,10 @@ typedef struct tensor {
 
   struct node *node; /* that made it, if one was recorded */
   int output;
-  bool is_leaf;      /* it needs a gradient, and no node made it */
-  bool is_parameter; /* or a cast or view of one */
-  bool is_gradient;  /* a leaf's. It never gets a node, which could refer back to that leaf */
+  bool is_leaf;        /* it needs a gradient, and no node made it */
+  bool is_parameter;   /* or a cast or view of one */
+  bool is_gradient;    /* a leaf's. It never gets a node, which could refer back to that leaf */
+  int tape_references; /* while there are any it gets no node, for the same reason */
   struct tensor *gradient;
   int uses_left; /* of a leaf, in the backward pass under way */
 

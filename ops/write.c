@@ -44,6 +44,9 @@ static bool find_region(const op_call *call, tensor *const *inputs, const int64_
   if (inputs[0]->is_leaf && tape_recording)
     return op_refuse(call, "Switch gradients off with gt_set_grad_enabled",
                      "the base is a leaf that needs a gradient");
+  if (inputs[0]->tape_references > 0 && tape_wants(&WRITE, inputs))
+    return op_refuse(call, "Detach the source, or write into a gt_contiguous copy",
+                     "the source needs a gradient, and the tape still holds the base as a leaf");
   return true;
 }
 

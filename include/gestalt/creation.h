@@ -50,7 +50,8 @@ gt_tensor gt_to_device(gt_tensor t, gt_device device);
 /* Copies `source` into the region of `base` that begins at `start` (a position for each dimension,
  * or NULL for the origin) and has the source's shape. The source is converted to the base's dtype.
  * The base must not be a view, and its views become stale. A leaf that needs a gradient may be
- * written only while gradients are off. */
+ * written only while gradients are off. A frozen one that the tape still holds takes no source that
+ * needs a gradient. */
 bool gt_write(gt_tensor base, const int64_t *start, gt_tensor source);
 
 GT_END_DECLS

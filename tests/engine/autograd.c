@@ -241,6 +241,24 @@ static void recomputation_notices_a_change(void **state) {
   CHECK_NO_TENSOR(gt_recompute(NULL, inputs, 1, NULL), "needs a function");
 }
 
+/* The tensor would hold the tape, and the tape the tensor. The teardown finds such a leak. */
+static void a_tensor_that_the_tape_holds_cannot_be_given_a_history(void **state) {
+  gt_tensor w = gt_parameter(VECTOR(ALL(GT_B), 3));
+  for (int recomputed = 0; recomputed < 2; recomputed++) {
+    gt_tensor inputs[] = {gt_parameter(VECTOR(ALL(GT_B), 2)), w};
+    gt_set_requires_grad(inputs[0], !recomputed);
+    gt_scope scope = gt_scope_begin();
+    gt_tensor y = recomputed ? gt_recompute(cube, inputs, 2, NULL) : cube(inputs, NULL);
+    gt_set_requires_grad(inputs[0], false);
+    CHECK_REFUSED(gt_write(inputs[0], NULL, y), "the tape still holds the base");
+    CHECK_VALUES(inputs[0], 2);
+    CHECK(gt_write(inputs[0], NULL, gt_detach(y)));
+    gt_scope_end(scope);
+    CHECK(gt_write(inputs[0], NULL, w) && gt_backward(inputs[0]));
+    CHECK_VALUES(gt_grad(w), recomputed + 1);
+  }
+}
+
 static void a_gradient_can_be_sent_through_a_layout(void **state) {
   gt_tensor w = gt_parameter(VECTOR(ALL(GT_B), 1, 2, 3));
   gt_tensor same = gt_box_gradient(w, ALL(GT_S(0)));
@@ -266,6 +284,7 @@ int main(int argc, char **argv) {
       JOB_TEST(misuse_of_gradients_is_refused),
       JOB_TEST(recomputation_gives_the_same_bits_in_less_memory),
       JOB_TEST(recomputation_notices_a_change),
+      JOB_TEST(a_tensor_that_the_tape_holds_cannot_be_given_a_history),
   };
   return job_main(argc, argv, tests, COUNT_OF(tests));
 }
