@@ -4,6 +4,7 @@
 #include "runtime/error.h"
 #include "runtime/recycler.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -72,14 +73,17 @@ static void unlist_free(block *b) {
     b->owner->filled_bins[b->small] &= ~((uint64_t)1 << bin);
 }
 
-/* The best fit among the first few that fit, which bounds the search in a crowded bin. */
+/* The best fit among the first few that fit, which bounds the search in a crowded bin. One that is
+ * crowded with blocks too small is soon left for a later bin, where every block fits. */
 static block *find_free(const pool *p, bool small, size_t bytes) {
   const int enough_fits = 8;
+  const int enough_tries = 64;
   int first = bin_of(bytes);
   for (uint64_t left = p->filled_bins[small] >> first << first; left; left &= left - 1) {
     block *best = NULL;
     int fits = 0;
-    for (block *b = p->bins[small][__builtin_ctzll(left)]; b && fits < enough_fits;
+    int tries_left = left & (left - 1) ? enough_tries : INT_MAX;
+    for (block *b = p->bins[small][__builtin_ctzll(left)]; b && fits < enough_fits && tries_left--;
          b = b->next_free) {
       if (b->bytes == bytes)
         return b;
