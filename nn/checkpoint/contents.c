@@ -100,9 +100,9 @@ static bool add_variable(const char *caller, gt_checkpoint *checkpoint, const ch
     return false;
   if (!added.integer && !added.real)
     return gt_fail("%s: the address of \"%s\" is NULL", caller, name);
-  for (int i = 0; i < checkpoint->variables.count; i++)
-    if (!strcmp(checkpoint->variables.items[i].name, name))
-      return name_is_taken(caller, name);
+  if (json_object_get(checkpoint->variable_places, name))
+    return name_is_taken(caller, name);
+  note_place(&checkpoint->variable_places, name, checkpoint->variables.count);
   added.name = checked_strdup(name);
   LIST_PUSH(checkpoint->variables, added);
   return true;
@@ -197,4 +197,5 @@ void contents_clear(gt_checkpoint *checkpoint) {
   for (int i = 0; i < checkpoint->variables.count; i++)
     free(checkpoint->variables.items[i].name);
   LIST_CLEAR(checkpoint->variables);
+  json_decref(checkpoint->variable_places);
 }

@@ -22,6 +22,7 @@ struct gt_checkpoint {
   json_t *by_name, *by_serial; /* hash tables of places in `weights`, or NULL while it is empty */
   LIST(named_optimizer) optimizers;
   variable_list variables;
+  json_t *variable_places; /* the same for `variables`, by name */
 
   char *folder;
   bool exists;

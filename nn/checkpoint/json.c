@@ -1,11 +1,12 @@
 #include "nn/checkpoint/format.h"
 
 /* One pass that allocates nothing, so that text past a limit costs little. A header has an object
- * for each tensor, besides itself and its metadata. */
+ * for each tensor, besides itself and its metadata. An index has a key for each, in its maps. */
 static bool within_limits(const char *text, size_t size, problem *p) {
   int depth = 0;
   int values = 0;
   int objects = 0;
+  int keys[MOST_JSON_DEPTH + 1] = {0}; /* of the object that is open at each depth */
   bool in_string = false;
   for (size_t i = 0; i < size; i++) {
     char c = text[i];
@@ -21,7 +22,8 @@ static bool within_limits(const char *text, size_t size, problem *p) {
     objects += c == '{';
     if (depth > MOST_JSON_DEPTH)
       return problem_set(p, "its JSON nests deeper than the limit of %d", MOST_JSON_DEPTH);
-    if (objects > MOST_TENSORS + 2)
+    keys[depth] = opens ? 0 : keys[depth] + (c == ':');
+    if (objects > MOST_TENSORS + 2 || keys[depth] > MOST_TENSORS + (depth == 1))
       return problem_set(p, "it lists more than the limit of %d tensors", MOST_TENSORS);
     if (values > MOST_JSON_VALUES)
       return problem_set(p, "its JSON has more than the limit of %d values", MOST_JSON_VALUES);

@@ -124,6 +124,7 @@ static void limits_are_found_before_parsing(void **state) {
     const char *pattern;
   } cases[] = {{"[", MOST_JSON_DEPTH + 1, "*nests deeper*"},
                {"{}", MOST_TENSORS + 3, "*limit of 1000000 tensors"},
+               {"\"a\":\"f\",", MOST_TENSORS + 2, "*limit of 1000000 tensors"},
                {",", MOST_JSON_VALUES + 1, "*limit of 10000000 values"},
                {"        ", MOST_JSON_BYTES / 8 + 1, "*limit is 100000000*"}};
   for (int i = 0; i < COUNT_OF(cases); i++) {

@@ -139,6 +139,7 @@ static void a_checkpoint_must_fit_the_program(void **state) {
   CHECK(gt_checkpoint_add_tensor(checkpoint, "b", pair[1].tensor));
   CHECK_REFUSED(gt_checkpoint_add_tensor(checkpoint, "b", pair[1].tensor), "already");
   CHECK(gt_checkpoint_add_integer(checkpoint, "step", &step));
+  CHECK_REFUSED(gt_checkpoint_add_real(checkpoint, "step", &(double){0}), "already been added");
   CHECK(gt_checkpoint_save(checkpoint) && gt_checkpoint_close(checkpoint));
 
   step = 0;
