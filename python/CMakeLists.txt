@@ -3,7 +3,8 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 
 file(GLOB core_sources CONFIGURE_DEPENDS core/*.c)
 add_library(gestalt_python MODULE ${core_sources})
-target_compile_definitions(gestalt_python PRIVATE Py_LIMITED_API=0x030B0000)
+target_compile_definitions(gestalt_python PRIVATE Py_LIMITED_API=0x030B0000
+                           VERSION="${PROJECT_VERSION}")
 target_include_directories(gestalt_python PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(gestalt_python SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_link_libraries(gestalt_python PRIVATE gestalt::gestalt Python::Module)

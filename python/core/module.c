@@ -51,7 +51,8 @@ PyMODINIT_FUNC PyInit__core(void) {
   gt_set_error_mode(GT_ERRORS_RETURN);
   if (PyModule_AddObjectRef(module, "Error", error_class) == 0 &&
       PyModule_AddObjectRef(module, "TensorBase", (PyObject *)tensor_base) == 0 &&
-      add_functions(module) && gt_init(NULL, NULL)) {
+      PyModule_AddStringConstant(module, "__version__", VERSION) == 0 && add_functions(module) &&
+      gt_init(NULL, NULL)) {
     only_thread = gt_world_size() > 1 ? PyThread_get_thread_ident() : 0;
     Py_AtExit(schedule_end);
     return module;

@@ -34,12 +34,27 @@ bool operand_read(PyObject *object, gt_tensor *handle) {
   return !PyErr_Occurred();
 }
 
+/* A C constant is at least an integer, but True beside a bool tensor must leave that bool. */
+static bool stays_bool(PyObject *number, PyObject *other, gt_tensor *constant) {
+  if (!PyBool_Check(number) || !PyObject_TypeCheck(other, tensor_base))
+    return false;
+  gt_tensor beside = ((tensor_object *)other)->handle;
+  if (gt_dtype_of(beside) != GT_BOOL)
+    return false;
+  *constant = gt_full(GT_SCALAR, number == Py_True, GT_BOOL,
+                      gt_layout_broadcast(gt_layout_of(beside).placement));
+  return true;
+}
+
 static PyObject *apply(gt_tensor (*op)(gt_tensor, gt_tensor), PyObject *left, PyObject *right) {
   gt_tensor a;
   gt_tensor b;
-  if (thread_may_call() && operand_read(left, &a) && operand_read(right, &b))
-    return tensor_wrap(op(a, b));
-  return PyErr_Occurred() ? NULL : Py_NewRef(Py_NotImplemented);
+  if (!thread_may_call() || !operand_read(left, &a) || !operand_read(right, &b))
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_NotImplemented);
+  gt_tensor made = stays_bool(left, right, &a) ? a : stays_bool(right, left, &b) ? b : GT_NONE;
+  gt_tensor result = op(a, b);
+  gt_release(made);
+  return tensor_wrap(result);
 }
 
 #define OPERATOR(name)                                                                             \

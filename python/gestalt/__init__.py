@@ -18,7 +18,7 @@ from gestalt import (
     sbp as sbp,
 )
 from gestalt._capture import capture as capture
-from gestalt._core import Error as Error
+from gestalt._core import Error as Error, __version__ as __version__
 from gestalt._creation import (
     arange as arange,
     cat as cat,

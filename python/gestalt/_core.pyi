@@ -5,6 +5,8 @@ from typing import Any
 
 from gestalt._tensor import Operand, Tensor
 
+__version__: str
+
 class Error(RuntimeError): ...
 
 class TensorBase:
@@ -130,11 +132,7 @@ detach: Callable[..., Tensor]
 parameter: Callable[..., Tensor]
 grad: Callable[..., Tensor]
 to_local: Callable[..., Tensor]
-add: Callable[..., Tensor]
-sub: Callable[..., Tensor]
-mul: Callable[..., Tensor]
 div: Callable[..., Tensor]
-pow: Callable[..., Tensor]
 minimum: Callable[..., Tensor]
 maximum: Callable[..., Tensor]
 eq: Callable[..., Tensor]

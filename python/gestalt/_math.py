@@ -60,11 +60,11 @@ def extreme(
 
 
 def add(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
-    return _core.add(input, other if alpha == 1 else other * alpha)
+    return input + (other if alpha == 1 else other * alpha)
 
 
 def sub(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
-    return _core.sub(input, other if alpha == 1 else other * alpha)
+    return input - (other if alpha == 1 else other * alpha)
 
 
 def square(input: Tensor) -> Tensor:

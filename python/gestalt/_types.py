@@ -6,7 +6,7 @@ import enum
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, Literal, NoReturn, TypeAlias
+from typing import Any, Literal, NoReturn, SupportsIndex, TypeAlias, overload
 
 import numpy
 
@@ -46,6 +46,17 @@ def dtype_code(given: dtype | None) -> int:
 class Size(tuple[int, ...]):
     def numel(self) -> int:
         return math.prod(self)
+
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> int: ...
+    @overload
+    def __getitem__(self, index: slice) -> Size: ...
+    def __getitem__(self, index: Any) -> Any:
+        found = super().__getitem__(index)
+        return Size(found) if isinstance(index, slice) else found
+
+    def __add__(self, other: tuple[Any, ...]) -> Size:
+        return Size(super().__add__(other))
 
     def __repr__(self) -> str:
         return f"gestalt.Size({list(self)})"
