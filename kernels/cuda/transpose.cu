@@ -2,12 +2,17 @@
 
 #include "kernels/cuda/enqueue.cuh"
 #include "kernels/cuda/layout.cuh"
+#include "kernels/cuda/store_whole.cuh"
+
+#include <algorithm>
 
 namespace {
 
 constexpr int TILE = 64;
 constexpr int THREADS = 256;
 constexpr int PASS_ROWS = THREADS / TILE;
+constexpr int TILE_SQUARES = 16;
+static_assert(TILE_SQUARES * TILE_SQUARES == THREADS);
 /* With a shorter side most of a tile would be empty. */
 constexpr int SHORTEST_SIDE = 16;
 
@@ -51,6 +56,51 @@ __global__ void __launch_bounds__(THREADS)
       to[i * p.to_stride] = tile[x][y + i];
 }
 
+/* The side of a square whose rows are each one access, and that fits a thread's registers. */
+template <typename Word>
+constexpr int square_side = std::min(vector_width<Word>, 8);
+
+/* The same for matrices that are made of aligned squares. A thread turns one square in registers. A
+ * warp takes 4 by 8 of them, so that it reads and writes whole sectors. The bound is memory. */
+template <typename Word>
+__global__ void __launch_bounds__(THREADS)
+    transpose_squares_kernel(Word *to, const Word *from,
+                             const __grid_constant__ transpose_problem p) {
+  constexpr int side = square_side<Word>;
+  constexpr int warp_columns = 8;
+  const unsigned down = threadIdx.x / warp_columns % TILE_SQUARES;
+  const unsigned across =
+      threadIdx.x / (warp_columns * TILE_SQUARES) * warp_columns + threadIdx.x % warp_columns;
+  const int64_t column = ((int64_t)(blockIdx.x % p.column_tiles) * TILE_SQUARES + across) * side;
+  const int64_t row =
+      ((int64_t)(blockIdx.x / p.column_tiles % p.row_tiles) * TILE_SQUARES + down) * side;
+  int64_t matrix[2];
+  p.matrices.locate(blockIdx.x / p.column_tiles / p.row_tiles, matrix);
+  await_earlier_kernels();
+  if (row >= p.rows || column >= p.columns)
+    return;
+  packed<Word, side> columns[side];
+#pragma unroll
+  for (int j = 0; j < side; j++)
+    columns[j] = load_packed<side>(from + matrix[1] + (column + j) * p.from_stride + row);
+#pragma unroll
+  for (int i = 0; i < side; i++) {
+    packed<Word, side> turned;
+#pragma unroll
+    for (int j = 0; j < side; j++)
+      turned.element[j] = columns[j].element[i];
+    store_whole(to + matrix[0] + (row + i) * p.to_stride + column, turned);
+  }
+}
+
+/* Whether `a`, which is contiguous along `dim`, is made of whole vectors along it. */
+bool has_vectors_along(array a, int dim, int width) {
+  const int last = (int)a.shape.ndim - 1;
+  std::swap(a.shape.dims[dim], a.shape.dims[last]);
+  std::swap(a.stride[dim], a.stride[last]);
+  return has_vectors(a, width);
+}
+
 } // namespace
 
 bool transpose_copy(const array *to, const array *from) {
@@ -69,19 +119,22 @@ bool transpose_copy(const array *to, const array *from) {
   for (array &a : matrices)
     a.shape.dims[down] = a.shape.dims[last] = 1;
   arrays_coalesce(matrices, 2);
-  const transpose_problem problem = {wide_layout<2>(matrices),
-                                     rows,
-                                     columns,
-                                     to->stride[down],
-                                     from->stride[last],
-                                     blocks_for(rows, TILE),
-                                     blocks_for(columns, TILE)};
-  const unsigned blocks =
-      blocks_for(problem.matrices.count * problem.row_tiles * problem.column_tiles);
   dispatch_size(gt_dtype_size(to->dtype), [&](auto zero) {
     using Word = decltype(zero);
-    enqueue(transpose_kernel<Word>, {blocks, THREADS}, (Word *)to->data, (const Word *)from->data,
-            problem);
+    constexpr int side = square_side<Word>;
+    const bool squares = has_vectors(*to, side) && has_vectors_along(*from, down, side);
+    const int tile = squares ? TILE_SQUARES * side : TILE;
+    const transpose_problem problem = {wide_layout<2>(matrices),
+                                       rows,
+                                       columns,
+                                       to->stride[down],
+                                       from->stride[last],
+                                       blocks_for(rows, tile),
+                                       blocks_for(columns, tile)};
+    const unsigned blocks =
+        blocks_for(problem.matrices.count * problem.row_tiles * problem.column_tiles);
+    enqueue(squares ? transpose_squares_kernel<Word> : transpose_kernel<Word>, {blocks, THREADS},
+            (Word *)to->data, (const Word *)from->data, problem);
   });
   return true;
 }
