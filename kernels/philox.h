@@ -25,14 +25,25 @@ PORTABLE random_key random_key_resolve(random_key key) {
   return key;
 }
 
+/* Left to itself, the CUDA compiler spends a second instruction on adding zero. */
+PORTABLE uint64_t wide_product(uint32_t a, uint32_t b) {
+#ifdef __CUDA_ARCH__
+  uint64_t product;
+  asm("mul.wide.u32 %0, %1, %2;" : "=l"(product) : "r"(a), "r"(b));
+  return product;
+#else
+  return (uint64_t)a * b;
+#endif
+}
+
 PORTABLE random_bits philox(random_key key, uint64_t counter) {
   random_bits bits = {{(uint32_t)counter, (uint32_t)(counter >> 32), (uint32_t)key.draw,
                        (uint32_t)(key.draw >> 32)}};
   uint32_t key_low = (uint32_t)key.seed;
   uint32_t key_high = (uint32_t)(key.seed >> 32);
   for (int round = 0; round < 10; round++) {
-    uint64_t first = (uint64_t)0xD2511F53U * bits.word[0];
-    uint64_t second = (uint64_t)0xCD9E8D57U * bits.word[2];
+    uint64_t first = wide_product(bits.word[0], 0xD2511F53U);
+    uint64_t second = wide_product(bits.word[2], 0xCD9E8D57U);
     bits.word[0] = (uint32_t)(second >> 32) ^ bits.word[1] ^ key_low;
     bits.word[1] = (uint32_t)second;
     bits.word[2] = (uint32_t)(first >> 32) ^ bits.word[3] ^ key_high;

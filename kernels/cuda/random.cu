@@ -1,6 +1,7 @@
 #include "kernels/cuda/elements.cuh"
 #include "kernels/cuda/enqueue.cuh"
 #include "kernels/cuda/layout.cuh"
+#include "kernels/cuda/store_whole.cuh"
 #include "kernels/random_math.h"
 
 namespace {
@@ -121,6 +122,73 @@ __global__ void __launch_bounds__(THREADS)
   }
 }
 
+/* A shard as evenly spaced runs of whole, aligned vectors, each of which starts a group. */
+struct vector_runs {
+  uint32_t vectors;
+  divider vectors_each;
+  uint64_t first_group, groups_between;
+};
+
+/* The same for such a shard, where placing a group takes few enough instructions that the bound is
+ * memory in f16 and bf16 too. Past the end a thread reads the last vector and writes nothing. */
+template <typename T>
+__global__ void __launch_bounds__(THREADS)
+    dropout_vectors_kernel(T *out, const T *in, vector_runs runs, random_key key,
+                           uint32_t threshold, float scale) {
+  constexpr int width = vector_width<T>;
+  constexpr int groups = width / RANDOM_LANES;
+  constexpr int batch = DROPOUT_BATCH / groups;
+  const uint32_t first = blockIdx.x * (THREADS * batch) + threadIdx.x;
+  packed<T> raw[batch];
+  await_earlier_kernels();
+#pragma unroll
+  for (int k = 0; k < batch; k++)
+    raw[k] = load_packed<width>(in + (size_t)min(first + k * THREADS, runs.vectors - 1) * width);
+  __syncwarp(); /* or the compiler starts the loads only once it has drawn the masks */
+  key = random_key_resolve(key);
+#pragma unroll
+  for (int k = 0; k < batch; k++) {
+    const uint32_t vector = first + k * THREADS;
+    const uint64_t group = runs.first_group + (uint64_t)vector * groups +
+                           runs.vectors_each.quotient(vector) * runs.groups_between;
+    float values[width];
+    unpack(raw[k], values);
+#pragma unroll
+    for (int g = 0; g < groups; g++) {
+      const random_bits bits = philox(key, group + g);
+#pragma unroll
+      for (int lane = 0; lane < RANDOM_LANES; lane++) {
+        float &value = values[g * RANDOM_LANES + lane];
+        value = dropout_keeps(bits.word[lane], threshold) ? value * scale : 0;
+      }
+    }
+    const packed<T> result = pack<T>(values);
+    if (vector < runs.vectors)
+      store_whole(out + (size_t)vector * width, result);
+  }
+}
+
+/* Gives how many elements, from the start of the shard, it has dealt with. */
+template <typename T>
+int64_t dropout_vectors(const dropout_args &args, const shard_runs &runs) {
+  constexpr int width = vector_width<T>;
+  constexpr int64_t most_vectors = 1 << 30;
+  const int64_t each = runs.length / width;
+  const int64_t vectors = each * runs.starts.count;
+  const int64_t between = runs.starts.count > 1 ? runs.starts.stride[0][0] - runs.length : 0;
+  const bool whole = runs.starts.count == 1 || (runs.starts.dims == 1 && runs.length % width == 0);
+  if (!whole || vectors == 0 || vectors > most_vectors || (runs.first | between) % RANDOM_LANES ||
+      !is_aligned(args.in->data) || !is_aligned(args.out->data))
+    return 0;
+  const vector_runs even = {(uint32_t)vectors, divider_for(each),
+                            (uint64_t)runs.first / RANDOM_LANES, (uint64_t)between / RANDOM_LANES};
+  enqueue(dropout_vectors_kernel<T>,
+          {blocks_for(vectors * width, THREADS * DROPOUT_BATCH * RANDOM_LANES), THREADS},
+          (T *)args.out->data, (const T *)args.in->data, even, args.key,
+          dropout_threshold(args.probability), (float)dropout_scale(args.probability));
+  return vectors * width;
+}
+
 } // namespace
 
 void cuda_random(const random_args *args) {
@@ -135,13 +203,24 @@ void cuda_random(const random_args *args) {
 }
 
 void cuda_dropout(const dropout_args *args) {
-  if (array_count(args->out) == 0)
+  const int64_t count = array_count(args->out);
+  if (count == 0)
     return;
-  const shard_runs runs = runs_of(&args->position, &args->out->shape);
+  shard_runs runs = runs_of(&args->position, &args->out->shape);
   dispatch_float(args->out->dtype, [&](auto zero) {
     using T = decltype(zero);
+    int64_t done = 0;
+    if constexpr (vector_width<T> >= RANDOM_LANES)
+      done = dropout_vectors<T>(*args, runs);
+    if (done == count)
+      return;
+    if (done) { /* the end of the one run is left */
+      runs.first += done;
+      runs.length -= done;
+      runs.slots = runs.slots_each = ceil_div(runs.length, RANDOM_LANES);
+    }
     enqueue(dropout_kernel<T>, {blocks_for(runs.slots, THREADS * DROPOUT_BATCH), THREADS},
-            (T *)args->out->data, (const T *)args->in->data, runs, args->key,
+            (T *)args->out->data + done, (const T *)args->in->data + done, runs, args->key,
             dropout_threshold(args->probability),
             (compute_type<T>)dropout_scale(args->probability));
   });

@@ -155,6 +155,18 @@ static void a_replayed_key_is_read_from_the_device(void **state) {
   test_end();
 }
 
+static void check_dropout(const dropout_args *args) {
+  const gt_shape *shape = &args->in->shape;
+  sprinkle(args->in, NAN, 3);
+  double *expected = test_read(args->in);
+  for (int64_t i = 0; i < shape_count(shape); i++) {
+    bool kept = fraction_at(whole_index(&args->position, shape, i), GT_F64) >= args->probability;
+    expected[i] = kept ? expected[i] / (1 - args->probability) : 0;
+  }
+  kernel_dropout(test_device, args);
+  expect_close("out", args->out, expected, 0);
+}
+
 static void dropout(void **state) {
   static const double PROBABILITIES[] = {0, 0.1, 0.1, 0.5, 0.9, 1};
   test_seed(2);
@@ -168,14 +180,28 @@ static void dropout(void **state) {
     args.key = coin() ? KEY : replayed_key();
     args.out = test_array(dtype, shape, any_dense_layout());
     args.in = test_uniform_array(dtype, shape, any_dense_layout(), 1, 2);
-    sprinkle(args.in, NAN, 3);
-    double *expected = test_read(args.in);
-    for (int64_t i = 0; i < shape_count(&shape); i++) {
-      bool kept = fraction_at(whole_index(&args.position, &shape, i), GT_F64) >= probability;
-      expected[i] = kept ? expected[i] / (1 - probability) : 0;
+    check_dropout(&args);
+  }
+  test_end();
+}
+
+/* Shards that a GPU takes in whole vectors, and ones that just miss that. */
+static void dropout_of_aligned_shards(void **state) {
+  static const struct {
+    int64_t columns, whole_columns, first_column;
+  } SHARDS[] = {{136, 136, 0}, {135, 135, 0}, {136, 276, 140}, {132, 264, 132}, {136, 274, 136}};
+  test_seed(3);
+  for (gt_dtype dtype = GT_F16; dtype <= GT_F32; dtype++) {
+    for (int i = 0; i < COUNT_OF(SHARDS); i++) {
+      test_case("shard %d of %s", i, gt_dtype_name(dtype));
+      const int64_t first_row = (int64_t)5 << 32;
+      const gt_shape shape = GT_SHAPE(77, SHARDS[i].columns);
+      const shard_position position = {GT_SHAPE(2 * first_row, SHARDS[i].whole_columns),
+                                       {first_row, SHARDS[i].first_column}};
+      check_dropout(&(dropout_args){test_array(dtype, shape, ARRAY_DENSE),
+                                    test_uniform_array(dtype, shape, ARRAY_DENSE, 1, 2), 0.3,
+                                    coin() ? KEY : replayed_key(), position});
     }
-    kernel_dropout(test_device, &args);
-    expect_close("out", args.out, expected, 0);
   }
   test_end();
 }
@@ -187,6 +213,7 @@ int main(int argc, char **argv) {
       cmocka_unit_test(distributions_have_their_moments),
       cmocka_unit_test(a_replayed_key_is_read_from_the_device),
       cmocka_unit_test(dropout),
+      cmocka_unit_test(dropout_of_aligned_shards),
   };
   return RUN_KERNEL_TESTS(argc, argv, tests);
 }
