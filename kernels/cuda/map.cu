@@ -1,8 +1,9 @@
 #include "kernels/cuda/elements.cuh"
 #include "kernels/cuda/enqueue.cuh"
 #include "kernels/cuda/layout.cuh"
+#include "kernels/cuda/map_arithmetic.cuh"
+#include "kernels/cuda/map_dense.h"
 #include "kernels/cuda/transpose.h"
-#include "kernels/map_math.h"
 
 namespace {
 
@@ -30,41 +31,35 @@ struct map_problem {
   operand<C> in[Arity];
 };
 
-constexpr int arity_of(map_function function) {
-  return 1 + (function >= MAP_ADD) + (function >= MAP_WHERE);
-}
-
-template <map_function Function, typename C, int Arity, int Width>
+template <map_function Function, bool HalfResult, typename C, int Arity, int Width>
 DEVICE void apply(C (&values)[Arity][BATCH][Width]) {
   if constexpr (arity_of(Function) == Arity) {
 #pragma unroll
     for (int k = 0; k < BATCH; k++)
-#pragma unroll
-      for (int j = 0; j < Width; j++) {
-        C &a = values[0][k][j];
-        const C b = values[Arity / 2][k][j];
-        const C c = values[Arity - 1][k][j];
-        if constexpr (std::is_same_v<C, float>)
-          a = map_f32(Function, a, b, c);
-        else if constexpr (std::is_same_v<C, double>)
-          a = map_f64(Function, a, b, c);
-        else
-          a = map_i64(Function, a, b, c);
-      }
+      map_elements<Function, HalfResult>(values[0][k], values[Arity / 2][k], values[Arity - 1][k]);
   }
+}
+
+template <map_function Function, typename C, int Arity, int Width>
+DEVICE void apply(gt_dtype out_dtype, C (&values)[Arity][BATCH][Width]) {
+  if constexpr (has_shortcut(Function, true) && std::is_same_v<C, float>) {
+    if (out_dtype == GT_F16 || out_dtype == GT_BF16)
+      return apply<Function, true>(values);
+  }
+  apply<Function, false>(values);
 }
 
 /* Leaves the results in the first operand's place. */
 template <typename C, int Arity, int Width>
-DEVICE void apply(map_function function, C (&values)[Arity][BATCH][Width]) {
+DEVICE void apply(map_function function, gt_dtype out_dtype, C (&values)[Arity][BATCH][Width]) {
 #define GENERAL_CASE(name)                                                                         \
   case name:                                                                                       \
-    apply<name>(values);                                                                           \
+    apply<name>(out_dtype, values);                                                                \
     break;
 #define FLOAT_CASE(name)                                                                           \
   case name:                                                                                       \
     if constexpr (is_float<C>)                                                                     \
-      apply<name>(values);                                                                         \
+      apply<name>(out_dtype, values);                                                              \
     break;
   switch (function) {
     EACH_GENERAL_MAP(GENERAL_CASE)
@@ -111,7 +106,7 @@ __global__ void __launch_bounds__(THREADS)
       if (!problem.in[i].repeats)
         decode_quads(values[i], problem.in[i].dtype);
   }
-  apply(problem.function, values);
+  apply(problem.function, problem.out_dtype, values);
   store_batch(values[0], problem.out_dtype, valid,
               [&](int k) { return problem.out + offset[0][k]; });
 }
@@ -201,7 +196,7 @@ void map_piece(const map_args &args, array (&arrays)[1 + Arity]) {
     }
     return;
   }
-  if (Arity == 1 && copy_bits(args, arrays))
+  if ((Arity == 1 && copy_bits(args, arrays)) || map_dense(&args, arrays))
     return;
   const gt_dtype compute = compute_dtype(args);
   if (compute == GT_F32 && moves_quads(arrays, 1 + Arity))

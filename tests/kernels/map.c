@@ -50,11 +50,11 @@ static void check_map(const map_args *args) {
 }
 
 /* Every combination of edge values, and then ordinary ones. */
-static array *float_operand(gt_dtype dtype, map_function function, int which) {
+static array *float_operand(gt_dtype dtype, map_function function, int which, int64_t size) {
   static const double EDGES[] = {0, -0.0, 1, -1, 2, -2.5, 1e-3, 20, -200, NAN, INFINITY, -INFINITY};
   const int64_t edges = COUNT_OF(EDGES);
   const int64_t periods[] = {1, edges, edges * edges};
-  array *operand = test_uniform_array(dtype, GT_SHAPE(4099), ARRAY_DENSE, -6, 6);
+  array *operand = test_uniform_array(dtype, GT_SHAPE(size), ARRAY_DENSE, -6, 6);
   double *values = test_read(operand);
   /* A huge gradient times a slope that may underflow has no one right answer. */
   bool ordinary = which == 0 && function > MAP_RELU_GRAD && function < MAP_WHERE;
@@ -71,9 +71,42 @@ static void float_functions(void **state) {
       test_case("function %d in %s", function, gt_dtype_name(dtype));
       map_args args = {function, dtype_compute(dtype)};
       for (int k = 0; k < map_arity(function); k++)
-        args.in[k].array = float_operand(dtype, function, k);
+        args.in[k].array = float_operand(dtype, function, k, 4099);
       args.out = test_array(dtype, args.in[0].array->shape, ARRAY_DENSE);
       check_map(&args);
+    }
+  }
+  test_end();
+}
+
+/* A GPU has kernels of their own for contiguous arrays of whole vectors, which this size makes. */
+enum { WHOLE_VECTORS = 4096 + 16 };
+
+static void contiguous_arrays(void **state) {
+  test_seed(9);
+  for (map_function function = MAP_COPY; function <= MAP_CLAMP; function++) {
+    const int arity = map_arity(function);
+    const bool predicate = function == MAP_NOT || function == MAP_ISFINITE ||
+                           (function >= MAP_EQ && function <= MAP_XOR);
+    for (gt_dtype dtype = is_exact(function) ? GT_BOOL : GT_F16; dtype <= GT_F32; dtype++) {
+      for (int single = 0; single < (1 << arity) - 1; single++) {
+        test_case("function %d in %s, single operands %d", function, gt_dtype_name(dtype), single);
+        const gt_shape shape = GT_SHAPE(WHOLE_VECTORS);
+        map_args args = {function, dtype_compute(dtype),
+                         test_array(predicate ? GT_BOOL : dtype, shape, ARRAY_DENSE)};
+        for (int k = 0; k < arity; k++) {
+          const gt_dtype own = function == MAP_WHERE && k == 0 ? GT_BOOL : dtype;
+          if (single >> k & 1 && coin())
+            args.in[k] = (map_operand){.real = -1.7, .integer = test_between(-1, 2)};
+          else if (single >> k & 1)
+            args.in[k].array = test_uniform_array(own, shape, ARRAY_REPEAT_LAST, -3, 3);
+          else if (dtype_is_float(own))
+            args.in[k].array = float_operand(own, function, k, WHOLE_VECTORS);
+          else
+            args.in[k].array = test_uniform_array(own, shape, ARRAY_DENSE, -20, 255);
+        }
+        check_map(&args);
+      }
     }
   }
   test_end();
@@ -84,6 +117,62 @@ static void exp_covers_the_range_of_f32(void **state) {
   test_case("exp");
   array *in = test_uniform_array(GT_F32, GT_SHAPE(20000), ARRAY_DENSE, -110, 95);
   check_map(&(map_args){MAP_EXP, GT_F32, test_array(GT_F32, in->shape, ARRAY_DENSE), {{in}}});
+  test_end();
+}
+
+/* Bases of every size, and ones near 1, with exponents that spread the results over every size. */
+static void pow_covers_the_range_of_f32(void **state) {
+  enum { COUNT = 40000, EPSILONS = 3 };
+  test_seed(11);
+  test_case("pow");
+  const gt_shape shape = GT_SHAPE(COUNT);
+  double *x = test_read(test_uniform_array(GT_F64, shape, ARRAY_DENSE, -149, 128));
+  double *y = test_read(test_uniform_array(GT_F64, shape, ARRAY_DENSE, -170, 170));
+  double *expected = doubles(COUNT);
+  for (int i = 0; i < COUNT; i++) {
+    x[i] = (float)exp2(i % 2 ? x[i] : ldexp(x[i], -(int)test_between(7, 24)));
+    y[i] = (float)(y[i] / log2(x[i]));
+    if (i % 3 == 0) {
+      x[i] = -x[i];
+      y[i] = round(y[i]);
+    }
+    expected[i] = pow(x[i], y[i]);
+  }
+  map_args args = {MAP_POW, GT_F32, test_array(GT_F32, shape, ARRAY_DENSE)};
+  args.in[0].array = test_array_of(GT_F32, shape, ARRAY_DENSE, x);
+  args.in[1].array = test_array_of(GT_F32, shape, ARRAY_DENSE, y);
+  kernel_map(test_device, &args);
+  expect_within("out", args.out, expected, EPSILONS * test_epsilon(GT_F32), 0x1p-149);
+  test_end();
+}
+
+static void whole_powers_are_exact(void **state) {
+  static const double BASES[] = {-0.0, 0, -1, 2, -3, 5, 6, -7, 10, 0.5, INFINITY, -INFINITY};
+  for (int exponent = 0; exponent <= 8; exponent++) {
+    test_case("to the power %d", exponent);
+    array *a = test_array_of(GT_F32, GT_SHAPE(COUNT_OF(BASES)), ARRAY_DENSE, BASES);
+    double expected[COUNT_OF(BASES)];
+    for (int i = 0; i < COUNT_OF(BASES); i++)
+      expected[i] = pow(BASES[i], exponent);
+    kernel_map(test_device, &(map_args){MAP_POW, GT_F32, a, {{a}, {.real = exponent}}});
+    expect_same_bits("out", a, test_array_of(GT_F32, a->shape, ARRAY_DENSE, expected));
+  }
+  test_end();
+}
+
+static void zeros_divide_by_anything(void **state) {
+  static const double DIVISORS[] = {3, -3, 0x1p-149, -0x1p-149, 0x1p127, -INFINITY, 0, NAN};
+  for (int i = 0; i < 2 * COUNT_OF(DIVISORS); i++) {
+    const double zero = i % 2 ? -0.0 : 0;
+    const double expected = zero / DIVISORS[i / 2];
+    test_case("%g / %g", zero, DIVISORS[i / 2]);
+    array *a = test_array_of(GT_F32, GT_SCALAR, ARRAY_DENSE, &zero);
+    kernel_map(test_device, &(map_args){MAP_DIV, GT_F32, a, {{a}, {.real = DIVISORS[i / 2]}}});
+    if (isnan(expected))
+      expect_equal("out", a, &expected);
+    else
+      expect_same_bits("out", a, test_array_of(GT_F32, GT_SCALAR, ARRAY_DENSE, &expected));
+  }
   test_end();
 }
 
@@ -173,12 +262,15 @@ static void casts(void **state) {
   for (gt_dtype from = GT_BOOL; from <= GT_F64; from++) {
     for (gt_dtype to = GT_BOOL; to <= GT_F64; to++) {
       test_case("%s to %s", gt_dtype_name(from), gt_dtype_name(to));
-      array *in = test_uniform_array(from, GT_SHAPE(2053), ARRAY_DENSE, -300, 300);
+      array *in = test_uniform_array(from, GT_SHAPE(WHOLE_VECTORS), ARRAY_DENSE, -300, 300);
       array start = array_slice(in, 0, 0, COUNT_OF(EDGES), 1);
       if (dtype_is_float(from))
         test_write(&start, EDGES);
-      check_map(&(map_args){
-          MAP_COPY, dtype_compute(from), test_array(to, in->shape, ARRAY_DENSE), {{in}}});
+      for (int ragged = 0; ragged < 2; ragged++) {
+        array part = array_slice(in, 0, 0, WHOLE_VECTORS - ragged, 1);
+        check_map(&(map_args){
+            MAP_COPY, dtype_compute(from), test_array(to, part.shape, ARRAY_DENSE), {{&part}}});
+      }
     }
   }
   test_end();
@@ -261,6 +353,22 @@ static void large_arrays(void **state) {
   test_end();
 }
 
+static void transposing_copies(void **state) {
+  static const gt_dtype DTYPES[] = {GT_U8, GT_F16, GT_F32, GT_I64};
+  const gt_shape shapes[] = {GT_SHAPE(16, 16), GT_SHAPE(136, 264), GT_SHAPE(264, 3, 24),
+                             GT_SHAPE(72, 132), GT_SHAPE(67, 136)};
+  test_seed(10);
+  for (int i = 0; i < COUNT_OF(DTYPES) * COUNT_OF(shapes); i++) {
+    const gt_dtype dtype = DTYPES[i % COUNT_OF(DTYPES)];
+    const gt_shape shape = shapes[i / COUNT_OF(DTYPES)];
+    test_case("%s %s", gt_dtype_name(dtype), shape_text(&shape).text);
+    array *in = test_uniform_array(dtype, shape, ARRAY_TRANSPOSED, -999, 999);
+    check_map(
+        &(map_args){MAP_COPY, dtype_compute(dtype), test_array(dtype, shape, ARRAY_DENSE), {{in}}});
+  }
+  test_end();
+}
+
 static void arange(void **state) {
   static const int64_t SIZES[] = {0, 1, 513, 70001};
   for (gt_dtype dtype = GT_U8; dtype <= GT_F64; dtype++) {
@@ -287,7 +395,9 @@ int main(int argc, char **argv) {
       cmocka_unit_test(i64_is_exact_and_wraps), cmocka_unit_test(casts),
       cmocka_unit_test(sizes_and_alignments),   cmocka_unit_test(mixed_dtypes_and_strides),
       cmocka_unit_test(large_arrays),           cmocka_unit_test(arange),
-      cmocka_unit_test(bytes_with_constants),
+      cmocka_unit_test(bytes_with_constants),   cmocka_unit_test(contiguous_arrays),
+      cmocka_unit_test(transposing_copies),     cmocka_unit_test(pow_covers_the_range_of_f32),
+      cmocka_unit_test(whole_powers_are_exact), cmocka_unit_test(zeros_divide_by_anything),
   };
   return RUN_KERNEL_TESTS(argc, argv, tests);
 }
