@@ -4,6 +4,7 @@
 #include "kernels/cuda/copy_spans.h"
 #include "runtime/device.h"
 #include "runtime/list.h"
+#include "runtime/room.h"
 
 /* Past LARGEST_PIECE, the two copies would cost about as much as the round that they save. */
 enum { LARGEST_PIECE = 4 << 20, BUFFER_BYTES = 32 << 20, ALIGNMENT = 16 };
@@ -21,7 +22,7 @@ static void release_buffer(void) {
 
 /* The gaps between pieces are summed too, and never read. */
 static void make_buffer(cudaStream_t stream) {
-  cuda_ok(cudaMalloc((void **)&buffer, BUFFER_BYTES), "making a buffer for reducing gradients");
+  buffer = memory_allocate_apart(GT_CUDA, BUFFER_BYTES); /* with several ranks, it is never NULL */
   cuda_ok(cudaMemsetAsync(buffer, 0, BUFFER_BYTES, stream), "cudaMemsetAsync");
   at_shutdown(release_buffer);
 }
