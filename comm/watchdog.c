@@ -125,9 +125,12 @@ __attribute__((noreturn)) static void report_and_exit(void) {
     else
       fprintf(to, "  rank %d does not answer: it is stopped, dead or out of reach\n", rank);
   }
-  for (int rank = 0; rank < world.size; rank++)
+  for (int rank = 0; rank < world.size; rank++) {
+    const activity *doing = dog.peers[rank].answer.doing;
     if (never_arrived(rank))
-      fprintf(to, "Rank %d never arrived.\n", rank);
+      fprintf(to, "Rank %d never arrived%s.\n", rank,
+              doing[HOST].waiting || doing[GPU].waiting ? ", since it waits in another call" : "");
+  }
   fprintf(to, "If the ranks' calls differ, GESTALT_CHECK=ranks finds the first that does. If a "
               "rank is only slow, raise GESTALT_TIMEOUT.\n");
   fflush(to);

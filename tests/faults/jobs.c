@@ -122,6 +122,25 @@ static void returns_early(void) {
     reduce(4, GT_F32);
 }
 
+static void exits_early(void) {
+  connect_ranks();
+  if (at_fault)
+    _Exit(EXIT_SUCCESS);
+  reduce(4, GT_F32);
+}
+
+/* Rank 2 waits for rank 1 in a call that rank 0 has no part in. */
+static void holds_up_a_neighbour(void) {
+  gt_placement pair = gt_placement_create(test_device, GT_SHAPE(2), (int[]){1, 2});
+  gt_barrier();
+  if (at_fault)
+    pause();
+  if (gt_rank() == 2)
+    sleep(1); /* so that rank 0 is the one to report */
+  gt_relu(gt_ones(GT_SHAPE(4), GT_F32, GT_ON(pair, GT_P)));
+  gt_barrier();
+}
+
 static void other_collective(void) {
   gt_to_global(gt_ones(GT_SHAPE(4), GT_F32, everywhere(at_fault ? GT_S(0) : GT_P)),
                everywhere(GT_B));
@@ -170,7 +189,8 @@ int main(int argc, char **argv) {
               JOB(other_size),    JOB(other_values),
               JOB(makes_nan),     JOB(overflows),
               JOB(works_long),    JOB(never_connects),
-              JOB(misses_replay), JOB(reads_freed_memory)};
+              JOB(misses_replay), JOB(reads_freed_memory),
+              JOB(exits_early),   JOB(holds_up_a_neighbour)};
   if (argc != 3)
     return EXIT_FAILURE;
   if (!test_choose_device(2, argv))

@@ -7,7 +7,10 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
+import time
 import unittest
+from pathlib import Path
 
 from processes import HUNG_SECONDS, is_alive, wait_until
 
@@ -16,6 +19,8 @@ EXIT_SKIPPED = 77
 ON_GPU = DEVICE == "cuda"
 # It must allow for NCCL's connecting.
 TIMEOUT = "6" if ON_GPU else "2"
+# The rest is for starting MPI, CUDA and NCCL on a busy machine.
+SECONDS_TO_END = int(TIMEOUT) + (50 if ON_GPU else 15)
 # Open MPI would otherwise pause between the signals with which it ends a job.
 os.environ["OMPI_MCA_odls_base_sigkill_timeout"] = "0"
 REDUCTION = r"all-reduce for relu: x \[4\] f32 from P to B, among ranks 0, 1"
@@ -32,21 +37,29 @@ class Faults(unittest.TestCase):
         return self.run_command(command, ranks, **settings)
 
     def run_command(self, command, ranks, **settings):
-        job = subprocess.run(
-            command,
-            env=os.environ | {f"GESTALT_{key}": value for key, value in settings.items()},
-            capture_output=True,
-            text=True,
-            timeout=HUNG_SECONDS,
-            check=False,
-        )
-        processes = re.findall(r"process (\d+)\n", job.stdout)
-        self.assertEqual(len(processes), ranks, job.stdout + job.stderr)
-        wait_until(lambda: not any(map(is_alive, processes)), "a process was left behind")
+        """The job's `seconds` are counted from when all its ranks are running."""
+        environment = os.environ | {f"GESTALT_{key}": value for key, value in settings.items()}
+        with tempfile.TemporaryDirectory() as scratch:
+            output, errors = Path(scratch, "output"), Path(scratch, "errors")
+
+            def processes():
+                return re.findall(r"process (\d+)\n", output.read_text())
+
+            with output.open("w") as stdout, errors.open("w") as stderr:
+                job = subprocess.Popen(command, env=environment, stdout=stdout, stderr=stderr)
+            self.addCleanup(job.terminate)  # a launcher then ends the ranks of a job that hangs
+            wait_until(lambda: len(processes()) == ranks or job.poll() is not None, "no start")
+            start = time.monotonic()
+            job.wait(HUNG_SECONDS)
+            job.stdout, job.stderr = output.read_text(), errors.read_text()
+            self.assertEqual(len(processes()), ranks, job.stdout + job.stderr)
+            wait_until(lambda: not any(map(is_alive, processes())), "a process was left behind")
+        job.seconds = time.monotonic() - start
         return job
 
     def fails(self, job, *patterns):
         self.assertNotEqual(job.returncode, 0, job.stderr)
+        self.assertLess(job.seconds, SECONDS_TO_END, job.stderr)
         for pattern in patterns:
             self.assertRegex(job.stderr, pattern)
 
@@ -108,6 +121,19 @@ class Faults(unittest.TestCase):
             "rank 2 has waited .* s in: gt_barrier",
             r"\nRank 1 never arrived.\nIf",
         )
+
+    @needs_no_gpu
+    def test_a_rank_that_is_held_up_is_told_from_its_cause(self):
+        self.fails(
+            self.run_job("holds_up_a_neighbour", 3, TIMEOUT="3"),
+            r"Rank 1 never arrived\.\n",
+            "rank 2 has waited .* among ranks 1, 2",
+            r"gestalt: rank 2|Rank 2 never arrived, since it waits in another call",
+        )
+
+    @needs_no_gpu
+    def test_the_launcher_names_a_rank_that_exits_without_finalizing(self):
+        self.fails(self.run_job("exits_early", 2), r"(?is)rank 1\b.*without calling .?finalize")
 
     def test_a_rank_that_returns_early_is_shown_by_the_watchdog(self):
         self.fails(

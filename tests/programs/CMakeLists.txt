@@ -29,5 +29,8 @@ endforeach()
 program_test(gpt_inputs cpu)
 program_test(gpt_refusals cpu)
 program_test(gpt_endurance cpu)
+if(GESTALT_SANITIZE) # each start is slow there
+  set_property(TEST gpt_endurance.cpu.4 APPEND PROPERTY ENVIRONMENT KILLS=3)
+endif()
 program_test(resnet_inputs cpu)
 program_test(scripts cpu)

@@ -16,7 +16,7 @@ from running import SCRATCH, command_for, main, run, succeed, write_text
 
 TEXT = write_text()
 COMMON = "--device cpu --autocast off --batch 2 --context 16 --json".split()
-KILLS = int(os.environ.get("KILLS", "3"))
+KILLS = int(os.environ.get("KILLS", "100"))
 
 
 def read_losses(output):
