@@ -8,11 +8,32 @@ typedef enum reduce_function {
   REDUCE_SUM,         /* any dtype */
   REDUCE_MAX,         /* any dtype; NaN wins; of nothing it is -inf or the dtype's lowest value */
   REDUCE_MIN,         /* likewise */
-  REDUCE_SUM_ABS,     /* floats, as are the rest */
+  REDUCE_ANY,         /* any dtype, to bool: the maximum of x != 0 */
+  REDUCE_ALL,         /* likewise the minimum */
+  REDUCE_MAX_ABS,     /* floats, as are the rest; of nothing it is 0 */
+  REDUCE_MIN_ABS,     /* of nothing it is inf */
+  REDUCE_SUM_ABS,     /* the sum of |x| */
   REDUCE_SUM_SQUARES, /* the sum of x^2 */
   REDUCE_DEVIATION,   /* the sum of (x - mean)^2, in one stable pass; of nothing it is 0 */
   REDUCE_LOGSUMEXP,   /* of nothing, or of -inf alone, it is -inf */
 } reduce_function;
+
+static inline bool reduce_is_extreme(reduce_function function) {
+  return function >= REDUCE_MAX && function <= REDUCE_MIN_ABS;
+}
+
+static inline bool reduce_is_minimum(reduce_function function) {
+  return function == REDUCE_MIN || function == REDUCE_ALL || function == REDUCE_MIN_ABS;
+}
+
+/* What an extreme is taken of: x, x != 0 or |x|. */
+typedef enum reduce_term { TERM_VALUE, TERM_TRUTH, TERM_MAGNITUDE } reduce_term;
+
+static inline reduce_term reduce_term_of(reduce_function function) {
+  if (function == REDUCE_ANY || function == REDUCE_ALL)
+    return TERM_TRUTH;
+  return function == REDUCE_MAX_ABS || function == REDUCE_MIN_ABS ? TERM_MAGNITUDE : TERM_VALUE;
+}
 
 /* `in` has any strides. `out` is dense, with as many dimensions: each has in's size, or 1 where it
  * is reduced. Work is in dtype_compute of the wider of the two dtypes, with an error that grows no

@@ -115,8 +115,8 @@ static void extreme_backward(op_backward *pass) {
 static bool truth_compose(const op_call *call, const gt_dtype *dtypes, gt_tensor *outputs) {
   (void)dtypes;
   const reduction *r = call->attributes;
-  gt_tensor truth = reduce_by_shard((reduce_function)call->op->variant,
-                                    as_dtype(call->in[0], GT_BOOL), r->dims, GT_BOOL);
+  gt_tensor truth =
+      reduce_by_shard((reduce_function)call->op->variant, call->in[0], r->dims, GT_BOOL);
   outputs[0] = reduction_result(call, truth, GT_BOOL);
   return true;
 }
@@ -125,7 +125,8 @@ static bool logsumexp_compose(const op_call *call, const gt_dtype *dtypes, gt_te
   const reduction *r = call->attributes;
   gt_dtype dtype = dtype_is_float(dtypes[0]) ? dtypes[0] : GT_F32;
   gt_tensor x = dtype_is_float(dtypes[0]) ? call->in[0] : gt_cast(call->in[0], dtype);
-  gt_tensor result = reduce_by_shard(REDUCE_LOGSUMEXP, x, r->dims, dtype_compute(dtype));
+  gt_dtype statistics = is_split_along(x, r->dims) ? dtype_compute(dtype) : dtype;
+  gt_tensor result = reduce_by_shard(REDUCE_LOGSUMEXP, x, r->dims, statistics);
   outputs[0] = reduction_result(call, result, dtype);
   return true;
 }
@@ -151,7 +152,7 @@ BY_SHARD(max, REDUCE_MAX, .compose = extreme_compose, .backward = extreme_backwa
 BY_SHARD(min, REDUCE_MIN, .compose = extreme_compose, .backward = extreme_backward, .saves = BOTH)
 BY_SHARD(argmax, REDUCE_MAX, .compose = position_compose)
 BY_SHARD(argmin, REDUCE_MIN, .compose = position_compose)
-BY_SHARD(any, REDUCE_MAX, .compose = truth_compose)
-BY_SHARD(all, REDUCE_MIN, .compose = truth_compose)
+BY_SHARD(any, REDUCE_ANY, .compose = truth_compose)
+BY_SHARD(all, REDUCE_ALL, .compose = truth_compose)
 BY_SHARD(logsumexp, REDUCE_LOGSUMEXP, .compose = logsumexp_compose, .backward = logsumexp_backward,
          .saves = BOTH)

@@ -22,11 +22,16 @@ static bool var_compose(const op_call *call, const gt_dtype *dtypes, gt_tensor *
   gt_dtype compute = dtype_compute(dtypes[0]);
   if (!dtype_is_float(dtypes[0]))
     return op_refuse(call, "Use gt_cast", "it takes floats");
-  gt_tensor deviation =
-      is_split_along(x, r->dims)
-          ? reduce_by_sum(REDUCE_SUM_SQUARES, centre(x, r->dims), r->dims, compute)
-          : reduce_by_sum(REDUCE_DEVIATION, x, r->dims, compute);
   double freedom = degrees_of_freedom(&shape, r);
+  bool is_split = is_split_along(x, r->dims);
+  if (!is_split && freedom > 0) {
+    gt_tensor variance = reduce_and_divide(REDUCE_DEVIATION, x, r->dims, dtypes[0], freedom);
+    outputs[0] = reduction_result(call, variance, dtypes[0]);
+    return true;
+  }
+  gt_tensor deviation =
+      is_split ? reduce_by_sum(REDUCE_SUM_SQUARES, centre(x, r->dims), r->dims, compute)
+               : reduce_by_sum(REDUCE_DEVIATION, x, r->dims, compute);
   deviation = freedom > 0 ? deviation : without_partial("var", deviation);
   outputs[0] = reduction_result(call, gt_div(deviation, gt_scalar(freedom)), dtypes[0]);
   return true;
@@ -56,7 +61,7 @@ static gt_tensor norm_of(gt_tensor x, double order, dim_set dims, gt_dtype compu
   if (order == 0)
     return reduce_by_sum(REDUCE_SUM, gt_ne(x, gt_integer(0)), dims, GT_I64);
   if (isinf(order))
-    return reduce_by_shard(order > 0 ? REDUCE_MAX : REDUCE_MIN, gt_abs(x), dims, gt_dtype_of(x));
+    return reduce_by_shard(order > 0 ? REDUCE_MAX_ABS : REDUCE_MIN_ABS, x, dims, gt_dtype_of(x));
   gt_tensor powers = gt_pow(as_dtype(gt_abs(x), compute), gt_scalar(order));
   return gt_pow(reduce_by_sum(REDUCE_SUM, powers, dims, compute), gt_scalar(1 / order));
 }

@@ -64,8 +64,8 @@ static void sum_run(const op_run *run) {
   gt_shape kept = reduced_shape(&run->in[0]->shape, r->dims, true);
   array out = array_dense(run->out[0]->data, run->out[0]->dtype, run->device, &kept);
   reduce_args args = {.function = (reduce_function)r->function, .out = &out, .in = run->in[0]};
-  if (run->op->variant == MEAN)
-    args.divisor = (double)reduced_count(&run->in_shape[0], r->dims);
+  args.divisor =
+      run->op->variant == MEAN ? (double)reduced_count(&run->in_shape[0], r->dims) : r->parameter;
   if (run->op->variant == MEAN && args.divisor == 0)
     array_fill(&out, NAN);
   else
@@ -98,9 +98,15 @@ gt_tensor gt_mean(gt_tensor x, gt_dims dims, bool keep) {
   return reduction_apply(&AVERAGE, x, &dims, keep, 0);
 }
 
-gt_tensor reduce_by_sum(reduce_function function, gt_tensor x, dim_set dims, gt_dtype dtype) {
-  reduction r = {.dims = dims, .keep = true, .function = function, .dtype = dtype};
+gt_tensor reduce_and_divide(reduce_function function, gt_tensor x, dim_set dims, gt_dtype dtype,
+                            double divisor) {
+  reduction r = {
+      .dims = dims, .keep = true, .function = function, .dtype = dtype, .parameter = divisor};
   return op_apply(&(op_call){.op = &SUM_OF_KIND, .in = {x}, .attributes = &r});
+}
+
+gt_tensor reduce_by_sum(reduce_function function, gt_tensor x, dim_set dims, gt_dtype dtype) {
+  return reduce_and_divide(function, x, dims, dtype, 0);
 }
 
 gt_tensor share_among(gt_tensor chosen, gt_tensor gradient, dim_set dims) {

@@ -8,7 +8,7 @@ typedef struct reduction {
   dim_set dims;
   int64_t keep;
   int64_t function, dtype, with_index; /* for the ops that serve composites */
-  double parameter; /* a correction or an order; the plan does not depend on it */
+  double parameter; /* a correction, an order or a divisor; the plan does not depend on it */
 } reduction;
 
 /* The start of a reduction's definition. */
@@ -30,6 +30,9 @@ gt_tensor reduction_kept(const op_backward *pass, gt_tensor t);
 
 /* A sum of some kind, or a deviation over dimensions that it gathers. Splits give P. */
 gt_tensor reduce_by_sum(reduce_function function, gt_tensor x, dim_set dims, gt_dtype dtype);
+/* The same for floats, divided before it is rounded. A divisor of 0 stands for 1. */
+gt_tensor reduce_and_divide(reduce_function function, gt_tensor x, dim_set dims, gt_dtype dtype,
+                            double divisor);
 /* An extreme or a logsumexp. Each shard is reduced where it lies, and only those results move. */
 gt_tensor reduce_by_shard(reduce_function function, gt_tensor x, dim_set dims, gt_dtype dtype);
 

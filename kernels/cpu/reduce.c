@@ -28,12 +28,8 @@ typedef struct reduce_plan {
   summary *partials; /* [pieces, outputs], if there are several pieces */
 } reduce_plan;
 
-static bool is_extreme(reduce_function function) {
-  return function == REDUCE_MAX || function == REDUCE_MIN;
-}
-
 static bool beats(const reduce_plan *plan, const summary *later, const summary *earlier) {
-  bool largest = plan->args->function == REDUCE_MAX;
+  bool largest = !reduce_is_minimum(plan->args->function);
   if (plan->compute == GT_I64)
     return largest ? later->integer > earlier->integer : later->integer < earlier->integer;
   if (isnan(later->value))
@@ -46,7 +42,7 @@ static void merge(const reduce_plan *plan, summary *total, const summary *next) 
   int64_t count = total->count + next->count;
   if (next->count == 0)
     return;
-  if (total->count == 0 || (is_extreme(function) && beats(plan, next, total))) {
+  if (total->count == 0 || (reduce_is_extreme(function) && beats(plan, next, total))) {
     *total = *next;
   } else if (function == REDUCE_LOGSUMEXP) {
     total->value = log_add_exp(total->value, next->value);
@@ -55,7 +51,7 @@ static void merge(const reduce_plan *plan, summary *total, const summary *next) 
     double share = (double)next->count / (double)count;
     total->value += next->value + gap * gap * share * (double)total->count;
     total->mean += gap * share;
-  } else if (!is_extreme(function)) {
+  } else if (!reduce_is_extreme(function)) {
     total->value += next->value;
     total->integer = map_i64(MAP_ADD, total->integer, next->integer, 0);
   }
@@ -64,9 +60,13 @@ static void merge(const reduce_plan *plan, summary *total, const summary *next) 
 
 static summary summarise_integers(reduce_function function, const int64_t *x, int64_t count) {
   summary result = {.count = count, .integer = x[0]};
+  if (reduce_term_of(function) == TERM_TRUTH)
+    result.integer = x[0] != 0;
   for (int64_t i = 1; i < count; i++) {
     if (function == REDUCE_SUM) {
       result.integer = map_i64(MAP_ADD, result.integer, x[i], 0);
+    } else if (reduce_term_of(function) == TERM_TRUTH) {
+      result.integer = function == REDUCE_ANY ? result.integer || x[i] : result.integer && x[i];
     } else if (function == REDUCE_MAX ? x[i] > result.integer : x[i] < result.integer) {
       result.integer = x[i];
       result.position = i;
@@ -102,6 +102,16 @@ static summary summarise(const reduce_plan *plan, span elements) {
   case REDUCE_MIN:
     result.value = function == REDUCE_MAX ? math->largest(x, count) : math->smallest(x, count);
     result.position = plan->args->index ? position_of(result.value, x, plan->compute) : 0;
+    break;
+  case REDUCE_ANY:
+  case REDUCE_ALL:
+    math->map(MAP_NOT, &buffer, x, NULL, NULL, count);
+    result.value = math->sum(&buffer, count) < (function == REDUCE_ANY ? (double)count : 1);
+    break;
+  case REDUCE_MAX_ABS:
+  case REDUCE_MIN_ABS:
+    math->map(MAP_ABS, &buffer, x, NULL, NULL, count);
+    result.value = (function == REDUCE_MAX_ABS ? math->largest : math->smallest)(&buffer, count);
     break;
   case REDUCE_SUM_ABS:
     math->map(MAP_ABS, &buffer, x, NULL, NULL, count);
@@ -151,11 +161,13 @@ static void merge_rows(const reduce_plan *plan, summary *totals, const walk *out
 
 static summary summary_of_nothing(const reduce_args *args) {
   gt_dtype dtype = args->out->dtype;
-  if (args->function != REDUCE_LOGSUMEXP && !is_extreme(args->function))
+  if (args->function != REDUCE_LOGSUMEXP && !reduce_is_extreme(args->function))
     return (summary){0};
   int64_t highest = dtype == GT_I64 ? INT64_MAX : dtype == GT_I32 ? INT32_MAX : UINT8_MAX;
-  if (args->function == REDUCE_MIN)
+  if (reduce_is_minimum(args->function))
     return (summary){.value = INFINITY, .integer = highest};
+  if (reduce_term_of(args->function) != TERM_VALUE)
+    return (summary){0};
   return (summary){.value = -INFINITY, .integer = dtype_is_index(dtype) ? -highest - 1 : 0};
 }
 
@@ -163,7 +175,8 @@ static void finish(const reduce_plan *plan, int64_t output, summary total) {
   const reduce_args *args = plan->args;
   if (total.count == 0)
     total = summary_of_nothing(args);
-  if (args->divisor != 0 && args->function != REDUCE_LOGSUMEXP && !is_extreme(args->function))
+  if (args->divisor != 0 && args->function != REDUCE_LOGSUMEXP &&
+      !reduce_is_extreme(args->function))
     total.value /= args->divisor;
   if (plan->compute == GT_I64)
     span_write(span_at(args->out, output, 1, 1), GT_I64, &total.integer);

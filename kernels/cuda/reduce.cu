@@ -4,19 +4,24 @@
 #include "kernels/cuda/enqueue.cuh"
 #include "kernels/cuda/layout.cuh"
 #include "kernels/cuda/reducers.cuh"
-#include "kernels/cuda/team.cuh"
+#include "kernels/cuda/short_lines.cuh"
 
 namespace {
 
-constexpr int BATCH = 8;
 constexpr int MERGE_BATCH = 8;
 /* A lane's share of a line: enough to pay for the team's merge, if there is that much work. */
-constexpr int MOST_PER_LANE = 4 * BATCH;
+constexpr int MOST_PER_LANE = 4 * HELD_VECTORS;
 constexpr int MOST_PARTS_PER_LANE = 32;
-constexpr int RESIDENT_BLOCKS = 3;
-constexpr int BUSY_THREADS_PER_MULTIPROCESSOR = RESIDENT_BLOCKS * TEAM_BLOCK_THREADS;
+constexpr int MERGE_RESIDENT_BLOCKS = 3;
 /* Shorter lines would leave too many parts. */
 constexpr int SHORT_LINE = 32;
+
+/* As many as leave registers for a batch and the states: even a few spills cost a tenth. */
+constexpr size_t MOST_STATE_BYTES_FOR_THREE = 64;
+template <typename Reducer, typename Form>
+constexpr int resident_blocks = sizeof(line_states<Form, Reducer>) > MOST_STATE_BYTES_FOR_THREE ? 2
+                                : Form::ALONG > 1                                               ? 4
+                                                                                                : 3;
 
 struct destination {
   elements out;
@@ -31,6 +36,7 @@ struct line_set {
   elements in;
   int64_t length, stride;
   wide_layout<2> starts;
+  bool staged; /* they go by way of shared memory */
 };
 
 template <typename Reducer>
@@ -41,79 +47,89 @@ DEVICE void deliver(const Reducer &reducer, const destination &to, int64_t place
     return;
   }
   store_element(to.out, place, reducer.result(state));
-  if constexpr (std::is_same_v<Reducer, extreme_reducer<typename Reducer::value>>)
-    if (to.index)
-      to.index[place] = to.first_index + state.position;
+  if constexpr (std::is_same_v<Reducer, position_reducer<typename Reducer::value>>)
+    to.index[place] = to.first_index + state.position;
 }
 
-/* The few elements before the first whole vector of a line and after its last. */
-template <typename Reducer>
-DEVICE typename Reducer::state reduce_ends(const Reducer &reducer, const line_set &lines,
-                                           const char *start, team by, int head, int64_t body) {
-  typename Reducer::state state = reducer.start();
-  by.for_each_batch<1>(0, lines.length - body, [&](int64_t i, int) {
-    const int64_t position = i < head ? i : i + body;
-    typename Reducer::value value[1][1];
-    load_batch(value, lines.in.dtype, 1, [&](int) { return start + position * lines.in.bytes; });
-    reducer.add(state, value, 1, [&](int, int) { return position; });
-  });
-  return state;
-}
+/* Where a team's line lies. */
+template <typename Form>
+struct line_place {
+  int64_t line, offset[2];
+  const char *start;
+  line_parts<Form::ALONG> parts = {0, 0};
 
-/* A team for each span of a line. A thread loads BATCH vectors at a time, which hold either Along
- * elements of one line or one element each of Across lines. The bound is memory. */
-template <typename Reducer, int Along, int Across>
-__global__ void __launch_bounds__(TEAM_BLOCK_THREADS, RESIDENT_BLOCKS)
-    reduce_kernel(Reducer reducer, const __grid_constant__ line_set lines, team by, int64_t span,
-                  destination to) {
-  using C = typename Reducer::value;
-  struct states {
-    typename Reducer::state of[Across];
-  } held;
-  for (int j = 0; j < Across; j++)
-    held.of[j] = reducer.start();
-  const int64_t line = by.line() * Across;
-  const bool exists = line < lines.starts.count;
-  int64_t offset[2];
-  lines.starts.locate(line, offset);
-  const char *start = lines.in.at(offset[0]);
-  const int misplaced = (int)((uintptr_t)start >> (__ffs(lines.in.bytes) - 1)) & (Along - 1);
-  const int head = (int)min((int64_t)(-misplaced & (Along - 1)), lines.length);
-  const int64_t vectors = exists ? (uint64_t)(lines.length - head) / Along : 0;
-  const int64_t step = lines.stride * Along * lines.in.bytes;
+  /* The empty statement has it worked out afresh each time, which spares the main loop registers.
+   */
+  DEVICE line_place(const line_set &lines, team by) {
+    unsigned block = blockIdx.x;
+    asm volatile("" : "+r"(block));
+    line = by.line(block) * Form::ACROSS;
+    lines.starts.locate(line, offset);
+    start = lines.in.data + offset[0] * Form::element_bytes(lines.in);
+    parts = {(int64_t)((uintptr_t)start / sizeof(typename Form::in)),
+             line < lines.starts.count ? lines.length : 0};
+  }
+};
+
+template <typename Form, typename Reducer>
+DEVICE auto reduce_vectors(const Reducer &reducer, const line_set &lines, team by, int64_t span) {
+  constexpr int along = Form::ALONG;
+  const line_place<Form> at(lines, by);
+  const int bytes = Form::element_bytes(lines.in);
+  const int64_t step = along > 1 ? along * bytes : lines.stride * bytes;
   const int64_t begin = blockIdx.y * span;
+  const int share = by.share(begin, min(begin + span, at.parts.vectors));
+  const int64_t first = at.parts.head + (begin + by.lane()) * along;
+  cursor address = {(char *)at.start + first * (step / along), step << by.lane_bits};
+  constexpr bool can_stage = along * sizeof(typename Form::in) == VECTOR_BYTES;
 
   await_earlier_kernels();
-  by.for_each_batch<BATCH>(begin, min(begin + span, vectors), [&](int64_t first, int valid) {
-    const char *address = start + head * lines.in.bytes + first * step;
-    C values[BATCH][Along * Across];
-    load_batch(values, lines.in.dtype, valid, spaced(address, step << by.lane_bits));
-#pragma unroll
-    for (int j = 0; j < Across; j++) {
-      C of_line[BATCH][Along];
-      for (int k = 0; k < BATCH; k++)
-        for (int i = 0; i < Along; i++)
-          of_line[k][i] = values[k][i + j];
-      reducer.add(held.of[j], of_line, valid,
-                  [&](int k, int i) { return head + (first + (k << by.lane_bits)) * Along + i; });
-    }
-  });
-  if constexpr (Along > 1)
-    if (exists && blockIdx.y == 0 && vectors * Along < lines.length)
-      held.of[0] =
-          reducer(held.of[0], reduce_ends(reducer, lines, start, by, head, vectors * Along));
+  if (can_stage && lines.staged)
+    stage_lines(by, lines.in.data, lines.starts.count, lines.starts.stride[0][0] * bytes,
+                (int)lines.length / along);
+  auto states = start_states<Form>(reducer);
+#pragma unroll 1
+  for (int left = share; left > 0; left -= HELD_VECTORS, address.move_by_batches(1)) {
+    typename Form::held held;
+    if constexpr (can_stage)
+      if (lines.staged)
+        held.load(lines.in, staged_cursor(by), left, reducer.padding());
+    if (!can_stage || !lines.staged)
+      held.load(lines.in, address, left, reducer.padding());
+    if constexpr (sizeof(typename Form::in) == 1 && std::is_same_v<Reducer, extreme_reducer<float>>)
+      add_held_bytes<Form>(reducer, states, held);
+    else
+      add_held<Form>(reducer, states, held, left, [&](int k, int i) {
+        return first + (int64_t)(share - left + k) * (along << by.lane_bits) + i;
+      });
+  }
+  return states;
+}
 
-  held = by.reduce(held, [&](states a, const states &b) {
-    for (int j = 0; j < Across; j++)
-      a.of[j] = reducer(a.of[j], b.of[j]);
-    return a;
-  });
-  if (!exists || by.lane() != 0)
+/* A team for each span of a line, or of the lines that share a vector. The bound is memory. */
+template <typename Reducer, typename Form>
+__global__ void __launch_bounds__(TEAM_BLOCK_THREADS, resident_blocks<Reducer, Form>)
+    reduce_kernel(Reducer reducer, const __grid_constant__ line_set lines, team by, int64_t span,
+                  destination to) {
+  auto states = reduce_vectors<Form>(reducer, lines, by, span);
+  const line_place<Form> at(lines, by);
+  if constexpr (Form::ALONG > 1)
+    if (blockIdx.y == 0 && at.parts.ends > 0)
+      states.of[0] = reducer(states.of[0], reduce_ends<Form>(reducer, at.start, at.parts, by));
+
+  states = by.reduce(states, line_by_line<Reducer>{reducer});
+  if (at.line >= lines.starts.count || by.lane() != 0)
     return;
-  const int64_t place = blockIdx.y * lines.starts.count + offset[1];
+  const int64_t place = blockIdx.y * lines.starts.count + at.offset[1];
+  const int64_t spacing = lines.starts.stride[lines.starts.dims - 1][1];
+  /* Shifting the states along keeps them in registers with one copy of `deliver`. */
+#pragma unroll 1
+  for (int j = 0; j < Form::ACROSS; j++) {
+    deliver(reducer, to, place + j * spacing, states.of[0]);
 #pragma unroll
-  for (int j = 0; j < Across; j++)
-    deliver(reducer, to, place + j * lines.starts.stride[lines.starts.dims - 1][1], held.of[j]);
+    for (int i = 1; i < Form::ACROSS; i++)
+      states.of[i - 1] = states.of[i];
+  }
 }
 
 /* A team for each span of an output's parts. The bound is latency. */
@@ -148,7 +164,7 @@ void produce(const Reducer &reducer, destination to, int64_t count, Launch launc
 template <typename Reducer>
 void merge(const Reducer &reducer, const void *parts, int64_t count, const destination &to) {
   const team by = team_for(to.outputs, count, MERGE_BATCH, true);
-  const spans cut = spans_for(by, to.outputs, count, MOST_PARTS_PER_LANE, RESIDENT_BLOCKS);
+  const spans cut = spans_for(by, to.outputs, count, MOST_PARTS_PER_LANE, MERGE_RESIDENT_BLOCKS);
   produce(reducer, to, cut.count, [&](const destination &next) {
     enqueue(merge_kernel<Reducer>, {{by.blocks(to.outputs), cut.count}, TEAM_BLOCK_THREADS},
             reducer, (const typename Reducer::state *)parts, count, by, cut.items, next);
@@ -171,34 +187,61 @@ void produce(const Reducer &reducer, destination to, int64_t count, Launch launc
 struct reduce_plan {
   line_set lines;
   destination to;
-  bool side_by_side, quads;
+  bool side_by_side;
+  int widest_vector; /* in bytes, or 0 */
 };
 
-template <int Along, int Across, typename Reducer>
+bool gains_from_staging(const line_set &lines, int width) {
+  const int64_t vectors = lines.length / width;
+  return width * lines.in.bytes == VECTOR_BYTES && is_aligned(lines.in.data) &&
+         lines.starts.dims == 1 && (lines.length | lines.starts.stride[0][0]) % width == 0 &&
+         vectors >= FEWEST_STAGED_VECTORS && vectors <= MOST_STAGED_VECTORS;
+}
+
+template <typename Form, typename Reducer>
 void launch(const Reducer &reducer, const reduce_plan &plan) {
-  const int64_t lines = plan.lines.starts.count / Across;
-  const int64_t items = plan.lines.length / Along;
-  const int64_t share = lines * items / (gpu.multiprocessors * BUSY_THREADS_PER_MULTIPROCESSOR);
-  const int per_lane = max(power_of_two_for(share, MOST_PER_LANE), BATCH);
-  const team by = team_for(lines, items, per_lane, plan.side_by_side);
-  const spans cut = spans_for(by, lines, items, per_lane, RESIDENT_BLOCKS);
+  constexpr int resident = resident_blocks<Reducer, Form>;
+  const int64_t lines = plan.lines.starts.count / Form::ACROSS;
+  const int64_t items = plan.lines.length / Form::ALONG;
+  const int64_t share = lines * items / (gpu.multiprocessors * resident * TEAM_BLOCK_THREADS);
+  const int per_lane = max(power_of_two_for(share, MOST_PER_LANE), HELD_VECTORS);
+  line_set set = plan.lines;
+  set.staged = gains_from_staging(set, Form::ALONG);
+  const team by =
+      set.staged
+          ? team{__builtin_ctz(power_of_two_for(ceil_div(items, HELD_VECTORS), WARP_THREADS))}
+          : team_for(lines, items, per_lane, plan.side_by_side);
+  const spans cut = spans_for(by, lines, items, HELD_VECTORS, resident);
   const int64_t parts = cut.count * (plan.lines.starts.count / plan.to.outputs);
   produce(reducer, plan.to, parts, [&](const destination &to) {
-    enqueue(reduce_kernel<Reducer, Along, Across>,
-            {{by.blocks(lines), cut.count}, TEAM_BLOCK_THREADS}, reducer, plan.lines, by, cut.items,
-            to);
+    enqueue(reduce_kernel<Reducer, Form>,
+            {{by.blocks(lines), cut.count}, TEAM_BLOCK_THREADS, set.staged ? STAGING_BYTES : 0U},
+            reducer, set, by, cut.items, to);
   });
 }
 
+/* The bytes that a reducer takes as one vector. Lines side by side each need a state. */
+template <typename Reducer>
+constexpr int byte_vector = std::is_same_v<Reducer, extreme_reducer<float>>    ? VECTOR_BYTES
+                            : std::is_same_v<Reducer, position_reducer<float>> ? QUAD
+                                                                               : 0;
+
 template <typename Reducer>
 void reduce(const Reducer &reducer, const reduce_plan &plan) {
-  if constexpr (std::is_same_v<typename Reducer::value, float>) {
-    if (plan.quads && plan.side_by_side)
-      return launch<1, QUAD>(reducer, plan);
-    if (plan.quads)
-      return launch<QUAD, 1>(reducer, plan);
+  using C = typename Reducer::value;
+  const gt_dtype dtype = plan.lines.in.dtype;
+  const auto run = [&](auto form) { launch<decltype(form)>(reducer, plan); };
+  if constexpr (std::is_same_v<C, float>) {
+    if (plan.widest_vector == VECTOR_BYTES && dtype == GT_F32)
+      return dispatch_direction<float>(plan.side_by_side, run);
+    if (plan.widest_vector == VECTOR_BYTES && dtype_is_half(dtype))
+      return dispatch_half(
+          dtype, [&](auto zero) { dispatch_direction<decltype(zero)>(plan.side_by_side, run); });
   }
-  launch<1, 1>(reducer, plan);
+  if constexpr (constexpr int width = byte_vector<Reducer>; width > 0)
+    if (plan.widest_vector >= width && dtype <= GT_U8)
+      return dispatch_direction<uint8_t, uint8_t, width>(plan.side_by_side, run);
+  run(scalar_form<C>{});
 }
 
 /* The innermost reduced dimension, or the longest if that one is short. It is -1 if none is. */
@@ -210,6 +253,17 @@ int line_dimension(const array &spread_out) {
         (chosen < 0 || (sizes[chosen] < SHORT_LINE && sizes[d] > sizes[chosen])))
       chosen = d;
   return chosen;
+}
+
+/* Of lines that start at the elements of `starts`, and go in steps of `stride`. */
+int widest_vector(const array &starts, int64_t stride, bool side_by_side) {
+  if (!side_by_side)
+    return stride == 1 ? VECTOR_BYTES : 0;
+  const int size = (int)gt_dtype_size(starts.dtype);
+  for (int width = VECTOR_BYTES / size; width > 1; width /= 2)
+    if (has_vectors(starts, width) && stride % width == 0)
+      return width * size;
+  return 0;
 }
 
 reduce_plan plan_for(const reduce_args *args) {
@@ -239,26 +293,25 @@ reduce_plan plan_for(const reduce_args *args) {
   arrays_coalesce(views, 2);
 
   const bool side_by_side = array_count(&in) > 1 && (length <= 1 || last_stride(in) < stride);
-  const bool in_vectors = side_by_side ? has_vectors(in, QUAD) && stride % QUAD == 0 : stride == 1;
   int64_t *index = args->index ? (int64_t *)args->index->data : nullptr;
   return {{elements_of(&in), length, stride, wide_layout<2>(views)},
           {elements_of(out), array_count(out), index, args->first_index, nullptr},
           side_by_side,
-          in_vectors && has_quads(in.dtype)};
+          widest_vector(in, stride, side_by_side)};
 }
 
 template <typename C>
-extreme_reducer<C> extreme_reducer_for(const reduce_args *args) {
-  const gt_dtype dtype = args->in->dtype;
-  const bool minimum = args->function == REDUCE_MIN;
+extreme_order<C> order_for(gt_dtype dtype, bool minimum, reduce_term term) {
   const C sign = minimum ? -1 : 1;
+  if (term != TERM_VALUE && !minimum)
+    return {sign, 0};
   if constexpr (is_float<C>)
     if (dtype_is_float(dtype))
-      return {sign, -sign * INFINITY, args->index != nullptr};
+      return {sign, -sign * INFINITY};
   const bool is_signed = dtype_is_index(dtype);
   const int bits = dtype == GT_BOOL ? 1 : 8 * (int)gt_dtype_size(dtype) - is_signed;
   const int64_t highest = (int64_t)((uint64_t{1} << bits) - 1);
-  return {sign, (C)(minimum ? highest : is_signed ? ~highest : 0), args->index != nullptr};
+  return {sign, (C)(minimum ? highest : is_signed ? ~highest : 0)};
 }
 
 } // namespace
@@ -268,14 +321,18 @@ void cuda_reduce(const reduce_args *args) {
     return;
   const reduce_plan plan = plan_for(args);
   const reduce_function function = args->function;
-  const bool is_extreme = function == REDUCE_MAX || function == REDUCE_MIN;
+  const bool is_extreme = reduce_is_extreme(function);
   const gt_dtype wider = dtype_promote(args->in->dtype, args->out->dtype);
   /* f32 holds a byte exactly, and has the faster kernels. */
   dispatch_compute(is_extreme && wider <= GT_U8 ? GT_F32 : dtype_compute(wider), [&](auto zero) {
     using C = decltype(zero);
     const C divisor = args->divisor == 0 ? 1 : (C)args->divisor;
-    if (is_extreme)
-      return reduce(extreme_reducer_for<C>(args), plan);
+    if (is_extreme) {
+      const reduce_term term = reduce_term_of(function);
+      const auto order = order_for<C>(args->in->dtype, reduce_is_minimum(function), term);
+      return args->index ? reduce(position_reducer<C>{order}, plan)
+                         : reduce(extreme_reducer<C>{order, term}, plan);
+    }
     if constexpr (is_float<C>) {
       if (function == REDUCE_DEVIATION)
         return reduce(deviation_reducer<C>{divisor}, plan);

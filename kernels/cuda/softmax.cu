@@ -1,160 +1,181 @@
-#include "kernels/cuda/elements.cuh"
+#include "kernels/cuda/cluster_mailbox.cuh"
 #include "kernels/cuda/enqueue.cuh"
 #include "kernels/cuda/reducers.cuh"
-#include "kernels/cuda/team.cuh"
 
 namespace {
 
-/* The vectors of each input that a lane holds at once. */
-constexpr int FORWARD_BATCH = 8;
-constexpr int BACKWARD_BATCH = 4;
+/* Of lines that lie side by side, a block takes enough to fill a line of the cache. */
+constexpr int VECTORS_ABREAST = 8;
 
-/* One team's line, in vectors of Width elements. It is at the same place in every array. */
-template <typename C, int Batch, int Width>
-struct line_view {
-  using batch = C[Batch][Width];
+struct softmax_problem {
+  elements out, in;
+  dense_lines lines;
   team by;
-  int64_t start, step, vectors;
+  int64_t span; /* the vectors of a line that each block of a cluster takes */
+  bool logarithm;
+};
 
-  DEVICE line_view(const dense_lines &lines, team by)
-      : by(by), start(lines.start(by.line())), step(lines.inner * Width),
-        vectors(by.line() < lines.count ? lines.length / Width : 0) {
+/* Where this lane's part of a line lies. */
+template <typename Form>
+struct line_share {
+  int64_t start; /* of the line */
+  line_parts<Form::ALONG> parts = {0, 0};
+  int vectors;
+
+  /* The empty statement has it worked out afresh each time, which spares the loops registers. */
+  DEVICE explicit line_share(const softmax_problem &p) {
+    unsigned block = blockIdx.x;
+    asm volatile("" : "+r"(block));
+    const int64_t line = p.by.line(block) * Form::ACROSS;
+    start = Form::ALONG > 1 ? line * p.lines.length : p.lines.start(line);
+    parts = {start, line < p.lines.count ? p.lines.length : 0};
+    vectors = p.by.share(blockIdx.y * p.span, min((blockIdx.y + 1) * p.span, parts.vectors));
   }
 
-  template <typename Body>
-  DEVICE void for_each_batch(Body body) const {
-    by.for_each_batch<Batch>(0, vectors, body);
-  }
-
-  DEVICE bool is_one_batch() const {
-    return vectors <= Batch * by.lanes();
-  }
-
-  DEVICE spaced addresses(const elements &of, int64_t first) const {
-    return {of.at(start + first * step), step * of.bytes << by.lane_bits};
-  }
-
-  DEVICE void load(batch &to, const elements &from, int64_t first, int valid) const {
-    load_batch(to, from.dtype, valid, addresses(from, first));
-  }
-
-  DEVICE void store(const elements &to, const batch &from, int64_t first, int valid) const {
-    store_batch(from, to.dtype, valid, addresses(to, first));
+  /* From this lane's vector `first` on. */
+  template <typename T>
+  DEVICE cursor in(const softmax_problem &p, const elements &of, int first) const {
+    const int bytes = Form::template element_bytes<T>(of);
+    const int64_t step = Form::ALONG > 1 ? Form::ALONG : p.lines.inner;
+    const int64_t vector = blockIdx.y * p.span + p.by.lane() + (int64_t)first * p.by.lanes();
+    return {of.data + (start + parts.head + vector * step) * bytes, step * bytes << p.by.lane_bits};
   }
 };
 
-/* A team for each line. One that is too long for the team's registers is read twice, the second
- * time mostly from the caches. The bound is memory. */
-template <typename C, int Width>
-__global__ void __launch_bounds__(TEAM_BLOCK_THREADS)
-    softmax_kernel(elements out, elements in, dense_lines lines, team by, bool logarithm) {
+/* From a value less its line's largest to its probability. The error of the fast way is far below
+ * the rounding to f16 or bf16. */
+template <typename Out, typename C>
+DEVICE C normaliser_for(C sum) {
+  return is_half<Out> ? -log2(sum) : 1 / sum;
+}
+
+template <typename Out, typename C>
+DEVICE C probability(C shifted, C normaliser) {
+  if constexpr (is_half<Out>)
+    return power_of_two(shifted * (float)LOG2_E + normaliser);
+  else
+    return exp(shifted) * normaliser;
+}
+
+/* A team for each line, or for the lines that share a vector, or a team in each block of a cluster
+ * if they are long. What does not fit in their registers is read twice, the second time backwards
+ * and so mostly from the caches. The bound is memory. */
+template <typename Form>
+__global__ void __launch_bounds__(TEAM_BLOCK_THREADS, Form::ALONG > 1 ? 4 : 3)
+    softmax_kernel(const __grid_constant__ softmax_problem p) {
+  using C = typename Form::value;
+  using In = typename Form::in;
+  using Out = typename Form::out;
+  using Reducer = logsumexp_reducer<C>;
+  const Reducer reducer;
+  const team by = p.by;
+  __shared__ cluster_mailbox<line_states<Form, Reducer>> mailbox;
+  if (gridDim.y > 1)
+    mailbox.open(by);
+  line_share<Form> own(p);
+  cursor from = own.template in<In>(p, p.in, 0);
+
   await_earlier_kernels();
-  const line_view<C, FORWARD_BATCH, Width> line(lines, by);
-  const logsumexp_reducer<C> reducer;
-  auto state = reducer.start();
-  C x[FORWARD_BATCH][Width];
-  line.for_each_batch([&](int64_t first, int valid) {
-    line.load(x, in, first, valid);
-    reducer.add(state, x, valid);
-  });
-  state = by.reduce(state, reducer);
-  const C sum = isinf(state.largest) ? NAN : state.sum;
-  const C normaliser = logarithm ? log(sum) : 1 / sum;
-  line.for_each_batch([&](int64_t first, int valid) {
-    if (!line.is_one_batch())
-      line.load(x, in, first, valid);
+  auto states = start_states<Form>(reducer);
+  typename Form::held held;
+#pragma unroll 1
+  for (int left = own.vectors; left > 0; left -= HELD_VECTORS, from.move_by_batches(1)) {
+    held.load(p.in, from, left, reducer.padding());
+    add_held<Form>(reducer, states, held, left, [](int, int) { return 0; });
+  }
+  own = line_share<Form>(p);
+  const bool has_ends = blockIdx.y == 0 && own.parts.ends > 0;
+  if constexpr (Form::ALONG > 1)
+    if (has_ends)
+      states.of[0] =
+          reducer(states.of[0], reduce_ends<Form>(reducer, p.in.at(own.start), own.parts, by));
+  const line_by_line<Reducer> merge{reducer};
+  states = by.reduce(states, merge);
+  if (gridDim.y > 1)
+    states = mailbox.reduce(by, states, merge);
+
+  C normaliser[Form::ACROSS];
+#pragma unroll
+  for (int j = 0; j < Form::ACROSS; j++) {
+    const C sum = isinf(states.of[j].largest) ? NAN : states.of[j].sum;
+    normaliser[j] = p.logarithm ? log(sum) : normaliser_for<Out>(sum);
+  }
+  const auto normalise = [&](int, auto &values) {
+    constexpr int count = sizeof values / sizeof(C);
     const auto replace = [&](auto function) {
 #pragma unroll
-      for (auto &vector : x)
-        for (C &value : vector)
-          value = function(value - state.largest);
+      for (int i = 0; i < count; i++)
+        values[i] =
+            function(values[i] - states.of[i % Form::ACROSS].largest, normaliser[i % Form::ACROSS]);
     };
-    if (logarithm)
-      replace([&](C shifted) { return shifted - normaliser; });
+    if (p.logarithm)
+      replace([](C shifted, C log_sum) { return shifted - log_sum; });
     else
-      replace([&](C shifted) { return exp(shifted) * normaliser; });
-    line.store(out, x, first, valid);
-  });
-}
-
-/* Tiled as softmax_kernel is, with the same bound. */
-template <typename C, int Width>
-__global__ void __launch_bounds__(TEAM_BLOCK_THREADS)
-    softmax_backward_kernel(elements in_gradient, elements out, elements out_gradient,
-                            dense_lines lines, team by, bool logarithm) {
-  await_earlier_kernels();
-  const line_view<C, BACKWARD_BATCH, Width> line(lines, by);
-  C y[BACKWARD_BATCH][Width];
-  C dy[BACKWARD_BATCH][Width];
-  const auto load = [&](int64_t first, int valid) {
-    if constexpr (Width == QUAD) {
-      fetch_quads(dy, out.dtype, valid, line.addresses(out_gradient, first));
-      line.load(y, out, first, valid);
-      decode_quads(dy, out.dtype);
-    } else {
-      line.load(dy, out_gradient, first, valid);
-      line.load(y, out, first, valid);
+      replace([](C shifted, C scale) { return probability<Out>(shifted, scale); });
+  };
+  if (own.vectors > 0) {
+    int first = (own.vectors - 1) & -HELD_VECTORS;
+    int valid = own.vectors - first;
+    cursor to = own.template in<Out>(p, p.out, first);
+    from = own.template in<In>(p, p.in, first);
+#pragma unroll 1
+    for (;; first -= HELD_VECTORS, valid = HELD_VECTORS) {
+      held.template store<Out>(p.out, to, valid, normalise);
+      if (first == 0)
+        break;
+      to.move_by_batches(-1);
+      from.move_by_batches(-1);
+      held.load(p.in, from, HELD_VECTORS);
     }
-  };
-  C total = 0;
-  line.for_each_batch([&](int64_t first, int valid) {
-    load(first, valid);
-    C sum = 0;
-    for (int k = 0; k < BACKWARD_BATCH; k++)
-      for (int j = 0; j < Width; j++)
-        sum += dy[k][j] * (logarithm ? 1 : y[k][j]);
-    total += sum;
-  });
-  total = by.reduce(total, plus{});
-  line.for_each_batch([&](int64_t first, int valid) {
-    if (!line.is_one_batch())
-      load(first, valid);
-    for (int k = 0; k < BACKWARD_BATCH; k++)
-      for (int j = 0; j < Width; j++)
-        dy[k][j] = logarithm ? dy[k][j] - exp(y[k][j]) * total : y[k][j] * (dy[k][j] - total);
-    line.store(in_gradient, dy, first, valid);
-  });
+  }
+  if constexpr (Form::ALONG > 1) {
+    if (!has_ends)
+      return;
+    own = line_share<Form>(p);
+    by.for_each_batch<1>(0, own.parts.ends, [&](int64_t i, int) {
+      const int64_t place = own.start + own.parts.position_of_end(i);
+      C value[1] = {convert<C>(((const In *)p.in.data)[place])};
+      normalise(0, value);
+      ((Out *)p.out.data)[place] = convert<Out>(value[0]);
+    });
+  }
 }
 
-/* Calls `launch` with a value of the type to compute in, the vector width, the lines and a team. */
-template <typename Launch>
-void dispatch_lines(std::initializer_list<const array *> arrays, int batch, Launch launch) {
-  const dense_lines lines(*arrays.begin());
-  if (lines.count == 0 || lines.length == 0)
-    return;
-  bool quads = true;
-  bool wide = false;
-  for (const array *a : arrays) {
-    quads = quads && has_quad_lines(a);
-    wide = wide || a->dtype == GT_F64;
-  }
-  const auto run = [&](auto zero, auto width) {
-    launch(zero, width, lines, team_for(lines.count, lines.length / width, batch, lines.inner > 1));
-  };
-  if (wide)
-    run(double{}, std::integral_constant<int, 1>{});
-  else if (quads)
-    run(float{}, std::integral_constant<int, QUAD>{});
-  else
-    run(float{}, std::integral_constant<int, 1>{});
+template <typename Form>
+void launch(const softmax_args *args) {
+  static const bool has_clusters = kernels_await((const void *)softmax_kernel<Form>);
+  const dense_lines lines(args->in);
+  const int64_t teams = lines.count / Form::ACROSS;
+  const int64_t vectors = lines.length / Form::ALONG;
+  const team by = team_for(teams, vectors, HELD_VECTORS, lines.inner > 1, VECTORS_ABREAST);
+  const int64_t batches = ceil_div(vectors, HELD_VECTORS * by.lanes());
+  const unsigned cluster =
+      has_clusters ? (unsigned)min64(max64(batches, 1), MOST_CLUSTER_BLOCKS) : 1;
+  const int64_t span = ceil_div(vectors, cluster * WARP_THREADS) * WARP_THREADS;
+  const softmax_problem problem = {elements_of(args->out), elements_of(args->in), lines, by, span,
+                                   args->logarithm};
+  if (cluster == 1)
+    return enqueue(softmax_kernel<Form>, {by.blocks(teams), TEAM_BLOCK_THREADS}, problem);
+  cudaLaunchAttribute attributes[] = {{cudaLaunchAttributeProgrammaticStreamSerialization},
+                                      {cudaLaunchAttributeClusterDimension}};
+  attributes[0].val.programmaticStreamSerializationAllowed = 1;
+  attributes[1].val.clusterDim = {1, cluster, 1};
+  const cudaLaunchConfig_t config = {
+      {by.blocks(teams), cluster}, TEAM_BLOCK_THREADS, 0, gpu.stream, attributes, 2};
+  cudaLaunchKernelEx(&config, softmax_kernel<Form>, problem);
 }
 
 } // namespace
 
 void cuda_softmax(const softmax_args *args) {
-  dispatch_lines(
-      {args->in, args->out}, FORWARD_BATCH, [&](auto zero, auto width, dense_lines lines, team by) {
-        enqueue(softmax_kernel<decltype(zero), width>, {by.blocks(lines.count), TEAM_BLOCK_THREADS},
-                elements_of(args->out), elements_of(args->in), lines, by, args->logarithm);
-      });
-}
-
-void cuda_softmax_backward(const softmax_backward_args *args) {
-  dispatch_lines({args->in_gradient, args->out, args->out_gradient}, BACKWARD_BATCH,
-                 [&](auto zero, auto width, dense_lines lines, team by) {
-                   enqueue(softmax_backward_kernel<decltype(zero), width>,
-                           {by.blocks(lines.count), TEAM_BLOCK_THREADS},
-                           elements_of(args->in_gradient), elements_of(args->out),
-                           elements_of(args->out_gradient), lines, by, args->logarithm);
-                 });
+  if (array_count(args->in) == 0)
+    return;
+  if (has_vector_lines(args->in, args->out) && is_aligned(args->in->data) &&
+      is_aligned(args->out->data))
+    dispatch_form(args->in->dtype, args->out->dtype, args->in->shape.dims[2] > 1,
+                  [&](auto form) { launch<decltype(form)>(args); });
+  else if (args->in->dtype == GT_F64)
+    launch<scalar_form<double>>(args);
+  else
+    launch<scalar_form<float>>(args);
 }

@@ -4,9 +4,26 @@
 #ifndef KERNELS_CUDA_TEAM_CUH
 #define KERNELS_CUDA_TEAM_CUH
 
-#include "kernels/cuda/elements.cuh"
+#include "kernels/cuda/held_vectors.cuh"
 
 constexpr int TEAM_BLOCK_THREADS = 256;
+
+/* A value for each of several lines or vectors, which a team reduces or scans at once. */
+template <typename T, int Count>
+struct several {
+  T of[Count];
+
+  DEVICE several &operator+=(const several &other) {
+#pragma unroll
+    for (int i = 0; i < Count; i++)
+      of[i] += other.of[i];
+    return *this;
+  }
+
+  DEVICE several operator+(const several &other) const {
+    return several(*this) += other;
+  }
+};
 
 struct team {
   int lane_bits;    /* a team has 2^lane_bits threads */
@@ -20,11 +37,26 @@ struct team {
     return (threadIdx.x >> spacing_bits) & (lanes() - 1);
   }
 
+  /* This team's number among those of its block. */
+  DEVICE int index() const {
+    return spacing_bits ? threadIdx.x & ((1 << spacing_bits) - 1) : threadIdx.x >> lane_bits;
+  }
+
   /* The last block may have teams that are past the last line. They still take part in barriers. */
-  DEVICE int64_t line() const {
-    const int within =
-        spacing_bits ? threadIdx.x & ((1 << spacing_bits) - 1) : threadIdx.x >> lane_bits;
-    return (int64_t)blockIdx.x * (TEAM_BLOCK_THREADS >> lane_bits) + within;
+  DEVICE int64_t line(unsigned block = blockIdx.x) const {
+    return (int64_t)block * (TEAM_BLOCK_THREADS >> lane_bits) + index();
+  }
+
+  /* How many of items [begin, end) this lane gets if they are dealt in turn; perhaps less than 0.
+   */
+  DEVICE int share(int64_t begin, int64_t end) const {
+    return (int)((end - begin - lane() + lanes() - 1) >> lane_bits);
+  }
+
+  /* How many of `first`, `first + lanes()` and so on are before `end`, up to Count. */
+  template <int Count>
+  DEVICE int batch_size(int64_t first, int64_t end) const {
+    return (int)min((end - first + lanes() - 1) >> lane_bits, int64_t{Count});
   }
 
   unsigned blocks(int64_t lines) const {
@@ -37,7 +69,7 @@ struct team {
   DEVICE void for_each_batch(int64_t begin, int64_t end, Body body) const {
 #pragma unroll 1
     for (int64_t first = begin + lane(); first < end; first += Count << lane_bits)
-      body(first, (int)min((end - first + lanes() - 1) >> lane_bits, int64_t{Count}));
+      body(first, batch_size<Count>(first, end));
   }
 
   /* Combines the lanes' values in a fixed order. The whole block calls it, and gets the results. */
@@ -52,7 +84,7 @@ struct team {
   /* Gives the sum over the lanes before this one, and turns `value` into the sum over all. */
   template <typename T>
   DEVICE T scan(T &value) const {
-    T before = 0;
+    T before = {};
 #pragma unroll 1
     for (int bit = spacing_bits; bit < spacing_bits + lane_bits; bit++) {
       const T other = exchange(value, 1 << bit);
@@ -68,21 +100,38 @@ private:
   static DEVICE T exchange(T value, int distance) {
     if (distance < WARP_THREADS)
       return shuffle_xor(value, distance);
-    __shared__ T posted[TEAM_BLOCK_THREADS];
+    /* A large value goes in pieces, so that neighbouring threads use neighbouring banks. */
+    using piece = std::conditional_t<sizeof(T) % sizeof(uint4) == 0, uint4, T>;
+    constexpr int count = sizeof(T) / sizeof(piece);
+    __shared__ piece posted[count][TEAM_BLOCK_THREADS];
+    piece pieces[count];
+    memcpy(pieces, &value, sizeof value);
     __syncthreads();
-    posted[threadIdx.x] = value;
+#pragma unroll
+    for (int i = 0; i < count; i++)
+      posted[i][threadIdx.x] = pieces[i];
     __syncthreads();
-    return posted[threadIdx.x ^ distance];
+#pragma unroll
+    for (int i = 0; i < count; i++)
+      pieces[i] = posted[i][threadIdx.x ^ distance];
+    memcpy(&value, pieces, sizeof value);
+    return value;
   }
 };
 
-/* For `lines` lines of `items` items, a lane being meant to take about `per_lane` of them. */
-static inline team team_for(int64_t lines, int64_t items, int64_t per_lane, bool side_by_side) {
-  constexpr int fewest_neighbours = 2; /* enough for f32 quads to fill a sector of memory */
+/* For `lines` lines of `items` items, a lane being meant to take about `per_lane` of them. A block
+ * takes at least `abreast` lines that lie side by side, if there are that many. */
+static inline team team_for(int64_t lines, int64_t items, int64_t per_lane, bool side_by_side,
+                            int abreast = WARP_THREADS) {
+  /* Loads that fill a line of the cache are worth more than a second batch for each lane. */
+  constexpr int fill_sector = 2;
+  constexpr int fill_cache_line = 8;
+  const int neighbours = max(power_of_two_for(items, fill_sector),
+                             power_of_two_for(items / HELD_VECTORS, fill_cache_line));
   int lanes = power_of_two_for(ceil_div(items, per_lane), TEAM_BLOCK_THREADS);
   if (!side_by_side)
-    return {__builtin_ctz(max(lanes, power_of_two_for(items, fewest_neighbours))), 0};
-  lanes = min(lanes, TEAM_BLOCK_THREADS / power_of_two_for(lines, WARP_THREADS));
+    return {__builtin_ctz(max(lanes, neighbours)), 0};
+  lanes = min(lanes, TEAM_BLOCK_THREADS / power_of_two_for(lines, abreast));
   return {__builtin_ctz(lanes), __builtin_ctz(TEAM_BLOCK_THREADS / lanes)};
 }
 
@@ -124,10 +173,12 @@ struct dense_lines {
   }
 };
 
-/* Whether each of those lines is made of whole, aligned quads. */
-static inline bool has_quad_lines(const array *a) {
-  return a->shape.dims[2] == 1 && a->shape.dims[1] % QUAD == 0 &&
-         is_aligned(a->data, QUAD * gt_dtype_size(a->dtype));
+/* Whether the dtypes and the shape let lines go in vectors that fill 16 bytes of `out`, if both are
+ * aligned. A contiguous line may still have ends. */
+static inline bool has_vector_lines(const array *in, const array *out) {
+  const int64_t inner = in->shape.dims[2];
+  const int64_t width = VECTOR_BYTES / gt_dtype_size(out->dtype);
+  return dtype_compute(in->dtype) == GT_F32 && (inner == 1 || inner % width == 0);
 }
 
 #endif

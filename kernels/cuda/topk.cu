@@ -1,7 +1,9 @@
-/* Selects each line's k best in the order in which they lie, sorts them, and writes them out. */
+/* In general: selects each line's k best in the order in which they lie, sorts them, and writes
+ * them out. */
 #include "kernels/cuda/enqueue.cuh"
 #include "kernels/cuda/sort.h"
 #include "kernels/cuda/team.cuh"
+#include "kernels/cuda/topk_few.h"
 
 namespace {
 
@@ -152,8 +154,10 @@ __global__ void __launch_bounds__(THREADS)
 
 void cuda_topk(const topk_args *args) {
   const int64_t count = array_count(args->values);
+  if (count == 0 || topk_few(args))
+    return;
   const workspace entries(2 * count * sizeof(sort_entry));
-  if (count == 0 || !entries)
+  if (!entries)
     return;
   const dense_lines lines(args->in);
   const dense_lines results(args->values);

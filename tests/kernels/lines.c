@@ -140,6 +140,25 @@ static void cumsum(void **state) {
   test_end();
 }
 
+/* On a GPU these go in vectors, and take several blocks: of a cluster, or of tiles in two or three
+ * levels. The rows of the first have ends that fill no vector. */
+static void long_lines(void **state) {
+  static const gt_shape LONG[] = {
+      {3, {3, 20011, 1}}, {3, {1, 280008, 1}}, {3, {1, 4400, 72}}, {3, {1, 16500, 17}}};
+  static const gt_dtype DTYPES[][2] = {{GT_F32, GT_F32}, {GT_BF16, GT_BF16}, {GT_F16, GT_F32}};
+  test_seed(5);
+  for (int i = 0; i < COUNT_OF(LONG) * COUNT_OF(DTYPES); i++) {
+    gt_shape shape = LONG[i / COUNT_OF(DTYPES)];
+    const gt_dtype *dtypes = DTYPES[i % COUNT_OF(DTYPES)];
+    test_case("%s %s to %s", gt_dtype_name(dtypes[0]), shape_text(&shape).text,
+              gt_dtype_name(dtypes[1]));
+    array *in = test_uniform_array(dtypes[0], shape, ARRAY_DENSE, -1, 1);
+    check_softmax((softmax_args){test_array(dtypes[1], shape, ARRAY_DENSE), in, coin()});
+    check_cumsum((cumsum_args){test_array(dtypes[1], shape, ARRAY_DENSE), in, i % 2});
+  }
+  test_end();
+}
+
 typedef struct ranked {
   double value;
   int64_t index;
@@ -198,12 +217,41 @@ static void topk(void **state) {
   test_end();
 }
 
+/* On a GPU a small k in floats has a kernel of its own. The lines hold: values at random, many
+ * ties, rising values, one value, NaN alone, and a few values that are not finite. */
+static void topk_of_a_few(void **state) {
+  static const int64_t LENGTHS[] = {1, 7, 32, 250, 4099, 20008};
+  static const int64_t COUNTS[] = {1, 2, 8, 31, 32};
+  enum { LINES = 6 };
+  test_seed(6);
+  for (int i = 0; i < 6 * COUNT_OF(LENGTHS); i++) {
+    gt_shape shape = GT_SHAPE(LINES, LENGTHS[i / 6], 1);
+    int64_t length = shape.dims[1];
+    int64_t k = min64(COUNTS[i % COUNT_OF(COUNTS)], length);
+    gt_dtype dtype = (gt_dtype)(GT_F16 + i % 3);
+    test_case("best %" PRId64 " of %s %s, smallest %d", k, gt_dtype_name(dtype),
+              shape_text(&shape).text, i % 2);
+    array *in = test_uniform_array(dtype, shape, any_dense_layout(), -2, 2);
+    double *x = test_read(in);
+    for (int64_t j = 0; j < length; j++) {
+      x[at(&shape, 1, j)] = trunc(x[at(&shape, 1, j)]);
+      x[at(&shape, 2, j)] = (double)j;
+      x[at(&shape, 3, j)] = -INFINITY;
+      x[at(&shape, 4, j)] = j % 2 ? NAN : -NAN;
+    }
+    for (int j = 0; j < 9; j++)
+      x[at(&shape, 5, test_between(0, length - 1))] = j % 3 ? (j % 3 - 1.5) * INFINITY : NAN;
+    test_write(in, x);
+    check_topk(in, k, i % 2);
+  }
+  test_end();
+}
+
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
-      cmocka_unit_test(softmax),
-      cmocka_unit_test(softmax_of_values_that_are_not_finite),
-      cmocka_unit_test(cumsum),
-      cmocka_unit_test(topk),
+      cmocka_unit_test(softmax), cmocka_unit_test(softmax_of_values_that_are_not_finite),
+      cmocka_unit_test(cumsum),  cmocka_unit_test(long_lines),
+      cmocka_unit_test(topk),    cmocka_unit_test(topk_of_a_few),
   };
   return RUN_KERNEL_TESTS(argc, argv, tests);
 }

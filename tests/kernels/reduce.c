@@ -1,7 +1,11 @@
 #include "tests/kernels/harness.h"
 
-static bool is_extreme(reduce_function function) {
-  return function == REDUCE_MAX || function == REDUCE_MIN;
+static bool is_truth(reduce_function function) {
+  return function == REDUCE_ANY || function == REDUCE_ALL;
+}
+
+static bool takes_any_dtype(reduce_function function) {
+  return function <= REDUCE_ALL;
 }
 
 static int64_t first_extreme(reduce_function function, const double *x, int64_t count) {
@@ -12,13 +16,32 @@ static int64_t first_extreme(reduce_function function, const double *x, int64_t 
   return best;
 }
 
+static double extreme_magnitude(bool largest, const double *x, int64_t count) {
+  double best = largest ? 0 : INFINITY;
+  for (int64_t i = 0; i < count && !isnan(best); i++)
+    if (isnan(x[i]) || (largest ? fabs(x[i]) > best : fabs(x[i]) < best))
+      best = fabs(x[i]);
+  return best;
+}
+
+static double truth(reduce_function function, const double *x, int64_t count) {
+  int64_t zeros = 0;
+  for (int64_t i = 0; i < count; i++)
+    zeros += x[i] == 0;
+  return function == REDUCE_ANY ? zeros < count : zeros == 0;
+}
+
 static double reference(const reduce_args *args, const double *x, int64_t count) {
   reduce_function function = args->function;
-  if (is_extreme(function) && count > 0)
+  if (is_truth(function))
+    return truth(function, x, count);
+  if (function == REDUCE_MAX_ABS || function == REDUCE_MIN_ABS)
+    return extreme_magnitude(function == REDUCE_MAX_ABS, x, count);
+  if (reduce_is_extreme(function) && count > 0)
     return x[first_extreme(function, x, count)];
-  if (is_extreme(function) && args->out->dtype == GT_BOOL)
+  if (reduce_is_extreme(function) && args->out->dtype == GT_BOOL)
     return function == REDUCE_MIN;
-  if (is_extreme(function))
+  if (reduce_is_extreme(function))
     return function == REDUCE_MAX ? -INFINITY : INFINITY;
   long double mean = 0;
   for (int64_t i = 0; i < count && function == REDUCE_DEVIATION; i++)
@@ -63,7 +86,7 @@ static void check_reduce(reduce_args args) {
   /* The terms are about 1 in size, and a signed sum's partial sums about the root of their number.
    */
   double scale = args.function == REDUCE_SUM ? sqrt((double)length) / fmax(args.divisor, 1) : 1;
-  if (is_extreme(args.function))
+  if (reduce_is_extreme(args.function))
     expect_equal("out", args.out, expected);
   else
     expect_close_by("out", args.out, expected, scale, 32);
@@ -74,11 +97,17 @@ static void check_reduce(reduce_args args) {
   vary_threads();
   kernel_reduce(test_device, &args);
   expect_same_bits("a second run", args.out, first);
+  if (!args.index)
+    return;
+  args.index = NULL;
+  args.out = test_array(first->dtype, first->shape, ARRAY_DENSE);
+  kernel_reduce(test_device, &args);
+  expect_equal("out without an index", args.out, expected);
 }
 
 static gt_dtype any_result_dtype(reduce_function function, gt_dtype dtype) {
-  if (is_extreme(function))
-    return dtype;
+  if (reduce_is_extreme(function))
+    return is_truth(function) ? GT_BOOL : dtype;
   if (!dtype_is_float(dtype))
     return test_between(0, 3) ? GT_I64 : GT_F32;
   return coin() ? dtype : dtype_promote(dtype, test_between(0, 3) ? GT_F32 : GT_F64);
@@ -96,20 +125,22 @@ static reduce_args make_case(reduce_function function, gt_dtype dtype, gt_shape 
   double size = dtype_is_float(dtype) ? 1 : 9;
   reduce_args args = {function, test_array(result, kept, any_dense_layout())};
   args.in = test_uniform_array(dtype, shape, layout, -size, size);
-  if (is_extreme(function) && __builtin_popcountll((uint64_t)reduced) == 1) {
+  bool has_positions = function == REDUCE_MAX || function == REDUCE_MIN;
+  if (has_positions && __builtin_popcountll((uint64_t)reduced) == 1) {
     args.index = test_array(GT_I64, kept, ARRAY_DENSE);
     args.first_index = (int64_t)3 << 32;
   }
-  if (!is_extreme(function) && function != REDUCE_LOGSUMEXP && dtype_is_float(result) && coin())
+  if (!reduce_is_extreme(function) && function != REDUCE_LOGSUMEXP && dtype_is_float(result) &&
+      coin())
     args.divisor = 7;
   return args;
 }
 
 static void any_dimensions_and_strides(void **state) {
   test_seed(1);
-  for (int trial = 0; trial < 420; trial++) {
+  for (int trial = 0; trial < 660; trial++) {
     reduce_function function = (reduce_function)(trial % (REDUCE_LOGSUMEXP + 1));
-    gt_dtype dtype = function <= REDUCE_MIN ? any_dtype() : any_float();
+    gt_dtype dtype = takes_any_dtype(function) ? any_dtype() : any_float();
     gt_shape shape = any_shape(20000);
     int64_t reduced = coin() && shape.ndim ? 1 << test_between(0, shape.ndim - 1)
                                            : test_between(0, (1 << shape.ndim) - 1);
@@ -129,7 +160,7 @@ static void large_arrays(void **state) {
   test_seed(2);
   for (int i = 0; i < COUNT_OF(cases); i++) {
     for (reduce_function function = REDUCE_SUM; function <= REDUCE_LOGSUMEXP; function++) {
-      gt_dtype dtype = function <= REDUCE_MIN && i % 3 == 2 ? GT_I32 : any_float();
+      gt_dtype dtype = takes_any_dtype(function) && i % 3 == 2 ? GT_I32 : any_float();
       check_reduce(
           make_case(function, dtype, cases[i].shape, cases[i].reduced, any_dense_layout()));
     }
@@ -140,7 +171,7 @@ static void large_arrays(void **state) {
 static void over_nothing(void **state) {
   test_seed(3);
   for (reduce_function function = REDUCE_SUM; function <= REDUCE_LOGSUMEXP; function++)
-    for (gt_dtype dtype = function <= REDUCE_MIN ? GT_BOOL : GT_F16; dtype <= GT_F64; dtype++)
+    for (gt_dtype dtype = takes_any_dtype(function) ? GT_BOOL : GT_F16; dtype <= GT_F64; dtype++)
       check_reduce(make_case(function, dtype, GT_SHAPE(3, 0, 11), 2, ARRAY_DENSE));
   test_end();
 }
@@ -155,6 +186,36 @@ static void values_that_are_not_finite(void **state) {
       int s = i / COUNT_OF(VALUES);
       reduce_args args = make_case(function, any_float(), shapes[s], s == 2 ? 1 : 2, ARRAY_DENSE);
       sprinkle(args.in, VALUES[i % COUNT_OF(VALUES)], 30);
+      check_reduce(args);
+    }
+  }
+  test_end();
+}
+
+/* Most elements are alike, so a few decide each result, and positions tie. The shapes have whole
+ * vectors of every dtype across their lines, and along them few whole ones or many with ends. */
+static void rare_values_in_vectors(void **state) {
+  static const gt_dtype DTYPES[] = {GT_BOOL, GT_U8, GT_F16, GT_BF16, GT_F32};
+  const gt_shape shapes[] = {GT_SHAPE(150, 48), GT_SHAPE(261, 80), GT_SHAPE(67, 248),
+                             GT_SHAPE(7, 1203)};
+  test_seed(6);
+  for (reduce_function function = REDUCE_SUM; function <= REDUCE_LOGSUMEXP; function++) {
+    for (int i = 0; i < COUNT_OF(DTYPES) * COUNT_OF(shapes); i++) {
+      gt_dtype dtype = DTYPES[i / COUNT_OF(shapes)];
+      int s = i % COUNT_OF(shapes);
+      if (!dtype_is_float(dtype) && !takes_any_dtype(function))
+        continue;
+      reduce_args args = make_case(function, dtype, shapes[s], s == 0 ? 1 : 2, ARRAY_DENSE);
+      int lines = (int)array_count(args.out);
+      bool minimum = reduce_is_minimum(function);
+      array_fill(args.in, minimum ? 1 : -0.0);
+      sprinkle(args.in, 0, lines / 2);
+      sprinkle(args.in, dtype == GT_U8 ? 130 : 1, lines / 2);
+      if (dtype_is_float(dtype)) {
+        sprinkle(args.in, -0.0, lines / 2);
+        sprinkle(args.in, -0.5, lines / 4);
+        sprinkle(args.in, NAN, lines / 4);
+      }
       check_reduce(args);
     }
   }
@@ -206,6 +267,7 @@ int main(int argc, char **argv) {
       cmocka_unit_test(large_arrays),
       cmocka_unit_test(over_nothing),
       cmocka_unit_test(values_that_are_not_finite),
+      cmocka_unit_test(rare_values_in_vectors),
       cmocka_unit_test(large_means_do_no_harm),
       cmocka_unit_test(i64_is_exact),
   };
