@@ -122,7 +122,9 @@ bool transpose_copy(const array *to, const array *from) {
   dispatch_size(gt_dtype_size(to->dtype), [&](auto zero) {
     using Word = decltype(zero);
     constexpr int side = square_side<Word>;
-    const bool squares = has_vectors(*to, side) && has_vectors_along(*from, down, side);
+    /* Words of 4 bytes or more already go through shared memory at copy speed. */
+    const bool squares = sizeof(Word) < sizeof(int) && has_vectors(*to, side) &&
+                         has_vectors_along(*from, down, side);
     const int tile = squares ? TILE_SQUARES * side : TILE;
     const transpose_problem problem = {wide_layout<2>(matrices),
                                        rows,
