@@ -65,26 +65,40 @@ struct cutoff {
   int64_t ties;
 };
 
-/* Finds one digit of the key in each pass over the line, from the highest. */
+/* How many keys begin as `known` does and then have this thread's digit. Shared memory adds 32 bits
+ * in hardware and 64 only in a loop, so a line is counted in parts that cannot overflow. */
 template <typename Word>
-DEVICE cutoff find_cutoff(const line_keys<Word> &line, int64_t k, team block) {
-  __shared__ unsigned long long counts[THREADS];
-  __shared__ cutoff found;
-  cutoff known = {0, k};
-#pragma unroll 1
-  for (int shift = 8 * sizeof(Word) - DIGIT_BITS; shift >= 0; shift -= DIGIT_BITS) {
+DEVICE int64_t count_digit(const line_keys<Word> &line, uint64_t known, int shift) {
+  constexpr int64_t part_length = int64_t{BATCH * THREADS} << 20;
+  static_assert(part_length <= UINT32_MAX);
+  __shared__ unsigned counts[THREADS];
+  int64_t count = 0;
+  for (int64_t part = 0; part < line.length; part += part_length) {
+    const int64_t end = min(part + part_length, line.length);
     counts[threadIdx.x] = 0;
     __syncthreads();
-    for (int64_t first = threadIdx.x; first < line.length; first += BATCH * THREADS) {
+    for (int64_t first = part + threadIdx.x; first < end; first += BATCH * THREADS) {
       Word keys[BATCH];
       const int valid = line.load(keys, first, THREADS);
 #pragma unroll
       for (int i = 0; i < BATCH; i++)
-        if (const Word digit = (Word)(keys[i] ^ known.key) >> shift; i < valid && digit < THREADS)
+        if (const Word digit = (Word)(keys[i] ^ known) >> shift; i < valid && digit < THREADS)
           atomicAdd(&counts[digit], 1);
     }
     __syncthreads();
-    const int64_t count = (int64_t)counts[threadIdx.x];
+    count += counts[threadIdx.x];
+  }
+  return count;
+}
+
+/* Finds one digit of the key in each pass over the line, from the highest. */
+template <typename Word>
+DEVICE cutoff find_cutoff(const line_keys<Word> &line, int64_t k, team block) {
+  __shared__ cutoff found;
+  cutoff known = {0, k};
+#pragma unroll 1
+  for (int shift = 8 * sizeof(Word) - DIGIT_BITS; shift >= 0; shift -= DIGIT_BITS) {
+    const int64_t count = count_digit(line, known.key, shift);
     int64_t total = count;
     const int64_t before = block.scan(total);
     if (before < known.ties && known.ties <= before + count)
@@ -96,7 +110,7 @@ DEVICE cutoff find_cutoff(const line_keys<Word> &line, int64_t k, team block) {
 }
 
 /* A block for each line: a radix selection, then a pass that keeps what it chose. The bound is the
- * rate of atomics in shared memory. */
+ * passes, one for each byte of a key and one more. */
 template <typename Word>
 __global__ void __launch_bounds__(THREADS)
     select_kernel(sort_entry *chosen, const Word *in, dense_lines lines, int64_t k,
