@@ -1,8 +1,9 @@
 /* The engine's own ops on global tensors: changes of dtype, layout and device. */
 #include "engine/convert.h"
 
-#include "engine/capture.h"
-#include "engine/tape.h"
+#include "engine/autograd/tape.h"
+#include "engine/graph/step_log.h"
+#include "engine/parameter/cached_cast.h"
 #include "gestalt/creation.h"
 #include "gestalt/elementwise.h"
 #include "runtime/error.h"
@@ -26,14 +27,14 @@ static const op TO_DEVICE = CONVERSION("to_device", "keeps the layout");
 static gt_tensor convert(const op *definition, tensor *source, gt_dtype dtype,
                          const gt_layout *layout, const boxing_cause *cause) {
   global value = global_share(&source->value);
-  if ((layout->placement->device != value.local.device && !capture_allows(definition->name)) ||
+  if ((layout->placement->device != value.local.device && !step_allows(definition->name)) ||
       !global_convert(&value, dtype, layout, cause)) {
     global_release(&value);
     return FAILED;
   }
   tensor *result = tensor_create_independent(&value);
   if (result)
-    result->is_parameter = source->is_parameter;
+    result->parameter.is_parameter = source->parameter.is_parameter;
   return tape_record_unary(definition, NULL, source, result);
 }
 

@@ -1,7 +1,7 @@
 #include "engine/handle.h"
 
 #include "comm/world.h"
-#include "engine/capture.h"
+#include "engine/graph/step_log.h"
 #include "runtime/list.h"
 
 /* An id is a slot's generation, from 1, above its index. */
@@ -93,7 +93,7 @@ tensor *handle_use(const char *caller, gt_tensor handle) {
     return NULL;
   if (!t->value.memory)
     gt_fail("%s: a parameter has no values yet. Call gt_model_initialize first", caller);
-  else if (tensor_check_fresh(caller, t) && capture_note_read(caller, t))
+  else if (tensor_check_fresh(caller, t) && step_note_read(caller, t))
     return t;
   return NULL;
 }

@@ -5,9 +5,10 @@
 #include "comm/timeline.h"
 #include "comm/watch.h"
 #include "comm/world.h"
-#include "engine/capture.h"
-#include "engine/gather.h"
+#include "engine/graph/graph.h"
+#include "engine/graph/step_log.h"
 #include "engine/handle.h"
+#include "engine/parameter/prefetch.h"
 #include "engine/summary.h"
 #include "runtime/device.h"
 #include "runtime/error.h"
@@ -41,7 +42,7 @@ bool gt_init_with(const gt_init_options *options) {
 }
 
 void gt_finalize(void) {
-  if (!world_check("gt_finalize") || !capture_allows("gt_finalize"))
+  if (!world_check("gt_finalize") || !step_allows("gt_finalize"))
     return;
   if (job_finish_saves)
     job_finish_saves();
@@ -92,12 +93,12 @@ void gt_report(const char *format, ...) {
 }
 
 bool gt_synchronize(void) {
-  return world_check("gt_synchronize") && capture_allows("gt_synchronize") &&
+  return world_check("gt_synchronize") && step_allows("gt_synchronize") &&
          device_synchronize(GT_CUDA);
 }
 
 bool gt_barrier(void) {
-  if (!capture_allows("gt_barrier") || !gt_synchronize())
+  if (!step_allows("gt_barrier") || !gt_synchronize())
     return false;
   world_barrier();
   return true;

@@ -1,7 +1,7 @@
 #include "engine/launch.h"
 
 #include "comm/timeline.h"
-#include "engine/capture.h"
+#include "engine/graph/step_log.h"
 #include "runtime/device.h"
 #include "runtime/error.h"
 
@@ -10,7 +10,7 @@ bool launch(const char *name, gt_device device, bool replicated, void (*work)(co
   timeline_track track = device == GT_CUDA ? TRACK_DEVICE_OPS : TRACK_HOST_OPS;
   uint64_t errors = error_count();
   bool deterministic = settings.deterministic;
-  capture_note_launch(name, device);
+  step_note_launch(name, device);
   settings.deterministic |= replicated;
   timeline_begin(name, track);
   work(argument);

@@ -1,8 +1,8 @@
 /* From local tensors to a global one, and back. */
 #include "comm/world.h"
-#include "engine/capture.h"
+#include "engine/autograd/gradient.h"
 #include "engine/convert.h"
-#include "engine/gradient.h"
+#include "engine/graph/step_log.h"
 #include "engine/launch.h"
 #include "gestalt/creation.h"
 #include "runtime/error.h"
@@ -157,7 +157,7 @@ gt_tensor convert_from_local(tensor *source, const gt_layout *layout) {
   gt_layout to = *layout;
   if (!to.placement)
     layout_check("to_global", &to, 0, GT_F32);
-  if (!to.placement || !capture_allows("gt_to_global of a local tensor"))
+  if (!to.placement || !step_allows("gt_to_global of a local tensor"))
     return FAILED;
   offer mine;
   memset(&mine, 0, sizeof mine);

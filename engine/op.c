@@ -2,16 +2,16 @@
 
 #include "autocast/autocast.h"
 #include "comm/watch.h"
+#include "engine/autograd/tape.h"
 #include "engine/check.h"
 #include "engine/convert.h"
-#include "engine/gather.h"
 #include "engine/launch.h"
 #include "engine/op_plan.h"
-#include "engine/tape.h"
+#include "engine/parameter/cached_cast.h"
+#include "engine/parameter/layouts.h"
+#include "engine/parameter/prefetch.h"
 #include "runtime/error.h"
 #include "sbp/boxing.h"
-
-void (*op_observer)(const op *definition);
 
 /* One call on its way along the path. */
 typedef struct op_state {
@@ -189,7 +189,7 @@ static bool run_composed(const op_call *call, tensor *const *inputs, gt_tensor *
   for (int o = 0; o < MOST_OUTPUTS; o++) {
     results[o] = handle_peek(outputs[o]);
     if (results[o])
-      results[o]->is_view = false; /* its base, if any, was a temporary */
+      results[o]->version.is_view = false; /* its base, if any, was a temporary */
   }
   if (tape_wants(definition, inputs))
     tape_record(definition, call->attributes, inputs, NULL, results);
@@ -200,8 +200,6 @@ bool op_apply_all(const op_call *call, gt_tensor *outputs) {
   const op *definition = call->op;
   tensor *inputs[MOST_INPUTS];
   bool done = true;
-  if (op_observer)
-    op_observer(definition);
   for (int o = 0; o < MOST_OUTPUTS; o++)
     outputs[o] = GT_NONE;
   for (int i = 0; done && i < definition->inputs; i++) {

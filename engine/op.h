@@ -120,7 +120,4 @@ bool op_refuse(const op_call *call, const char *remedy, const char *problem, ...
 /* Points at an input's name, which ends at a comma. */
 const char *op_operand_name(const op *definition, int input);
 
-/* Sees every call of an op, if set. The op reference is made with it. */
-extern void (*op_observer)(const op *definition);
-
 #endif

@@ -90,7 +90,7 @@ static bool infer_rule(const op_call *call, tensor *const *inputs, gt_placement 
       rule->in[i] = (rule_operand){.dtype = dtypes[i],
                                    .shape = inputs[i]->value.shape,
                                    .layout = *tensor_layout(inputs[i]),
-                                   .pinned = inputs[i]->is_parameter};
+                                   .pinned = inputs[i]->parameter.is_parameter};
   label problem = {""};
   if (definition->factors &&
       !rule_apply_factors(rule, definition->factors, definition->whole, &problem))
@@ -165,7 +165,7 @@ static size_t write_key(const op_call *call, tensor *const *inputs, uint64_t *ke
     if (!t)
       continue;
     *next++ = pack_sbps(tensor_layout(t)) << 16 | (uint64_t)t->value.shape.ndim << 8 |
-              (uint64_t)t->value.local.dtype << 1 | t->is_parameter;
+              (uint64_t)t->value.local.dtype << 1 | t->parameter.is_parameter;
     for (int d = 0; d < t->value.shape.ndim; d++)
       *next++ = (uint64_t)t->value.shape.dims[d];
   }

@@ -1,7 +1,7 @@
 #include "engine/random.h"
 
 #include "comm/world.h"
-#include "engine/capture.h"
+#include "engine/graph/step_log.h"
 #include "placement/placement.h"
 
 random_streams random_state;
@@ -11,7 +11,7 @@ static random_streams at_capture;
 void gt_manual_seed(uint64_t seed) {
   /* Each rank's local draws are numbered far from everyone else's. */
   const int local_draw_bits = 44;
-  if (!world_check("gt_manual_seed") || !capture_allows("gt_manual_seed"))
+  if (!world_check("gt_manual_seed") || !step_allows("gt_manual_seed"))
     return;
   random_state.stream[STREAM_GLOBAL].seed = random_state.stream[STREAM_LOCAL].seed = seed;
   random_state.stream[STREAM_GLOBAL].draws = 0;

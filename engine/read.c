@@ -1,8 +1,8 @@
 /* Looking at tensors: their properties, and their values on the host. */
 #include "comm/watch.h"
 #include "comm/world.h"
-#include "engine/capture.h"
 #include "engine/check.h"
+#include "engine/graph/step_log.h"
 #include "engine/handle.h"
 #include "kernels/kernels.h"
 #include "runtime/device.h"
@@ -47,7 +47,7 @@ int gt_describe(gt_tensor t, char *text, size_t capacity) {
 /* The whole value, in host memory on every rank. */
 static bool read_whole(const char *caller, gt_tensor t, global *whole) {
   const tensor *source = handle_use(caller, t);
-  if (!source || !capture_allows(caller))
+  if (!source || !step_allows(caller))
     return false;
   if (watching.ranks)
     check_copies(caller, "t", &source->value);

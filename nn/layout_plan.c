@@ -1,5 +1,6 @@
 /* Giving a model its parallelism: layouts by name pattern, and ZeRO. */
-#include "engine/loan.h"
+#include "engine/parameter/layouts.h"
+#include "engine/parameter/loan.h"
 #include "gestalt/creation.h"
 #include "nn/model.h"
 
@@ -33,13 +34,13 @@ static void assign_layouts(tensor *parameter, const declaration *how, gt_layout 
     split.sbp[axis] = GT_S(dim_to_shard(&used, parameter->value.shape.ndim, axis));
   parameter->value.layout = how->shard_level >= GT_SHARD_PARAMETERS ? split : used;
   parameter->value.local.device = used.placement->device;
-  if (!parameter->sharding && layout_equal(&split, &used))
+  if (!parameter->parameter.sharding && layout_equal(&split, &used))
     return;
-  if (!parameter->sharding)
-    parameter->sharding = checked_calloc(1, sizeof(sharding));
-  parameter->sharding->used = used;
-  parameter->sharding->gradient = how->shard_level >= GT_SHARD_GRADIENTS ? split : used;
-  parameter->sharding->state = split;
+  if (!parameter->parameter.sharding)
+    parameter->parameter.sharding = checked_calloc(1, sizeof(sharding));
+  parameter->parameter.sharding->used = used;
+  parameter->parameter.sharding->gradient = how->shard_level >= GT_SHARD_GRADIENTS ? split : used;
+  parameter->parameter.sharding->state = split;
 }
 
 /* Layers mostly run in the order of their declaration, which is what prefetching goes by. */
@@ -47,12 +48,12 @@ void model_link_successors(const gt_model *model) {
   tensor *next = NULL;
   for (int i = model->tensors.count - 1; i >= 0; i--) {
     tensor *t = handle_peek(model->tensors.items[i]);
-    if (!t || !t->sharding || !t->value.memory)
+    if (!t || !t->parameter.sharding || !t->value.memory)
       continue;
     bool links = next && tensor_is_gathered_for_use(t) &&
                  next->value.layout.placement == t->value.layout.placement;
-    tensor_release(t->sharding->successor);
-    t->sharding->successor = links ? tensor_retain(next) : NULL;
+    tensor_release(t->parameter.sharding->successor);
+    t->parameter.sharding->successor = links ? tensor_retain(next) : NULL;
     next = tensor_is_gathered_for_use(t) ? t : next;
   }
 }
@@ -156,7 +157,7 @@ static gt_tensor as_view_of(const tensor *parameter, gt_tensor copy) {
   tensor *view = handle_peek(copy);
   if (view) {
     tensor_follow(view, parameter);
-    view->is_view = true;
+    view->version.is_view = true;
   }
   return copy;
 }
@@ -176,12 +177,13 @@ gt_tensor gt_site_apply(const gt_site *site, gt_tensor t) {
     return FAILED;
   if (!layout.placement || layout_equal(&layout, tensor_layout(source)))
     return handle_create(tensor_retain(source));
-  bool is_lent = source->is_parameter && !source->is_view && !source->node && !source->is_loan &&
-                 !layout.placement->local && !source->value.layout.placement->local &&
+  bool is_lent = source->parameter.is_parameter && !source->version.is_view &&
+                 !source->autograd.node && !source->parameter.is_loan && !layout.placement->local &&
+                 !source->value.layout.placement->local &&
                  layout.placement != source->value.layout.placement && !layout_has(&layout, GT_P);
   if (!is_lent)
-    return source->is_parameter ? as_view_of(source, gt_to_global(t, layout))
-                                : gt_to_global(t, layout);
+    return source->parameter.is_parameter ? as_view_of(source, gt_to_global(t, layout))
+                                          : gt_to_global(t, layout);
   tensor *loan = tensor_lend("gt_site_apply", source, &layout);
   return loan ? handle_create(tensor_retain(loan)) : FAILED;
 }

@@ -1,9 +1,9 @@
 #include "nn/model.h"
 
-#include "engine/capture.h"
-#include "engine/gather.h"
+#include "engine/graph/step_log.h"
 #include "engine/job.h"
 #include "engine/launch.h"
+#include "engine/parameter/prefetch.h"
 #include "gestalt/batch_norm.h"
 #include "gestalt/creation.h"
 #include "runtime/utf8.h"
@@ -89,7 +89,7 @@ static gt_tensor declare(const char *caller, gt_model *model, gt_shape shape, de
       tensor_create(&(global){.shape = shape,
                               .layout = gt_layout_broadcast(model->placement),
                               .local = {.dtype = GT_F32, .device = model->placement->device}});
-  declared->is_leaf = declared->is_parameter = !how.is_buffer;
+  declared->autograd.is_leaf = declared->parameter.is_parameter = !how.is_buffer;
   gt_tensor handle = handle_own(declared);
   roster *kind = how.is_buffer ? &model->buffers : &model->parameters;
   how.name = checked_strdup(name.text);
@@ -160,7 +160,7 @@ static bool initialize(tensor *parameter, gt_initializer how) {
 }
 
 bool gt_model_initialize(gt_model *model) {
-  if (!model_check("gt_model_initialize", model) || !capture_allows("gt_model_initialize"))
+  if (!model_check("gt_model_initialize", model) || !step_allows("gt_model_initialize"))
     return false;
   for (int i = 0; i < model->tensors.count; i++) {
     tensor *parameter = handle_resolve("gt_model_initialize", model->tensors.items[i]);

@@ -1,5 +1,5 @@
 /* Tensors made from nothing, and from host memory. */
-#include "engine/capture.h"
+#include "engine/graph/step_log.h"
 #include "engine/random.h"
 #include "ops/common.h"
 
@@ -145,7 +145,7 @@ gt_tensor gt_randint(int64_t low, int64_t high, gt_shape shape, gt_dtype dtype, 
 
 gt_tensor gt_from_host(const void *data, gt_shape shape, gt_dtype dtype, gt_layout layout) {
   dtype = dtype ? dtype : GT_F32;
-  if (!check_request("from_host", &shape, dtype, &layout) || !capture_allows("gt_from_host"))
+  if (!check_request("from_host", &shape, dtype, &layout) || !step_allows("gt_from_host"))
     return FAILED;
   if (!data && shape_count(&shape) > 0) {
     gt_fail("from_host: the data of a %s tensor is NULL", shape_text(&shape).text);

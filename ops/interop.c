@@ -1,8 +1,9 @@
 #include "ops/interop.h"
 
-#include "engine/capture.h"
+#include "engine/graph/step_log.h"
 #include "engine/handle.h"
 #include "engine/job.h"
+#include "engine/write.h"
 #include "runtime/dry_run.h"
 #include "runtime/error.h"
 #include "runtime/gpu.h"
@@ -67,7 +68,7 @@ static bool address_check(const char *caller, const array *a) {
 
 static gt_tensor borrow(const char *caller, void *data, const gt_shape *shape, gt_dtype dtype,
                         gt_device device, const gt_borrow_options *options) {
-  if (!job_check(caller) || !capture_allows(caller) || !shape_check(caller, shape) ||
+  if (!job_check(caller) || !step_allows(caller) || !shape_check(caller, shape) ||
       (!gt_dtype_size(dtype) && !fail_alone("%s: %d is not a dtype", caller, dtype)))
     return FAILED;
   global value = {*shape, GT_LOCAL(device), array_dense(data, dtype, device, shape), NULL};
@@ -83,7 +84,7 @@ static gt_tensor borrow(const char *caller, void *data, const gt_shape *shape, g
   tensor *t = tensor_create(&value);
   /* Repeated elements cannot take different values, so this is read-only, as gt_expand is. */
   for (int d = 0; d < shape->ndim; d++)
-    t->is_view |= value.local.stride[d] == 0;
+    t->version.is_view |= value.local.stride[d] == 0;
   return handle_create(t);
 }
 
@@ -106,7 +107,7 @@ static const tensor *lend(const char *caller, gt_tensor handle, void *stream, gt
     gt_fail("%s: in a dry run a tensor has no memory to lend. Read it with gt_to_host", caller);
     return NULL;
   }
-  if (!t || !capture_allows(caller) || !tensor_fix_address(t) ||
+  if (!t || !step_allows(caller) || !tensor_fix_address(t) ||
       (uses_stream(t) && !gpu_lead_stream(stream)))
     return NULL;
   box place = global_box(&t->value);
@@ -121,8 +122,7 @@ bool gt_shard_of(gt_tensor t, void *stream, gt_shard *shard) {
 
 bool gt_shard_done(gt_tensor t, void *stream, bool written) {
   tensor *found = handle_resolve("gt_shard_done", t);
-  if (!found || !capture_allows("gt_shard_done") ||
-      (uses_stream(found) && !gpu_follow_stream(stream)))
+  if (!found || !step_allows("gt_shard_done") || (uses_stream(found) && !gpu_follow_stream(stream)))
     return false;
   return !written || (handle_use("gt_shard_done", t) && tensor_begin_write("gt_shard_done", found));
 }

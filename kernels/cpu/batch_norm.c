@@ -2,8 +2,8 @@
  * Each block has sums of its own, which are then added in order. The shape alone decides the
  * blocks, so the threads have no effect on the result. */
 #include "kernels/batch_norm.h"
-#include "kernels/cpu/parallel.h"
-#include "kernels/cpu/span.h"
+#include "kernels/cpu/common/parallel.h"
+#include "kernels/cpu/common/span.h"
 #include "runtime/allocator.h"
 
 #include <math.h>

@@ -1,6 +1,6 @@
 /* Running sums, a line at a time in f64 or i64. It is bound by the latency of one addition. */
-#include "kernels/cpu/parallel.h"
-#include "kernels/cpu/span.h"
+#include "kernels/cpu/common/parallel.h"
+#include "kernels/cpu/common/span.h"
 #include "kernels/kernels.h"
 
 enum { ELEMENT_COST = 8 };

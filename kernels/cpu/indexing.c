@@ -1,8 +1,8 @@
 /* Gather and scatter-add, bound by memory. Where the index repeats along a run, as an embedding's
  * does, the run moves as a whole. In a scatter each thread owns a range of the table's rows and
  * reads every index, so additions are in row-major order on any number of threads. */
-#include "kernels/cpu/parallel.h"
-#include "kernels/cpu/walk.h"
+#include "kernels/cpu/common/parallel.h"
+#include "kernels/cpu/common/walk.h"
 #include "kernels/kernels.h"
 
 enum { VALUES, INDEX, TABLE, ARRAYS, ELEMENT_COST = 2 };

@@ -1,7 +1,7 @@
 /* Cross entropy, a row at a time, bound by exp. The fused gradient reuses the exponentials. */
-#include "kernels/cpu/parallel.h"
-#include "kernels/cpu/span.h"
-#include "kernels/cpu/vector.h"
+#include "kernels/cpu/common/parallel.h"
+#include "kernels/cpu/common/span.h"
+#include "kernels/cpu/common/vector.h"
 #include "kernels/kernels.h"
 #include "kernels/map_math.h"
 

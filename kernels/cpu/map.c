@@ -1,8 +1,8 @@
 /* Elementwise kernels: each run of up to CHUNK elements is read, mapped and written in turn. They
  * are bound by memory, except for the transcendental functions. */
-#include "kernels/cpu/parallel.h"
-#include "kernels/cpu/vector.h"
-#include "kernels/cpu/walk.h"
+#include "kernels/cpu/common/parallel.h"
+#include "kernels/cpu/common/vector.h"
+#include "kernels/cpu/common/walk.h"
 #include "kernels/kernels.h"
 #include "kernels/map_math.h"
 

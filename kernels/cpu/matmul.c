@@ -2,8 +2,8 @@
  * them. OpenBLAS runs each on the thread that calls it, so the two thread pools never compete.
  * Factors that it cannot read are first copied, f16 and bf16 to f32. A tile gets its bias,
  * activation and rounding while it is still in the cache. */
-#include "kernels/cpu/parallel.h"
-#include "kernels/cpu/span.h"
+#include "kernels/cpu/common/parallel.h"
+#include "kernels/cpu/common/span.h"
 #include "kernels/kernels.h"
 #include "runtime/allocator.h"
 #include "runtime/device.h"

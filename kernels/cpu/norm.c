@@ -1,9 +1,9 @@
 /* Layer norm and RMS norm, a row at a time with two-pass statistics, bound by memory. For the
  * parameters' gradients each block of rows has sums of its own, which are then reduced. The shape
  * alone decides the blocks, so the threads have no effect on the result. */
-#include "kernels/cpu/parallel.h"
-#include "kernels/cpu/span.h"
-#include "kernels/cpu/vector.h"
+#include "kernels/cpu/common/parallel.h"
+#include "kernels/cpu/common/span.h"
+#include "kernels/cpu/common/vector.h"
 #include "kernels/kernels.h"
 #include "runtime/allocator.h"
 

@@ -1,6 +1,6 @@
 /* The gradient norm and the updates: one pass over each array in chunks, bound by memory. */
-#include "kernels/cpu/parallel.h"
-#include "kernels/cpu/span.h"
+#include "kernels/cpu/common/parallel.h"
+#include "kernels/cpu/common/span.h"
 #include "kernels/kernels.h"
 
 #include <math.h>

@@ -1,8 +1,8 @@
 /* Pooling in f64, bound by memory. A task takes a pixel of its output, a chunk of channels at a
  * time. The gradient gathers from the windows over each input pixel, so no two tasks write one. */
 #include "kernels/pooling.h"
-#include "kernels/cpu/parallel.h"
-#include "kernels/cpu/span.h"
+#include "kernels/cpu/common/parallel.h"
+#include "kernels/cpu/common/span.h"
 
 #include <math.h>
 

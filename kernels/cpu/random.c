@@ -1,8 +1,8 @@
 /* Random values and dropout. Each run of the shard is made from the groups of the whole tensor that
  * it overlaps. Both are bound by Philox's multiplications. */
-#include "kernels/cpu/parallel.h"
-#include "kernels/cpu/vector.h"
-#include "kernels/cpu/walk.h"
+#include "kernels/cpu/common/parallel.h"
+#include "kernels/cpu/common/vector.h"
+#include "kernels/cpu/common/walk.h"
 #include "kernels/kernels.h"
 #include "kernels/random_math.h"
 

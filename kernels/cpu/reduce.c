@@ -1,9 +1,9 @@
 /* Reductions, bound by memory. A job takes a block of outputs and a piece of the reduced range. It
  * summarises a chunk at a time, and merges the summaries in f64. The shape alone decides the
  * pieces, so the threads have no effect on the result. */
-#include "kernels/cpu/parallel.h"
-#include "kernels/cpu/vector.h"
-#include "kernels/cpu/walk.h"
+#include "kernels/cpu/common/parallel.h"
+#include "kernels/cpu/common/vector.h"
+#include "kernels/cpu/common/walk.h"
 #include "kernels/kernels.h"
 #include "kernels/map_math.h"
 #include "runtime/allocator.h"

@@ -1,7 +1,7 @@
 /* Softmax and its gradient. A thread takes a whole line at a time. Both are bound by exp. */
-#include "kernels/cpu/parallel.h"
-#include "kernels/cpu/span.h"
-#include "kernels/cpu/vector.h"
+#include "kernels/cpu/common/parallel.h"
+#include "kernels/cpu/common/span.h"
+#include "kernels/cpu/common/vector.h"
 #include "kernels/kernels.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 /* The best k of each line, kept in a heap with the worst at its root: length * log(k) steps at
  * most, and one comparison for most elements. */
-#include "kernels/cpu/parallel.h"
-#include "kernels/cpu/span.h"
+#include "kernels/cpu/common/parallel.h"
+#include "kernels/cpu/common/span.h"
 #include "kernels/kernels.h"
 
 #include <math.h>

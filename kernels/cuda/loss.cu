@@ -1,6 +1,6 @@
-#include "kernels/cuda/elements.cuh"
-#include "kernels/cuda/enqueue.cuh"
-#include "kernels/cuda/reducers.cuh"
+#include "kernels/cuda/common/elements.cuh"
+#include "kernels/cuda/common/enqueue.cuh"
+#include "kernels/cuda/reduce/reducers.cuh"
 
 #include <cuda_pipeline_primitives.h>
 

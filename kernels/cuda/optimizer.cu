@@ -1,5 +1,5 @@
-#include "kernels/cuda/common.cuh"
-#include "kernels/cuda/enqueue.cuh"
+#include "kernels/cuda/common/common.cuh"
+#include "kernels/cuda/common/enqueue.cuh"
 
 namespace {
 

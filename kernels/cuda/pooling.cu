@@ -2,8 +2,8 @@
  * row's pixels. For the gradient a thread takes a square patch of input pixels and gathers from the
  * windows over it, so it needs no atomics. Overlapping windows are read from the cache, which
  * leaves both kernels bound by their comparisons more than by memory. */
-#include "kernels/cuda/channel_vectors.cuh"
-#include "kernels/cuda/enqueue.cuh"
+#include "kernels/cuda/common/channel_vectors.cuh"
+#include "kernels/cuda/common/enqueue.cuh"
 #include "kernels/pooling.h"
 
 namespace {

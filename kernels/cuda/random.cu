@@ -1,7 +1,7 @@
-#include "kernels/cuda/elements.cuh"
-#include "kernels/cuda/enqueue.cuh"
-#include "kernels/cuda/layout.cuh"
-#include "kernels/cuda/store_whole.cuh"
+#include "kernels/cuda/common/elements.cuh"
+#include "kernels/cuda/common/enqueue.cuh"
+#include "kernels/cuda/common/layout.cuh"
+#include "kernels/cuda/common/store_whole.cuh"
 #include "kernels/random_math.h"
 
 namespace {

@@ -1,8 +1,9 @@
 /* Opening a checkpoint's folder, saving to it and restoring from it. */
-#include "engine/capture.h"
+#include "engine/graph/step_log.h"
 #include "engine/handle.h"
 #include "engine/job.h"
 #include "engine/launch.h"
+#include "engine/write.h"
 #include "nn/checkpoint/contents.h"
 #include "nn/checkpoint/folder.h"
 #include "runtime/dry_run.h"
@@ -27,7 +28,7 @@ static void wait_for_all(void) {
 gt_checkpoint *gt_checkpoint_open(const char *folder) {
   const char *caller = "gt_checkpoint_open";
   int64_t generation = 0;
-  if (!job_check(caller) || !capture_allows(caller) || !folder_prepare(caller, folder) ||
+  if (!job_check(caller) || !step_allows(caller) || !folder_prepare(caller, folder) ||
       !folder_generation(caller, folder, true, &generation))
     return NULL;
   gt_checkpoint *checkpoint = checked_calloc(1, sizeof *checkpoint);

@@ -1,6 +1,6 @@
 #include "nn/checkpoint/folder.h"
 
-#include "engine/agreement.h"
+#include "engine/host_sharing.h"
 #include "gestalt/job.h"
 #include "nn/checkpoint/file.h"
 #include "runtime/dry_run.h"

@@ -1,7 +1,8 @@
 /* Loading: every check that can be made comes before the first tensor changes. */
-#include "engine/agreement.h"
-#include "engine/capture.h"
+#include "engine/graph/step_log.h"
+#include "engine/host_sharing.h"
 #include "engine/launch.h"
+#include "engine/write.h"
 #include "nn/checkpoint/file.h"
 #include "nn/checkpoint/source.h"
 #include "nn/model.h"
@@ -142,9 +143,10 @@ static bool find_targets(const char *caller, const gt_named_tensor *tensors, int
     tensor *t = targets[i].tensor = handle_resolve(caller, tensors[i].tensor);
     if (!t)
       return false;
-    if (t->is_view || t->node)
+    if (t->version.is_view || t->autograd.node)
       return gt_fail("%s: \"%s\" is %s. Load into the tensor that it comes from", caller,
-                     tensors[i].name, t->is_view ? "a view" : "the result of a recorded op");
+                     tensors[i].name,
+                     t->version.is_view ? "a view" : "the result of a recorded op");
   }
   return true;
 }
@@ -160,7 +162,7 @@ static bool all_are_local(const char *caller, const gt_named_tensor *tensors, in
 bool weights_load(const char *caller, const gt_weights *weights, const gt_named_tensor *tensors,
                   int count, const gt_load_options *options) {
   gt_load_options chosen;
-  if (!weights_check(caller, weights) || !capture_allows(caller) ||
+  if (!weights_check(caller, weights) || !step_allows(caller) ||
       !options_read(caller, &chosen, sizeof chosen, options) ||
       !rules_check(caller, chosen.rules, chosen.rule_count) || !names_check(caller, tensors, count))
     return false;

@@ -1,6 +1,6 @@
 #include "nn/checkpoint/outgoing.h"
 
-#include "engine/capture.h"
+#include "engine/graph/step_log.h"
 #include "engine/handle.h"
 #include "gestalt/job.h"
 #include "sbp/boxing.h"
@@ -20,7 +20,7 @@ static int by_size(const void *left, const void *right) {
 
 outgoing *outgoing_list(const char *caller, const gt_named_tensor *tensors, int count,
                         int first_state, gt_dtype dtype) {
-  if (!capture_allows(caller) || !names_check(caller, tensors, count))
+  if (!step_allows(caller) || !names_check(caller, tensors, count))
     return NULL;
   outgoing *list = checked_calloc((size_t)count, sizeof *list);
   for (int i = 0; i < count; i++) {

@@ -1,5 +1,5 @@
 /* Apart from problem.c, so that the parsers link without a job. */
-#include "engine/agreement.h"
+#include "engine/host_sharing.h"
 #include "gestalt/error.h"
 #include "gestalt/job.h"
 #include "nn/checkpoint/problem.h"

@@ -1,5 +1,5 @@
 /* Exporting tensors, as one file or as a set. */
-#include "engine/agreement.h"
+#include "engine/host_sharing.h"
 #include "engine/job.h"
 #include "nn/checkpoint/file.h"
 #include "nn/checkpoint/folder.h"

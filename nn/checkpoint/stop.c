@@ -1,6 +1,6 @@
 /* Turning a signal to one rank into a decision of all. */
-#include "engine/agreement.h"
-#include "engine/capture.h"
+#include "engine/graph/step_log.h"
+#include "engine/host_sharing.h"
 #include "engine/job.h"
 #include "gestalt/checkpoint.h"
 
@@ -22,6 +22,6 @@ void gt_catch_stop_signals(void) {
 }
 
 bool gt_stop_requested(void) {
-  return job_check("gt_stop_requested") && capture_allows("gt_stop_requested") &&
+  return job_check("gt_stop_requested") && step_allows("gt_stop_requested") &&
          first_rank_where(__atomic_exchange_n(&caught, false, __ATOMIC_SEQ_CST)) >= 0;
 }

@@ -1,6 +1,6 @@
 #include "nn/checkpoint/training.h"
 
-#include "engine/agreement.h"
+#include "engine/host_sharing.h"
 #include "engine/random.h"
 #include "gestalt/job.h"
 

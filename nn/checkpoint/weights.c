@@ -2,7 +2,7 @@
  * so all ranks reach one verdict, and a large job does not open every file from every rank. */
 #include "nn/checkpoint/weights.h"
 
-#include "engine/agreement.h"
+#include "engine/host_sharing.h"
 #include "engine/job.h"
 #include "nn/checkpoint/file.h"
 #include "runtime/shape.h"

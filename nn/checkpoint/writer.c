@@ -3,7 +3,7 @@
  * over. The threads touch nothing but the writer's own memory. */
 #include "nn/checkpoint/writer.h"
 
-#include "engine/agreement.h"
+#include "engine/host_sharing.h"
 #include "gestalt/job.h"
 #include "nn/checkpoint/file.h"
 #include "nn/checkpoint/folder.h"

@@ -1,7 +1,7 @@
 #include "tests/checkpoint/disk.h"
 
 #include "comm/world.h"
-#include "engine/agreement.h"
+#include "engine/host_sharing.h"
 #include "runtime/error.h"
 
 #include <dirent.h>

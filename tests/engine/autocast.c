@@ -1,5 +1,6 @@
 /* Autocast's scopes and table, and the cast that a parameter keeps. */
 #include "engine/handle.h"
+#include "engine/parameter/cached_cast.h"
 #include "tests/engine/job.h"
 
 static gt_tensor matrix(double value, gt_dtype dtype, gt_layout layout) {
@@ -41,7 +42,7 @@ static void a_changed_row_overrides_a_plan_already_made(void **state) {
 
 /* Alters the cached cast behind the engine's back, to show when it is used. */
 static void spoil_cast(gt_tensor parameter) {
-  global cast = global_share(&handle_peek(parameter)->cast);
+  global cast = global_share(&handle_peek(parameter)->parameter.cast);
   if (!CHECK(cast.memory))
     return;
   CHECK(gt_write(handle_create(tensor_create(&cast)), NULL, matrix(7, GT_F32, cast.layout)));

@@ -1,7 +1,7 @@
 /* The short languages of layouts. An input is a few lines, which each of them is given. */
 #include "nn/checkpoint/renaming.h"
 #include "nn/name_tree.h"
-#include "ops/attention_layout.h"
+#include "ops/attention/layout.h"
 #include "sbp/rule.h"
 #include "tests/fuzz/harness.h"
 

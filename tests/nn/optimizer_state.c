@@ -1,6 +1,6 @@
 /* The optimiser's state: sharded by ZeRO, and listed for saving. */
-#include "nn/optimizer_state.h"
 #include "engine/handle.h"
+#include "nn/optim/state.h"
 #include "tests/engine/job.h"
 
 enum { WIDTH = 5, MOST_LAYERS = 10, STEPS = 4 };
@@ -119,7 +119,7 @@ static void a_graph_replays_sharded_steps_with_fresh_casts(void **state) {
     gt_graph *graph = gt_graph_create(step, &captured);
     for (int i = 0; i < STEPS; i++) {
       for (int p = 0; p < 2 * depth(); p++)
-        global_release(&handle_peek(gt_model_parameters(eager.model)[p])->cast);
+        global_release(&handle_peek(gt_model_parameters(eager.model)[p])->parameter.cast);
       gt_tensor loss = step(&eager);
       CHECK_SAME(gt_graph_run(graph), loss, 1e-5);
     }

@@ -17,6 +17,7 @@ op_test(harness 2 "")
 op_test(one_rank 1 1)
 op_test(pytorch 1 1)
 op_test(reference 1 "")
+target_sources(test_ops_reference PRIVATE observer.c)
 op_test(refusals "1;3" 1)
 
 set(results ${CMAKE_CURRENT_SOURCE_DIR}/pytorch.txt)

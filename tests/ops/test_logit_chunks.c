@@ -1,5 +1,5 @@
 /* linear_cross_entropy over more rows than it holds the logits of at once. */
-#include "ops/loss.h"
+#include "ops/loss/loss.h"
 #include "tests/engine/job.h"
 
 static void chunks_add_up_to_the_unfused_loss(void **state) {

@@ -1,6 +1,7 @@
 /* The table in docs/ops.md is what the ops declare. With GESTALT_WRITE_DOCS set, this writes it. */
 #include "engine/op.h"
 #include "tests/engine/job.h"
+#include "tests/ops/observer.h"
 #include "tests/ops/trial.h"
 
 #include <stdio.h>

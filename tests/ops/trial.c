@@ -159,9 +159,9 @@ static void gather_for_use(tensor *parameter) {
   if (axis < 0 || axis_size(stored.placement, axis) == 1 ||
       !layout_equal(&stored, &without_partial))
     return;
-  parameter->sharding = checked_calloc(1, sizeof(sharding));
-  *parameter->sharding = (sharding){.used = stored, .state = stored, .gradient = stored};
-  parameter->sharding->used.sbp[axis] = GT_B;
+  parameter->parameter.sharding = checked_calloc(1, sizeof(sharding));
+  *parameter->parameter.sharding = (sharding){.used = stored, .state = stored, .gradient = stored};
+  parameter->parameter.sharding->used.sbp[axis] = GT_B;
 }
 
 void trial_run(const problem *p, const setting *s, outcome *result) {

@@ -1,5 +1,5 @@
 /* The pipeline's schedule, for every small number of stages and micro-batches. */
-#include "nn/schedule.h"
+#include "nn/pipeline/schedule.h"
 #include "tests/support/testing.h"
 
 #include <string.h>

@@ -1,5 +1,6 @@
 /* ZeRO on 4 ranks: its results, and what it gathers and when. */
 #include "engine/op.h"
+#include "tests/ops/observer.h"
 #include "tests/parallel/toy.h"
 
 #include <string.h>

@@ -5,7 +5,7 @@
 #include "kernels/attention_dropout.h"
 #include "kernels/attention_sequences.h"
 #include "kernels/cuda/attention/backends.h"
-#include "kernels/cuda/common.cuh"
+#include "kernels/cuda/common/common.cuh"
 
 /* [rows, tokens, heads, channels], with strides in bytes. */
 struct token_view {

@@ -7,7 +7,7 @@
 #define KERNELS_CUDA_ATTENTION_HOPPER_SCHEDULE_CUH
 
 #include "kernels/attention_sequences.h"
-#include "kernels/cuda/common.cuh"
+#include "kernels/cuda/common/common.cuh"
 
 namespace hopper {
 

@@ -8,7 +8,7 @@
 #define KERNELS_CUDA_ATTENTION_MMA_CUH
 
 #include "kernels/cuda/attention/call.cuh"
-#include "kernels/cuda/intrinsics.cuh"
+#include "kernels/cuda/common/intrinsics.cuh"
 
 namespace flash {
 

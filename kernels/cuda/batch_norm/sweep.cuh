@@ -5,7 +5,7 @@
 #define KERNELS_CUDA_BATCH_NORM_SWEEP_CUH
 
 #include "kernels/batch_norm.h"
-#include "kernels/cuda/channel_vectors.cuh"
+#include "kernels/cuda/common/channel_vectors.cuh"
 
 constexpr int MOST_SWEEP_THREADS = 512;
 constexpr int MOST_TILE_CHANNELS = 128;

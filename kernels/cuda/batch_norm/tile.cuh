@@ -5,7 +5,7 @@
 #define KERNELS_CUDA_BATCH_NORM_TILE_CUH
 
 #include "kernels/cuda/batch_norm/sweep.cuh"
-#include "kernels/cuda/enqueue.cuh"
+#include "kernels/cuda/common/enqueue.cuh"
 
 template <typename C>
 struct sum_pair {

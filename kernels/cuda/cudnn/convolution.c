@@ -1,7 +1,7 @@
 #include "kernels/cuda/cudnn/convolution.h"
 
+#include "kernels/cuda/common/side_stream.h"
 #include "kernels/cuda/cudnn/convolution_plan.h"
-#include "kernels/cuda/side_stream.h"
 #include "runtime/allocator.h"
 #include "runtime/device.h"
 

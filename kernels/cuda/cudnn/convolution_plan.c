@@ -1,7 +1,7 @@
 /* A plan is timed when it is made, since the step that follows may already be captured. */
 #include "kernels/cuda/cudnn/convolution_plan.h"
 
-#include "kernels/cuda/contest.h"
+#include "kernels/cuda/common/contest.h"
 #include "runtime/cache.h"
 #include "runtime/device.h"
 #include "runtime/error.h"

@@ -3,8 +3,8 @@
 #ifndef KERNELS_CUDA_HOPPER_KERNEL_CUH
 #define KERNELS_CUDA_HOPPER_KERNEL_CUH
 
-#include "kernels/cuda/enqueue.cuh"
-#include "kernels/cuda/intrinsics.cuh"
+#include "kernels/cuda/common/enqueue.cuh"
+#include "kernels/cuda/common/intrinsics.cuh"
 
 namespace hopper {
 

@@ -1,7 +1,7 @@
 /* The calls to cuBLASLt, and the kernels that do what an epilogue leaves undone. */
 #include "kernels/cuda/matmul/product.h"
 
-#include "kernels/cuda/side_stream.h"
+#include "kernels/cuda/common/side_stream.h"
 #include "runtime/allocator.h"
 #include "runtime/cuda.h"
 #include "runtime/device.h"

@@ -1,7 +1,7 @@
 /* Products so small that a launch is their whole cost, and a call to cuBLASLt several times that.
  */
-#include "kernels/cuda/common.cuh"
-#include "kernels/cuda/enqueue.cuh"
+#include "kernels/cuda/common/common.cuh"
+#include "kernels/cuda/common/enqueue.cuh"
 #include "kernels/cuda/matmul/product.h"
 
 namespace {

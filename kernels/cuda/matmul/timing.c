@@ -1,7 +1,7 @@
 /* Times the methods of one product against each other. */
 #include "kernels/cuda/matmul/product.h"
 
-#include "kernels/cuda/contest.h"
+#include "kernels/cuda/common/contest.h"
 #include "runtime/gpu.h"
 #include "runtime/room.h"
 

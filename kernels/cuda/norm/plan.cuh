@@ -10,8 +10,8 @@
 #ifndef KERNELS_CUDA_NORM_PLAN_CUH
 #define KERNELS_CUDA_NORM_PLAN_CUH
 
-#include "kernels/cuda/common.cuh"
-#include "kernels/cuda/enqueue.cuh"
+#include "kernels/cuda/common/common.cuh"
+#include "kernels/cuda/common/enqueue.cuh"
 
 constexpr int MOST_STAGES = 4;
 constexpr int MOST_WIDTH_CLASSES = 4;

@@ -1,0 +1,95 @@
+#include "engine/autograd/gradient.h"
+
+#include "engine/launch.h"
+#include "runtime/error.h"
+#include "sbp/boxing.h"
+
+global *gradient_unshare(tensor **t) {
+  if ((*t)->references > 1 || (*t)->version.is_view) {
+    global shared = global_share(&(*t)->value);
+    tensor_release(*t);
+    *t = tensor_create(&shared);
+  }
+  return &(*t)->value;
+}
+
+static bool convert(tensor **t, gt_dtype dtype, const gt_layout *layout, const char *op_name) {
+  if ((*t)->value.local.dtype == dtype && layout_equal(&(*t)->value.layout, layout))
+    return true;
+  return global_convert(gradient_unshare(t), dtype, layout,
+                        &(boxing_cause){op_name, "gradient", false});
+}
+
+/* Where two terms agree they stay as they are. B joins P for nothing. */
+static gt_layout meeting_layout(const gt_layout *a, const gt_layout *b, const gt_layout *home) {
+  gt_layout meeting = *home;
+  for (int axis = 0; axis < GT_MAX_MESH_AXES; axis++) {
+    if (a->sbp[axis] == b->sbp[axis])
+      meeting.sbp[axis] = a->sbp[axis];
+    else if (home->sbp[axis] == GT_B && !sbp_is_split(a->sbp[axis]) && !sbp_is_split(b->sbp[axis]))
+      meeting.sbp[axis] = GT_P;
+  }
+  return meeting;
+}
+
+bool gradient_is_overwritable(const tensor *t, gt_dtype dtype) {
+  const storage *memory = t->value.memory;
+  return t->references == 1 && !t->version.is_view && t->value.local.dtype == dtype &&
+         memory->references == 1 && !memory->fixed && array_is_packed(&t->value.local);
+}
+
+static bool accumulate(tensor **sum, tensor **term, const tensor_record *owner,
+                       const char *op_name) {
+  gt_layout home = gradient_layout(&owner->layout);
+  gt_layout layout = meeting_layout(&(*sum)->value.layout, &(*term)->value.layout, &home);
+  if (!convert(sum, (*sum)->value.local.dtype, &layout, op_name) ||
+      !convert(term, (*term)->value.local.dtype, &layout, op_name))
+    return false;
+  /* A sum that has still to travel stays narrow. */
+  gt_dtype dtype = dtype_promote((*sum)->value.local.dtype, (*term)->value.local.dtype);
+  if (!layout_has(&layout, GT_P))
+    dtype = dtype_promote(dtype, owner->dtype);
+  tensor *out = gradient_is_overwritable(*sum, dtype)    ? *sum
+                : gradient_is_overwritable(*term, dtype) ? *term
+                                                         : NULL;
+  global made;
+  if (!out && !global_create(&made, &owner->shape, dtype, &layout))
+    return false;
+  if (!out)
+    global_set_order(&made, array_order(&(*sum)->value.local));
+  out = out ? tensor_retain(out) : tensor_create(&made);
+  bool done = launch_map("accumulate", &(map_args){.function = MAP_ADD,
+                                                   .compute = dtype_compute(dtype),
+                                                   .out = &out->value.local,
+                                                   .in = {{.array = &(*sum)->value.local},
+                                                          {.array = &(*term)->value.local}}});
+  tensor_release(*sum);
+  *sum = out;
+  return done;
+}
+
+bool gradient_add(tensor **sum, tensor *term, const tensor_record *owner, const char *op_name) {
+  gt_layout home = gradient_layout(&owner->layout);
+  bool done =
+      term->value.layout.placement == home.placement ||
+      global_rebox(gradient_unshare(&term), &home, &(boxing_cause){op_name, "gradient", true});
+  if (done && !*sum) {
+    *sum = term;
+    return true;
+  }
+  done = done && accumulate(sum, &term, owner, op_name);
+  tensor_release(term);
+  return done;
+}
+
+bool gradient_settle(tensor **gradient, const tensor_record *owner, gt_dtype dtype,
+                     const char *op_name) {
+  gt_layout layout = gradient_layout(&owner->layout);
+  const global *value = &(*gradient)->value;
+  bool stays_partial = owner->is_parameter && value->layout.placement == layout.placement &&
+                       dtype_keeps_sums(value->local.dtype, dtype);
+  for (int axis = 0; stays_partial && axis < GT_MAX_MESH_AXES; axis++)
+    if (layout.sbp[axis] == GT_B && value->layout.sbp[axis] == GT_P)
+      layout.sbp[axis] = GT_P;
+  return convert(gradient, dtype, &layout, op_name);
+}

@@ -1,0 +1,204 @@
+/* A leaf's gradient: added up while it is still a partial sum, and reduced once. */
+#include "engine/autograd/gradient.h"
+#include "engine/graph/step_log.h"
+#include "engine/parameter/layouts.h"
+#include "gestalt/autograd.h"
+#include "runtime/error.h"
+#include "sbp/transfer.h"
+
+/* The gradients that are being scattered, oldest first. Each is still whole, so they are few. */
+enum { MOST_SCATTERS = 4 };
+static struct {
+  transfer transfer;
+  tensor *leaf;
+} scatters[MOST_SCATTERS];
+static unsigned scatters_begun, scatters_ended;
+
+static bool ends_in_shards(const tensor *leaf) {
+  gt_layout home = tensor_gradient_layout(leaf);
+  return leaf->parameter.sharding && !layout_equal(&home, &leaf->parameter.sharding->used);
+}
+
+/* Whether each pass's sum is scattered. Under ZeRO 1 that is so only once a final pass has been. */
+static bool is_scattered(const tensor *leaf) {
+  const sharding *layouts = leaf->parameter.sharding;
+  if (!layouts)
+    return false;
+  return !layout_equal(&layouts->gradient, &layouts->used) ||
+         (leaf->autograd.gradient && ends_in_shards(leaf) &&
+          layout_equal(&leaf->autograd.gradient->value.layout, &layouts->state));
+}
+
+tensor **leaf_gradient_so_far(tensor *leaf) {
+  return is_scattered(leaf) ? &leaf->parameter.sharding->partial : &leaf->autograd.gradient;
+}
+
+static bool add_in_layout(tensor **sum, tensor *term, const tensor *leaf, const gt_layout *layout,
+                          const char *op_name) {
+  tensor_record owner = {leaf->value.shape, leaf->value.local.dtype, true, *layout};
+  if (!gradient_settle(&term, &owner, owner.dtype, op_name)) {
+    tensor_release(term);
+    return false;
+  }
+  if (!gradient_add(sum, term, &owner, op_name))
+    return false;
+  global *value = gradient_unshare(sum);
+  (*sum)->parameter.is_parameter = false;
+  return global_is_exclusive(value) || global_copy(value, owner.dtype);
+}
+
+bool leaf_add_gradient(tensor *leaf, tensor *term, const char *op_name) {
+  if (step_note_gradient("gt_backward", leaf, true))
+    return add_in_layout(leaf_gradient_so_far(leaf), term, leaf, tensor_layout(leaf), op_name);
+  tensor_release(term);
+  return false;
+}
+
+static bool end_oldest_scatter(void) {
+  unsigned slot = scatters_ended++ % MOST_SCATTERS;
+  tensor *leaf = scatters[slot].leaf;
+  global shard;
+  bool done = transfer_finish(&scatters[slot].transfer, &shard) &&
+              add_in_layout(&leaf->autograd.gradient, tensor_create(&shard), leaf, &shard.layout,
+                            "backward");
+  tensor_release(leaf);
+  return done;
+}
+
+static bool begin_scatter(tensor *leaf) {
+  sharding *layouts = leaf->parameter.sharding;
+  if (!layouts->partial)
+    return true;
+  bool done = scatters_begun - scatters_ended < MOST_SCATTERS || end_oldest_scatter();
+  unsigned slot = scatters_begun++ % MOST_SCATTERS;
+  gt_layout home = tensor_gradient_layout(leaf);
+  scatters[slot].leaf = tensor_retain(leaf);
+  transfer_begin(&scatters[slot].transfer, &layouts->partial->value, &home, NULL,
+                 &(boxing_cause){"backward", "a sharded gradient", true});
+  transfers_post(&scatters[slot].transfer, 1);
+  tensor_release(layouts->partial);
+  layouts->partial = NULL;
+  return done;
+}
+
+static bool end_scatters(void) {
+  bool done = true;
+  while (scatters_ended != scatters_begun)
+    done &= end_oldest_scatter();
+  return done;
+}
+
+bool reductions_finish(void) {
+  bool done = end_scatters();
+  boxing_buckets_finish();
+  return done;
+}
+
+/* A loan's gradient comes home as the partial sum that it is, to be reduced with the lender's, or
+ * as shards if it has been scattered. */
+static bool collect_loan(tensor *leaf, tensor *loan) {
+  const bool in_shards = is_scattered(loan);
+  if (!step_note_gradient("gt_backward", loan, true) || (in_shards && !end_scatters()))
+    return false;
+  if (!loan->autograd.gradient)
+    return true;
+  global value = global_share(&loan->autograd.gradient->value);
+  gt_layout home = in_shards ? tensor_gradient_layout(leaf) : *tensor_layout(leaf);
+  tensor_release(loan->autograd.gradient);
+  loan->autograd.gradient = NULL;
+  for (int axis = 0; axis < GT_MAX_MESH_AXES; axis++)
+    if (home.sbp[axis] == GT_B && value.layout.sbp[axis] == GT_P)
+      home.sbp[axis] = GT_P;
+  if (!global_rebox(&value, &home, &(boxing_cause){"backward", "a tied gradient", true})) {
+    global_release(&value);
+    return false;
+  }
+  return in_shards ? add_in_layout(&leaf->autograd.gradient, tensor_create(&value), leaf, &home,
+                                   "backward")
+                   : leaf_add_gradient(leaf, tensor_create(&value), "backward");
+}
+
+static bool collect_loans(tensor *leaf) {
+  for (tensor *loan = leaf->parameter.loans; loan; loan = loan->parameter.next_loan)
+    if (!collect_loan(leaf, loan))
+      return false;
+  return true;
+}
+
+bool leaf_reduce_gradient(tensor *leaf, bool final) {
+  if (final && !collect_loans(leaf))
+    return false;
+  if (is_scattered(leaf))
+    return begin_scatter(leaf);
+  gt_layout home = tensor_gradient_layout(leaf);
+  if (!final || leaf->parameter.is_loan || !leaf->autograd.gradient ||
+      layout_equal(&leaf->autograd.gradient->value.layout, &home))
+    return true;
+  if (ends_in_shards(leaf)) {
+    leaf->parameter.sharding->partial = leaf->autograd.gradient;
+    leaf->autograd.gradient = NULL;
+    return begin_scatter(leaf);
+  }
+  return global_rebox_in_bucket(gradient_unshare(&leaf->autograd.gradient), &home,
+                                &(boxing_cause){"backward", "a leaf's gradient", false});
+}
+
+/* gt_grad leaves a scattered gradient whole, so that its handle and the optimiser share one value.
+ */
+static bool is_finished(const tensor *leaf, const gt_layout *home) {
+  const gt_layout *layout = &leaf->autograd.gradient->value.layout;
+  return layout_equal(layout, home) ||
+         (leaf->parameter.sharding && layout_equal(layout, &leaf->value.layout));
+}
+
+bool leaf_gradient(const char *caller, tensor *leaf, tensor **gradient) {
+  gt_layout home = tensor_gradient_layout(leaf);
+  *gradient = NULL;
+  if (!step_note_gradient(caller, leaf, true) || !collect_loans(leaf) ||
+      (is_scattered(leaf) && !(begin_scatter(leaf) && reductions_finish())))
+    return false;
+  if (leaf->autograd.gradient && !is_finished(leaf, &home) &&
+      !global_rebox(gradient_unshare(&leaf->autograd.gradient), &home,
+                    &(boxing_cause){caller, "gradient", false}))
+    return false;
+  *gradient = leaf->autograd.gradient;
+  return true;
+}
+
+void leaf_drop_gradient(tensor *leaf) {
+  tensor **so_far = leaf_gradient_so_far(leaf);
+  step_note_gradient("gt_zero_grad", leaf, false);
+  tensor_release(*so_far);
+  *so_far = NULL;
+  tensor_release(leaf->autograd.gradient);
+  leaf->autograd.gradient = NULL;
+  for (tensor *loan = leaf->parameter.loans; loan; loan = loan->parameter.next_loan)
+    leaf_drop_gradient(loan);
+}
+
+gt_tensor gt_grad(gt_tensor leaf) {
+  tensor *t = handle_resolve("gt_grad", leaf);
+  tensor *gradient = NULL;
+  if (t && t->autograd.node)
+    gt_fail("gt_grad: %s is the result of an op, and only leaves keep gradients",
+            global_text(&t->value).text);
+  if (!t || t->autograd.node || !leaf_gradient("gt_grad", t, &gradient))
+    return FAILED;
+  if (!gradient)
+    return GT_NONE;
+  if (gradient->value.memory->replayed &&
+      !global_copy(gradient_unshare(&t->autograd.gradient), t->value.local.dtype))
+    return FAILED;
+  tensor_record owner = {t->value.shape, t->value.local.dtype, false, t->value.layout};
+  if (!gradient_settle(&t->autograd.gradient, &owner, owner.dtype, "gt_grad"))
+    return FAILED;
+  t->autograd.gradient->autograd.is_gradient = true;
+  return handle_create(tensor_retain(t->autograd.gradient));
+}
+
+bool gt_zero_grad(gt_tensor leaf) {
+  tensor *t = handle_resolve("gt_zero_grad", leaf);
+  if (t)
+    leaf_drop_gradient(t);
+  return t != NULL;
+}

@@ -1,0 +1,55 @@
+#include "engine/autograd/node.h"
+
+#include "engine/autograd/region.h"
+#include "runtime/recycler.h"
+
+static recycler nodes = {.record_bytes = sizeof(node)};
+static uint64_t next_sequence;
+
+node *node_create(const op *definition) {
+  node *n = recycler_take(&nodes);
+  n->op = definition;
+  n->references = 1;
+  n->sequence = next_sequence++;
+  return n;
+}
+
+tensor *tape_retain(tensor *t) {
+  t->autograd.tape_references++;
+  return tensor_retain(t);
+}
+
+void tape_release(tensor *t) {
+  if (t)
+    t->autograd.tape_references--;
+  tensor_release(t);
+}
+
+void node_drop_saved(node *n) {
+  for (int i = 0; i < MOST_SAVED; i++) {
+    n->spent |= n->saved[i] != NULL;
+    tensor_release(n->saved[i]);
+    n->saved[i] = NULL;
+  }
+  region_forget_node(n);
+}
+
+/* A list, not recursion, since a chain of nodes may be very long. */
+void node_release(node *n) {
+  if (!n || --n->references > 0)
+    return;
+  for (node *dying = n; dying;) {
+    node *old = dying;
+    dying = old->next_dying;
+    node_drop_saved(old);
+    for (int i = 0; i < old->op->inputs; i++) {
+      node *source = old->edges[i].node;
+      tape_release(old->edges[i].leaf);
+      if (source && --source->references == 0) {
+        source->next_dying = dying;
+        dying = source;
+      }
+    }
+    recycler_give(&nodes, old);
+  }
+}

@@ -1,0 +1,89 @@
+#include "engine/autograd/tape.h"
+
+#include "engine/autograd/region.h"
+#include "engine/parameter/cached_cast.h"
+#include "engine/parameter/layouts.h"
+#include "gestalt/autograd.h"
+
+bool tape_recording = true;
+bool backward_under_way;
+
+bool gt_set_grad_enabled(bool on) {
+  bool before = tape_recording;
+  tape_recording = on;
+  return before;
+}
+
+static bool needs_gradient(const op *definition, tensor *const *inputs, int i) {
+  return inputs[i] && tensor_requires_grad(inputs[i]) && !(definition->no_gradient & INPUT(i));
+}
+
+bool tape_wants(const op *definition, tensor *const *inputs) {
+  for (int i = 0; tape_recording && definition->backward && i < definition->inputs; i++)
+    if (needs_gradient(definition, inputs, i))
+      return true;
+  return false;
+}
+
+static tensor_record record_of(const tensor *t, const gt_layout *layout) {
+  return (tensor_record){t->value.shape, t->value.local.dtype, t->parameter.is_parameter, *layout};
+}
+
+static tensor *save(const global *value, const tensor *source) {
+  global shared = global_share(value);
+  return tensor_create_view(&shared, source);
+}
+
+static void record_input(node *n, tensor *const *inputs, int i, const global *used) {
+  const op *definition = n->op;
+  tensor *t = inputs[i];
+  n->inputs[i] = record_of(t, &used->layout);
+  bool useless = definition->bilinear && i < 2 && !needs_gradient(definition, inputs, 1 - i);
+  if (definition->saves & INPUT(i) && !useless) {
+    const global *stored =
+        tensor_is_gathered_for_use(t) ? tensor_source(t, used->local.dtype) : NULL;
+    n->regathered[i] = stored ? used->local.dtype : GT_DTYPE_DEFAULT;
+    n->saved[i] = save(stored ? stored : used, t);
+  }
+  if (!needs_gradient(definition, inputs, i))
+    return;
+  n->edges[i] =
+      (edge){t->autograd.node, t->autograd.output, t->autograd.node ? NULL : tape_retain(t)};
+  if (t->autograd.node)
+    t->autograd.node->references++;
+}
+
+static void record_output(node *n, int o, tensor *t) {
+  n->outputs[o] = record_of(t, &t->value.layout);
+  if (n->op->saves & OUTPUT(o))
+    n->saved[MOST_INPUTS + o] = save(&t->value, t);
+  if (!dtype_is_float(t->value.local.dtype) || n->op->no_gradient & OUTPUT(o))
+    return;
+  node_release(t->autograd.node); /* a write replaces the node of its base */
+  t->autograd.node = n;
+  t->autograd.output = o;
+  n->references++;
+}
+
+void tape_record(const op *definition, const void *attributes, tensor *const *inputs,
+                 const global *const *used, tensor *const *outputs) {
+  node *n = node_create(definition);
+  if (definition->attribute_bytes)
+    memcpy(n->attributes, attributes, definition->attribute_bytes);
+  for (int i = 0; i < definition->inputs; i++)
+    if (inputs[i])
+      record_input(n, inputs, i, used ? used[i] : &inputs[i]->value);
+  for (int o = 0; o < MOST_OUTPUTS; o++)
+    if (outputs[o])
+      record_output(n, o, outputs[o]);
+  region_note_node(n);
+  node_release(n);
+}
+
+gt_tensor tape_record_unary(const op *definition, const void *attributes, tensor *input,
+                            tensor *output) {
+  tensor *outputs[MOST_OUTPUTS] = {output};
+  if (output && tape_wants(definition, &input))
+    tape_record(definition, attributes, &input, NULL, outputs);
+  return handle_create(output);
+}

@@ -1,0 +1,30 @@
+#include "engine/host_sharing.h"
+
+#include "comm/agreement.h"
+#include "comm/world.h"
+#include "runtime/dry_run.h"
+
+static bool alone;
+
+void set_acting_alone(bool on) {
+  alone = on;
+}
+
+bool reads_for_all(void) {
+  return world.rank == 0 || dry_run || alone;
+}
+
+int first_rank_where(bool holds) {
+  int mine = holds ? world.rank : world.size;
+  int first = alone ? mine : world_lowest(mine);
+  return first < world.size ? first : -1;
+}
+
+void share_from(int rank, void *data, size_t bytes) {
+  if (!alone)
+    world_broadcast(data, bytes, rank);
+}
+
+void share_among_all(const void *mine, void *all, int bytes) {
+  world_all_gather(mine, all, bytes);
+}

@@ -1,0 +1,19 @@
+/* Agreement among all the ranks of the job, on the host. Each is collective. */
+#ifndef ENGINE_HOST_SHARING_H
+#define ENGINE_HOST_SHARING_H
+
+#include "gestalt/types.h"
+
+/* Local. While this is on, the first three functions below treat this rank as the whole job. */
+void set_acting_alone(bool on);
+
+/* Local. Whether this rank reads what rank 0 shares: in a dry run, the one that is played must. */
+bool reads_for_all(void);
+/* The lowest rank on which `holds` is true, or -1. */
+int first_rank_where(bool holds);
+/* Gives every rank that rank's bytes. */
+void share_from(int rank, void *data, size_t bytes);
+/* `all` gets every rank's bytes, in rank order. */
+void share_among_all(const void *mine, void *all, int bytes);
+
+#endif

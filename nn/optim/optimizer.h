@@ -1,0 +1,49 @@
+/* What all optimisers share. Each rule (optimizer_rules.c) only reads its options. */
+#ifndef NN_OPTIM_OPTIMIZER_H
+#define NN_OPTIM_OPTIMIZER_H
+
+#include "gestalt/optimizer.h"
+#include "kernels/optimizer.h"
+#include "nn/optim/gradients.h"
+
+enum { MOST_MOMENTS = 2 };
+
+typedef struct update_state {
+  gt_tensor moments[MOST_MOMENTS]; /* in the state's layout; made when they are first needed */
+  double lr_factor, weight_decay;
+  global shard, gradient; /* during a step: the parameter and its gradient, in that layout */
+} update_state;
+
+typedef struct parameter_place {
+  uint64_t serial;
+  int index;
+} parameter_place;
+
+struct gt_optimizer {
+  const char *name;
+  const char *moment_names[MOST_MOMENTS]; /* NULL for those that the rule does without */
+  update_rule rule;
+  double weight_decay, max_grad_norm;
+  gt_scaler *scaler;
+
+  parameter_list list;
+  update_state *states;
+  parameter_place *places; /* sorted by serial */
+  gt_tensor lr;            /* a local f64 scalar */
+  gt_tensor steps;         /* local f64: how many each parameter has taken */
+  update_item *items;      /* room for a step's */
+  bool has_stepped;
+  bool is_unscaled; /* the gradients, by gt_optimizer_unscale */
+};
+
+/* `settings` has the first group of fields. It and `lr` may still hold zero for a default. */
+gt_optimizer *optimizer_create(const char *caller, const gt_optimizer *settings, double lr,
+                               const gt_tensor *parameters, int count);
+bool optimizer_check(const char *caller, const gt_optimizer *optimizer);
+/* Its place in the list, or -1. */
+int optimizer_find(const gt_optimizer *optimizer, const tensor *parameter);
+bool optimizer_make_moments(const gt_optimizer *optimizer, int index);
+/* Raises an error unless the value is in [0, limit). */
+bool option_in_range(const char *caller, const char *name, double value, double limit);
+
+#endif

@@ -1,0 +1,203 @@
+/* An optimiser's step. Whatever changes between steps is a tensor on the device, so the host never
+ * waits, and a graph can replay a step, even one that overflows. */
+#include "engine/autograd/gradient.h"
+#include "engine/graph/step_log.h"
+#include "engine/launch.h"
+#include "engine/parameter/cached_cast.h"
+#include "engine/parameter/layouts.h"
+#include "engine/write.h"
+#include "gestalt/creation.h"
+#include "gestalt/elementwise.h"
+#include "nn/optim/optimizer.h"
+#include "nn/optim/scaler.h"
+#include "runtime/error.h"
+#include "sbp/transfer.h"
+
+#include <math.h>
+
+#define STEP "gt_optimizer_step"
+
+/* Each gather needs room for a second copy of its parameter, so only a few are under way. */
+enum { MOST_GATHERS = 16, MOST_GATHERED_ELEMENTS = 1 << 24 };
+
+/* Going through handle_use makes a graph keep the tensor, should the optimiser go first. */
+static const array *array_of(gt_tensor handle) {
+  return &handle_use(STEP, handle)->value.local;
+}
+
+static void *data_of(gt_tensor handle) {
+  return handle_is_none(handle) ? NULL : array_of(handle)->data;
+}
+
+/* What the gradients are multiplied by, or GT_NONE for 1. With a scaler it also sets `taken`, and
+ * is negative where that is false. */
+static gt_tensor gradient_scale(const gt_optimizer *optimizer, gt_tensor *taken) {
+  gt_scaler *scaler = optimizer->scaler;
+  double max_norm = optimizer->max_grad_norm;
+  if (!scaler && isinf(max_norm))
+    return GT_NONE;
+  gt_tensor norm = gradient_norm(STEP, &optimizer->list);
+  if (!scaler)
+    return clipping_factor(norm, max_norm);
+  gt_tensor scale =
+      optimizer->is_unscaled ? gt_ones(GT_SCALAR, GT_F64, GT_LOCAL(scaler->device)) : scaler->scale;
+  gt_tensor clipped =
+      isinf(max_norm) ? gt_scalar(1) : clipping_factor(gt_div(norm, scale), max_norm);
+  *taken = gt_isfinite(norm);
+  return gt_where(*taken, gt_div(clipped, scale), gt_scalar(-1));
+}
+
+bool gt_optimizer_unscale(gt_optimizer *optimizer) {
+  const char *caller = "gt_optimizer_unscale";
+  if (!optimizer_check(caller, optimizer))
+    return false;
+  if (!optimizer->scaler || optimizer->is_unscaled)
+    return gt_fail("%s: %s", caller,
+                   optimizer->scaler ? "the gradients are unscaled already. Step first"
+                                     : "the optimiser has no scaler");
+  gt_scope scope = gt_scope_begin();
+  optimizer->is_unscaled =
+      parameter_list_gather(caller, &optimizer->list) &&
+      gradients_multiply(caller, &optimizer->list, gt_div(gt_scalar(1), optimizer->scaler->scale));
+  gt_scope_end(scope);
+  return optimizer->is_unscaled;
+}
+
+/* One launch for each run of parameters that have gradients, which is usually all of them. */
+static bool count_step(const parameter_list *list, const array *steps, const array *taken) {
+  for (int first = 0, end = 0; first < list->count; first = end + 1) {
+    for (end = first; end < list->count && list->gradients[end];)
+      end++;
+    array run = array_slice(steps, 0, first, end - first, 1);
+    array repeated = taken ? array_expand(taken, &run.shape) : run;
+    map_operand increment = {.array = taken ? &repeated : NULL, .real = 1};
+    if (!launch_map("count_step", &(map_args){.function = MAP_ADD,
+                                              .compute = GT_F64,
+                                              .out = &run,
+                                              .in = {{.array = &run}, increment}}))
+      return false;
+  }
+  return true;
+}
+
+static bool is_updated_in_shards(const tensor *parameter) {
+  return !layout_equal(tensor_state_layout(parameter), &parameter->value.layout);
+}
+
+/* This rank's dense part of `whole` in the state's layout: usually a view, and otherwise a copy. */
+static bool take_shard(global *shard, const tensor *whole, const tensor *parameter) {
+  *shard = global_share(&whole->value);
+  return global_rebox(shard, tensor_state_layout(parameter),
+                      &(boxing_cause){STEP, "a shard to update", true}) &&
+         global_make_dense(shard);
+}
+
+/* A program can hold the state too, so its copies and views must see this as any other write. */
+static bool open_moments(const update_state *state) {
+  for (int m = 0; m < MOST_MOMENTS && !handle_is_none(state->moments[m]); m++) {
+    tensor *moment = handle_use(STEP, state->moments[m]);
+    if (!moment || !tensor_begin_write(STEP, moment))
+      return false;
+  }
+  return true;
+}
+
+/* A stale cast stays stale, since a skipped step would leave it as it is. */
+static bool begin_update(const gt_optimizer *optimizer, int i, const array *steps,
+                         update_item *item) {
+  tensor *parameter = optimizer->list.parameters[i];
+  update_state *state = &optimizer->states[i];
+  bool refreshes = tensor_cast_is_fresh(parameter) && !is_updated_in_shards(parameter);
+  if (!optimizer_make_moments(optimizer, i) || !open_moments(state) ||
+      !tensor_begin_write(STEP, parameter) || !take_shard(&state->shard, parameter, parameter) ||
+      !take_shard(&state->gradient, optimizer->list.gradients[i], parameter))
+    return false;
+  *item = (update_item){.parameter = state->shard.local,
+                        .gradient = state->gradient.local.data,
+                        .mean = data_of(state->moments[0]),
+                        .square = data_of(state->moments[1]),
+                        .step = (const double *)steps->data + i,
+                        .weight_decay = state->weight_decay,
+                        .lr_scale = state->lr_factor};
+  if (refreshes) {
+    item->low = parameter->parameter.cast.local.data;
+    item->low_dtype = parameter->parameter.cast.local.dtype;
+    parameter->parameter.cast_writes = tensor_writes(parameter);
+    step_note_cast(parameter, true);
+  }
+  return true;
+}
+
+static void run_update(const void *argument) {
+  const update_args *args = argument;
+  kernel_update(args->items->parameter.device, args);
+}
+
+static bool update(gt_optimizer *optimizer) {
+  const parameter_list *list = &optimizer->list;
+  gt_tensor taken = GT_NONE;
+  gt_tensor scale = gradient_scale(optimizer, &taken);
+  if (scale.id == HANDLE_FAILED)
+    return false;
+  const array *steps = array_of(optimizer->steps);
+  update_args args = {.items = optimizer->items,
+                      .lr = data_of(optimizer->lr),
+                      .gradient_scale = data_of(scale),
+                      .rule = optimizer->rule};
+  for (int i = 0; i < list->count; i++)
+    if (list->gradients[i] && !begin_update(optimizer, i, steps, &optimizer->items[args.count++]))
+      return false;
+  return count_step(list, steps, optimizer->scaler ? array_of(taken) : NULL) &&
+         (args.count == 0 || launch(optimizer->name, list->device, true, run_update, &args)) &&
+         (!optimizer->scaler || scaler_update(optimizer->scaler, taken));
+}
+
+/* Gathers the updated shards of a few parameters, from *next on. They are copied into place, since
+ * a graph or another library may hold a parameter's address. Every rank picks the same few. */
+static bool gather_some(const gt_optimizer *optimizer, int *next) {
+  transfer gathers[MOST_GATHERS];
+  const tensor *targets[MOST_GATHERS];
+  int count = 0;
+  int64_t elements = 0;
+  while (*next < optimizer->list.count && count < MOST_GATHERS &&
+         elements < MOST_GATHERED_ELEMENTS) {
+    const global *shard = &optimizer->states[*next].shard;
+    const tensor *parameter = optimizer->list.parameters[(*next)++];
+    if (!shard->memory || !is_updated_in_shards(parameter))
+      continue;
+    transfer_begin(&gathers[count], shard, &parameter->value.layout, NULL,
+                   &(boxing_cause){STEP, "an updated parameter", true});
+    targets[count++] = parameter;
+    elements += shape_count(&shard->shape);
+  }
+  transfers_post(gathers, count);
+  bool done = true;
+  for (int i = 0; i < count; i++) {
+    global whole;
+    done &= transfer_finish(&gathers[i], &whole) &&
+            launch_copy(optimizer->name, &targets[i]->value.local, &whole.local);
+    global_release(&whole);
+  }
+  return done;
+}
+
+bool gt_optimizer_step(gt_optimizer *optimizer) {
+  if (!optimizer_check(STEP, optimizer))
+    return false;
+  parameter_list *list = &optimizer->list;
+  optimizer->has_stepped = true;
+  gt_scope scope = gt_scope_begin();
+  bool done = parameter_list_gather(STEP, list) && update(optimizer);
+  gt_scope_end(scope);
+  optimizer->is_unscaled &= !done;
+  for (int i = 0; i < list->count; i++) {
+    global_release(&optimizer->states[i].gradient);
+    if (done)
+      leaf_drop_gradient(list->parameters[i]);
+  }
+  for (int next = 0; done && next < list->count;)
+    done = gather_some(optimizer, &next);
+  for (int i = 0; i < list->count; i++)
+    global_release(&optimizer->states[i].shard);
+  return done;
+}

@@ -1,0 +1,60 @@
+/* What the files of the attention op share. Its gradient is a second op, which takes the same
+ * attributes and the same inputs, followed by three more. */
+#ifndef OPS_ATTENTION_ATTENTION_H
+#define OPS_ATTENTION_ATTENTION_H
+
+#include "engine/op.h"
+#include "kernels/attention.h"
+#include "ops/attention/layout.h"
+
+/* The first three are numbered as their roles. The gradient's outputs are numbered as the first
+ * four. */
+enum {
+  IN_QUERY,
+  IN_KEY,
+  IN_VALUE,
+  IN_BIAS,
+  IN_QUERY_STARTS,
+  IN_KEY_STARTS,
+  IN_KEY_LENGTHS,
+  FORWARD_INPUTS,
+  IN_OUT = FORWARD_INPUTS,
+  IN_LSE,
+  IN_DOUT,
+  BACKWARD_INPUTS
+};
+
+typedef struct attention_attributes {
+  /* These decide the plan. A role with no tensor of its own has its holder's layout. */
+  gt_attention_layout layouts[ROLES];
+  int32_t holders[ROLE_OUTPUT]; /* the input that holds each role */
+  int32_t needs_dbias;
+  int64_t head_size;                  /* 0 if not given */
+  int64_t longest_query, longest_key; /* likewise */
+
+  gt_attention_mask mask; /* the first that does not */
+  attention_backend backend;
+  int64_t diagonal_offset, window;
+  double scale, dropout;
+  random_key dropout_key;
+} attention_attributes;
+
+static inline const layout_form *role_form(const attention_attributes *attributes,
+                                           attention_role role) {
+  return layout_form_of(attributes->layouts[role]);
+}
+
+/* A bound on the length of one sequence among `tokens`. */
+static inline int64_t longest_among(int64_t tokens, int64_t stated) {
+  return stated ? min64(stated, tokens) : tokens;
+}
+
+/* Refuses a call because of one role's layout, and lists those that its tensor could have. */
+bool attention_refuse_layout(const op_call *call, attention_role role, const char *problem);
+
+bool attention_infer(const op_call *call, layout_rule *rule);
+bool attention_backward_infer(const op_call *call, layout_rule *rule);
+void attention_run(const op_run *run);
+void attention_backward_run(const op_run *run);
+
+#endif

@@ -1,0 +1,161 @@
+#include "ops/elementwise/map.h"
+
+#include <math.h>
+
+static bool is_comparison(map_function f) {
+  return f >= MAP_EQ && f <= MAP_GE;
+}
+
+static bool gives_bool(map_function f) {
+  return f == MAP_NOT || f == MAP_ISFINITE || (f >= MAP_EQ && f <= MAP_XOR);
+}
+
+static bool gives_float(map_function f) {
+  return (f >= MAP_EXP && f < MAP_ADD) || (f >= MAP_DIV && f < MAP_WHERE);
+}
+
+/* PyTorch's rule: tensors with dimensions outrank those with none, which outrank constants. A lower
+ * rank counts only if it is of a higher kind (bool, then integer, then float). */
+typedef struct dtype_ranks {
+  gt_dtype dimensioned, scalar, constant;
+} dtype_ranks;
+
+static void rank_operand(dtype_ranks *ranks, gt_dtype dtype, int64_t ndim, int constant_kind) {
+  gt_dtype *rank = constant_kind ? &ranks->constant : ndim ? &ranks->dimensioned : &ranks->scalar;
+  if (constant_kind)
+    dtype = constant_kind == HANDLE_REAL ? GT_F32 : GT_I64;
+  *rank = dtype_promote(*rank, dtype);
+}
+
+static gt_dtype outrank(gt_dtype higher, gt_dtype lower) {
+  bool yields = higher <= GT_BOOL || (!dtype_is_float(higher) && dtype_is_float(lower));
+  return yields ? dtype_promote(higher, lower) : higher;
+}
+
+static gt_dtype common_dtype(const dtype_ranks *ranks) {
+  return outrank(ranks->dimensioned, outrank(ranks->scalar, ranks->constant));
+}
+
+/* The kernel converts operands as it reads them. They need rounding to the common dtype first only
+ * where that changes more than the last place of the result. */
+static bool needs_rounding(map_function f, gt_dtype given, gt_dtype common) {
+  if (given <= GT_BOOL || (dtype_is_float(common) && !is_comparison(f)))
+    return false;
+  return dtype_is_half(common) || dtype_promote(given, common) != common;
+}
+
+bool map_infer(const op_call *call, layout_rule *rule) {
+  const map_constants *constants = call->attributes;
+  map_function f = (map_function)call->op->variant;
+  dtype_ranks ranks = {0};
+  if (f == MAP_WHERE && rule->in[0].dtype != GT_BOOL)
+    return op_refuse(call, "Make one with a comparison", "the condition must be a bool tensor");
+  for (int i = f == MAP_WHERE; i < rule->input_count; i++) {
+    if ((f == MAP_SUB || f == MAP_NEG) && rule->in[i].dtype == GT_BOOL)
+      return op_refuse(call, "Use gt_logical_xor or gt_logical_not", "bool has no negatives");
+    rank_operand(&ranks, rule->in[i].dtype, rule->in[i].shape.ndim, constants->kind[i]);
+    /* A constant that is added would be counted once for each part of a P. */
+    for (int g = 0; constants->kind[i] && g < MOST_LINEAR_GROUPS; g++)
+      if (rule->linear[g] & INPUT(i))
+        rule->linear[g] = 0;
+  }
+  gt_dtype common = common_dtype(&ranks);
+  if (gives_float(f) && !dtype_is_float(common))
+    common = GT_F32;
+  for (int i = 0; i < rule->input_count; i++)
+    if (needs_rounding(f, rule->in[i].dtype, common))
+      rule->in[i].dtype = common;
+  rule->out[0].dtype = gives_bool(f) ? GT_BOOL : common;
+  return true;
+}
+
+static map_operand constant_operand(int kind, uint64_t payload) {
+  map_operand operand = {0};
+  if (kind == HANDLE_REAL) {
+    memcpy(&operand.real, &payload, sizeof payload);
+    return operand;
+  }
+  operand.integer = (int64_t)payload;
+  operand.real = (double)operand.integer;
+  return operand;
+}
+
+bool map_has_infinite_constant(const op_run *run) {
+  const map_constants *constants = run->attributes;
+  for (int i = 0; i < run->op->inputs && i < MAP_MOST_OPERANDS; i++)
+    if (isinf(constant_operand(constants->kind[i], constants->payload[i]).real))
+      return true;
+  return false;
+}
+
+static double round_to(gt_dtype dtype, double value) {
+  double element = 0;
+  element_store(&element, dtype, 0, value);
+  return element_load(&element, dtype, 0);
+}
+
+void map_run(const op_run *run) {
+  static const map_operand open_bounds[] = {
+      {0}, {.real = -INFINITY, .integer = INT64_MIN}, {.real = INFINITY, .integer = INT64_MAX}};
+  const map_constants *constants = run->attributes;
+  map_args args = {.function = (map_function)run->op->variant, .out = run->out[0]};
+  array broadcast[MAP_MOST_OPERANDS];
+  gt_dtype common = args.out->dtype;
+  if (gives_bool(args.function)) {
+    dtype_ranks ranks = {0};
+    for (int i = 0; i < run->op->inputs; i++)
+      rank_operand(&ranks, run->in[i] ? run->in[i]->dtype : GT_DTYPE_DEFAULT, run->in_shape[i].ndim,
+                   constants->kind[i]);
+    common = common_dtype(&ranks);
+  }
+  args.compute = dtype_compute(common);
+  for (int i = 0; i < run->op->inputs && i < MAP_MOST_OPERANDS; i++) {
+    if (run->in[i]) {
+      broadcast[i] = array_expand(run->in[i], &args.out->shape);
+      args.in[i].array = &broadcast[i];
+      continue;
+    }
+    args.in[i] = constants->kind[i] ? constant_operand(constants->kind[i], constants->payload[i])
+                                    : open_bounds[i];
+    if (is_comparison(args.function) && dtype_is_half(common))
+      args.in[i].real = round_to(common, args.in[i].real);
+  }
+  kernel_map(run->device, &args);
+}
+
+gt_tensor map_apply(const op *definition, const gt_tensor *operands) {
+  map_constants constants = {0};
+  op_call call = {.op = definition, .attributes = &constants};
+  for (int i = 0; i < definition->inputs && i < MAP_MOST_OPERANDS; i++) {
+    bool is_bound = definition->variant == MAP_CLAMP && i > 0;
+    if (handle_is_none(operands[i]) && !is_bound && !handle_resolve(definition->name, operands[i]))
+      return FAILED;
+    if (!handle_is_constant(operands[i])) {
+      call.in[i] = operands[i];
+      continue;
+    }
+    constants.kind[i] = (uint8_t)operands[i].id;
+    constants.payload[i] = operands[i].payload;
+  }
+  return op_apply(&call);
+}
+
+gt_tensor map_saved(const op_backward *pass, int input) {
+  const map_constants *constants = pass->attributes;
+  return constants->kind[input] ? (gt_tensor){constants->kind[input], constants->payload[input]}
+                                : pass->in[input];
+}
+
+void map_set_gradient(op_backward *pass, int input, gt_tensor gradient) {
+  pass->din[input] = sum_to_shape(gradient, &pass->input[input].shape);
+}
+
+gt_tensor gt_scalar(double value) {
+  gt_tensor constant = {HANDLE_REAL, 0};
+  memcpy(&constant.payload, &value, sizeof value);
+  return constant;
+}
+
+gt_tensor gt_integer(int64_t value) {
+  return (gt_tensor){HANDLE_INTEGER, (uint64_t)value};
+}

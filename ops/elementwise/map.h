@@ -1,0 +1,37 @@
+/* What the elementwise ops share: constants as operands, type promotion, and the one kernel. */
+#ifndef OPS_ELEMENTWISE_MAP_H
+#define OPS_ELEMENTWISE_MAP_H
+
+#include "ops/common.h"
+
+/* A constant is absent as an input, and travels here. Only its kind decides the plan. */
+typedef struct map_constants {
+  uint8_t kind[sizeof(uint64_t)]; /* HANDLE_REAL, HANDLE_INTEGER or HANDLE_NONE */
+  uint64_t payload[MAP_MOST_OPERANDS];
+} map_constants;
+
+bool map_infer(const op_call *call, layout_rule *rule);
+void map_run(const op_run *run);
+bool map_has_infinite_constant(const op_run *run);
+
+/* The start of an elementwise op's definition. */
+#define MAP_OP(op_name, function, count, names, op_factors)                                        \
+  .name = (op_name), .variant = (function), .inputs = (count), .operands = (names),                \
+  .factors = (op_factors), .optional = INPUT(count) - 1, .attribute_bytes = sizeof(map_constants), \
+  .planned_bytes = sizeof(uint64_t), .infer = map_infer, .run = map_run, .strided = true,          \
+  .keeps_order = true, .widens = true, .has_infinite_constant = map_has_infinite_constant
+#define UNARY_OP(op_name, function) MAP_OP(op_name, function, 1, "x", "...->...")
+#define BINARY_OP(op_name, function) MAP_OP(op_name, function, 2, "a,b", "...,...->...")
+#define TERNARY_OP(op_name, function, names) MAP_OP(op_name, function, 3, names, "...,...,...->...")
+
+/* `operands` has one handle for each input. */
+gt_tensor map_apply(const op *definition, const gt_tensor *operands);
+/* In a gradient: the input that was saved, or the constant that stood for it. */
+gt_tensor map_saved(const op_backward *pass, int input);
+/* Sets an input's gradient from one of the output's shape. */
+void map_set_gradient(op_backward *pass, int input, gt_tensor gradient);
+
+/* `dout` times the slope at input `x` of MAP_RELU, MAP_GELU, MAP_GELU_TANH or MAP_SILU. */
+gt_tensor activation_gradient(map_function activation, gt_tensor dout, gt_tensor x);
+
+#endif

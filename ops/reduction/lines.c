@@ -1,0 +1,189 @@
+/* Ops that work along one dimension and keep it: softmax, log_softmax, cumsum and topk. */
+#include "ops/reduction/reduce.h"
+#include "ops/shaping/indexing.h"
+
+#include <inttypes.h>
+
+typedef struct line {
+  int64_t dim;
+  int64_t flag; /* logarithm, reverse or smallest */
+  int64_t dtype, k;
+} line;
+
+#define LINE_OP(op_name, count, names)                                                             \
+  .name = (op_name), .operands = (names), .inputs = (count), .attribute_bytes = sizeof(line),      \
+  .planned_bytes = sizeof(line)
+
+static bool line_infer(const op_call *call, layout_rule *rule) {
+  const line *l = call->attributes;
+  for (int i = 0; i < rule->input_count; i++) {
+    operand_number_factors(&rule->in[i]);
+    rule->in[i].factors[l->dim] = 0;
+  }
+  operand_follow(&rule->out[0], &rule->in[0]);
+  if (l->dtype)
+    rule->out[0].dtype = (gt_dtype)l->dtype;
+  return true;
+}
+
+/* As [outer, length, inner]. */
+static array as_lines(const op_run *run, const array *a) {
+  int64_t dim = ((const line *)run->attributes)->dim;
+  const gt_shape *shape = &a->shape;
+  return array_dense(a->data, a->dtype, a->device,
+                     &GT_SHAPE(shape_span(shape, 0, dim), shape->ndim ? shape->dims[dim] : 1,
+                               shape_span(shape, dim + 1, shape->ndim)));
+}
+
+static gt_tensor apply(const op *definition, gt_tensor x, line l) {
+  if (!dim_of(definition->name, x, &l.dim))
+    return FAILED;
+  return op_apply(&(op_call){.op = definition, .in = {x}, .attributes = &l});
+}
+
+static void softmax_run(const op_run *run) {
+  array in = as_lines(run, run->in[0]);
+  array out = as_lines(run, run->out[0]);
+  kernel_softmax(run->device, &(softmax_args){&out, &in, ((const line *)run->attributes)->flag});
+}
+
+static void softmax_backward_run(const op_run *run) {
+  array out = as_lines(run, run->in[0]);
+  array dout = as_lines(run, run->in[1]);
+  array din = as_lines(run, run->out[0]);
+  kernel_softmax_backward(
+      run->device,
+      &(softmax_backward_args){&din, &out, &dout, ((const line *)run->attributes)->flag});
+}
+
+static const op SOFTMAX_LINES = {LINE_OP("softmax_lines", 1, "x"), .internal = true,
+                                 .infer = line_infer, .run = softmax_run};
+static const op SOFTMAX_BACKWARD = {LINE_OP("softmax_backward", 2, "output,gradient"),
+                                    .internal = true, .infer = line_infer,
+                                    .run = softmax_backward_run};
+
+/* Along a split the maximum is taken off first, since a logsumexp of large values would round. */
+static bool softmax_compose(const op_call *call, const gt_dtype *dtypes, gt_tensor *outputs) {
+  line l = *(const line *)call->attributes;
+  dim_set dims = 1U << l.dim;
+  gt_dtype compute = dtype_compute(dtypes[0]);
+  l.dtype = dtypes[0];
+  if (!dtype_is_float(dtypes[0]))
+    return op_refuse(call, "Use gt_cast", "it takes floats");
+  gt_tensor x = without_partial(call->op->name, call->in[0]);
+  if (!is_split_along(x, dims)) {
+    outputs[0] = apply(&SOFTMAX_LINES, x, l);
+    return true;
+  }
+  x = gt_sub(x, as_dtype(reduce_by_shard(REDUCE_MAX, x, dims, gt_dtype_of(x)), compute));
+  x = gt_sub(x, reduce_by_shard(REDUCE_LOGSUMEXP, x, dims, compute));
+  outputs[0] = as_dtype(l.flag ? x : gt_exp(x), dtypes[0]);
+  return true;
+}
+
+static void softmax_backward(op_backward *pass) {
+  line l = *(const line *)pass->attributes;
+  dim_set dims = 1U << l.dim;
+  gt_tensor out = pass->out[0];
+  gt_tensor dout = pass->dout[0];
+  if (!is_split_along(out, dims)) {
+    gt_dtype given = pass->input[0].dtype;
+    l.dtype = dtype_keeps_sums(given, gt_dtype_of(out)) ? given : gt_dtype_of(out);
+    pass->din[0] =
+        op_apply(&(op_call){.op = &SOFTMAX_BACKWARD, .in = {out, dout}, .attributes = &l});
+    return;
+  }
+  gt_dtype compute = dtype_compute(gt_dtype_of(out));
+  out = as_dtype(out, compute);
+  gt_tensor terms = l.flag ? dout : gt_mul(dout, out);
+  gt_tensor total =
+      without_partial(pass->op->name, reduce_by_sum(REDUCE_SUM, terms, dims, compute));
+  pass->din[0] = gt_sub(terms, gt_mul(l.flag ? gt_exp(out) : out, total));
+}
+
+#define SOFTMAX_OP(op_name)                                                                        \
+  {                                                                                                \
+    LINE_OP(op_name, 1, "x"),                                                                      \
+        .rule_text = "along a split, it moves two statistics for each shard",                      \
+        .compose = softmax_compose, .widens = true, .backward = softmax_backward,                  \
+        .saves = OUTPUT(0)                                                                         \
+  }
+
+static const op SOFTMAX = SOFTMAX_OP("softmax");
+static const op LOG_SOFTMAX = SOFTMAX_OP("log_softmax");
+
+gt_tensor gt_softmax(gt_tensor x, int64_t dim) {
+  return apply(&SOFTMAX, x, (line){.dim = dim});
+}
+
+gt_tensor gt_log_softmax(gt_tensor x, int64_t dim) {
+  return apply(&LOG_SOFTMAX, x, (line){.dim = dim, .flag = true});
+}
+
+static bool cumsum_infer(const op_call *call, layout_rule *rule) {
+  if (!dtype_is_float(rule->in[0].dtype))
+    rule->out[0].dtype = GT_I64;
+  return line_infer(call, rule);
+}
+
+static void cumsum_run(const op_run *run) {
+  array in = as_lines(run, run->in[0]);
+  array out = as_lines(run, run->out[0]);
+  kernel_cumsum(run->device, &(cumsum_args){&out, &in, ((const line *)run->attributes)->flag});
+}
+
+static void cumsum_backward(op_backward *pass) {
+  const line *l = pass->attributes;
+  pass->din[0] = apply(pass->op, pass->dout[0], (line){.dim = l->dim, .flag = true});
+}
+
+static const op CUMSUM = {
+    LINE_OP("cumsum", 1, "x"),  .linear = "0",     .rule_text = "the dimension is kept whole",
+    .infer = cumsum_infer,      .run = cumsum_run, .widens = true,
+    .backward = cumsum_backward};
+
+gt_tensor gt_cumsum(gt_tensor x, int64_t dim) {
+  return apply(&CUMSUM, x, (line){.dim = dim});
+}
+
+static bool topk_infer(const op_call *call, layout_rule *rule) {
+  const line *l = call->attributes;
+  const gt_shape *shape = &rule->in[0].shape;
+  if (l->k < 0 || l->k > shape->dims[l->dim])
+    return op_refuse(call, NULL, "k is %" PRId64 ", and must be from 0 to %" PRId64, l->k,
+                     shape->dims[l->dim]);
+  line_infer(call, rule);
+  rule->out[0].shape.dims[l->dim] = l->k;
+  rule->out[1] = rule->out[0];
+  rule->out[1].dtype = GT_I64;
+  rule->output_count = 2;
+  return true;
+}
+
+static void topk_run(const op_run *run) {
+  array in = as_lines(run, run->in[0]);
+  array values = as_lines(run, run->out[0]);
+  array indices = as_lines(run, run->out[1]);
+  kernel_topk(run->device,
+              &(topk_args){&values, &indices, &in, ((const line *)run->attributes)->flag});
+}
+
+static void topk_backward(op_backward *pass) {
+  pass->din[0] = gather_gradient(pass, ((const line *)pass->attributes)->dim, pass->out[1]);
+}
+
+static const op TOPK = {LINE_OP("topk", 1, "x"),   .rule_text = "the dimension is kept whole",
+                        .infer = topk_infer,       .run = topk_run,
+                        .backward = topk_backward, .saves = OUTPUT(1)};
+
+gt_tensor gt_topk(gt_tensor x, int64_t k, int64_t dim, bool largest, gt_tensor *indices) {
+  line l = {.dim = dim, .flag = !largest, .k = k};
+  gt_tensor outputs[MOST_OUTPUTS] = {FAILED, FAILED};
+  if (handle_resolve("topk", x) && dim_resolve("topk", gt_shape_of(x).ndim, &l.dim))
+    op_apply_all(&(op_call){.op = &TOPK, .in = {x}, .attributes = &l}, outputs);
+  if (indices)
+    *indices = outputs[1];
+  else
+    gt_release(outputs[1]);
+  return outputs[0];
+}

@@ -1,0 +1,107 @@
+/* Variance and vector norms, composed from sums. */
+#include "ops/reduction/reduce.h"
+
+#include <math.h>
+
+/* x less its mean, in the dtype that arithmetic is done in. */
+static gt_tensor centre(gt_tensor x, dim_set dims) {
+  gt_shape shape = gt_shape_of(x);
+  x = without_partial("var", x);
+  gt_tensor sum = reduce_by_sum(REDUCE_SUM, x, dims, dtype_compute(gt_dtype_of(x)));
+  return gt_sub(x, gt_div(sum, gt_scalar((double)reduced_count(&shape, dims))));
+}
+
+static double degrees_of_freedom(const gt_shape *shape, const reduction *r) {
+  return fmax((double)reduced_count(shape, r->dims) - r->parameter, 0);
+}
+
+static bool var_compose(const op_call *call, const gt_dtype *dtypes, gt_tensor *outputs) {
+  const reduction *r = call->attributes;
+  gt_tensor x = call->in[0];
+  gt_shape shape = gt_shape_of(x);
+  gt_dtype compute = dtype_compute(dtypes[0]);
+  if (!dtype_is_float(dtypes[0]))
+    return op_refuse(call, "Use gt_cast", "it takes floats");
+  double freedom = degrees_of_freedom(&shape, r);
+  bool is_split = is_split_along(x, r->dims);
+  if (!is_split && freedom > 0) {
+    gt_tensor variance = reduce_and_divide(REDUCE_DEVIATION, x, r->dims, dtypes[0], freedom);
+    outputs[0] = reduction_result(call, variance, dtypes[0]);
+    return true;
+  }
+  gt_tensor deviation =
+      is_split ? reduce_by_sum(REDUCE_SUM_SQUARES, centre(x, r->dims), r->dims, compute)
+               : reduce_by_sum(REDUCE_DEVIATION, x, r->dims, compute);
+  deviation = freedom > 0 ? deviation : without_partial("var", deviation);
+  outputs[0] = reduction_result(call, gt_div(deviation, gt_scalar(freedom)), dtypes[0]);
+  return true;
+}
+
+static void var_backward(op_backward *pass) {
+  const reduction *r = pass->attributes;
+  gt_tensor centred = centre(pass->in[0], r->dims);
+  gt_tensor dout = as_dtype(reduction_kept(pass, pass->dout[0]), gt_dtype_of(centred));
+  pass->din[0] =
+      gt_mul(centred, gt_mul(dout, gt_scalar(2 / degrees_of_freedom(&pass->input[0].shape, r))));
+}
+
+static const op VAR = {REDUCTION_OP("var"),
+                       .rule_text = "along a split, it reduces the mean and then gives P",
+                       .compose = var_compose, .backward = var_backward, .saves = INPUT(0)};
+
+gt_tensor gt_var(gt_tensor x, gt_dims dims, double correction, bool keep) {
+  return reduction_apply(&VAR, x, &dims, keep, correction);
+}
+
+static gt_tensor norm_of(gt_tensor x, double order, dim_set dims, gt_dtype compute) {
+  if (order == 2)
+    return gt_sqrt(reduce_by_sum(REDUCE_SUM_SQUARES, x, dims, compute));
+  if (order == 1)
+    return reduce_by_sum(REDUCE_SUM_ABS, x, dims, compute);
+  if (order == 0)
+    return reduce_by_sum(REDUCE_SUM, gt_ne(x, gt_integer(0)), dims, GT_I64);
+  if (isinf(order))
+    return reduce_by_shard(order > 0 ? REDUCE_MAX_ABS : REDUCE_MIN_ABS, x, dims, gt_dtype_of(x));
+  gt_tensor powers = gt_pow(as_dtype(gt_abs(x), compute), gt_scalar(order));
+  return gt_pow(reduce_by_sum(REDUCE_SUM, powers, dims, compute), gt_scalar(1 / order));
+}
+
+static bool norm_compose(const op_call *call, const gt_dtype *dtypes, gt_tensor *outputs) {
+  const reduction *r = call->attributes;
+  gt_shape shape = gt_shape_of(call->in[0]);
+  double order = r->parameter;
+  if (!dtype_is_float(dtypes[0]))
+    return op_refuse(call, "Use gt_cast", "it takes floats");
+  if (isnan(order) || ((order < 0 || isinf(order)) && reduced_count(&shape, r->dims) == 0))
+    return op_refuse(call, NULL, "it has no norm of order %g", order);
+  gt_tensor norm = norm_of(call->in[0], order, r->dims, dtype_compute(dtypes[0]));
+  outputs[0] = reduction_result(call, norm, dtypes[0]);
+  return true;
+}
+
+static void norm_backward(op_backward *pass) {
+  const reduction *r = pass->attributes;
+  double order = r->parameter;
+  gt_tensor x = without_partial("norm", pass->in[0]);
+  gt_tensor dout = reduction_kept(pass, pass->dout[0]);
+  gt_tensor norm = reduction_kept(pass, pass->out[0]);
+  gt_tensor sign = gt_sign(x);
+  if (isinf(order)) {
+    pass->din[0] = gt_mul(sign, share_among(gt_eq(gt_abs(x), norm), dout, r->dims));
+  } else if (order == 0 || order == 1) {
+    pass->din[0] = gt_mul(sign, gt_mul(dout, gt_scalar(order)));
+  } else {
+    gt_tensor ratio = gt_div(x, as_dtype(norm, dtype_compute(gt_dtype_of(norm))));
+    gt_tensor slope =
+        order == 2 ? ratio : gt_mul(sign, gt_pow(gt_abs(ratio), gt_scalar(order - 1)));
+    pass->din[0] = gt_mul(dout, gt_where(gt_eq(x, gt_integer(0)), gt_integer(0), slope));
+  }
+}
+
+static const op NORM = {
+    REDUCTION_OP("norm"), .rule_text = "along a split, it moves one statistic for each shard",
+    .compose = norm_compose, .backward = norm_backward, .saves = INPUT(0) | OUTPUT(0)};
+
+gt_tensor gt_norm(gt_tensor x, double order, gt_dims dims, bool keep) {
+  return reduction_apply(&NORM, x, &dims, keep, order);
+}

@@ -1,0 +1,115 @@
+/* Reductions that are sums, and so give P along a split. */
+#include "ops/reduction/reduce.h"
+
+#include <math.h>
+
+gt_tensor reduction_apply(const op *definition, gt_tensor x, const gt_dims *dims, bool keep,
+                          double parameter) {
+  reduction r = {.keep = keep, .parameter = parameter};
+  if (!dims_of(definition->name, x, dims, &r.dims))
+    return FAILED;
+  return op_apply(&(op_call){.op = definition, .in = {x}, .attributes = &r});
+}
+
+gt_shape reduced_shape(const gt_shape *shape, dim_set dims, bool keep) {
+  gt_shape reduced = {0};
+  for (int d = 0; d < shape->ndim; d++)
+    if (keep || !dim_set_has(dims, d))
+      reduced.dims[reduced.ndim++] = dim_set_has(dims, d) ? 1 : shape->dims[d];
+  return reduced;
+}
+
+int64_t reduced_count(const gt_shape *shape, dim_set dims) {
+  int64_t count = 1;
+  for (int d = 0; d < shape->ndim; d++)
+    count *= dim_set_has(dims, d) ? shape->dims[d] : 1;
+  return count;
+}
+
+gt_tensor reduction_result(const op_call *call, gt_tensor kept, gt_dtype dtype) {
+  const reduction *r = call->attributes;
+  gt_shape shape = gt_shape_of(call->in[0]);
+  kept = as_dtype(kept, dtype);
+  return r->keep ? kept : gt_reshape(kept, reduced_shape(&shape, r->dims, false));
+}
+
+gt_tensor reduction_kept(const op_backward *pass, gt_tensor t) {
+  const reduction *r = pass->attributes;
+  return r->keep ? t : gt_reshape(t, reduced_shape(&pass->input[0].shape, r->dims, true));
+}
+
+enum { PLAIN_SUM, MEAN, PRIVATE_SUM };
+
+static bool sum_infer(const op_call *call, layout_rule *rule) {
+  const reduction *r = call->attributes;
+  rule_operand *in = &rule->in[0];
+  rule_operand *out = &rule->out[0];
+  if (call->op->variant == MEAN && !require_floats(call, rule, INPUT(0)))
+    return false;
+  operand_number_factors(in);
+  out->shape = reduced_shape(&in->shape, r->dims, r->keep);
+  out->dtype = r->dtype ? (gt_dtype)r->dtype : dtype_is_float(in->dtype) ? in->dtype : GT_I64;
+  for (int d = 0, kept = 0; d < in->shape.ndim; d++) {
+    if (!dim_set_has(r->dims, d))
+      out->factors[r->keep ? d : kept++] = in->factors[d];
+    else if (r->function == REDUCE_DEVIATION)
+      in->factors[d] = 0;
+  }
+  rule->linear[0] = r->function == REDUCE_SUM ? INPUT(0) : 0;
+  return true;
+}
+
+static void sum_run(const op_run *run) {
+  const reduction *r = run->attributes;
+  gt_shape kept = reduced_shape(&run->in[0]->shape, r->dims, true);
+  array out = array_dense(run->out[0]->data, run->out[0]->dtype, run->device, &kept);
+  reduce_args args = {.function = (reduce_function)r->function, .out = &out, .in = run->in[0]};
+  args.divisor =
+      run->op->variant == MEAN ? (double)reduced_count(&run->in_shape[0], r->dims) : r->parameter;
+  if (run->op->variant == MEAN && args.divisor == 0)
+    array_fill(&out, NAN);
+  else
+    kernel_reduce(run->device, &args);
+}
+
+/* Everything is done before the expansion, which is only a view. */
+static void sum_backward(op_backward *pass) {
+  const reduction *r = pass->attributes;
+  const tensor_record *x = &pass->input[0];
+  gt_tensor each = pass->dout[0];
+  if (pass->op->variant == MEAN)
+    each = gt_div(each, gt_scalar((double)reduced_count(&x->shape, r->dims)));
+  pass->din[0] = gt_expand(reduction_kept(pass, as_dtype(each, x->dtype)), x->shape);
+}
+
+#define SUM_OP(op_name, kind)                                                                      \
+  REDUCTION_OP(op_name), .variant = (kind), .infer = sum_infer, .run = sum_run,                    \
+                         .rule_text = "a split of a reduced dimension gives P; linear"
+
+static const op SUM = {SUM_OP("sum", PLAIN_SUM), .backward = sum_backward};
+static const op AVERAGE = {SUM_OP("mean", MEAN), .backward = sum_backward};
+static const op SUM_OF_KIND = {SUM_OP("reduce", PRIVATE_SUM), .internal = true};
+
+gt_tensor gt_sum(gt_tensor x, gt_dims dims, bool keep) {
+  return reduction_apply(&SUM, x, &dims, keep, 0);
+}
+
+gt_tensor gt_mean(gt_tensor x, gt_dims dims, bool keep) {
+  return reduction_apply(&AVERAGE, x, &dims, keep, 0);
+}
+
+gt_tensor reduce_and_divide(reduce_function function, gt_tensor x, dim_set dims, gt_dtype dtype,
+                            double divisor) {
+  reduction r = {
+      .dims = dims, .keep = true, .function = function, .dtype = dtype, .parameter = divisor};
+  return op_apply(&(op_call){.op = &SUM_OF_KIND, .in = {x}, .attributes = &r});
+}
+
+gt_tensor reduce_by_sum(reduce_function function, gt_tensor x, dim_set dims, gt_dtype dtype) {
+  return reduce_and_divide(function, x, dims, dtype, 0);
+}
+
+gt_tensor share_among(gt_tensor chosen, gt_tensor gradient, dim_set dims) {
+  gt_tensor count = reduce_by_sum(REDUCE_SUM, chosen, dims, GT_I64);
+  return gt_where(chosen, gt_div(gradient, count), gt_integer(0));
+}

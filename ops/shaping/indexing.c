@@ -1,0 +1,218 @@
+/* Reading a table by index, and adding into one. There are three ways to index, and for each a
+ * read and an add that are each other's gradients. */
+#include "ops/shaping/indexing.h"
+
+typedef enum index_kind {
+  BY_ELEMENT, /* the index has the values' shape */
+  BY_SLICE,   /* it is a vector along the dimension */
+  BY_ROW,     /* it has any shape, and the table is a matrix */
+} index_kind;
+
+typedef struct indexing {
+  int64_t kind, dim;
+  gt_shape table; /* for an add */
+} indexing;
+
+#define INDEXING_OP(op_name, names)                                                                \
+  .name = (op_name), .operands = (names), .inputs = 2, .attribute_bytes = sizeof(indexing),        \
+  .planned_bytes = sizeof(indexing), .linear = "0", .saves = INPUT(1)
+
+/* Labels all three from the table's and the index's shapes, and gives the values theirs. */
+static void label_indexing(const indexing *how, rule_operand *table, rule_operand *index,
+                           rule_operand *values) {
+  operand_number_factors(table);
+  if (how->kind == BY_ROW) {
+    for (int d = 0; d < index->shape.ndim; d++)
+      index->factors[d] = (factor)('a' + d);
+    operand_follow(values, index);
+    values->factors[values->shape.ndim] = table->factors[1];
+    values->shape.dims[values->shape.ndim++] = table->shape.dims[1];
+    return;
+  }
+  operand_follow(values, table);
+  values->factors[how->dim] = 'a';
+  values->shape.dims[how->dim] = index->shape.dims[how->kind == BY_SLICE ? 0 : how->dim];
+  if (how->kind == BY_SLICE)
+    index->factors[0] = 'a';
+  else
+    operand_follow(index, values);
+}
+
+/* Gives the kernel an index of the values' shape. */
+static void run_indexing(const op_run *run, bool adds) {
+  const indexing *how = run->attributes;
+  array table = adds ? *run->out[0] : *run->in[0];
+  array values = adds ? *run->in[0] : *run->out[0];
+  array index = *run->in[1];
+  if (how->kind == BY_ROW) {
+    values = array_rows(&values);
+    index = array_flat(&index);
+  }
+  if (how->kind != BY_ELEMENT) {
+    int64_t stride = index.stride[0];
+    index = (array){index.data, index.dtype, index.device, values.shape, {0}};
+    index.stride[how->dim] = stride;
+  }
+  indexing_args args = {.table = &table, .index = &index, .values = &values, .dim = how->dim};
+  args.first = (adds ? run->out_box : run->in_box)[0].offset[how->dim];
+  args.limit = (adds ? run->out_shape : run->in_shape)[0].dims[how->dim];
+  (adds ? kernel_scatter_add : kernel_gather)(run->device, &args);
+}
+
+static bool add_infer(const op_call *call, layout_rule *rule) {
+  const indexing *how = call->attributes;
+  rule->out[0].shape = how->table;
+  rule->out[0].dtype = dtype_compute(rule->in[0].dtype);
+  if (!dtype_is_float(rule->in[0].dtype))
+    rule->in[0].dtype = GT_I64;
+  label_indexing(how, &rule->out[0], &rule->in[1], &rule->in[0]);
+  return true;
+}
+
+static void add_run(const op_run *run) {
+  if (!run->accumulate)
+    array_fill(run->out[0], 0);
+  run_indexing(run, true);
+}
+
+static void add_backward(op_backward *pass) {
+  pass->din[0] = gt_gather(pass->dout[0], ((const indexing *)pass->attributes)->dim, pass->in[1]);
+}
+
+/* Only scatter_add records it, so its gradient need only know BY_ELEMENT. */
+static const op ADD = {INDEXING_OP("index_add", "values,index"),
+                       .internal = true,
+                       .infer = add_infer,
+                       .run = add_run,
+                       .accumulates = true,
+                       .backward = add_backward};
+
+static gt_tensor table_gradient(const op_backward *pass, indexing how, gt_tensor index) {
+  how.table = pass->input[0].shape;
+  return op_apply(&(op_call){.op = &ADD,
+                             .in = {pass->dout[0], index},
+                             .attributes = &how,
+                             .preferred = pass->input[0].layout,
+                             .accumulate = pass->existing[0]});
+}
+
+gt_tensor gather_gradient(const op_backward *pass, int64_t dim, gt_tensor index) {
+  return table_gradient(pass, (indexing){.kind = BY_ELEMENT, .dim = dim}, index);
+}
+
+static bool read_infer(const op_call *call, layout_rule *rule) {
+  const indexing *how = call->attributes;
+  if (how->kind == BY_ROW && (rule->in[0].shape.ndim != 2 || rule->in[1].shape.ndim == GT_MAX_DIMS))
+    return op_refuse(call, NULL, "the table needs 2 dimensions, and the ids fewer than %d",
+                     GT_MAX_DIMS);
+  if (how->kind == BY_SLICE && rule->in[1].shape.ndim != 1)
+    return op_refuse(call, "Use gt_gather or gt_embedding", "the index needs 1 dimension");
+  label_indexing(how, &rule->in[0], &rule->in[1], &rule->out[0]);
+  return require_indices(call, rule, 1);
+}
+
+static void read_run(const op_run *run) {
+  run_indexing(run, false);
+}
+
+static void read_backward(op_backward *pass) {
+  pass->din[0] = table_gradient(pass, *(const indexing *)pass->attributes, pass->in[1]);
+}
+
+#define READ_OP(op_name, names)                                                                    \
+  {                                                                                                \
+    INDEXING_OP(op_name, names),                                                                   \
+        .rule_text = "any dimension may be split; a split of the indexed one gives P",             \
+        .infer = read_infer, .run = read_run, .backward = read_backward, .narrow_gradient = true   \
+  }
+
+static const op EMBEDDING = READ_OP("embedding", "table,ids");
+static const op INDEX_SELECT = READ_OP("index_select", "x,index");
+static const op GATHER = READ_OP("gather", "x,index");
+
+static gt_tensor read_table(const op *definition, index_kind kind, gt_tensor table, int64_t dim,
+                            gt_tensor index) {
+  indexing how = {.kind = kind, .dim = dim};
+  return op_apply(&(op_call){.op = definition, .in = {table, index}, .attributes = &how});
+}
+
+gt_tensor gt_embedding(gt_tensor table, gt_tensor ids) {
+  return read_table(&EMBEDDING, BY_ROW, table, 0, ids);
+}
+
+gt_tensor gt_index_select(gt_tensor x, int64_t dim, gt_tensor index) {
+  if (!handle_resolve("index_select", x) || !dim_resolve("index_select", gt_shape_of(x).ndim, &dim))
+    return FAILED;
+  return read_table(&INDEX_SELECT, BY_SLICE, x, dim, index);
+}
+
+/* Whether `t` is at least as large as the index in every dimension but `except`. */
+static bool covers(gt_tensor t, const gt_shape *index, int64_t except) {
+  gt_shape shape = gt_shape_of(t);
+  for (int d = 0; d < shape.ndim; d++)
+    if (d != except && shape.dims[d] < index->dims[d])
+      return false;
+  return shape.ndim == index->ndim;
+}
+
+static gt_tensor trim(gt_tensor t, const gt_shape *index, int64_t except) {
+  for (int d = 0; d < index->ndim; d++)
+    if (d != except && gt_size(t, d) != index->dims[d])
+      t = gt_slice(t, d, 0, index->dims[d], 1);
+  return t;
+}
+
+gt_tensor gt_gather(gt_tensor x, int64_t dim, gt_tensor index) {
+  if (!handle_resolve("gather", x) || !handle_resolve("gather", index) ||
+      !dim_resolve("gather", gt_shape_of(x).ndim, &dim))
+    return FAILED;
+  gt_shape shape = gt_shape_of(index);
+  if (!covers(x, &shape, dim)) {
+    op_refuse(&(op_call){.op = &GATHER, .in = {x, index}}, NULL,
+              "the index needs as many dimensions as x, and off dimension %d none larger",
+              (int)dim);
+    return FAILED;
+  }
+  gt_scope scope = gt_scope_begin();
+  return gt_scope_return(scope, read_table(&GATHER, BY_ELEMENT, trim(x, &shape, dim), dim, index));
+}
+
+static bool scatter_add_compose(const op_call *call, const gt_dtype *dtypes, gt_tensor *outputs) {
+  gt_tensor base = call->in[0];
+  gt_shape whole = gt_shape_of(base);
+  gt_shape index = gt_shape_of(call->in[1]);
+  indexing how = {.kind = BY_ELEMENT, .dim = *(const int64_t *)call->attributes, .table = index};
+  if (!dim_resolve("scatter_add", whole.ndim, &how.dim))
+    return false;
+  if (!dtype_is_index(dtypes[1]) || dtypes[0] != dtypes[2])
+    return op_refuse(call, "Use gt_cast", "it needs an i32 or i64 index, and one other dtype");
+  if (!covers(base, &index, how.dim) || !covers(call->in[2], &index, -1))
+    return op_refuse(call, NULL,
+                     "the index must fit within the source, and off dimension %d within the base",
+                     (int)how.dim);
+  /* No kernel runs for an empty result, so none would find this. */
+  if (whole.dims[how.dim] == 0 && shape_count(&index) > 0)
+    return op_refuse(call, NULL, "every index is out of range, since dimension %d is empty",
+                     (int)how.dim);
+  how.table.dims[how.dim] = whole.dims[how.dim];
+  gt_tensor added = op_apply(&(op_call){.op = &ADD,
+                                        .in = {trim(call->in[2], &index, -1), call->in[1]},
+                                        .attributes = &how,
+                                        .preferred = gt_layout_of(base)});
+  for (int d = 0; d < whole.ndim; d++)
+    if (how.table.dims[d] != whole.dims[d])
+      added = gt_pad(added, d, 0, whole.dims[d] - how.table.dims[d], 0);
+  outputs[0] = as_dtype(gt_add(base, added), dtypes[0]);
+  return true;
+}
+
+static const op SCATTER_ADD = {
+    .name = "scatter_add",
+    .operands = "base,index,source",
+    .inputs = 3,
+    .rule_text = "any dimension may be split; a source split along the indexed one is reduced",
+    .compose = scatter_add_compose};
+
+gt_tensor gt_scatter_add(gt_tensor base, int64_t dim, gt_tensor index, gt_tensor source) {
+  return op_apply(&(op_call){.op = &SCATTER_ADD, .in = {base, index, source}, .attributes = &dim});
+}

@@ -1,0 +1,101 @@
+/* Writing into a region of a tensor: the one op that changes an input. */
+#include "engine/write.h"
+#include "engine/autograd/tape.h"
+#include "engine/launch.h"
+#include "engine/op_plan.h"
+#include "ops/common.h"
+#include "sbp/boxing.h"
+
+#include <inttypes.h>
+
+static void write_backward(op_backward *pass) {
+  const box *region = pass->attributes;
+  gt_tensor written = pass->dout[0];
+  for (int d = 0; pass->needs[1] && d < region->shape.ndim; d++)
+    written = gt_slice(written, d, region->offset[d], region->offset[d] + region->shape.dims[d], 1);
+  pass->din[1] = written;
+  if (!pass->needs[0])
+    return;
+  gt_layout everywhere = gt_layout_broadcast(pass->input[0].layout.placement);
+  gt_tensor zero = gt_zeros(GT_SCALAR, gt_dtype_of(pass->dout[0]), everywhere);
+  pass->din[0] = gt_contiguous(pass->dout[0]);
+  gt_write(pass->din[0], region->offset, gt_expand(zero, region->shape));
+}
+
+static const op WRITE = {
+    .name = "write",
+    .operands = "base,source",
+    .inputs = 2,
+    .attribute_bytes = sizeof(box),
+    .rule_text = "the source takes the base's layout, but B along what the region covers in part",
+    .backward = write_backward};
+
+static bool find_region(const op_call *call, tensor *const *inputs, const int64_t *start,
+                        box *region) {
+  const gt_shape *whole = &inputs[0]->value.shape;
+  *region = (box){.shape = inputs[1]->value.shape};
+  if (region->shape.ndim != whole->ndim)
+    return op_refuse(call, "Use gt_reshape or gt_expand", "the numbers of dimensions differ");
+  for (int d = 0; d < whole->ndim; d++) {
+    region->offset[d] = start ? start[d] : 0;
+    if (region->offset[d] < 0 || region->offset[d] > whole->dims[d] - region->shape.dims[d])
+      return op_refuse(call, NULL, "from %" PRId64 " in dimension %d, the source does not fit",
+                       region->offset[d], d);
+  }
+  if (inputs[0]->autograd.is_leaf && tape_recording)
+    return op_refuse(call, "Switch gradients off with gt_set_grad_enabled",
+                     "the base is a leaf that needs a gradient");
+  if (inputs[0]->autograd.tape_references > 0 && tape_wants(&WRITE, inputs))
+    return op_refuse(call, "Detach the source, or write into a gt_contiguous copy",
+                     "the source needs a gradient, and the tape still holds the base as a leaf");
+  return true;
+}
+
+static gt_layout source_layout(const global *base, const box *region) {
+  gt_layout layout = base->layout;
+  for (int d = 0; d < base->shape.ndim; d++)
+    if (region->shape.dims[d] != base->shape.dims[d])
+      layout = layout_replace(layout, GT_S(d), GT_B);
+  return layout;
+}
+
+static bool copy_region(const global *base, const global *source, const box *region) {
+  if (!global_is_held(base))
+    return true;
+  box held = global_box(base);
+  box offered = global_box(source);
+  for (int d = 0; d < region->shape.ndim; d++)
+    offered.offset[d] += region->offset[d];
+  box both = box_intersect(&held, &offered);
+  if (shape_count(&both.shape) == 0)
+    return true;
+  array to = array_part(&base->local, &held, &both);
+  array from = array_part(&source->local, &offered, &both);
+  return launch_copy("write", &to, &from);
+}
+
+/* Two borrowed tensors may lie in the same memory without sharing a storage. */
+static bool may_overlap(const storage *a, const storage *b) {
+  return a == b || (a->fixed && b->fixed);
+}
+
+bool gt_write(gt_tensor base, const int64_t *start, gt_tensor source) {
+  op_call call = {.op = &WRITE, .in = {base, source}};
+  tensor *inputs[] = {handle_use("write", base), handle_use("write", source)};
+  box region;
+  if (!inputs[0] || !inputs[1] || !op_placement(&call, inputs) ||
+      !find_region(&call, inputs, start, &region))
+    return false;
+  const global *target = &inputs[0]->value;
+  gt_layout layout = source_layout(target, &region);
+  global value = global_share(&inputs[1]->value);
+  bool done =
+      global_convert(&value, target->local.dtype, &layout,
+                     &(boxing_cause){"write", "source", false}) &&
+      (!may_overlap(value.memory, target->memory) || global_copy(&value, value.local.dtype)) &&
+      tensor_begin_write("write", inputs[0]) && copy_region(target, &value, &region);
+  global_release(&value);
+  if (done && !inputs[0]->autograd.is_gradient && tape_wants(&WRITE, inputs))
+    tape_record(&WRITE, &region, inputs, NULL, (tensor *[MOST_OUTPUTS]){inputs[0]});
+  return done;
+}
