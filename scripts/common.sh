@@ -34,6 +34,7 @@ clang            fuzz   command -v clang
 libclang-rt-dev  fuzz   compgen -G "$(clang -print-resource-dir)/lib/*/libclang_rt.fuzzer*.a"
 python3-venv     python python3 -c 'import ensurepip, venv'
 python3-dev      python command -v python3-config
+git              guard  command -v git
 LIST
 }
 

@@ -1,0 +1,21 @@
+"""The releases whose programs must keep working, and the few of their tests that may fail."""
+
+import enum
+
+RELEASES = ["8b44259"]
+
+
+class Pins(enum.Enum):
+    """The only grounds for an exception: what the released test insists on."""
+
+    MENDED_REFUSAL = "the refusal of something that is now accepted"
+    MENDED_RESULT = "a wrong result that has been corrected"
+    PRIVATE_NAME = "a private name"
+    WORDING = "the wording of a message"
+    COST = "a cost, such as a count of collectives or of bytes"
+
+
+# Released Python tests that must fail today. An entry whose test passes, or does not exist, fails
+# the guard. Each is written as
+#   ("8b44259", "tests/python/test_nn.py::test_name[case]", Pins.WORDING, "What changed, and why."),
+EXCEPTIONS = []
