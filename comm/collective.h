@@ -2,7 +2,6 @@
 #ifndef COMM_COLLECTIVE_H
 #define COMM_COLLECTIVE_H
 
-#include "comm/progress.h"
 #include "gestalt/boxing.h"
 #include "runtime/shape.h"
 
@@ -31,13 +30,14 @@ typedef struct collective {
   bool in_bucket; /* an all-reduce, in a list that is the same on all its members */
 } collective;
 
-/* The one function that all tensor communication passes through. It posts the list as one group,
- * and gives a ticket. The buffers must be kept, and left alone, until that has been waited for.
- * Unless `timed` is NULL, a GPU tells the watchdog when it enters and leaves that call. */
-uint64_t collectives_start(gt_device device, const collective *list, int count,
-                           const watched_call *timed);
-/* Orders what comes next after the collectives of this ticket and earlier ones. The host does not
- * wait for a GPU. On the host a collective is done when it has started, and its ticket is 0. */
+/* The one function that all tensor communication passes through. It counts the list, watches it,
+ * and posts it as one group. It gives a ticket to pass to collectives_wait, and until then the
+ * buffers must be kept and left alone. purposes[i] names the op, tensor and layouts that list[i]
+ * serves, for messages. It is read only if `watching.calls` is set. */
+uint64_t collectives_start(gt_device device, const collective *list, const label *purposes,
+                           int count);
+/* Makes later kernels wait for the collectives of this ticket and of earlier ones. The host does
+ * not wait for a GPU. Collectives on host memory finish within collectives_start, with ticket 0. */
 void collectives_wait(uint64_t ticket);
 
 enum { COLLECTIVE_KINDS = GT_EXCHANGE + 1, MOST_ROUTES = 32, ROUTE_NO_AXIS = 0 };
@@ -52,6 +52,8 @@ typedef struct collective_tally {
 
 /* Everything since the job began. A graph's replay adds what its capture did. */
 extern collective_tally collectives_so_far;
+/* Adds the list to `collectives_so_far`. */
+void collectives_tally(const collective *list, int count);
 /* *to += times * *from */
 void collective_tally_add(collective_tally *to, const collective_tally *from, int times);
 

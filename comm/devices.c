@@ -1,6 +1,9 @@
-/* Sharing out each host's cores and GPUs among its ranks, at start-up. */
-#include "comm/private.h"
+#include "comm/devices.h"
+
+#include "comm/launcher.h"
+#include "comm/mpi.h"
 #include "comm/world.h"
+#include "comm/world_collectives.h"
 #include "runtime/device.h"
 #include "runtime/error.h"
 

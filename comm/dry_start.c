@@ -1,5 +1,6 @@
-/* Start-up for a dry run: the job is described by the environment, and MPI is never called. */
-#include "comm/private.h"
+#include "comm/dry_start.h"
+
+#include "comm/launcher.h"
 #include "comm/world.h"
 #include "runtime/device.h"
 #include "runtime/dry_run.h"
@@ -30,7 +31,7 @@ bool dry_run_is_wanted(void) {
   return setting("GESTALT_DRY_RUN");
 }
 
-bool dry_run_start(int launched_tasks) {
+bool dry_run_start(void) {
   const char *device = setting("GESTALT_DRY_RUN_DEVICE");
   int size = 1;
   int rank = 0;
@@ -39,10 +40,10 @@ bool dry_run_start(int launched_tasks) {
     return false;
   if (device && strcmp(device, "cpu") != 0 && strcmp(device, "cuda") != 0)
     return gt_fail("gt_init: GESTALT_DRY_RUN_DEVICE is \"%s\", but must be cpu or cuda", device);
-  if (launched_tasks > 1)
+  if (launched_tasks() > 1)
     return gt_fail("gt_init: a dry run is one process, but the launcher started %d. Run the "
                    "program by itself, or unset GESTALT_DRY_RUN",
-                   launched_tasks);
+                   launched_tasks());
   dry_run = true;
   world.size = size;
   world.rank = rank;

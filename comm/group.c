@@ -1,4 +1,5 @@
-#include "comm/private.h"
+#include "comm/group.h"
+
 #include "comm/world.h"
 #include "runtime/error.h"
 
@@ -37,12 +38,12 @@ MPI_Comm group_on_host(group *members) {
 }
 
 /* Every rank made its groups in program order, so all destroy them in one order too. */
-void groups_destroy(void) {
+void groups_destroy(void (*destroy_device)(group *members)) {
   while (groups) {
     group *g = groups;
     groups = g->next;
     if (g->device)
-      device_communicator_destroy(g);
+      destroy_device(g);
     if (g->host != MPI_COMM_NULL)
       MPI_Comm_free(&g->host);
     free(g->ranks);

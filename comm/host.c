@@ -1,7 +1,6 @@
-/* Collectives on host memory, over MPI. */
 #include "comm/host.h"
 
-#include "comm/private.h"
+#include "comm/group.h"
 #include "runtime/dtype.h"
 #include "runtime/list.h"
 #include "runtime/shape.h"

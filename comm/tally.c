@@ -1,5 +1,6 @@
-/* Counting collectives and their bytes. */
+/* Naming collectives, and counting them and their bytes. */
 #include "comm/collective.h"
+#include "comm/group.h"
 
 collective_tally collectives_so_far;
 static collective_tally at_reset;
@@ -10,6 +11,21 @@ static struct {
   gt_shape mesh;
   int axis;
 } routes[MOST_ROUTES];
+
+const char *collective_name(gt_collective kind) {
+  static const char *const NAMES[] = {"all-reduce", "reduce-scatter", "all-gather", "all-to-all",
+                                      "exchange"};
+  return NAMES[kind];
+}
+
+int64_t collective_bytes(const collective *c) {
+  int64_t elements = c->kind == GT_ALL_REDUCE || c->kind == GT_ALL_GATHER ? c->count : 0;
+  if (c->kind != GT_ALL_REDUCE && c->kind != GT_ALL_GATHER)
+    for (int member = 0; member < c->members->size; member++)
+      if (c->kind == GT_REDUCE_SCATTER || member != c->members->me)
+        elements += c->send_counts[member];
+  return elements * (int64_t)gt_dtype_size(c->dtype);
+}
 
 int route_along(const gt_shape *mesh, int axis) {
   for (int route = ROUTE_NO_AXIS + 1; route < ROUTE_OTHERS; route++) {
@@ -33,6 +49,13 @@ label route_text(int route) {
     label_append(&result, "axis %d of mesh %s", routes[route].axis,
                  shape_text(&routes[route].mesh).text);
   return result;
+}
+
+void collectives_tally(const collective *list, int count) {
+  for (int i = 0; i < count; i++) {
+    collectives_so_far.counts[list[i].route][list[i].kind]++;
+    collectives_so_far.bytes[list[i].route][list[i].kind] += collective_bytes(&list[i]);
+  }
 }
 
 void collective_tally_add(collective_tally *to, const collective_tally *from, int times) {

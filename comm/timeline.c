@@ -1,6 +1,7 @@
 #include "comm/timeline.h"
 
 #include "comm/world.h"
+#include "comm/world_collectives.h"
 #include "runtime/device.h"
 #include "runtime/dry_run.h"
 #include "runtime/gpu.h"

@@ -1,4 +1,4 @@
-/* The ranks of the job: start-up, shutdown, and small agreements on the host. */
+/* The job's ranks, and this process's place among them. */
 #ifndef COMM_WORLD_H
 #define COMM_WORLD_H
 
@@ -10,20 +10,11 @@ typedef struct world_info {
   world_phase phase;
   int rank, size;
   bool all_have_gpus;
-  bool warns_of_shared_gpu; /* it is the lowest rank that shares one */
+  bool warns_of_shared_gpu; /* this is the lowest of the ranks that share a GPU */
 } world_info;
 extern world_info world;
 
-bool world_start(int *argc, char ***argv, const gt_init_options *options);
-void world_stop(void);
 /* Raises an error unless the job is running. */
 bool world_check(const char *caller);
-
-void world_barrier(void);
-/* `all` gets every rank's `bytes`, in rank order. In a dry run all are like this one. */
-void world_all_gather(const void *mine, void *all, int bytes);
-/* Rank 0 is handed each rank's bytes in turn. */
-void world_collect(const char *mine, size_t bytes,
-                   void (*receive)(const char *data, size_t bytes, void *context), void *context);
 
 #endif

@@ -1,6 +1,6 @@
 #include "engine/check.h"
 
-#include "comm/watch.h"
+#include "comm/watch/watch.h"
 #include "kernels/kernels.h"
 #include "runtime/device.h"
 #include "runtime/error.h"

@@ -1,7 +1,7 @@
 #include "engine/host_sharing.h"
 
-#include "comm/agreement.h"
 #include "comm/world.h"
+#include "comm/world_collectives.h"
 #include "runtime/dry_run.h"
 
 static bool alone;

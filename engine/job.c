@@ -2,9 +2,11 @@
 #include "engine/job.h"
 
 #include "autocast/autocast.h"
+#include "comm/start.h"
 #include "comm/timeline.h"
-#include "comm/watch.h"
+#include "comm/watch/watch.h"
 #include "comm/world.h"
+#include "comm/world_collectives.h"
 #include "engine/graph/graph.h"
 #include "engine/graph/step_log.h"
 #include "engine/handle.h"

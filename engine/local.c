@@ -1,5 +1,6 @@
 /* From local tensors to a global one, and back. */
 #include "comm/world.h"
+#include "comm/world_collectives.h"
 #include "engine/autograd/gradient.h"
 #include "engine/convert.h"
 #include "engine/graph/step_log.h"

@@ -1,7 +1,7 @@
 #include "engine/op.h"
 
 #include "autocast/autocast.h"
-#include "comm/watch.h"
+#include "comm/watch/watch.h"
 #include "engine/autograd/tape.h"
 #include "engine/check.h"
 #include "engine/convert.h"

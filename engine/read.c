@@ -1,5 +1,5 @@
 /* Looking at tensors: their properties, and their values on the host. */
-#include "comm/watch.h"
+#include "comm/watch/watch.h"
 #include "comm/world.h"
 #include "engine/check.h"
 #include "engine/graph/step_log.h"

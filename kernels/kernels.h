@@ -8,7 +8,7 @@
  * - f16 and bf16 are computed in f32. The "statistics dtype" is dtype_compute of the input's.
  * - On CUDA it launches on gpu.stream, never waits for the device except to time algorithms for a
  *   new shape, and can be captured in a graph. Workspace comes from storage_create.
- * - It obeys `settings` (runtime/device.h).
+ * - It obeys `settings` (runtime/settings.h).
  * - It fails by raising an error and returning. A bad index is a fault (runtime/fault.h). */
 #ifndef KERNELS_KERNELS_H
 #define KERNELS_KERNELS_H

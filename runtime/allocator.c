@@ -11,13 +11,8 @@
 /* All bits set is a NaN in every float dtype. */
 enum { GUARD_BYTES = 256, POISON = 0xFF };
 
-static memory_usage usage[GT_CUDA + 1];
 static recycler storages = {.record_bytes = sizeof(storage)};
 static bool guards_on;
-
-memory_usage *memory_usage_of(gt_device device) {
-  return &usage[device];
-}
 
 void memory_set_guards(bool on) {
   guards_on = on;
@@ -25,10 +20,11 @@ void memory_set_guards(bool on) {
 
 static void report_full(gt_device device, size_t bytes) {
   const double mib = 1 << 20;
+  const memory_usage *usage = memory_usage_of(device);
   fail_alone("out of %s memory: %.1f MiB was asked for, with %.1f MiB in use and %.1f MiB "
              "cached. Use a smaller batch, or split the model over more ranks",
-             gt_device_name(device), (double)bytes / mib, (double)usage[device].in_use / mib,
-             (double)(usage[device].reserved - usage[device].in_use) / mib);
+             gt_device_name(device), (double)bytes / mib, (double)usage->in_use / mib,
+             (double)(usage->reserved - usage->in_use) / mib);
 }
 
 void *memory_allocate_apart(gt_device device, size_t bytes) {
@@ -73,9 +69,10 @@ storage *storage_create_if_room(gt_device device, size_t bytes) {
   memory->bytes = bytes;
   if (guard)
     device_set_bytes(device, memory->block->data, POISON, bytes + 2 * guard);
-  usage[device].in_use += memory->block->bytes;
-  if (usage[device].in_use > usage[device].peak)
-    usage[device].peak = usage[device].in_use;
+  memory_usage *usage = memory_usage_of(device);
+  usage->in_use += memory->block->bytes;
+  if (usage->in_use > usage->peak)
+    usage->peak = usage->in_use;
   return memory;
 }
 
@@ -116,7 +113,7 @@ void storage_release(storage *memory) {
       check_guard(memory, memory->block->data, "before the start of");
       check_guard(memory, (char *)memory->data + memory->bytes, "past the end of");
     }
-    usage[memory->device].in_use -= memory->block->bytes;
+    memory_usage_of(memory->device)->in_use -= memory->block->bytes;
     pool_give(memory->block);
   }
   if (memory->release)

@@ -1,21 +1,12 @@
 #include "runtime/device.h"
 
-#include "runtime/allocator.h"
-#include "runtime/cache.h"
 #include "runtime/dry_run.h"
-#include "runtime/error.h"
 #include "runtime/gpu.h"
-#include "runtime/recycler.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { ALIGNMENT = 256, MOST_SHUTDOWN_CALLS = 16 };
-
-device_settings settings = {.cpu_threads = 1};
-
-static void (*shutdown_calls[MOST_SHUTDOWN_CALLS])(void);
-static int shutdown_call_count;
+enum { ALIGNMENT = 256 };
 
 const char *gt_device_name(gt_device device) {
   if (device == GT_CPU)
@@ -68,20 +59,4 @@ bool device_synchronize(gt_device device) {
   if (device == GT_CUDA && gpu_started() && !gpu_wait())
     return false;
   return fault_raise(device);
-}
-
-void at_shutdown(void (*release)(void)) {
-  if (shutdown_call_count == MOST_SHUTDOWN_CALLS)
-    fatal("at_shutdown holds at most %d calls", MOST_SHUTDOWN_CALLS);
-  shutdown_calls[shutdown_call_count++] = release;
-}
-
-void devices_shutdown(void) {
-  caches_clear();
-  while (shutdown_call_count > 0)
-    shutdown_calls[--shutdown_call_count]();
-  memory_trim(GT_CPU);
-  memory_trim(GT_CUDA);
-  recyclers_clear();
-  gpu_stop();
 }

@@ -2,20 +2,11 @@
 #ifndef RUNTIME_DEVICE_H
 #define RUNTIME_DEVICE_H
 
-#include "gestalt/types.h"
+#include "runtime/settings.h"
 
 GT_BEGIN_DECLS
 
 #define GPU_UUID_BYTES 16
-
-/* Switches that kernels read. */
-typedef struct device_settings {
-  int cpu_threads;    /* the most that a kernel may use */
-  bool deterministic; /* the same bits on every run and rank: no float atomics, no timed choice */
-  bool matmul_tf32;   /* f32 matmuls may use TF32 */
-  bool capturing;     /* launches are going into a CUDA graph: never wait for or time the device */
-} device_settings;
-extern device_settings settings;
 
 /* Zero in a build without CUDA and on a machine without a driver. */
 int gpu_count(void);

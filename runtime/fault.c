@@ -1,6 +1,5 @@
 #include "runtime/fault.h"
 
-#include "runtime/device.h"
 #include "runtime/error.h"
 #include "runtime/gpu.h"
 
@@ -48,6 +47,6 @@ bool fault_raise(gt_device device) {
   fault seen = *record;
   *record = (fault){.claim = seen.claim};
   if (seen.claim)
-    device_set_bytes(GT_CUDA, seen.claim, 0, sizeof *seen.claim);
+    gpu_set_bytes(seen.claim, 0, sizeof *seen.claim);
   return describe((fault_kind)seen.kind, seen.value, seen.limit);
 }

@@ -27,10 +27,15 @@ struct pool {
 };
 
 static pool device_pools[] = {[GT_CPU] = {.device = GT_CPU}, [GT_CUDA] = {.device = GT_CUDA}};
+static memory_usage usage[GT_CUDA + 1];
 static pool *graph_pool;
 static int graph_pools;
 static block *postponed; /* segments given up during a capture, listed by `next_free` */
 static recycler blocks = {.record_bytes = sizeof(block)};
+
+memory_usage *memory_usage_of(gt_device device) {
+  return &usage[device];
+}
 
 /* Memory checkers see an overrun only if each block is an allocation of its own. */
 static bool caches(const pool *p) {
@@ -108,7 +113,7 @@ static block *new_segment(pool *p, size_t bytes, bool small) {
   block *b = recycler_take(&blocks);
   *b = (block){.data = data, .bytes = bytes, .small = small, .owner = p};
   p->segments++;
-  memory_usage_of(p->device)->reserved += bytes;
+  usage[p->device].reserved += bytes;
   return b;
 }
 
@@ -119,7 +124,7 @@ static bool may_free(gt_device device) {
 
 static void return_segment(gt_device device, block *b) {
   device_free(device, b->data);
-  memory_usage_of(device)->reserved -= b->bytes;
+  usage[device].reserved -= b->bytes;
   recycler_give(&blocks, b);
 }
 

@@ -1,6 +1,6 @@
 #include "sbp/boxing.h"
 
-#include "comm/watch.h"
+#include "comm/watch/watch.h"
 #include "comm/world.h"
 #include "runtime/list.h"
 #include "sbp/transfer.h"
@@ -66,8 +66,8 @@ bool global_convert(global *value, gt_dtype dtype, const gt_layout *to, const bo
 static void start_bucket(void) {
   if (bucket.waiting.count == 0)
     return;
-  uint64_t ticket = collectives_start_for(bucket.placement->device, bucket.waiting.items,
-                                          bucket.purposes.items, bucket.waiting.count);
+  uint64_t ticket = collectives_start(bucket.placement->device, bucket.waiting.items,
+                                      bucket.purposes.items, bucket.waiting.count);
   bucket.last_ticket = ticket ? ticket : bucket.last_ticket;
   bucket.waiting.count = bucket.purposes.count = 0;
   bucket.waiting_bytes = 0;

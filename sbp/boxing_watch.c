@@ -1,6 +1,6 @@
 #include "sbp/boxing_watch.h"
 
-#include "comm/watch.h"
+#include "comm/watch/watch.h"
 #include "comm/world.h"
 #include "runtime/error.h"
 

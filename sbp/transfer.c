@@ -1,6 +1,6 @@
 #include "sbp/transfer.h"
 
-#include "comm/watch.h"
+#include "comm/watch/watch.h"
 #include "comm/world.h"
 #include "kernels/kernels.h"
 #include "runtime/cache.h"
@@ -159,7 +159,7 @@ void transfers_post(transfer *list, int count) {
         LIST_PUSH(purposes, t->report.change);
     }
     uint64_t ticket =
-        calls.count ? collectives_start_for(device, calls.items, purposes.items, calls.count) : 0;
+        calls.count ? collectives_start(device, calls.items, purposes.items, calls.count) : 0;
     for (transfer *t = list; t < list + count; t++)
       if (t->work.local.device == device)
         t->ticket = ticket;

@@ -1,6 +1,7 @@
 #include "tests/checkpoint/disk.h"
 
 #include "comm/world.h"
+#include "comm/world_collectives.h"
 #include "engine/host_sharing.h"
 #include "runtime/error.h"
 

@@ -1,6 +1,7 @@
 #include "tests/engine/job.h"
 
 #include "comm/world.h"
+#include "comm/world_collectives.h"
 #include "runtime/shape.h"
 
 #include <fnmatch.h>

@@ -1,6 +1,7 @@
 /* Making and reading global tensors from the definitions of S, B and P, without the library's
  * geometry or boxing. */
 #include "comm/world.h"
+#include "comm/world_collectives.h"
 #include "engine/handle.h"
 #include "kernels/kernels.h"
 #include "runtime/device.h"

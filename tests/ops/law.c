@@ -1,6 +1,6 @@
 #include "tests/ops/law.h"
 
-#include "comm/world.h"
+#include "comm/world_collectives.h"
 #include "runtime/error.h"
 #include "tests/ops/compare.h"
 #include "tests/support/testing.h"

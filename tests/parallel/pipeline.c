@@ -1,5 +1,5 @@
 /* Micro-batches and pipeline stages, on 4 ranks. */
-#include "comm/world.h"
+#include "comm/world_collectives.h"
 #include "tests/parallel/toy.h"
 
 #include <math.h>

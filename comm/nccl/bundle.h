@@ -1,7 +1,7 @@
 /* Sending a bucket's small all-reduces on a GPU as one. Each of NCCL's waits for a round of
  * messages, even in a group, and most of a model's gradients are small. */
-#ifndef COMM_BUNDLE_H
-#define COMM_BUNDLE_H
+#ifndef COMM_NCCL_BUNDLE_H
+#define COMM_NCCL_BUNDLE_H
 
 #include "comm/collective.h"
 #include "runtime/cuda.h"

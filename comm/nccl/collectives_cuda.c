@@ -1,11 +1,13 @@
-/* Collectives on device memory, over NCCL. All go on one stream, in program order, which rules out
- * deadlock between groups. Communicators are blocking: a failure ends the process, so none is ever
- * aborted, and a non-blocking one would start a thread for every call. */
-#include "comm/bundle.h"
-#include "comm/nccl_errors.h"
-#include "comm/private.h"
+/* All NCCL calls go on one stream, in program order, which rules out deadlock between groups.
+ * Communicators are blocking: a failure ends the process, so none is ever aborted, and a
+ * non-blocking one would start a thread for every call. */
+#include "comm/nccl/collectives.h"
+
+#include "comm/group.h"
+#include "comm/nccl/bundle.h"
+#include "comm/nccl/errors.h"
 #include "comm/timeline.h"
-#include "comm/watchdog.h"
+#include "comm/watch/watchdog.h"
 #include "comm/world.h"
 #include "runtime/cuda.h"
 #include "runtime/device.h"

@@ -1,16 +1,11 @@
-/* The check sends each call's text straight to the call's other ranks, all on one communicator.
- * Two ranks meet in the same order on both sides, so the texts pair up even where the calls would
- * have used different communicators. */
-#include "comm/watch.h"
+#include "comm/watch/watch.h"
 
-#include "comm/agreement.h"
-#include "comm/private.h"
-#include "comm/watchdog.h"
+#include "comm/group.h"
+#include "comm/watch/comparison.h"
+#include "comm/watch/watchdog.h"
 #include "comm/world.h"
-#include "runtime/device.h"
 #include "runtime/dry_run.h"
 #include "runtime/error.h"
-#include "runtime/list.h"
 
 #include <math.h>
 #include <stdarg.h>
@@ -18,27 +13,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct claim {
-  call_text call;
-  uint64_t digest;
-} claim;
-
-typedef struct meeting {
-  int peer;
-  claim mine, theirs;
-} meeting;
-
 watch_settings watching;
-static MPI_Comm check_communicator = MPI_COMM_NULL;
-/* These describe the call that is being entered. */
-static LIST(meeting) meetings;
-static uint32_t *meetings_with; /* each rank */
+/* For each rank, how many collectives of the call that is being entered wait for it. */
+static uint32_t *meetings_with;
 
 static label setting_of_first_rank(const char *name) {
   const char *text = getenv(name);
   label value = {""};
   label_append(&value, "%s", text ? text : "");
-  world_broadcast(&value, sizeof value, 0);
+  mpi_broadcast(&value, sizeof value, 0);
   return value;
 }
 
@@ -76,7 +59,7 @@ bool watch_start(void) {
     return true;
   chosen.timed = seconds > 0 && world.size > 1;
   if (chosen.ranks)
-    mpi_check(MPI_Comm_dup(world_communicator, &check_communicator), "MPI_Comm_dup");
+    comparison_start();
   if (chosen.timed)
     watchdog_start(seconds);
   chosen.calls = chosen.ranks || chosen.timed;
@@ -91,52 +74,14 @@ void watch_begin_shutdown(void) {
   watch_begin("gt_finalize");
   mpi_check(MPI_Barrier(world_communicator), "MPI_Barrier");
   if (watching.ranks)
-    mpi_check(MPI_Comm_free(&check_communicator), "MPI_Comm_free");
+    comparison_stop();
 }
 
 void watch_stop(void) {
   watchdog_stop();
-  LIST_CLEAR(meetings);
   free(meetings_with);
   meetings_with = NULL;
   watching = (watch_settings){0};
-}
-
-static void compare(const meeting *m) {
-  bool lower = world.rank < m->peer;
-  int first = lower ? world.rank : m->peer;
-  int second = lower ? m->peer : world.rank;
-  if (strcmp(m->mine.call.text, m->theirs.call.text) != 0)
-    fatal("ranks %d and %d disagree.\n  rank %d: %s\n  rank %d: %s\nEvery rank must make the same "
-          "calls in the same order",
-          first, second, first, (lower ? &m->mine : &m->theirs)->call.text, second,
-          (lower ? &m->theirs : &m->mine)->call.text);
-  if (m->mine.digest != m->theirs.digest)
-    fatal("ranks %d and %d hold different values in %s. Give a broadcast tensor the same data on "
-          "every rank",
-          first, second, m->mine.call.text);
-}
-
-/* Each answer is compared as it comes, since a rank that is astray may keep others from coming. */
-static void check_meetings(void) {
-  int count = meetings.count;
-  MPI_Request *requests = checked_calloc(2 * (size_t)count, sizeof(MPI_Request));
-  for (int i = 0; i < count; i++) {
-    meeting *m = &meetings.items[i];
-    mpi_check(MPI_Irecv(&m->theirs, sizeof(claim), MPI_BYTE, m->peer, 0, check_communicator,
-                        &requests[i]),
-              "MPI_Irecv");
-    mpi_check(MPI_Isend(&m->mine, sizeof(claim), MPI_BYTE, m->peer, 0, check_communicator,
-                        &requests[count + i]),
-              "MPI_Isend");
-  }
-  for (int left = count; left > 0; left--) {
-    int index = 0;
-    mpi_check(MPI_Waitany(count, requests, &index, MPI_STATUS_IGNORE), "MPI_Waitany");
-    compare(&meetings.items[index]);
-  }
-  mpi_check(MPI_Waitall(count, requests + count, MPI_STATUSES_IGNORE), "MPI_Waitall");
-  free(requests);
 }
 
 static void meet(int peer, const claim *mine) {
@@ -144,20 +89,19 @@ static void meet(int peer, const claim *mine) {
     return;
   meetings_with[peer]++;
   if (watching.ranks)
-    LIST_PUSH(meetings, ((meeting){.peer = peer, .mine = *mine}));
+    comparison_add(peer, mine);
 }
 
 static void forget_meetings(void) {
-  meetings.count = 0;
   memset(meetings_with, 0, (size_t)world.size * sizeof *meetings_with);
 }
 
-static watched_call begin_meetings(const call_text *name) {
-  watched_call call = {*name, meetings_with};
+static const watched_call *begin_meetings(const call_text *name) {
+  static watched_call call;
+  call = (watched_call){*name, meetings_with};
   watchdog_enter(&call);
-  if (meetings.count > 0)
-    check_meetings();
-  return call;
+  comparison_run();
+  return &call;
 }
 
 static void begin_among(const group *members, const claim *mine) {
@@ -204,10 +148,10 @@ static bool waits_for(const collective *c, int member) {
   return c->kind != GT_EXCHANGE || c->send_counts[member] > 0 || c->receive_counts[member] > 0;
 }
 
-uint64_t collectives_start_for(gt_device device, const collective *list, const label *purposes,
-                               int count) {
+const watched_call *watch_begin_collectives(const collective *list, const label *purposes,
+                                            int count) {
   if (!watching.calls)
-    return collectives_start(device, list, count, NULL);
+    return NULL;
   forget_meetings();
   for (int i = 0; i < count; i++) {
     claim mine = claim_of(&list[i], &purposes[i]);
@@ -216,12 +160,6 @@ uint64_t collectives_start_for(gt_device device, const collective *list, const l
         meet(list[i].members->ranks[member], &mine);
   }
   claim first = claim_of(list, purposes);
-  watched_call call = begin_meetings(&first.call);
-  /* A host that is held up here may only be behind its own GPU's work, so the GPU times the call.
-   * But it runs nothing that is being captured. */
-  if (device == GT_CUDA && !settings.capturing)
-    watch_end();
-  uint64_t ticket = collectives_start(device, list, count, watching.timed ? &call : NULL);
-  watch_end();
-  return ticket;
+  const watched_call *call = begin_meetings(&first.call);
+  return watching.timed ? call : NULL;
 }

@@ -1,5 +1,5 @@
 /* One buffer serves every bundle, since a bundle is packed, reduced and unpacked on one stream. */
-#include "comm/bundle.h"
+#include "comm/nccl/bundle.h"
 
 #include "kernels/cuda/copy_spans.h"
 #include "runtime/device.h"

@@ -1,5 +1,6 @@
 /* A build without CUDA, in which no placement is on a GPU. */
-#include "comm/private.h"
+#include "comm/nccl/collectives.h"
+
 #include "runtime/device.h"
 
 uint64_t device_collectives_start(const collective *list, int count, const watched_call *timed) {

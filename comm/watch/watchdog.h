@@ -1,9 +1,9 @@
 /* A thread that ends the job when this rank, or its GPU, has waited too long for others. All of
  * these are called on Gestalt's own thread, and do nothing unless the watchdog has been started. */
-#ifndef COMM_WATCHDOG_H
-#define COMM_WATCHDOG_H
+#ifndef COMM_WATCH_WATCHDOG_H
+#define COMM_WATCH_WATCHDOG_H
 
-#include "comm/progress.h"
+#include "comm/watch/progress.h"
 
 /* Collective. */
 void watchdog_start(double seconds);

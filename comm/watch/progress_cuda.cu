@@ -1,6 +1,6 @@
 /* One small block a launch. What is to be written travels in the kernel's arguments, so a graph
  * keeps its own copy. */
-#include "comm/progress.h"
+#include "comm/watch/progress.h"
 #include "runtime/cuda.h"
 
 #include <algorithm>

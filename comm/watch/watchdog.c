@@ -2,9 +2,9 @@
  * each other over UDP, and end the job by exiting. The launcher ends any rank that cannot be told.
  * Time is counted in ticks, so that a job that is suspended as a whole does not time out when it
  * goes on. */
-#include "comm/watchdog.h"
+#include "comm/watch/watchdog.h"
 
-#include "comm/agreement.h"
+#include "comm/mpi.h"
 #include "comm/world.h"
 #include "runtime/error.h"
 #include "runtime/thread.h"
@@ -233,7 +233,7 @@ static void open_socket(void) {
   contact mine = {.address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}}};
   contact *all = checked_calloc((size_t)world.size, sizeof mine);
   uv_check(uv_os_gethostname(mine.host, &(size_t){sizeof mine.host}), "reading the host's name");
-  world_all_gather(&mine, all, sizeof mine);
+  mpi_all_gather(&mine, all, sizeof mine);
   bool one_host = true;
   for (int rank = 0; rank < world.size; rank++)
     one_host &= !strcmp(all[rank].host, mine.host);
@@ -243,7 +243,7 @@ static void open_socket(void) {
   uv_check(uv_udp_init(&dog.loop, &dog.socket), "making a socket");
   uv_check(uv_udp_bind(&dog.socket, address, 0), "binding a socket");
   uv_check(uv_udp_getsockname(&dog.socket, address, &(int){sizeof mine.address}), "reading a port");
-  world_all_gather(&mine, all, sizeof mine);
+  mpi_all_gather(&mine, all, sizeof mine);
   for (int rank = 0; rank < world.size; rank++)
     dog.peers[rank].address = all[rank].address;
   free(all);
@@ -255,7 +255,7 @@ void watchdog_start(double seconds) {
   dog.peers = checked_calloc((size_t)world.size, sizeof *dog.peers);
   uv_check(uv_mutex_init(&dog.lock), "making a lock");
   uv_check(uv_random(NULL, NULL, &dog.key, sizeof dog.key, 0, NULL), "choosing a key");
-  world_broadcast(&dog.key, sizeof dog.key, 0);
+  mpi_broadcast(&dog.key, sizeof dog.key, 0);
   uv_check(uv_loop_init(&dog.loop), "making a loop");
   open_socket();
   uv_check(uv_udp_recv_start(&dog.socket, lend_buffer, receive), "listening");

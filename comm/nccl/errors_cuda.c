@@ -1,6 +1,6 @@
 /* When a connection fails, NCCL notes the error and its kernel spins on. Gestalt's own thread may
  * by then be waiting for that kernel, so another has to ask. */
-#include "comm/nccl_errors.h"
+#include "comm/nccl/errors.h"
 
 #include "runtime/error.h"
 #include "runtime/list.h"

@@ -1,8 +1,8 @@
 /* How far a GPU has got through its collectives. The host only queues those, and a graph replays
  * them without it, so the stream itself keeps this record, in mapped host memory. Any thread may
  * read it with no CUDA call, even while a graph is being captured. */
-#ifndef COMM_PROGRESS_H
-#define COMM_PROGRESS_H
+#ifndef COMM_WATCH_PROGRESS_H
+#define COMM_WATCH_PROGRESS_H
 
 #include "gestalt/types.h"
 

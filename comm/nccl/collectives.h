@@ -1,0 +1,15 @@
+/* Collectives on device memory, over NCCL. collectives_absent.c stands in for a build without
+ * CUDA. */
+#ifndef COMM_NCCL_COLLECTIVES_H
+#define COMM_NCCL_COLLECTIVES_H
+
+#include "comm/collective.h"
+#include "comm/watch/progress.h"
+
+/* Queues the list, and gives a ticket to wait for. Unless `timed` is NULL, the GPU tells the
+ * watchdog when it enters that call and when it leaves. */
+uint64_t device_collectives_start(const collective *list, int count, const watched_call *timed);
+void device_collectives_wait(uint64_t ticket);
+void device_communicator_destroy(group *members);
+
+#endif

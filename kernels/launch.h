@@ -1,0 +1,38 @@
+/* What every launch of a kernel does, on either back end. */
+#ifndef KERNELS_LAUNCH_H
+#define KERNELS_LAUNCH_H
+
+#include "kernels/flops.h"
+#include "kernels/kernels.h"
+#include "runtime/dry_run.h"
+#include "runtime/fault.h"
+
+#ifdef GESTALT_WITH_CUDA
+#include "runtime/cuda.h"
+#define LAUNCH_ON_GPU(name, args) (cuda_##name(args), cuda_ok(cudaGetLastError(), #name))
+#else
+#include "runtime/device.h"
+#define LAUNCH_ON_GPU(name, args) gpu_start()
+#endif
+
+/* The CPU's matrix products copy whole factors, which adds much to the peak of memory. So a dry run
+ * enters them, to let them allocate, and they skip their arithmetic themselves. */
+#define IS_PRODUCT(args)                                                                           \
+  _Generic((args), const matmul_args * : true, const weight_gradient_args * : true, default : false)
+
+/* `args` is a pointer to const. */
+#define LAUNCH(name, device, args)                                                                 \
+  do {                                                                                             \
+    if (flops.on)                                                                                  \
+      flops.total += KERNEL_FLOPS(args);                                                           \
+    if (dry_run && !((device) == GT_CPU && IS_PRODUCT(args)))                                      \
+      break;                                                                                       \
+    if ((device) == GT_CUDA) {                                                                     \
+      LAUNCH_ON_GPU(name, args);                                                                   \
+      break;                                                                                       \
+    }                                                                                              \
+    cpu_##name(args);                                                                              \
+    fault_raise(GT_CPU);                                                                           \
+  } while (0)
+
+#endif

@@ -1,0 +1,3 @@
+#include "runtime/settings.h"
+
+device_settings settings = {.cpu_threads = 1};
