@@ -1,5 +1,8 @@
 #include "tests/attention/problem.h"
 
+#include "kernels/attention_dropout.h"
+#include "tests/attention/reference.h"
+
 #include <inttypes.h>
 #include <math.h>
 
@@ -214,6 +217,74 @@ void problem_reset(const problem *p) {
   }
 }
 
+/* The source of random bits is the kernels' own, but it is asked about the whole tensor. */
+static void fill_kept(const void *context, int64_t row, int64_t head, int64_t query, bool *kept) {
+  const problem *p = context;
+  const description *is = &p->is;
+  dropout_rule rule = dropout_rule_of(&p->args.forward);
+  rule.first_row = rule.first_head = rule.first_query = 0;
+  rule.key = TEST_DROPOUT_KEY;
+  const dropout_seed seed = dropout_seed_of(&rule, is->rows_before + row, is->heads_before + head,
+                                            is->queries_before + query);
+  for (int64_t key = 0; key < is->keys; key++)
+    kept[key] = seed_keeps_key(rule.threshold, seed, (uint32_t)key);
+}
+
+static reference_operand dense_operand(const array *a, double *result) {
+  return (reference_operand){test_read(a), result, shape_span(&a->shape, 1, 4),
+                             shape_span(&a->shape, 2, 4), a->shape.dims[3]};
+}
+
+static const double *read_optional(const array *a) {
+  return a ? test_read(a) : NULL;
+}
+
+static results expected_results(const problem *p, gt_dtype rounding) {
+  const description *is = &p->is;
+  const attention_args *args = &p->args.forward;
+  results to = {{NULL}};
+  for (int which = 0; which < RESULTS && problem_result(p, which); which++)
+    to.of[which] = test_scratch(array_count(problem_result(p, which)), sizeof(double));
+  bool *skipped = test_scratch(is->queries, sizeof *skipped);
+  for (int64_t query = 0; query < is->queries; query++)
+    skipped[query] = !is_sampled(is, query);
+  array stored_bias = is->bias ? *args->bias : (array){0};
+  stored_bias.shape = p->dbias.shape;
+  const reference_call call = {.rows = is->rows,
+                               .queries = is->queries,
+                               .keys = is->keys,
+                               .heads = is->heads,
+                               .key_heads = is->key_heads,
+                               .head_size = is->head_size,
+                               .value_size = is->value_size,
+                               .queries_before = is->queries_before,
+                               .queries_after = is->queries_after,
+                               .query = dense_operand(&args->query, to.of[DQUERY]),
+                               .key = dense_operand(&args->key, to.of[DKEY]),
+                               .value = dense_operand(&args->value, to.of[DVALUE]),
+                               .out = dense_operand(&p->args.dout, to.of[OUT]),
+                               .lse = to.of[LSE],
+                               .sequences = is->sequences,
+                               .query_starts = read_optional(args->query_starts),
+                               .key_starts = read_optional(args->key_starts),
+                               .key_lengths = read_optional(args->key_lengths),
+                               .causal = is->causal,
+                               .from_bottom_right = is->from_bottom_right,
+                               .offset = is->offset,
+                               .window = is->window,
+                               .scale = is->scale,
+                               .bias = is->bias ? test_read(&stored_bias) : NULL,
+                               .dbias = to.of[DBIAS],
+                               .bias_shape = stored_bias.shape,
+                               .bias_by_sequence = is->bias_by_sequence,
+                               .dropout = is->dropout,
+                               .fill_kept = fill_kept,
+                               .context = p,
+                               .skipped = skipped};
+  reference_attention(&call, rounding);
+  return to;
+}
+
 /* The reference leaves NaN for the queries that it skips. Any finite value passes there. */
 static void accept_unsampled(const array *actual, double *expected) {
   const double *values = test_read(actual);
@@ -226,8 +297,8 @@ void problem_expect(problem *p, const char *backend, int end) {
   static const char *const names[RESULTS] = {"out", "lse", "dquery", "dkey", "dvalue", "dbias"};
   const gt_dtype dtype = p->is.dtype;
   if (!p->exact.of[OUT]) {
-    p->exact = reference_attention(p, GT_F64);
-    p->naive = dtype_is_half(dtype) ? reference_attention(p, dtype) : p->exact;
+    p->exact = expected_results(p, GT_F64);
+    p->naive = dtype_is_half(dtype) ? expected_results(p, dtype) : p->exact;
   }
   for (int which = 0; which < RESULTS && which < end && problem_result(p, which); which++) {
     const array *actual = problem_result(p, which);

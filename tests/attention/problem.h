@@ -60,8 +60,6 @@ typedef struct problem {
 
 /* Begins a test case. Padding and unused keys hold NaN. */
 problem *problem_create(description is);
-/* Attention by its definition, in f64, with each intermediate result rounded to `rounding`. */
-results reference_attention(const problem *p, gt_dtype rounding);
 /* Fills the outputs with NaN, and the bias's gradient with zeros. */
 void problem_reset(const problem *p);
 const array *problem_result(const problem *p, int which);

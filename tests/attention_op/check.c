@@ -95,8 +95,8 @@ static gt_tensor forward(const data *d, const gt_tensor *t) {
 static void expect_results(const data *d, const gt_tensor *t) {
   static const char *const names[] = {"dquery", "dkey", "dvalue", "dbias", "out"};
   const gt_dtype dtype = d->is.dtype;
-  const results exact = reference_attention(d, GT_F64);
-  const results naive = dtype_is_half(dtype) ? reference_attention(d, dtype) : exact;
+  const results exact = expected_results(d, GT_F64);
+  const results naive = dtype_is_half(dtype) ? expected_results(d, dtype) : exact;
   for (int which = QUERY; which <= OUT; which++) {
     if (!d->tensors[which].values)
       continue;

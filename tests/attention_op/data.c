@@ -1,4 +1,5 @@
-/* From a scenario to its tensors on the host. */
+/* From a scenario to its tensors on the host, and the results that they should give. */
+#include "tests/attention/reference.h"
 #include "tests/attention_op/scenario.h"
 
 #include <math.h>
@@ -186,4 +187,54 @@ data *data_create(scenario is) {
   for (int64_t row = 0; row < is.rows; row++)
     spoil_unused(d, row);
   return d;
+}
+
+static void fill_kept(const void *context, int64_t row, int64_t head, int64_t query, bool *kept) {
+  const data *d = context;
+  const double *mask = d->kept + ((row * d->is.queries + query) * d->is.heads + head) * d->is.keys;
+  for (int64_t key = 0; key < d->is.keys; key++)
+    kept[key] = mask[key] != 0;
+}
+
+static reference_operand operand_of(const data *d, const results *to, int which) {
+  const role *r = &d->roles[which];
+  return (reference_operand){d->tensors[r->tensor].values + r->first, to->of[r->tensor] + r->first,
+                             r->row_stride, r->token_stride, r->head_stride};
+}
+
+results expected_results(const data *d, gt_dtype rounding) {
+  const scenario *is = &d->is;
+  const bool has_scale = is->scale != 0 || signbit(is->scale);
+  results to;
+  for (int which = QUERY; which <= OUT; which++)
+    to.of[which] = test_scratch(shape_count(&d->tensors[which].shape), sizeof(double));
+  const reference_call call = {.rows = is->rows,
+                               .queries = is->queries,
+                               .keys = is->keys,
+                               .heads = is->heads,
+                               .key_heads = is->key_heads,
+                               .head_size = is->head_size,
+                               .value_size = is->value_size,
+                               .query = operand_of(d, &to, QUERY),
+                               .key = operand_of(d, &to, KEY),
+                               .value = operand_of(d, &to, VALUE),
+                               .out = operand_of(d, &to, OUT),
+                               .sequences = is->sequences,
+                               .query_starts = d->tensors[QUERY_STARTS].values,
+                               .key_starts = d->tensors[KEY_STARTS].values,
+                               .key_lengths = d->tensors[KEY_LENGTHS].values,
+                               .causal = is->mask != GT_MASK_NONE,
+                               .from_bottom_right = is->mask == GT_CAUSAL_FROM_BOTTOM_RIGHT,
+                               .offset = is->offset,
+                               .window = is->mask == GT_MASK_NONE ? 0 : is->window,
+                               .scale = has_scale ? is->scale : pow((double)is->head_size, -0.5),
+                               .bias = d->tensors[BIAS].values,
+                               .dbias = to.of[BIAS],
+                               .bias_shape = is->bias,
+                               .bias_by_sequence = d->packed,
+                               .dropout = is->dropout,
+                               .fill_kept = fill_kept,
+                               .context = d};
+  reference_attention(&call, rounding);
+  return to;
 }

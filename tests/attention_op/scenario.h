@@ -78,8 +78,8 @@ int layout_dim(gt_attention_layout layout, char letter);
 
 /* Begins a test case, and fills in the defaults. */
 data *data_create(scenario is);
-/* Attention by its definition, in f64, with each intermediate result rounded to `rounding`. */
-results reference_attention(const data *d, gt_dtype rounding);
+/* The reference's, with each intermediate result rounded to `rounding`. */
+results expected_results(const data *d, gt_dtype rounding);
 
 /* Runs forward and backward, and compares everything with the reference. */
 void check(scenario is);
