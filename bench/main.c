@@ -1,5 +1,7 @@
 /* Gestalt's times for the workloads of torch_peer.py, in the same rows. */
 #include "bench/bench.h"
+#include "examples/common/allocate.h"
+#include "examples/common/options.h"
 
 #include <string.h>
 
@@ -22,6 +24,14 @@ static const char HELP[] =
     "  --small    tiny sizes, which only show that a workload runs; the CPU needs this\n"
     "             for all but loader and boxing\n"
     "  --compile  is for torch_peer.py, and changes nothing here";
+
+enum { FLAG_DEVICE = FIRST_FLAG, FLAG_SMALL, FLAG_IMAGES, FLAG_COMPILE, FLAG_HELP };
+
+static const struct option OPTIONS[] = {
+    {"device", required_argument, NULL, FLAG_DEVICE}, {"small", no_argument, NULL, FLAG_SMALL},
+    {"images", required_argument, NULL, FLAG_IMAGES}, {"compile", no_argument, NULL, FLAG_COMPILE},
+    {"help", no_argument, NULL, FLAG_HELP},           {NULL},
+};
 
 typedef void (*workload)(void);
 
@@ -58,42 +68,38 @@ static void check_workload(workload run) {
     gt_fail("the workloads are sized for a GPU. Add --small to run them on the CPU");
 }
 
-/* Gives false if the user asks for help. */
-static bool read_flags(int argc, char **argv) {
-  bool has_workload = false;
+/* Lists the workloads in `chosen`, which holds NULLs. Gives false if the user asks for help. */
+static bool read_flags(int argc, char **argv, workload *chosen) {
+  int count = 0;
   bench.device = gt_default_device();
-  for (int i = 1; i < argc; i++) {
-    if (!strcmp(argv[i], "--help"))
+  for (parsed_flag given; next_flag(argc, argv, OPTIONS, &given);) {
+    if (given.code == FLAG_HELP)
       return false;
-    if (!strcmp(argv[i], "--device"))
-      bench.device = device_named(argv[++i]);
-    else if (!strcmp(argv[i], "--small"))
+    if (given.code == FLAG_DEVICE)
+      bench.device = device_named(given.value);
+    else if (given.code == FLAG_SMALL)
       bench.small = true;
-    else if (!strcmp(argv[i], "--images"))
-      bench.images = argv[++i];
-    else if (workload_named(argv[i]))
-      has_workload = true;
-    else if (strcmp(argv[i], "--compile") != 0)
-      gt_fail("'%s' is neither a workload nor a flag of bench. See --help", argv[i]);
+    else if (given.code == FLAG_IMAGES)
+      bench.images = given.value;
+    else if (workload_named(given.word))
+      chosen[count++] = workload_named(given.word);
+    else if (given.code != FLAG_COMPILE)
+      gt_fail("'%s' is neither a workload nor a flag of bench. See --help", given.word);
   }
-  if (!has_workload)
+  if (!count)
     gt_fail("bench needs a workload, such as gpt2. See --help");
-  for (int i = 1; i < argc; i++)
-    if (workload_named(argv[i]) && argv[i] != bench.images)
-      check_workload(workload_named(argv[i]));
+  for (int i = 0; i < count; i++)
+    check_workload(chosen[i]);
   return true;
 }
 
-static void run_workloads(int argc, char **argv) {
+static void run_workloads(const workload *chosen) {
   report("machine", "'gpu': '%s', 'ranks': %d, 'small': %s",
          bench.device == GT_CUDA ? gt_gpu_name() : "none", gt_world_size(),
          bench.small ? "true" : "false");
-  for (int i = 1; i < argc; i++) {
-    workload run = workload_named(argv[i]);
-    if (!run || argv[i] == bench.images)
-      continue;
+  for (; *chosen; chosen++) {
     gt_scope scope = gt_scope_begin();
-    run();
+    (*chosen)();
     gt_scope_end(scope);
     gt_memory_trim(bench.device);
   }
@@ -101,10 +107,12 @@ static void run_workloads(int argc, char **argv) {
 
 int main(int argc, char **argv) {
   gt_init(&argc, &argv);
-  if (read_flags(argc, argv))
-    run_workloads(argc, argv);
+  workload *chosen = allocate(argc, sizeof *chosen, "the number of workloads");
+  if (read_flags(argc, argv, chosen))
+    run_workloads(chosen);
   else
     gt_report("%s", HELP);
+  free(chosen);
   gt_finalize();
   return 0;
 }

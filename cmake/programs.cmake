@@ -15,7 +15,7 @@ target_link_libraries(gpt_model PRIVATE PkgConfig::JANSSON)
 gestalt_strict(gpt_model)
 
 # What the programs that train share: flags, checkpoints and signals.
-set(training_sources examples/common/parser.c examples/common/flags.c examples/common/progress.c
+set(training_sources examples/common/options.c examples/common/flags.c examples/common/progress.c
     examples/common/settings.c)
 
 add_library(resnet_model STATIC examples/resnet/model.c)
@@ -28,6 +28,6 @@ gestalt_program(resnet examples/resnet/main.c examples/resnet/flags.c examples/r
                 examples/resnet/network.c examples/resnet/trainer.c ${training_sources})
 gestalt_program(bench bench/main.c bench/measure.c bench/limits.c bench/gpt2.c bench/attention.c
                 bench/norm.c bench/linear.c bench/memory.c bench/resnet.c bench/loader.c
-                bench/boxing.c)
+                bench/boxing.c examples/common/options.c)
 gestalt_program(loss_curve bench/loss_curve.c)
 gestalt_program(custom_op examples/custom_op.c)

@@ -25,57 +25,77 @@ common_flags common_flags_defaults(void) {
   return (common_flags){.warmup = -1, .device = gt_default_device(), .autocast = GT_BF16};
 }
 
-static gt_dtype read_autocast(parser *p) {
-  int choice = read_choice(p, AUTOCAST_CHOICES);
+static gt_dtype read_autocast(const parsed_flag *given) {
+  int choice = read_choice(given, AUTOCAST_CHOICES);
   if (choice == 0)
     return GT_DTYPE_DEFAULT;
   return choice == 1 ? GT_BF16 : GT_F16;
 }
 
-static double read_lr(parser *p) {
-  double lr = read_real(p);
+static double read_lr(const parsed_flag *given) {
+  double lr = read_real(given);
   if (!(lr > 0 && isfinite(lr)))
     gt_fail("--lr must be a positive number, such as 3e-4");
   return lr;
 }
 
-bool common_flags_read(parser *p, common_flags *f) {
-  if (is_flag(p, "--steps"))
-    f->steps = read_whole(p, 1, INT32_MAX);
-  else if (is_flag(p, "--warmup"))
-    f->warmup = read_whole(p, 0, INT32_MAX);
-  else if (is_flag(p, "--batch"))
-    f->batch = read_whole(p, 1, 1 << 24);
-  else if (is_flag(p, "--seed"))
-    f->seed = read_whole(p, 0, INT64_MAX);
-  else if (is_flag(p, "--lr"))
-    f->lr = read_lr(p);
-  else if (is_flag(p, "--device"))
-    f->device = read_choice(p, "cpu|cuda") ? GT_CUDA : GT_CPU;
-  else if (is_flag(p, "--autocast"))
-    f->autocast = read_autocast(p);
-  else if (is_flag(p, "--zero"))
-    f->zero = (gt_sharding)read_choice(p, "0|1|2|3");
-  else if (is_flag(p, "--weights"))
-    f->weights = read_value(p);
-  else if (is_flag(p, "--checkpoint"))
-    f->checkpoint = read_value(p);
-  else if (is_flag(p, "--save-every"))
-    f->save_every = read_whole(p, 1, INT32_MAX);
-  else if (is_flag(p, "--stop-after"))
-    f->stop_after = read_whole(p, 1, INT32_MAX);
-  else if (is_switch(p, "--resume"))
+bool common_flags_read(const parsed_flag *given, common_flags *f) {
+  switch (given->code) {
+  case FLAG_STEPS:
+    f->steps = read_whole(given, 1, INT32_MAX);
+    break;
+  case FLAG_WARMUP:
+    f->warmup = read_whole(given, 0, INT32_MAX);
+    break;
+  case FLAG_BATCH:
+    f->batch = read_whole(given, 1, 1 << 24);
+    break;
+  case FLAG_SEED:
+    f->seed = read_whole(given, 0, INT64_MAX);
+    break;
+  case FLAG_LR:
+    f->lr = read_lr(given);
+    break;
+  case FLAG_DEVICE:
+    f->device = read_choice(given, "cpu|cuda") ? GT_CUDA : GT_CPU;
+    break;
+  case FLAG_AUTOCAST:
+    f->autocast = read_autocast(given);
+    break;
+  case FLAG_ZERO:
+    f->zero = (gt_sharding)read_choice(given, "0|1|2|3");
+    break;
+  case FLAG_WEIGHTS:
+    f->weights = read_value(given);
+    break;
+  case FLAG_CHECKPOINT:
+    f->checkpoint = read_value(given);
+    break;
+  case FLAG_SAVE_EVERY:
+    f->save_every = read_whole(given, 1, INT32_MAX);
+    break;
+  case FLAG_STOP_AFTER:
+    f->stop_after = read_whole(given, 1, INT32_MAX);
+    break;
+  case FLAG_RESUME:
     f->resume = true;
-  else if (is_switch(p, "--graph"))
+    break;
+  case FLAG_GRAPH:
     f->graph = true;
-  else if (is_switch(p, "--deterministic"))
+    break;
+  case FLAG_DETERMINISTIC:
     gt_set_deterministic(true);
-  else if (is_switch(p, "--json"))
+    break;
+  case FLAG_JSON:
     f->json = true;
-  else if (is_switch(p, "--help") || is_switch(p, "-h"))
+    break;
+  case FLAG_HELP:
+  case SHORT_HELP:
     f->help = true;
-  else
+    break;
+  default:
     return false;
+  }
   return true;
 }
 

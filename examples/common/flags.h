@@ -2,9 +2,52 @@
 #ifndef EXAMPLES_COMMON_FLAGS_H
 #define EXAMPLES_COMMON_FLAGS_H
 
-#include "examples/common/parser.h"
+#include "examples/common/options.h"
 
 #define AUTOCAST_CHOICES "off|bf16|f16"
+
+enum {
+  FLAG_STEPS = FIRST_FLAG,
+  FLAG_WARMUP,
+  FLAG_BATCH,
+  FLAG_SEED,
+  FLAG_LR,
+  FLAG_DEVICE,
+  FLAG_AUTOCAST,
+  FLAG_ZERO,
+  FLAG_WEIGHTS,
+  FLAG_CHECKPOINT,
+  FLAG_SAVE_EVERY,
+  FLAG_STOP_AFTER,
+  FLAG_RESUME,
+  FLAG_GRAPH,
+  FLAG_DETERMINISTIC,
+  FLAG_JSON,
+  FLAG_HELP,
+  FIRST_OWN_FLAG,
+};
+
+/* Rows for a program's table of options. */
+// clang-format off
+#define COMMON_OPTIONS \
+  {"steps", required_argument, NULL, FLAG_STEPS}, \
+  {"warmup", required_argument, NULL, FLAG_WARMUP}, \
+  {"batch", required_argument, NULL, FLAG_BATCH}, \
+  {"seed", required_argument, NULL, FLAG_SEED}, \
+  {"lr", required_argument, NULL, FLAG_LR}, \
+  {"device", required_argument, NULL, FLAG_DEVICE}, \
+  {"autocast", required_argument, NULL, FLAG_AUTOCAST}, \
+  {"zero", required_argument, NULL, FLAG_ZERO}, \
+  {"weights", required_argument, NULL, FLAG_WEIGHTS}, \
+  {"checkpoint", required_argument, NULL, FLAG_CHECKPOINT}, \
+  {"save-every", required_argument, NULL, FLAG_SAVE_EVERY}, \
+  {"stop-after", required_argument, NULL, FLAG_STOP_AFTER}, \
+  {"resume", no_argument, NULL, FLAG_RESUME}, \
+  {"graph", no_argument, NULL, FLAG_GRAPH}, \
+  {"deterministic", no_argument, NULL, FLAG_DETERMINISTIC}, \
+  {"json", no_argument, NULL, FLAG_JSON}, \
+  {"help", no_argument, NULL, FLAG_HELP}
+// clang-format on
 
 /* A program fills in `steps`, `batch` and `lr` where they are left at 0. */
 typedef struct common_flags {
@@ -24,8 +67,8 @@ extern const char COMMON_FLAGS_HELP[];
 
 /* Call it after gt_init. */
 common_flags common_flags_defaults(void);
-/* Gives false if the argument is none of them. */
-bool common_flags_read(parser *p, common_flags *f);
+/* Gives false if the flag is none of them. */
+bool common_flags_read(const parsed_flag *given, common_flags *f);
 /* Ends the job if they do not fit together, or do not fit the machine. */
 void common_flags_check(const common_flags *f);
 

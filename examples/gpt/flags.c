@@ -31,6 +31,40 @@ const char FLAGS_HELP[] =
     "  --pp N                   pipeline stages (1)\n"
     "  --micro-batches N        that a batch is cut into (as many as the stages)\n";
 
+enum {
+  FLAG_TEXT = FIRST_OWN_FLAG,
+  FLAG_TOKENS,
+  FLAG_TOKEN_BITS,
+  FLAG_VOCABULARY,
+  FLAG_MODEL,
+  FLAG_CONTEXT,
+  FLAG_DROPOUT,
+  FLAG_DP,
+  FLAG_TP,
+  FLAG_PP,
+  FLAG_MICRO_BATCHES,
+  FLAG_SP,
+  FLAG_PACK,
+};
+
+static const struct option OPTIONS[] = {
+    {"text", required_argument, NULL, FLAG_TEXT},
+    {"tokens", required_argument, NULL, FLAG_TOKENS},
+    {"token-bits", required_argument, NULL, FLAG_TOKEN_BITS},
+    {"vocabulary", required_argument, NULL, FLAG_VOCABULARY},
+    {"model", required_argument, NULL, FLAG_MODEL},
+    {"context", required_argument, NULL, FLAG_CONTEXT},
+    {"dropout", required_argument, NULL, FLAG_DROPOUT},
+    {"dp", required_argument, NULL, FLAG_DP},
+    {"tp", required_argument, NULL, FLAG_TP},
+    {"pp", required_argument, NULL, FLAG_PP},
+    {"micro-batches", required_argument, NULL, FLAG_MICRO_BATCHES},
+    {"sp", no_argument, NULL, FLAG_SP},
+    {"pack", no_argument, NULL, FLAG_PACK},
+    COMMON_OPTIONS,
+    {NULL},
+};
+
 static const struct preset {
   gpt_config config;
   double lr;
@@ -46,43 +80,59 @@ static const struct preset {
     {{.context = 2048, .width = 12288, .heads = 96, .layers = 96}, 6e-5, 1536},
 };
 
-static double read_dropout(parser *p) {
-  double probability = read_real(p);
+static double read_dropout(const parsed_flag *given) {
+  double probability = read_real(given);
   if (!(probability >= 0 && probability < 1))
     gt_fail("--dropout must be a number that is at least 0 and less than 1");
   return probability;
 }
 
-static void read_flag(parser *p, flags *f, const struct preset **preset) {
+static void read_flag(const parsed_flag *given, flags *f, const struct preset **preset) {
   const int most_ranks = 1 << 24;
-  if (is_flag(p, "--text"))
-    f->text = read_value(p);
-  else if (is_flag(p, "--tokens"))
-    f->tokens = read_value(p);
-  else if (is_flag(p, "--token-bits"))
-    f->token_bits = read_choice(p, "16|32") ? 32 : 16;
-  else if (is_flag(p, "--vocabulary"))
-    f->config.vocabulary = read_whole(p, 1, INT32_MAX);
-  else if (is_flag(p, "--model"))
-    *preset = &PRESETS[read_choice(p, PRESET_NAMES)];
-  else if (is_flag(p, "--context"))
-    f->context = read_whole(p, 1, 1 << 24);
-  else if (is_flag(p, "--dropout"))
-    f->dropout = read_dropout(p);
-  else if (is_flag(p, "--dp"))
-    f->plan.dp = (int)read_whole(p, 1, most_ranks);
-  else if (is_flag(p, "--tp"))
-    f->plan.tp = (int)read_whole(p, 1, most_ranks);
-  else if (is_flag(p, "--pp"))
-    f->plan.pp = (int)read_whole(p, 1, GPT_MOST_STAGES);
-  else if (is_flag(p, "--micro-batches"))
-    f->micro_batches = (int)read_whole(p, 1, 1 << 16);
-  else if (is_switch(p, "--sp"))
+  switch (given->code) {
+  case FLAG_TEXT:
+    f->text = read_value(given);
+    break;
+  case FLAG_TOKENS:
+    f->tokens = read_value(given);
+    break;
+  case FLAG_TOKEN_BITS:
+    f->token_bits = read_choice(given, "16|32") ? 32 : 16;
+    break;
+  case FLAG_VOCABULARY:
+    f->config.vocabulary = read_whole(given, 1, INT32_MAX);
+    break;
+  case FLAG_MODEL:
+    *preset = &PRESETS[read_choice(given, PRESET_NAMES)];
+    break;
+  case FLAG_CONTEXT:
+    f->context = read_whole(given, 1, 1 << 24);
+    break;
+  case FLAG_DROPOUT:
+    f->dropout = read_dropout(given);
+    break;
+  case FLAG_DP:
+    f->plan.dp = (int)read_whole(given, 1, most_ranks);
+    break;
+  case FLAG_TP:
+    f->plan.tp = (int)read_whole(given, 1, most_ranks);
+    break;
+  case FLAG_PP:
+    f->plan.pp = (int)read_whole(given, 1, GPT_MOST_STAGES);
+    break;
+  case FLAG_MICRO_BATCHES:
+    f->micro_batches = (int)read_whole(given, 1, 1 << 16);
+    break;
+  case FLAG_SP:
     f->plan.sp = true;
-  else if (is_switch(p, "--pack"))
+    break;
+  case FLAG_PACK:
     f->pack = true;
-  else if (!common_flags_read(p, &f->common))
-    gt_fail("'%s' is not a flag of gpt. See --help", *p->rest);
+    break;
+  default:
+    if (!common_flags_read(given, &f->common))
+      gt_fail("'%s' is not a flag of gpt. See --help", given->word);
+  }
 }
 
 static void fit_to_ranks(gpt_plan *plan) {
@@ -138,8 +188,8 @@ flags flags_parse(int argc, char **argv) {
   common_flags *common = &f.common;
   const struct preset *preset = &PRESETS[0];
   common->steps = 600;
-  for (parser p = {.rest = argv + 1}; p.rest < argv + argc && !common->help; p.rest++)
-    read_flag(&p, &f, &preset);
+  for (parsed_flag given; !common->help && next_flag(argc, argv, OPTIONS, &given);)
+    read_flag(&given, &f, &preset);
   if (common->help)
     return f;
 

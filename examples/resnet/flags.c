@@ -23,42 +23,92 @@ const char FLAGS_HELP[] =
     "  --shard-statistics       batch norm uses each rank's own images, as under PyTorch's DDP\n"
     "  --tf32 on|off            for f32 convolutions on a GPU (on)\n";
 
-static double read_fraction(parser *p) {
-  double fraction = read_real(p);
+enum {
+  FLAG_IMAGES = FIRST_OWN_FLAG,
+  FLAG_MODEL,
+  FLAG_SIZE,
+  FLAG_EVAL,
+  FLAG_EPOCHS,
+  FLAG_OPTIMIZER,
+  FLAG_AUGMENT,
+  FLAG_CROP_FRACTION,
+  FLAG_WORKERS,
+  FLAG_SKIP_CORRUPT,
+  FLAG_MAX_PIXELS,
+  FLAG_SHARD_STATISTICS,
+  FLAG_TF32,
+};
+
+static const struct option OPTIONS[] = {
+    {"images", required_argument, NULL, FLAG_IMAGES},
+    {"model", required_argument, NULL, FLAG_MODEL},
+    {"size", required_argument, NULL, FLAG_SIZE},
+    {"eval", no_argument, NULL, FLAG_EVAL},
+    {"epochs", required_argument, NULL, FLAG_EPOCHS},
+    {"optimizer", required_argument, NULL, FLAG_OPTIMIZER},
+    {"augment", required_argument, NULL, FLAG_AUGMENT},
+    {"crop-fraction", required_argument, NULL, FLAG_CROP_FRACTION},
+    {"workers", required_argument, NULL, FLAG_WORKERS},
+    {"skip-corrupt", no_argument, NULL, FLAG_SKIP_CORRUPT},
+    {"max-pixels", required_argument, NULL, FLAG_MAX_PIXELS},
+    {"shard-statistics", no_argument, NULL, FLAG_SHARD_STATISTICS},
+    {"tf32", required_argument, NULL, FLAG_TF32},
+    COMMON_OPTIONS,
+    {NULL},
+};
+
+static double read_fraction(const parsed_flag *given) {
+  double fraction = read_real(given);
   if (!(fraction >= 0.01 && fraction <= 1))
     gt_fail("--crop-fraction must be from 0.01 to 1");
   return fraction;
 }
 
-static void read_flag(parser *p, flags *f) {
-  if (is_flag(p, "--images"))
-    f->images = read_value(p);
-  else if (is_flag(p, "--model"))
-    f->depth = read_choice(p, "resnet18|resnet50") ? 50 : 18;
-  else if (is_flag(p, "--size"))
-    f->size = read_whole(p, 1, 1 << 14);
-  else if (is_switch(p, "--eval"))
+static void read_flag(const parsed_flag *given, flags *f) {
+  switch (given->code) {
+  case FLAG_IMAGES:
+    f->images = read_value(given);
+    break;
+  case FLAG_MODEL:
+    f->depth = read_choice(given, "resnet18|resnet50") ? 50 : 18;
+    break;
+  case FLAG_SIZE:
+    f->size = read_whole(given, 1, 1 << 14);
+    break;
+  case FLAG_EVAL:
     f->evaluate = true;
-  else if (is_flag(p, "--epochs"))
-    f->epochs = read_whole(p, 1, INT32_MAX);
-  else if (is_flag(p, "--optimizer"))
-    f->sgd = read_choice(p, "adamw|sgd");
-  else if (is_flag(p, "--augment"))
-    f->augment = (augmentation)read_choice(p, "swin|light|off");
-  else if (is_flag(p, "--crop-fraction"))
-    f->crop_fraction = read_fraction(p);
-  else if (is_flag(p, "--workers"))
-    f->workers = (int)read_whole(p, 1, 1024);
-  else if (is_switch(p, "--skip-corrupt"))
+    break;
+  case FLAG_EPOCHS:
+    f->epochs = read_whole(given, 1, INT32_MAX);
+    break;
+  case FLAG_OPTIMIZER:
+    f->sgd = read_choice(given, "adamw|sgd");
+    break;
+  case FLAG_AUGMENT:
+    f->augment = (augmentation)read_choice(given, "swin|light|off");
+    break;
+  case FLAG_CROP_FRACTION:
+    f->crop_fraction = read_fraction(given);
+    break;
+  case FLAG_WORKERS:
+    f->workers = (int)read_whole(given, 1, 1024);
+    break;
+  case FLAG_SKIP_CORRUPT:
     f->skip_corrupt = true;
-  else if (is_flag(p, "--max-pixels"))
-    f->max_pixels = read_whole(p, 1, 1000000000000);
-  else if (is_switch(p, "--shard-statistics"))
+    break;
+  case FLAG_MAX_PIXELS:
+    f->max_pixels = read_whole(given, 1, 1000000000000);
+    break;
+  case FLAG_SHARD_STATISTICS:
     f->per_shard_statistics = true;
-  else if (is_flag(p, "--tf32"))
-    f->tf32 = read_choice(p, "off|on");
-  else if (!common_flags_read(p, &f->common))
-    gt_fail("'%s' is not a flag of resnet. See --help", *p->rest);
+    break;
+  case FLAG_TF32:
+    f->tf32 = read_choice(given, "off|on");
+    break;
+  default:
+    if (!common_flags_read(given, &f->common))
+      gt_fail("'%s' is not a flag of resnet. See --help", given->word);
+  }
 }
 
 static void check(const flags *f) {
@@ -78,8 +128,8 @@ flags flags_parse(int argc, char **argv) {
   flags f = {.common = common_flags_defaults(), .size = 224, .tf32 = true};
   common_flags *common = &f.common;
   common->batch = 64;
-  for (parser p = {.rest = argv + 1}; p.rest < argv + argc && !common->help; p.rest++)
-    read_flag(&p, &f);
+  for (parsed_flag given; !common->help && next_flag(argc, argv, OPTIONS, &given);)
+    read_flag(&given, &f);
   if (common->help)
     return f;
   check(&f);

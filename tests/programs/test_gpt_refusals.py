@@ -105,6 +105,10 @@ class Refusals(unittest.TestCase):
         self.assert_refused("--text", "--text needs a value")
         self.assert_refused("--steps --pack", "--steps needs a value")
         self.assert_refused(f"--text {TEXT} --step 3", "'--step'")
+        for word in "--ste=3", "--pa", "--resume=yes", "--", "-", "-hx", "-steps", "stray":
+            self.assert_refused(f"--text {TEXT} {word}", f"'{word}' is not a flag")
+        self.assert_refused("--text=--odd", "--odd", "No such")
+        self.assert_refused("--text -odd", "-odd", "No such")
 
     def test_a_gpu_that_is_not_there(self):
         hidden = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
@@ -116,6 +120,7 @@ class Refusals(unittest.TestCase):
 
     def test_help_is_printed_once(self):
         self.assertEqual(succeed("gpt", "--help", ranks=2).stdout.count("usage:"), 1)
+        self.assertIn("usage:", succeed("gpt", "--steps", 3, "-h", "--never-read").stdout)
 
 
 if __name__ == "__main__":
