@@ -4,8 +4,8 @@
 #include "comm/nccl/collectives.h"
 #include "comm/timeline.h"
 #include "comm/watch/watch.h"
+#include "comm/world.h"
 #include "runtime/device.h"
-#include "runtime/dry_run.h"
 
 static uint64_t post(gt_device device, const collective *list, int count,
                      const watched_call *timed) {
@@ -20,7 +20,7 @@ static uint64_t post(gt_device device, const collective *list, int count,
 uint64_t collectives_start(gt_device device, const collective *list, const label *purposes,
                            int count) {
   collectives_tally(list, count);
-  if (dry_run)
+  if (world.no_peers)
     return 0;
   const watched_call *timed = watch_begin_collectives(list, purposes, count);
   /* If the host blocks while it queues the call, it may only be waiting for its own GPU's earlier

@@ -3,7 +3,6 @@
 #include "comm/launcher.h"
 #include "comm/world.h"
 #include "runtime/device.h"
-#include "runtime/dry_run.h"
 #include "runtime/error.h"
 
 #include <stdlib.h>
@@ -44,7 +43,9 @@ bool dry_run_start(void) {
     return gt_fail("gt_init: a dry run is one process, but the launcher started %d. Run the "
                    "program by itself, or unset GESTALT_DRY_RUN",
                    launched_tasks());
-  dry_run = true;
+  settings.no_kernels = true;
+  world.no_peers = true;
+  world.simulation = "dry run";
   world.size = size;
   world.rank = rank;
   world.all_have_gpus = device ? !strcmp(device, "cuda") : gpu_count() > 0;

@@ -3,7 +3,6 @@
 #include "comm/world.h"
 #include "comm/world_collectives.h"
 #include "runtime/device.h"
-#include "runtime/dry_run.h"
 #include "runtime/gpu.h"
 #include "runtime/list.h"
 #include "runtime/utf8.h"
@@ -47,7 +46,7 @@ bool timeline_start(void) {
   const int unwanted = -1;
   const char *path = getenv("GESTALT_PROFILE");
   int verdict = unwanted;
-  if (world.rank == 0 && path && *path && !dry_run) {
+  if (world.rank == 0 && path && *path && !settings.no_kernels) {
     timeline.file = fopen(path, "w");
     verdict = timeline.file ? 0 : errno;
   }

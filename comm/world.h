@@ -9,6 +9,11 @@ typedef enum world_phase { WORLD_NOT_STARTED, WORLD_RUNNING, WORLD_ENDED } world
 typedef struct world_info {
   world_phase phase;
   int rank, size;
+  /* NULL in a real job. Otherwise this process plays one rank, and this is the name of that kind of
+   * run, for reports. */
+  const char *simulation;
+  /* The other ranks do not exist. Collectives are counted but not sent, and nothing is saved. */
+  bool no_peers;
   bool all_have_gpus;
   bool warns_of_shared_gpu; /* this is the lowest of the ranks that share a GPU */
 } world_info;

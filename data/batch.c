@@ -1,9 +1,9 @@
 #include "data/batch.h"
 
 #include "gestalt.h"
-#include "runtime/dry_run.h"
 #include "runtime/error.h"
 #include "runtime/gpu.h"
+#include "runtime/settings.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -42,7 +42,7 @@ static size_t row_offset(const batch *b, batch_field field, int64_t row) {
 
 bool batch_create(batch *b, const recipe *r, const gt_layout *layout) {
   /* A dry run decodes nothing. */
-  *b = (batch){r, dry_run ? 0 : rows_held(layout, r->batch).count};
+  *b = (batch){r, settings.no_kernels ? 0 : rows_held(layout, r->batch).count};
   b->problems = checked_calloc((size_t)b->capacity, sizeof(char *));
   return staging_create(&b->memory, gt_placement_device(layout->placement),
                         row_offset(b, BATCH_IMAGES, b->capacity));
@@ -87,7 +87,7 @@ static gt_tensor make_tensor(batch *b, batch_field field, int64_t rows, gt_layou
                     ? gt_zeros(GT_SHAPE(rows, CHANNELS, side, side), GT_F32, layout)
                     : gt_zeros(GT_SHAPE(rows), GT_I64, layout);
   gt_shard shard;
-  if (gt_is_null(t) || dry_run)
+  if (gt_is_null(t) || settings.no_kernels)
     return t;
   /* gt_shard_of also refuses to be captured, as it must on every rank. */
   if (gt_shard_of(t, gpu_stream(), &shard) && (!shard.data || copy_good_rows(b, field, shard.data)))
@@ -121,7 +121,7 @@ bool batch_deliver(batch *b, const gt_layout *layout, gt_tensor tensors[BATCH_FI
   }
 
   for (batch_field field = 0; field < BATCH_FIELDS; field++) {
-    tensors[field] = b->recipe->skip_corrupt && !dry_run
+    tensors[field] = b->recipe->skip_corrupt && !settings.no_kernels
                          ? join_good_rows(b, field, good, *layout)
                          : make_tensor(b, field, b->all_rows, *layout);
     if (gt_is_null(tensors[field]))

@@ -2,7 +2,6 @@
 
 #include "comm/world.h"
 #include "comm/world_collectives.h"
-#include "runtime/dry_run.h"
 
 static bool alone;
 
@@ -11,7 +10,11 @@ void set_acting_alone(bool on) {
 }
 
 bool reads_for_all(void) {
-  return world.rank == 0 || dry_run || alone;
+  return world.rank == 0 || world.no_peers || alone;
+}
+
+bool saves_are_written(void) {
+  return !world.no_peers;
 }
 
 int first_rank_where(bool holds) {

@@ -4,6 +4,9 @@
 
 #include "gestalt/types.h"
 
+/* Local. Whether saving touches the disk. Without its peers, a rank has only a part to save. */
+bool saves_are_written(void);
+
 /* Local. While this is on, the first three functions below treat this rank as the whole job. */
 void set_acting_alone(bool on);
 

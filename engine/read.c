@@ -6,7 +6,6 @@
 #include "engine/handle.h"
 #include "kernels/kernels.h"
 #include "runtime/device.h"
-#include "runtime/dry_run.h"
 #include "runtime/error.h"
 #include "sbp/boxing.h"
 
@@ -59,7 +58,7 @@ static bool read_whole(const char *caller, gt_tensor t, global *whole) {
     return false;
   }
   static int64_t zero;
-  if (dry_run)
+  if (settings.no_kernels)
     whole->local = (array){&zero, whole->local.dtype, GT_CPU, whole->shape, {0}};
   return true;
 }
@@ -79,7 +78,7 @@ bool gt_to_host(gt_tensor t, gt_dtype dtype, void *data, size_t bytes) {
   global whole;
   if (!read_whole("gt_to_host", t, &whole))
     return false;
-  if (dry_run)
+  if (settings.no_kernels)
     device_set_bytes(GT_CPU, data, 0, array_bytes(&to));
   else
     array_copy(&to, &whole.local);

@@ -4,7 +4,6 @@
 #include "comm/world.h"
 #include "kernels/flops.h"
 #include "runtime/allocator.h"
-#include "runtime/dry_run.h"
 #include "runtime/error.h"
 
 #include <inttypes.h>
@@ -28,7 +27,7 @@ bool summary_start(void) {
   bool wanted = text && !strcmp(text, "1");
   if (text && *text && !wanted && strcmp(text, "0") != 0)
     return gt_fail("GESTALT_SUMMARY is \"%s\", but must be 0 or 1", text);
-  flops.on = wanted || dry_run;
+  flops.on = wanted || world.simulation;
   return true;
 }
 
@@ -63,8 +62,8 @@ void summary_print(void) {
   FILE *to = flops.on ? open_memstream(&text, &length) : NULL;
   if (!to)
     return;
-  fprintf(to, "gestalt: %s of rank %d of %d\n", dry_run ? "dry run" : "summary", world.rank,
-          world.size);
+  fprintf(to, "gestalt: %s of rank %d of %d\n", world.simulation ? world.simulation : "summary",
+          world.rank, world.size);
   for (gt_device device = GT_CPU; device <= GT_CUDA; device++) {
     size_t peak = highest_peak(device);
     if (peak == 0)

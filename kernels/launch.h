@@ -4,7 +4,6 @@
 
 #include "kernels/flops.h"
 #include "kernels/kernels.h"
-#include "runtime/dry_run.h"
 #include "runtime/fault.h"
 
 #ifdef GESTALT_WITH_CUDA
@@ -25,7 +24,7 @@
   do {                                                                                             \
     if (flops.on)                                                                                  \
       flops.total += KERNEL_FLOPS(args);                                                           \
-    if (dry_run && !((device) == GT_CPU && IS_PRODUCT(args)))                                      \
+    if (settings.no_kernels && !((device) == GT_CPU && IS_PRODUCT(args)))                          \
       break;                                                                                       \
     if ((device) == GT_CUDA) {                                                                     \
       LAUNCH_ON_GPU(name, args);                                                                   \

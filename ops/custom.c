@@ -6,7 +6,6 @@
 #include "engine/op.h"
 #include "ops/interop.h"
 #include "runtime/device.h"
-#include "runtime/dry_run.h"
 #include "runtime/error.h"
 #include "runtime/gpu.h"
 #include "runtime/options.h"
@@ -53,7 +52,7 @@ static void run_custom(const op_run *run) {
   const gt_op *own = custom(run->op);
   gt_shard in[MOST_INPUTS];
   gt_shard out[MOST_OUTPUTS];
-  if (dry_run)
+  if (settings.no_kernels)
     return;
   for (int i = 0; i < run->op->inputs; i++)
     in[i] = shard_describe(run->in[i], &run->in_box[i], &run->in_shape[i]);

@@ -4,7 +4,7 @@
 #include "engine/handle.h"
 #include "engine/job.h"
 #include "engine/write.h"
-#include "runtime/dry_run.h"
+#include "runtime/device.h"
 #include "runtime/error.h"
 #include "runtime/gpu.h"
 #include "runtime/options.h"
@@ -29,8 +29,7 @@ typedef struct loan {
 static void end_loan(void *context) {
   loan ended = *(loan *)context;
   free(context);
-  if (ended.device == GT_CUDA && !dry_run)
-    gpu_wait();
+  device_wait(ended.device);
   ended.release(ended.context);
 }
 
@@ -61,7 +60,7 @@ static bool address_check(const char *caller, const array *a) {
   if ((uintptr_t)a->data % gt_dtype_size(a->dtype))
     return fail_alone("%s: the address %p is not aligned for %s", caller, a->data,
                       gt_dtype_name(a->dtype));
-  return dry_run || memory_is_reachable(a->device, a->data) ||
+  return device_reaches(a->device, a->data) ||
          fail_alone("%s: the address %p is not memory of this rank's %s device", caller, a->data,
                     gt_device_name(a->device));
 }
@@ -73,8 +72,7 @@ static gt_tensor borrow(const char *caller, void *data, const gt_shape *shape, g
     return FAILED;
   global value = {*shape, GT_LOCAL(device), array_dense(data, dtype, device, shape), NULL};
   if (!value.layout.placement || !take_strides(caller, &value.local, options->stride) ||
-      !address_check(caller, &value.local) ||
-      (device == GT_CUDA && !dry_run && !gpu_follow_stream(options->stream)))
+      !address_check(caller, &value.local) || !device_follow_stream(device, options->stream))
     return FAILED;
   loan *terms = options->release ? checked_calloc(1, sizeof *terms) : NULL;
   if (terms)
@@ -98,12 +96,12 @@ gt_tensor gt_borrow(void *data, gt_shape shape, gt_dtype dtype, gt_device device
 
 /* Without the second test, a rank outside the placement might have no GPU to order. */
 static bool uses_stream(const tensor *t) {
-  return t->value.local.device == GT_CUDA && global_is_held(&t->value) && !dry_run;
+  return t->value.local.device == GT_CUDA && global_is_held(&t->value);
 }
 
 static const tensor *lend(const char *caller, gt_tensor handle, void *stream, gt_shard *shard) {
   tensor *t = handle_use(caller, handle);
-  if (t && dry_run) {
+  if (t && settings.no_kernels) {
     gt_fail("%s: in a dry run a tensor has no memory to lend. Read it with gt_to_host", caller);
     return NULL;
   }
@@ -122,7 +120,8 @@ bool gt_shard_of(gt_tensor t, void *stream, gt_shard *shard) {
 
 bool gt_shard_done(gt_tensor t, void *stream, bool written) {
   tensor *found = handle_resolve("gt_shard_done", t);
-  if (!found || !step_allows("gt_shard_done") || (uses_stream(found) && !gpu_follow_stream(stream)))
+  if (!found || !step_allows("gt_shard_done") ||
+      (uses_stream(found) && !device_follow_stream(GT_CUDA, stream)))
     return false;
   return !written || (handle_use("gt_shard_done", t) && tensor_begin_write("gt_shard_done", found));
 }

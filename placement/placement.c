@@ -2,7 +2,6 @@
 
 #include "comm/world.h"
 #include "runtime/device.h"
-#include "runtime/dry_run.h"
 #include "runtime/error.h"
 
 #include <stdlib.h>
@@ -106,7 +105,7 @@ static bool device_check(const char *caller, gt_device device, bool needed_here)
     return false;
   if (device != GT_CPU && device != GT_CUDA)
     return gt_fail("%s: %d is not a device. Use GT_CPU or GT_CUDA", caller, device);
-  return device == GT_CPU || !needed_here || dry_run || gpu_start();
+  return !needed_here || device_start(device);
 }
 
 gt_placement placement_on_device(gt_placement placement, gt_device device) {

@@ -1,7 +1,6 @@
 #include "runtime/allocator.h"
 
 #include "runtime/device.h"
-#include "runtime/dry_run.h"
 #include "runtime/error.h"
 #include "runtime/gpu.h"
 #include "runtime/pool.h"
@@ -58,8 +57,8 @@ storage *storage_create_if_room(gt_device device, size_t bytes) {
   storage *memory = storage_borrow(device, NULL, NULL, NULL);
   if (bytes == 0)
     return memory;
-  size_t guard = guards_on && !settings.capturing && !dry_run ? GUARD_BYTES : 0;
-  if (device == GT_CPU || dry_run || gpu_start())
+  size_t guard = guards_on && !settings.capturing && !settings.no_kernels ? GUARD_BYTES : 0;
+  if (device_start(device))
     memory->block = take_block(device, bytes + 2 * guard);
   if (!memory->block) {
     storage_release(memory);

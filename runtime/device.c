@@ -1,7 +1,7 @@
 #include "runtime/device.h"
 
-#include "runtime/dry_run.h"
 #include "runtime/gpu.h"
+#include "runtime/imaginary.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -14,8 +14,16 @@ const char *gt_device_name(gt_device device) {
   return device == GT_CUDA ? "cuda" : "invalid";
 }
 
+static bool is_real_gpu(gt_device device) {
+  return device == GT_CUDA && !settings.no_kernels;
+}
+
+bool device_start(gt_device device) {
+  return !is_real_gpu(device) || gpu_start();
+}
+
 void *device_allocate(gt_device device, size_t bytes) {
-  if (dry_run)
+  if (settings.no_kernels)
     return imaginary_allocate(bytes);
   if (device == GT_CUDA)
     return gpu_allocate(bytes);
@@ -36,7 +44,7 @@ bool device_copy(void *to, gt_device to_device, const void *from, gt_device from
                  size_t bytes) {
   if (bytes == 0)
     return true;
-  if (dry_run &&
+  if (settings.no_kernels &&
       (to_device == GT_CUDA || from_device == GT_CUDA || is_imaginary(to) || is_imaginary(from)))
     return device_set_bytes(to_device, to, 0, bytes);
   if (to_device == GT_CPU && from_device == GT_CPU) {
@@ -47,12 +55,24 @@ bool device_copy(void *to, gt_device to_device, const void *from, gt_device from
 }
 
 bool device_set_bytes(gt_device device, void *to, int byte, size_t bytes) {
-  if (bytes == 0 || (dry_run && device == GT_CUDA) || is_imaginary(to))
+  if (bytes == 0 || (settings.no_kernels && device == GT_CUDA) || is_imaginary(to))
     return true;
   if (device == GT_CUDA)
     return gpu_set_bytes(to, byte, bytes);
   memset(to, byte, bytes);
   return true;
+}
+
+bool device_reaches(gt_device device, const void *data) {
+  return settings.no_kernels || memory_is_reachable(device, data);
+}
+
+bool device_follow_stream(gt_device device, void *stream) {
+  return !is_real_gpu(device) || gpu_follow_stream(stream);
+}
+
+bool device_wait(gt_device device) {
+  return !is_real_gpu(device) || gpu_wait();
 }
 
 bool device_synchronize(gt_device device) {

@@ -17,6 +17,8 @@ bool gpu_uuid(char uuid[GPU_UUID_BYTES]);
 bool gpu_start(void);
 bool gpu_started(void);
 
+/* gpu_start, if the device needs it. */
+bool device_start(gt_device device);
 /* Memory straight from the system, aligned to 256 bytes. NULL, with no error, if there is none. */
 void *device_allocate(gt_device device, size_t bytes);
 void device_free(gt_device device, void *data);
@@ -24,7 +26,13 @@ void device_free(gt_device device, void *data);
 bool device_copy(void *to, gt_device to_device, const void *from, gt_device from_device,
                  size_t bytes);
 bool device_set_bytes(gt_device device, void *to, int byte, size_t bytes);
-/* Waits for everything launched so far, then raises any fault that a kernel reported. */
+/* Whether the device's kernels can use the caller's memory at this address. */
+bool device_reaches(gt_device device, const void *data);
+/* On a GPU, orders later kernels after what is on the caller's cudaStream_t. */
+bool device_follow_stream(gt_device device, void *stream);
+/* Waits for everything launched so far. */
+bool device_wait(gt_device device);
+/* The same, and then raises any fault that a kernel reported. */
 bool device_synchronize(gt_device device);
 
 /* Asks for `release` to be called at shutdown, after the caches are emptied: for library handles.

@@ -4,7 +4,6 @@
 #include "comm/world.h"
 #include "kernels/kernels.h"
 #include "runtime/cache.h"
-#include "runtime/dry_run.h"
 #include "runtime/list.h"
 
 static cache plans = {.capacity = 4096, .destroy = boxing_plan_destroy};
@@ -26,7 +25,7 @@ const boxing_plan *boxing_plan_for(const gt_shape *shape, const gt_layout *from,
 
 static void copy_pieces(const array *part, const box *held, const pieces *list, int members,
                         char *packed, bool packing) {
-  for (int i = 0; i < members && !dry_run; i++) {
+  for (int i = 0; i < members; i++) {
     if (list->counts[i] == 0)
       continue;
     array piece = array_part(part, held, &list->boxes[i]);

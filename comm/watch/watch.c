@@ -4,7 +4,6 @@
 #include "comm/watch/comparison.h"
 #include "comm/watch/watchdog.h"
 #include "comm/world.h"
-#include "runtime/dry_run.h"
 #include "runtime/error.h"
 
 #include <math.h>
@@ -55,7 +54,7 @@ bool watch_start(void) {
   double seconds = 0;
   if (!read_checks(&chosen) || !read_timeout(&seconds))
     return false;
-  if (dry_run)
+  if (world.no_peers)
     return true;
   chosen.timed = seconds > 0 && world.size > 1;
   if (chosen.ranks)

@@ -13,7 +13,6 @@
 #include "gestalt/graph.h"
 #include "kernels/flops.h"
 #include "runtime/device.h"
-#include "runtime/dry_run.h"
 #include "runtime/error.h"
 #include "runtime/gpu.h"
 
@@ -191,7 +190,7 @@ gt_tensor gt_graph_run(gt_graph *graph) {
   prefetches_drop();
   if (graph->executable)
     done = replay(graph);
-  else if (graph->warmed_up && graph->log.uses_gpu && !dry_run)
+  else if (graph->warmed_up && graph->log.uses_gpu && !settings.no_kernels)
     done = capture(graph);
   else
     done = graph->warmed_up = run_step(graph);

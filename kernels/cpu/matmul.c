@@ -7,7 +7,6 @@
 #include "kernels/kernels.h"
 #include "runtime/allocator.h"
 #include "runtime/device.h"
-#include "runtime/dry_run.h"
 #include "runtime/error.h"
 
 #include <cblas.h>
@@ -68,7 +67,7 @@ static bool prepare(factor *f, const array *given, gt_dtype compute) {
   if (!f->copy)
     return false;
   copy.data = f->copy->data;
-  if (!dry_run)
+  if (!settings.no_kernels)
     cpu_map(&(map_args){.compute = compute, .out = &copy, .in = {{.array = &source}}});
   copy = array_transpose(&copy, inner, last);
   f->values = array_expand(&copy, &given->shape);
@@ -142,7 +141,7 @@ static void multiply_tile(const matmul_plan *plan, int64_t batch, int64_t row, i
 }
 
 static void multiply_tiles(const void *context, int64_t begin, int64_t end, void *scratch) {
-  if (dry_run)
+  if (settings.no_kernels)
     return;
   const matmul_plan *plan = context;
   int64_t down = ceil_div(plan->m, plan->tile_rows);
@@ -214,7 +213,7 @@ void cpu_weight_gradient(const weight_gradient_args *args) {
   array transposed = array_transpose(args->dy, 0, 1);
   cpu_matmul(&(matmul_args){
       .out = args->weight, .a = &transposed, .b = args->x, .accumulate = args->accumulate});
-  if (args->bias && !dry_run) {
+  if (args->bias && !settings.no_kernels) {
     array sums = array_matrix(args->bias, 0);
     cpu_reduce(&(reduce_args){.function = REDUCE_SUM, .out = &sums, .in = args->dy});
   }

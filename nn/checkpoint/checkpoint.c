@@ -1,12 +1,12 @@
 /* Opening a checkpoint's folder, saving to it and restoring from it. */
 #include "engine/graph/step_log.h"
 #include "engine/handle.h"
+#include "engine/host_sharing.h"
 #include "engine/job.h"
 #include "engine/launch.h"
 #include "engine/write.h"
 #include "nn/checkpoint/contents.h"
 #include "nn/checkpoint/folder.h"
-#include "runtime/dry_run.h"
 
 static gt_checkpoint *open_checkpoints;
 
@@ -16,7 +16,7 @@ static bool advance(const char *caller, gt_checkpoint *checkpoint, bool wait) {
   writer_progress progress = writer_advance(caller, checkpoint->writer, wait);
   if (progress != WRITER_BUSY)
     checkpoint->writer = NULL;
-  checkpoint->exists |= progress == WRITER_COMMITTED && !dry_run;
+  checkpoint->exists |= progress == WRITER_COMMITTED && saves_are_written();
   return progress != WRITER_FAILED;
 }
 

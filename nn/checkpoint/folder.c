@@ -3,7 +3,6 @@
 #include "engine/host_sharing.h"
 #include "gestalt/job.h"
 #include "nn/checkpoint/file.h"
-#include "runtime/dry_run.h"
 
 #include <dirent.h>
 #include <inttypes.h>
@@ -29,7 +28,7 @@ static void leave_probe(const char *folder, const char *probe, problem *p) {
 bool folder_prepare(const char *caller, const char *folder) {
   if (!folder || !*folder)
     return gt_fail("%s: the path is empty", caller);
-  if (dry_run)
+  if (!saves_are_written())
     return true;
   uint64_t token = uv_hrtime() ^ (uint64_t)getpid() << 40;
   share_from(0, &token, sizeof token);

@@ -5,7 +5,6 @@
 #include "nn/checkpoint/folder.h"
 #include "nn/checkpoint/writer.h"
 #include "nn/model.h"
-#include "runtime/dry_run.h"
 #include "runtime/options.h"
 
 #include <unistd.h>
@@ -27,7 +26,7 @@ static void write_header(const open_file *file, const outgoing *tensors, int cou
 /* After a problem the writer goes on collecting, since the others do not know of it yet. */
 static bool save_file(const char *caller, const char *path, const outgoing *tensors, int count,
                       int writer) {
-  const bool writes = gt_rank() == writer && !dry_run;
+  const bool writes = gt_rank() == writer && saves_are_written();
   char *draft =
       writer ? text_printf("%s.%d.partial", path, writer) : text_printf("%s.partial", path);
   char *folder = path_parent(path);

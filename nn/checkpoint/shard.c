@@ -5,7 +5,7 @@
 #include "nn/checkpoint/file.h"
 #include "nn/checkpoint/source.h"
 #include "runtime/allocator.h"
-#include "runtime/dry_run.h"
+#include "runtime/settings.h"
 
 typedef struct reading {
   const source *from;
@@ -95,7 +95,7 @@ static bool read_from_dimension(const reading *r, int d, piece p) {
 
 bool source_read(const gt_weights *weights, const source *from, const box *part, const array *to,
                  problem *p) {
-  if (dry_run || shape_count(&part->shape) == 0)
+  if (settings.no_kernels || shape_count(&part->shape) == 0)
     return true;
   reading r = {from, part, to, .problem = p};
   piece whole = {{.shape = from->view}, array_dense(to->data, to->dtype, GT_CPU, &from->view)};

@@ -7,7 +7,6 @@
 #include "gestalt/job.h"
 #include "nn/checkpoint/file.h"
 #include "nn/checkpoint/folder.h"
-#include "runtime/dry_run.h"
 
 #include <uv.h>
 
@@ -115,7 +114,7 @@ static bool prepare(const char *caller, set_writer *w, const set_contents *conte
     make_index(w, contents, &cause);
   if (problem_exists(&cause))
     problem_set(&p, "a file in %s could not be read back: %s", w->folder, cause.text);
-  if (gt_rank() == 0 && !dry_run)
+  if (gt_rank() == 0 && saves_are_written())
     folder_sweep(w->folder, w->generation - 1);
   int status = uv_loop_init(&w->loop);
   if (status)
@@ -163,7 +162,7 @@ static void conclude(uv_work_t *request) {
 
 static void in_background(set_writer *w, uv_work_t *request, uv_work_cb work, void *data) {
   request->data = data;
-  if (!dry_run)
+  if (saves_are_written())
     uv_queue_work(&w->loop, request, work, NULL);
 }
 

@@ -1,4 +1,4 @@
-#include "runtime/dry_run.h"
+#include "runtime/imaginary.h"
 
 #include <stdint.h>
 
@@ -6,8 +6,6 @@
 #define FIRST_ADDRESS ((uintptr_t)1 << 55)
 #define END_ADDRESS ((uintptr_t)1 << 56)
 #define ALIGNMENT ((uintptr_t)256)
-
-bool dry_run;
 
 void *imaginary_allocate(size_t bytes) {
   static uintptr_t next = FIRST_ADDRESS;
@@ -19,5 +17,5 @@ void *imaginary_allocate(size_t bytes) {
 }
 
 bool is_imaginary(const void *address) {
-  return dry_run && (uintptr_t)address >= FIRST_ADDRESS && (uintptr_t)address < END_ADDRESS;
+  return (uintptr_t)address >= FIRST_ADDRESS && (uintptr_t)address < END_ADDRESS;
 }
