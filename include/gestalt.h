@@ -36,6 +36,7 @@
 #include "gestalt/reduction.h"
 #include "gestalt/shaping.h"
 #include "gestalt/tensor.h"
+#include "gestalt/tokens.h"
 #include "gestalt/types.h"
 #include "gestalt/weights.h"
 

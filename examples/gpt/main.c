@@ -37,7 +37,8 @@ static void watch_settings(const training *t, progress *p) {
   progress_watch(p, (setting){"--dropout", t->flags.dropout});
   progress_watch(p, (setting){"--pack", t->flags.pack, "off|on"});
   progress_watch(p, (setting){"the number of heads", (double)t->model.config.heads});
-  progress_watch(p, (setting){"the number of tokens", (double)t->corpus.file.tokens.size});
+  progress_watch(
+      p, (setting){"the number of tokens", (double)gt_token_file_count(t->corpus.file.tokens)});
 }
 
 /* Reading a loss waits for the device, so only the steps that are shown do it. Gives false if the
@@ -142,9 +143,10 @@ static void set_up(training *t) {
   say(common,
       "training on %" PRId64 " %d-bit tokens of %s: %s, dp %d, tp %d%s, pp %d, micro-batches %d, "
       "zero %d, autocast %s",
-      t->corpus.training.size, 8 * file.tokens.width, file.path, gt_device_name(common->device),
-      f->plan.dp, f->plan.tp, f->plan.sp ? " with sp" : "", f->plan.pp, f->micro_batches,
-      common->zero, common->autocast ? gt_dtype_name(common->autocast) : "off");
+      t->corpus.training.size, gt_token_file_bits(file.tokens), file.path,
+      gt_device_name(common->device), f->plan.dp, f->plan.tp, f->plan.sp ? " with sp" : "",
+      f->plan.pp, f->micro_batches, common->zero,
+      common->autocast ? gt_dtype_name(common->autocast) : "off");
 }
 
 static void run(training *t) {

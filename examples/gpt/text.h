@@ -5,6 +5,12 @@
 #include "examples/gpt/model.h"
 #include "examples/gpt/token_file.h"
 
+/* `size` tokens of a file, from number `first` on. */
+typedef struct passage {
+  const gt_token_file *file;
+  int64_t first, size;
+} passage;
+
 typedef struct text {
   token_file file;
   passage training, validation; /* the last tenth is for validation */

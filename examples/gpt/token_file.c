@@ -1,47 +1,69 @@
 #include "examples/gpt/token_file.h"
 
-#include <errno.h>
-#include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 /* GPT-2's vocabulary, rounded up to a multiple of 64 for fast products, and Llama 3's. */
 enum { VOCABULARY_OF_16_BITS = 50304, VOCABULARY_OF_32_BITS = 128256 };
+enum { MESSAGE_BYTES = 4096 };
 
-static passage map_file(const char *path, const char *remedy) {
-  struct stat status;
-  void *bytes = MAP_FAILED;
-  const char *problem = NULL;
-  int file = open(path, O_RDONLY | O_NONBLOCK);
-  if (file < 0 || fstat(file, &status))
-    problem = strerror(errno);
-  else if (!S_ISREG(status.st_mode))
-    problem = "it is not a regular file";
-  else if (status.st_size == 0)
-    problem = "it is empty";
-  else
-    bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, file, 0);
-  if (bytes == MAP_FAILED)
-    gt_fail("cannot train on %s: %s. %s", path, problem ? problem : strerror(errno), remedy);
-  if (file >= 0)
-    close(file);
-  return bytes == MAP_FAILED ? (passage){NULL, 0, 1} : (passage){bytes, status.st_size, 1};
+/* The library's errors name its options, where gpt's user has flags. The first match is taken. */
+static const struct rewording {
+  const char *from, *to;
+} REWORDINGS[] = {{"gt_token_file_open: cannot use ", "cannot train on "},
+                  {"gt_token_file_open: ", ""},
+                  {"Give it a text", "Give --text a text"},
+                  {"Give it a file", "Give --tokens a file"},
+                  {"the option text", "--text"},
+                  {"the option bits", "--token-bits"},
+                  {"by default Gestalt reads", "--tokens reads"},
+                  {"Gestalt reads", "gpt reads"},
+                  {NULL}};
+
+static bool begins_with(const char *text, const char *start) {
+  return !strncmp(text, start, strlen(start));
+}
+
+/* A phrase at the message's start is followed by the path, which is copied as it is. The rank at
+ * its end is dropped, since gt_fail adds it again. */
+static void fail_in_terms_of_flags(const char *error, const char *path) {
+  char message[MESSAGE_BYTES] = "";
+  const char *end = gt_world_size() > 1 ? strrchr(error, '(') - 1 : strchr(error, '\0');
+  int length = 0;
+  for (const char *at = error; at < end && length < MESSAGE_BYTES;) {
+    const struct rewording *phrase = REWORDINGS;
+    while (phrase->from && !begins_with(at, phrase->from))
+      phrase++;
+    if (!phrase->from) {
+      message[length++] = *at++;
+      continue;
+    }
+    const char *kept = at == error ? path : "";
+    length +=
+        snprintf(message + length, (size_t)(MESSAGE_BYTES - length), "%s%s", phrase->to, kept);
+    at += strnlen(at, strlen(phrase->from) + strlen(kept));
+  }
+  gt_clear_error();
+  gt_fail("%.*s", MESSAGE_BYTES, message);
+}
+
+static gt_token_file *open_tokens(const char *path, const gt_token_file_options *options) {
+  const gt_error_mode mode = gt_set_error_mode(GT_ERRORS_RETURN);
+  gt_token_file *tokens = gt_token_file_open(path, options);
+  gt_set_error_mode(mode);
+  if (!tokens)
+    fail_in_terms_of_flags(gt_error(), path);
+  return tokens;
 }
 
 token_file token_file_of_bytes(const char *path) {
-  const passage whole = map_file(path, "Give --text a text file");
-  return (token_file){path, whole, find_text(path, whole), TEXT_VOCABULARY};
+  gt_token_file *tokens = open_tokens(path, GT_OPTIONS(gt_token_file_options, .text = true));
+  return (token_file){path, tokens, TEXT_VOCABULARY};
 }
 
 token_file token_file_open(const char *path, int bits) {
-  const passage whole = map_file(path, "Give --tokens a file of tokens");
-  const passage tokens = find_tokens(path, whole, bits);
-  return (token_file){path, whole, tokens,
-                      tokens.width == 2 ? VOCABULARY_OF_16_BITS : VOCABULARY_OF_32_BITS};
-}
-
-void token_file_close(token_file *file) {
-  munmap((void *)file->whole.data, (size_t)file->whole.size);
+  gt_token_file *tokens = open_tokens(path, GT_OPTIONS(gt_token_file_options, .bits = bits));
+  return (token_file){path, tokens,
+                      gt_token_file_bits(tokens) == 16 ? VOCABULARY_OF_16_BITS
+                                                       : VOCABULARY_OF_32_BITS};
 }

@@ -1,8 +1,9 @@
 /* Starting and ending a job, and its settings.
  *
  * A call before gt_init or after gt_finalize is an error, unless it involves no tensor, placement
- * or rank: settings other than the seed, errors, counters, names, constants, scopes and image
- * folders need no job. What a job made may still be destroyed or closed after it. */
+ * or rank: settings other than the seed, errors, counters, names, constants, scopes, image
+ * folders and token files need no job. What a job made may still be destroyed or closed after it.
+ */
 #ifndef GESTALT_JOB_H
 #define GESTALT_JOB_H
 

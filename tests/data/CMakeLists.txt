@@ -1,7 +1,8 @@
 gestalt_test(data_loader SOURCES loader.c files.c RANKS 1 4)
 gestalt_test(data_folder SOURCES folder.c files.c DEVICES cpu)
 gestalt_test(data_recipe SOURCES recipe.c DEVICES cpu)
-foreach(name loader folder recipe)
+gestalt_test(data_tokens SOURCES tokens.c files.c DEVICES cpu)
+foreach(name loader folder recipe tokens)
   target_link_libraries(test_data_${name} PRIVATE job_harness)
 endforeach()
 

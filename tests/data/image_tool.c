@@ -4,7 +4,7 @@
  *   decode LEFT TOP WIDTH HEIGHT MAX_PIXELS   a width of 0 means the whole; gives RGB bytes
  *   augment KIND STRENGTH 0 0 0               gives RGB bytes
  *   prepare RESOLUTION AUGMENT SEED 0 0       gives the choices, and floats */
-#include "data/recipe.h"
+#include "data/images/recipe.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* The recipe's random choices follow timm's distributions. The means and deviations here were
  * measured on 100,000 draws of timm 1.0's own transforms. */
-#include "data/recipe.h"
+#include "data/images/recipe.h"
 #include "tests/engine/job.h"
 
 enum { DRAWS = 100000 };

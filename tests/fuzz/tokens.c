@@ -1,5 +1,5 @@
-/* gpt's texts and token files. What is accepted is whole tokens, which end where the file does. */
-#include "examples/gpt/token_format.h"
+/* Texts and token files. What is accepted is whole tokens, which end where the file does. */
+#include "data/tokens/format.h"
 #include "tests/fuzz/harness.h"
 
 enum { HEADER_WORDS = 256, TOKEN_WORDS = 40 };

@@ -13,7 +13,8 @@ TENSORS = {
     "gt_batch_norm_layer": "(gt_batch_norm_layer){{TENSOR({})}}",
 }
 OBJECTS = "checkpoint graph image_folder image_loader layout model op optimizer placement scaler"
-OTHERS = {f"gt_{name}": f"made.{name}" for name in [*OBJECTS.split(), "site", "weights"]} | {
+OBJECTS += " site token_file weights"
+OTHERS = {f"gt_{name}": f"made.{name}" for name in OBJECTS.split()} | {
     "gt_device": "test_device",
     "gt_dtype": "GT_F32",
     "gt_shape": "GT_SHAPE(2, 2)",

@@ -26,6 +26,7 @@ static struct {
   gt_weights *weights;
   gt_image_folder *image_folder;
   gt_image_loader *image_loader;
+  gt_token_file *token_file;
 } made;
 
 static int stale_place = -1;
@@ -64,7 +65,8 @@ static const struct call {
 #define AT_ANY_TIME                                                                                \
   "gt_@(*_name|dtype_size|attention_layout_parse|error|clear_error|fail|report|is_null|scalar|"    \
   "integer|warmup_cosine|set_deterministic|set_*_tf32|set_grad_enabled|autocast_*|scope_*|"        \
-  "memory_*|collective_*|forbid_boxing_*|catch_stop_signals|image_folder_*|image_loader_position)"
+  "memory_*|collective_*|forbid_boxing_*|catch_stop_signals|image_folder_*|image_loader_position|" \
+  "token_file_*)"
 /* These take objects, though they look like the above. */
 #define NOT_AT_ANY_TIME "gt_@(model_*|weights_*)"
 /* The test itself calls these, in their order. */
@@ -126,6 +128,8 @@ static void make_one_of_everything(void) {
   gt_model_save(made.model, "w.safetensors", NULL);
   made.weights = gt_weights_open("w.safetensors");
   write_picture("images/class/1.png", 0);
+  write_text("text", "Some words.");
+  made.token_file = gt_token_file_open("text", GT_OPTIONS(gt_token_file_options, .text = true));
   made.image_folder = gt_image_folder_open("images", NULL);
   made.image_loader = gt_image_loader_create(made.image_folder, made.layout, NULL);
   made.stale = gt_ones(GT_SHAPE(2, 2), GT_F32, made.layout);
@@ -153,6 +157,7 @@ static void with_stale_handles_and_after_the_end(void **state) {
   gt_finalize();
   wrong += call_with_no_job("*after gt_finalize");
 
+  gt_token_file_close(made.token_file);
   gt_image_loader_destroy(made.image_loader);
   gt_image_folder_close(made.image_folder);
   gt_weights_close(made.weights);

@@ -159,13 +159,20 @@ static void a_batch_has_the_starts_of_its_paragraphs(void **state) {
   gt_to_host(batch.targets, GT_U8, targets, sizeof targets);
   gt_to_host(batch.starts[0], GT_U8, starts, sizeof starts);
 
+  enum { MOST_BYTES = 2000 };
+  int64_t tokens[MOST_BYTES];
+  uint8_t bytes[MOST_BYTES];
+  assert_in_range(corpus.training.size, 1, MOST_BYTES);
+  gt_token_file_read(corpus.file.tokens, 0, corpus.training.size, tokens);
+  for (int64_t at = 0; at < corpus.training.size; at++)
+    bytes[at] = (uint8_t)tokens[at];
+
   const int64_t in_row = gt_size(batch.starts[0], 1);
   for (int row = 0; row < MANY; row++) {
     uint8_t window[CONTEXT + 1] = {ids[row][0]};
     memcpy(window + 1, targets[row], CONTEXT);
     assert_memory_equal(window, ids[row], CONTEXT);
-    assert_non_null(
-        memmem(corpus.training.data, (size_t)corpus.training.size, window, sizeof window));
+    assert_non_null(memmem(bytes, (size_t)corpus.training.size, window, sizeof window));
     int count = 0;
     for (int i = 0; i < CONTEXT; i++)
       if (i == 0 || (window[i] >= 'A' && window[i] <= 'Z'))

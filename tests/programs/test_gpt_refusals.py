@@ -29,6 +29,15 @@ class Refusals(unittest.TestCase):
         self.assert_refused(f"--text {SCRATCH}", f"{SCRATCH}", "not a regular file")
         self.assert_refused(f"--text {SCRATCH}/missing", "missing", "No such", ranks=3)
 
+    def test_a_remedy_names_flags_and_leaves_the_path_alone(self):
+        path = SCRATCH / "the option text (2)"
+        path.write_text("An even text.\n")
+        self.assertIn(
+            f"gestalt: {path} seems to be a text, and --tokens reads binary numbers. Use --text, "
+            "or if it does hold those, give --token-bits (rank 0 of 2)\n",
+            run("gpt", "--tokens", path, ranks=2).stderr,
+        )
+
     def test_the_shortest_file_and_context_are_enough(self):
         (SCRATCH / "least").write_text("abcd")
         flags = "--context 1 --steps 1 --batch 1 --pack --json --device cpu".split()

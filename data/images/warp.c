@@ -1,7 +1,7 @@
 /* Affine warps. The source is first spread into floats, with its edges repeated, so that a pixel of
  * the result is a sum over four short runs with no test for the border. Each stretch of a row then
  * takes three loops that vectorise: for the weights, the sums and the rounding. */
-#include "data/transforms.h"
+#include "data/images/transforms.h"
 
 #include <math.h>
 #include <string.h>

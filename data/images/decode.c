@@ -1,4 +1,4 @@
-#include "data/decode.h"
+#include "data/images/decode.h"
 
 #include <inttypes.h>
 #include <stdarg.h>

@@ -1,8 +1,8 @@
 /* This rank's rows of one batch, on their way from the workers to the tensors. */
-#ifndef DATA_BATCH_H
-#define DATA_BATCH_H
+#ifndef DATA_IMAGES_BATCH_H
+#define DATA_IMAGES_BATCH_H
 
-#include "data/recipe.h"
+#include "data/images/recipe.h"
 #include "runtime/staging.h"
 
 typedef enum batch_field { BATCH_LABELS, BATCH_INDICES, BATCH_IMAGES, BATCH_FIELDS } batch_field;

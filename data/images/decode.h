@@ -1,9 +1,9 @@
 /* Reading JPEG and PNG files as RGB. Workers call these, so they raise no error: one that gives
  * false leaves the cause in `problem`. */
-#ifndef DATA_DECODE_H
-#define DATA_DECODE_H
+#ifndef DATA_IMAGES_DECODE_H
+#define DATA_IMAGES_DECODE_H
 
-#include "data/image.h"
+#include "data/images/image.h"
 
 enum { PROBLEM_BYTES = 256 };
 

@@ -1,4 +1,4 @@
-#include "examples/gpt/token_format.h"
+#include "data/tokens/format.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -12,7 +12,7 @@ static const struct format {
   int width;
 } FORMATS[] = {{20240520, 1, 2}, {20240801, 7, 4}};
 
-/* How much of a file's start its kind is inferred from. */
+/* A file's kind is inferred from this many bytes or numbers at its start. */
 enum { LOOKED_AT = 4096 };
 
 /* The bytes that a kind of file begins with. */
@@ -24,7 +24,7 @@ typedef struct mark {
 
 static const mark UTF_8 = {"\xEF\xBB\xBF", 3};
 static const mark NUMPY = {"\x93NUMPY", 6};
-/* By iconv's names. In these, --pack would find no paragraph. */
+/* Named as iconv names them. Taken a byte at a time, these would not be the text that they seem. */
 static const mark WIDE_ENCODINGS[] = {{"\xFF\xFE\0\0", 4, "UTF-32"},
                                       {"\0\0\xFE\xFF", 4, "UTF-32"},
                                       {"\xFF\xFE", 2, "UTF-16"},
@@ -55,7 +55,7 @@ static const char *name_by_mark(passage whole, const mark *marks) {
 static bool check_unpacked(const char *path, passage whole) {
   const char *container = name_by_mark(whole, CONTAINERS);
   return !container ||
-         gt_fail("cannot train on %s: its format is %s. Extract what it holds", path, container);
+         gt_fail(OPENING "cannot use %s: its format is %s. Extract what it holds", path, container);
 }
 
 /* Whether most pairs of bytes are a printable ASCII character and a zero, which is at `zero`. */
@@ -81,16 +81,19 @@ static const char *wide_encoding(passage whole) {
 passage find_text(const char *path, passage whole) {
   const char *encoding = wide_encoding(whole);
   if (encoding)
-    gt_fail("%s seems to be %s, and --text reads UTF-8. Convert it with iconv -f %s -t UTF-8", path,
-            encoding, encoding);
+    gt_fail(
+        OPENING
+        "%s seems to be %s, and the option text reads UTF-8. Convert it with iconv -f %s -t UTF-8",
+        path, encoding, encoding);
   if (encoding || !check_unpacked(path, whole))
     return (passage){NULL, 0, 1};
   const int skipped = begins_with(whole, &UTF_8) ? UTF_8.size : 0;
   return (passage){whole.data + skipped, whole.size - skipped, 1};
 }
 
-/* Even with the largest vocabulary, one byte in ten of a file of tokens is a control character.
- * UTF-16 with no mark cannot be told from a small vocabulary's tokens. */
+/* A text has few control characters, while even with the largest vocabulary they are a tenth of the
+ * bytes of a token file. UTF-16 counts as text only if it has a byte-order mark, since without one
+ * it looks just like the tokens of a small vocabulary. */
 static bool is_text(passage whole) {
   const int64_t bytes_per_control = 50;
   int64_t controls = 0;
@@ -102,7 +105,8 @@ static bool is_text(passage whole) {
   return controls * bytes_per_control < at || name_by_mark(whole, WIDE_ENCODINGS);
 }
 
-/* Read as 32 bits, pairs of 16-bit tokens are huge, unless the vocabulary has only a few. */
+/* The upper half of a 32-bit token is below 4 for any vocabulary of up to 262,144. So if every
+ * second 16-bit number is that small, and some of the others are not, the tokens have 32 bits. */
 static int guess_width(passage whole) {
   const int64_t few = 4;
   const passage halves = {whole.data, whole.size / 2, 2};
@@ -120,15 +124,17 @@ static passage after_header(const char *path, passage whole, const struct format
   const passage header = {whole.data, HEADER_BYTES / 4, 4};
   const int64_t bytes = whole.size - HEADER_BYTES;
   if (bytes < 0)
-    gt_fail("%s ends within its header. Is it truncated?", path);
+    gt_fail(OPENING "%s ends within its header. Is it truncated?", path);
   else if (passage_token(header, VERSION) != format->version)
-    gt_fail("%s has version %" PRId64 " of llm.c's format, and gpt reads version %" PRId64, path,
-            passage_token(header, VERSION), format->version);
+    gt_fail(OPENING "%s has version %" PRId64
+                    " of llm.c's format, and Gestalt reads version %" PRId64,
+            path, passage_token(header, VERSION), format->version);
   else if (bits && bits != 8 * format->width)
-    gt_fail("%s has %d-bit tokens, by its header. Leave out --token-bits", path, 8 * format->width);
+    gt_fail(OPENING "%s has %d-bit tokens, by its header. Leave out the option bits", path,
+            8 * format->width);
   else if (bytes != passage_token(header, COUNT) * format->width)
-    gt_fail("%s should have %" PRId64 " tokens of %d bits, by its header, but %" PRId64
-            " bytes follow that. Is it truncated?",
+    gt_fail(OPENING "%s should have %" PRId64 " tokens of %d bits, by its header, but %" PRId64
+                    " bytes follow that. Is it truncated?",
             path, passage_token(header, COUNT), 8 * format->width, bytes);
   else
     return (passage){header.data + HEADER_BYTES, bytes / format->width, format->width};
@@ -149,21 +155,24 @@ static bool check_guess(const char *path, passage whole, int width) {
   if (!check_unpacked(path, whole))
     return false;
   if (is_text(whole))
-    return gt_fail("%s seems to be a text, and --tokens reads binary numbers. Use --text, or if it "
-                   "does hold those, give --token-bits",
+    return gt_fail(OPENING "%s seems to be a text, and by default Gestalt reads binary numbers. "
+                           "Use the option text, or if it does hold those, give the option bits",
                    path);
   return width != 4 || !has_64_bit_tokens(whole) ||
-         gt_fail("%s seems to have 64-bit tokens, and gpt reads 16 or 32. " NUMPY_REMEDY, path);
+         gt_fail(OPENING
+                 "%s seems to have 64-bit tokens, and Gestalt reads 16 or 32. " NUMPY_REMEDY,
+                 path);
 }
 
 static bool check_bare(const char *path, passage whole, int bits, int width) {
   if (begins_with(whole, &NUMPY))
-    return gt_fail("%s is a .npy file, and gpt reads bare tokens. " NUMPY_REMEDY, path);
+    return gt_fail(OPENING "%s is a .npy file, and Gestalt reads bare tokens. " NUMPY_REMEDY, path);
   if (!bits && !check_guess(path, whole, width))
     return false;
   return whole.size % width == 0 ||
-         gt_fail("%s has %" PRId64 " bytes, which is no whole number of %d-bit tokens. Is it "
-                 "truncated?",
+         gt_fail(OPENING "%s has %" PRId64
+                         " bytes, which is no whole number of %d-bit tokens. Is it "
+                         "truncated?",
                  path, whole.size, 8 * width);
 }
 

@@ -1,4 +1,4 @@
-#include "data/workers.h"
+#include "data/images/workers.h"
 
 #include "runtime/error.h"
 #include "runtime/thread.h"

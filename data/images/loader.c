@@ -1,8 +1,8 @@
 /* The order of the images, and the ring of batches that the workers fill. A position counts files
  * from the start of the first epoch, so it names an epoch and a place in that epoch's order. */
-#include "data/batch.h"
-#include "data/folder.h"
-#include "data/workers.h"
+#include "data/images/batch.h"
+#include "data/images/folder.h"
+#include "data/images/workers.h"
 #include "gestalt.h"
 #include "runtime/device.h"
 

@@ -1,4 +1,4 @@
-#include "data/batch.h"
+#include "data/images/batch.h"
 
 #include "gestalt.h"
 #include "runtime/error.h"

@@ -1,6 +1,6 @@
 /* Levels are taken as they are stored: alpha and gamma are ignored, and 16 bits keep their top 8.
  */
-#include "data/decode.h"
+#include "data/images/decode.h"
 
 #include <png.h>
 #include <string.h>

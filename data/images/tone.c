@@ -1,5 +1,5 @@
 /* The transforms that change colours and move nothing. Most are a table for each channel. */
-#include "data/transforms.h"
+#include "data/images/transforms.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,5 +1,5 @@
-#ifndef DATA_FOLDER_H
-#define DATA_FOLDER_H
+#ifndef DATA_IMAGES_FOLDER_H
+#define DATA_IMAGES_FOLDER_H
 
 #include "gestalt/images.h"
 #include "runtime/list.h"

@@ -1,7 +1,7 @@
 /* Threads that work through a ring of tasks, the oldest first. They share out the rows of a task,
  * so that the next batch is ready as soon as it can be. Only one thread calls these functions. */
-#ifndef DATA_WORKERS_H
-#define DATA_WORKERS_H
+#ifndef DATA_IMAGES_WORKERS_H
+#define DATA_IMAGES_WORKERS_H
 
 #include "gestalt/types.h"
 

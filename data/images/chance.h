@@ -1,7 +1,7 @@
 /* The loader's random numbers (SplitMix64). Each image has a stream of its own in each epoch, so
  * nothing depends on who prepares it, or when. */
-#ifndef DATA_CHANCE_H
-#define DATA_CHANCE_H
+#ifndef DATA_IMAGES_CHANCE_H
+#define DATA_IMAGES_CHANCE_H
 
 #include <math.h>
 #include <stdint.h>

@@ -1,5 +1,5 @@
 /* Outside the wanted region only the entropy coding is read, which is enough to find damage. */
-#include "data/decode.h"
+#include "data/images/decode.h"
 
 #include <setjmp.h>
 #include <stdio.h>

@@ -1,9 +1,9 @@
 /* RandAugment, with the operations and ranges of timm's "rand-m9-mstd0.5-inc1". */
-#ifndef DATA_RAND_AUGMENT_H
-#define DATA_RAND_AUGMENT_H
+#ifndef DATA_IMAGES_RAND_AUGMENT_H
+#define DATA_IMAGES_RAND_AUGMENT_H
 
-#include "data/chance.h"
-#include "data/image.h"
+#include "data/images/chance.h"
+#include "data/images/image.h"
 
 enum { MOST_MAGNITUDE = 10 };
 

@@ -1,9 +1,9 @@
 /* Operations on images, each defined by what Pillow's operation of that name gives. All are exact
  * but the warp, which may differ by one level. `scratch` is for a function's own use. */
-#ifndef DATA_TRANSFORMS_H
-#define DATA_TRANSFORMS_H
+#ifndef DATA_IMAGES_TRANSFORMS_H
+#define DATA_IMAGES_TRANSFORMS_H
 
-#include "data/image.h"
+#include "data/images/image.h"
 
 /* One direction of a resize: the result has pixels from `first` on, of the `resized` in all. */
 typedef struct resize_axis {

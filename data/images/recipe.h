@@ -1,10 +1,10 @@
 /* From a file to a normalised image: every random choice is drawn first, and then carried out. */
-#ifndef DATA_RECIPE_H
-#define DATA_RECIPE_H
+#ifndef DATA_IMAGES_RECIPE_H
+#define DATA_IMAGES_RECIPE_H
 
-#include "data/decode.h"
-#include "data/rand_augment.h"
-#include "data/transforms.h"
+#include "data/images/decode.h"
+#include "data/images/rand_augment.h"
+#include "data/images/transforms.h"
 #include "gestalt/images.h"
 
 /* The loader's options, with every default filled in. */

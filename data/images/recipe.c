@@ -1,4 +1,4 @@
-#include "data/recipe.h"
+#include "data/images/recipe.h"
 
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-#include "data/recipe.h"
+#include "data/images/recipe.h"
 #include "runtime/device.h"
 #include "runtime/error.h"
 #include "runtime/options.h"

@@ -1,4 +1,4 @@
-#include "data/folder.h"
+#include "data/images/folder.h"
 
 #include "runtime/options.h"
 

@@ -1,6 +1,6 @@
-#include "data/rand_augment.h"
+#include "data/images/rand_augment.h"
 
-#include "data/transforms.h"
+#include "data/images/transforms.h"
 
 static const double MAGNITUDE_DEVIATION = 0.5;
 

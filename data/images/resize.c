@@ -1,6 +1,6 @@
 /* Two passes in fixed point, across and then down, rounded to 8 bits after each. Both sum weighted
  * lines of LANES pixels: the first transposes LANES rows at a time to have such lines. */
-#include "data/transforms.h"
+#include "data/images/transforms.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* Images of 8-bit pixels, in memory that a worker keeps from one file to the next. */
-#ifndef DATA_IMAGE_H
-#define DATA_IMAGE_H
+#ifndef DATA_IMAGES_IMAGE_H
+#define DATA_IMAGES_IMAGE_H
 
 #include "gestalt/types.h"
 
