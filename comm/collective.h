@@ -5,8 +5,8 @@
 #include "gestalt/boxing.h"
 #include "runtime/shape.h"
 
-/* An ordered list of ranks that includes this one. Only its members make its communicators, when
- * they first use it. */
+/* An ordered list of ranks that includes this one. Its MPI and NCCL communicators are made on first
+ * use, by its members alone. */
 typedef struct group group;
 group *group_of(const int *ranks, int size);
 
@@ -26,8 +26,10 @@ typedef struct collective {
   void *receive;
   int64_t count;
   const int64_t *send_counts, *receive_counts;
-  int route;      /* that it is counted under */
-  bool in_bucket; /* an all-reduce, in a list that is the same on all its members */
+  int route; /* the mesh axis that it is counted under: see route_along */
+  /* An all-reduce that may be packed with others of its list, which is the same on all its
+   * members. */
+  bool in_bucket;
 } collective;
 
 /* The one function that all tensor communication passes through. It counts the list, watches it,
@@ -42,7 +44,8 @@ void collectives_wait(uint64_t ticket);
 
 enum { COLLECTIVE_KINDS = GT_EXCHANGE + 1, MOST_ROUTES = 32, ROUTE_NO_AXIS = 0 };
 
-/* A route is an axis of the meshes of one shape. Any beyond the first few share the last route. */
+/* Traffic is counted by route, which is one axis of all the meshes that have a given shape. Once
+ * the table is full, further ones share its last entry. */
 int route_along(const gt_shape *mesh, int axis);
 label route_text(int route);
 
@@ -50,7 +53,8 @@ typedef struct collective_tally {
   int64_t counts[MOST_ROUTES][COLLECTIVE_KINDS], bytes[MOST_ROUTES][COLLECTIVE_KINDS];
 } collective_tally;
 
-/* Everything since the job began. A graph's replay adds what its capture did. */
+/* Everything since the job began. Replaying a graph adds the collectives that were captured in
+ * it. */
 extern collective_tally collectives_so_far;
 /* Adds the list to `collectives_so_far`. */
 void collectives_tally(const collective *list, int count);
@@ -58,7 +62,8 @@ void collectives_tally(const collective *list, int count);
 void collective_tally_add(collective_tally *to, const collective_tally *from, int times);
 
 const char *collective_name(gt_collective kind);
-/* The bytes that this rank puts in. */
+/* The bytes that this rank contributes. In an all-to-all or an exchange, what it keeps for itself
+ * does not count. */
 int64_t collective_bytes(const collective *c);
 
 #endif

@@ -12,7 +12,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The cores that this rank may use, divided among the ranks of its host that may use them too. */
+/* The cores in this rank's affinity mask, divided by the number of the host's ranks whose masks
+ * overlap it. */
 static int share_of_cores(MPI_Comm host) {
   cpu_set_t mine;
   if (sched_getaffinity(0, sizeof mine, &mine))
@@ -34,8 +35,9 @@ static int share_of_cores(MPI_Comm host) {
   return sharers > 0 && CPU_COUNT(&mine) > sharers ? CPU_COUNT(&mine) / sharers : 1;
 }
 
-/* NCCL refuses two ranks on one GPU unless it takes them for different hosts. The variable is set
- * at start-up, since later there are threads that may be reading the environment. */
+/* NCCL refuses two ranks on one GPU unless it believes that they are on different hosts. The
+ * variable is set at start-up, because setenv is unsafe once other threads may be reading the
+ * environment. */
 static void pose_as_own_host(void) {
   char name[32];
   snprintf(name, sizeof name, "gestalt-rank-%d", world.rank);

@@ -78,7 +78,8 @@ static void all_reduce(const collective *c, MPI_Comm communicator) {
   }
 }
 
-/* A reduce-scatter or an all-gather too large for MPI's counts: one member's piece at a time. */
+/* A reduce-scatter or an all-gather that is too large for MPI's int counts goes one member's piece
+ * at a time. */
 static void piece_by_piece(const collective *c, const int64_t *counts, MPI_Comm communicator) {
   int64_t start = 0;
   for (int root = 0; root < c->members->size; start += counts[root++]) {

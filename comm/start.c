@@ -18,7 +18,8 @@
 static MPI_Comm error_communicator = MPI_COMM_NULL;
 static bool owns_mpi;
 
-/* Waits briefly to learn whether every rank is raising the error, so that it is printed once. */
+/* Waits briefly to learn whether every rank is raising the same error. If so, only rank 0 prints
+ * it. */
 static bool all_ranks_arrive(void) {
   const double patience_seconds = 5;
   MPI_Request request = MPI_REQUEST_NULL;

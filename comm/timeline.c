@@ -62,7 +62,8 @@ bool timeline_start(void) {
   return true;
 }
 
-/* The anchor moves forward, because the device gives intervals in single precision. */
+/* Turns the GPU's marks into times. CUDA gives the interval between two marks in single precision,
+ * so the anchor moves up to each mark to keep the intervals short. */
 static void read_marks(void) {
   for (; timeline.first_unread < timeline.spans.count; timeline.first_unread++) {
     span *s = &timeline.spans.items[timeline.first_unread];
@@ -139,7 +140,8 @@ static void write_events(FILE *to) {
             world.rank, track + 1, TRACK_NAMES[track]);
   for (int i = 0; i < timeline.spans.count; i++) {
     const span *s = &timeline.spans.items[i];
-    /* Whole nanoseconds with an exponent, since a locale may write a decimal comma. */
+    /* Times are written as whole nanoseconds with an exponent, because in some locales printf would
+     * write a decimal comma, which is not JSON. */
     fprintf(to, ",\n{\"ph\":\"X\",\"pid\":%d,\"tid\":%d,\"ts\":%.0fe-3,\"dur\":%.0fe-3,\"name\":",
             world.rank, s->track + 1, s->start * microseconds * 1e3,
             (s->end - s->start) * microseconds * 1e3);

@@ -1,5 +1,6 @@
-/* Sending a bucket's small all-reduces on a GPU as one. Each of NCCL's waits for a round of
- * messages, even in a group, and most of a model's gradients are small. */
+/* Packing the small all-reduces of a bucket of gradients into one, called a bundle. Each NCCL
+ * all-reduce waits for a round of messages, even within a group, and most of a model's gradients
+ * are small. */
 #ifndef COMM_NCCL_BUNDLE_H
 #define COMM_NCCL_BUNDLE_H
 

@@ -6,7 +6,8 @@
 #include "runtime/list.h"
 #include "runtime/room.h"
 
-/* Past LARGEST_PIECE, the two copies would cost about as much as the round that they save. */
+/* For a piece above LARGEST_PIECE, copying it in and out would cost about as much as the round of
+ * messages that it saves. */
 enum { LARGEST_PIECE = 4 << 20, BUFFER_BYTES = 32 << 20, ALIGNMENT = 16 };
 
 static char *buffer;
@@ -20,7 +21,8 @@ static void release_buffer(void) {
   LIST_CLEAR(unpacking);
 }
 
-/* The gaps between pieces are summed too, and never read. */
+/* The buffer starts as zeros, since the gaps that align the pieces are summed too, though never
+ * read. */
 static void make_buffer(cudaStream_t stream) {
   buffer = memory_allocate_apart(GT_CUDA, BUFFER_BYTES); /* with several ranks, it is never NULL */
   cuda_ok(cudaMemsetAsync(buffer, 0, BUFFER_BYTES, stream), "cudaMemsetAsync");
@@ -35,7 +37,8 @@ static bool is_small(const collective *c) {
   return c->in_bucket && c->count > 0 && bytes_of(c) <= LARGEST_PIECE;
 }
 
-/* The first of the small ones, if a later one has its dtype. */
+/* The first small all-reduce in the list, or NULL unless a later one has the same dtype and so
+ * could be packed with it. */
 static const collective *first_piece(const collective *list, int count) {
   const collective *first = NULL;
   for (const collective *c = list; c < list + count; c++) {

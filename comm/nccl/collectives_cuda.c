@@ -18,7 +18,8 @@ static cudaStream_t stream;
 static cudaEvent_t handover;
 static gpu_progress *progress; /* made for the first call that is timed */
 
-/* A ticket's event may have been recorded again since, which only makes its wait longer. */
+/* Tickets share a ring of events. An old ticket's event may have been recorded again for a later
+ * one, which only makes the wait for it longer. */
 enum { DONE_EVENTS = 32 };
 static cudaEvent_t done[DONE_EVENTS];
 static uint64_t last_ticket, last_waited;
@@ -131,8 +132,9 @@ static void tell_watchdog_of(const watched_call *call) {
   gpu_progress_enter(progress, call, world.size, stream);
 }
 
-/* The stream enters a timed call once the compute before it is done. It cannot leave until the host
- * has queued the exit, so the host's wait to connect to the other ranks is timed with it. */
+/* A timed call begins on the stream once the compute before it is done. It cannot end until the
+ * host has queued its end, so the time that the host takes to connect to the other ranks counts as
+ * part of the call. */
 uint64_t device_collectives_start(const collective *list, int count, const watched_call *timed) {
   const char *name = collective_name(list->kind);
   if (!stream)

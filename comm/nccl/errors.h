@@ -6,7 +6,8 @@
 
 void nccl_check(ncclResult_t status, const char *what);
 
-/* Looks out for a failure that comes after its call has returned, such as a lost connection. */
+/* Has a thread poll the communicator for a failure that comes after its call has returned, such as
+ * a lost connection. */
 void nccl_errors_follow(ncclComm_t communicator);
 /* Must come before any of those communicators is destroyed. */
 void nccl_errors_stop(void);

@@ -1,5 +1,5 @@
-/* When a connection fails, NCCL notes the error and its kernel spins on. Gestalt's own thread may
- * by then be waiting for that kernel, so another has to ask. */
+/* When a connection fails, NCCL records the error but its kernel keeps spinning. Gestalt's own
+ * thread may by then be waiting for that kernel, so another thread has to poll for the error. */
 #include "comm/nccl/errors.h"
 
 #include "runtime/error.h"
@@ -22,7 +22,7 @@ void nccl_check(ncclResult_t status, const char *what) {
     fatal("NCCL failed in %s: %s. %s", what, ncclGetErrorString(status), ncclGetLastError(NULL));
 }
 
-/* On a blocking communicator the question only reads a flag, and makes no CUDA call. */
+/* On a blocking communicator, ncclCommGetAsyncError only reads a flag and makes no CUDA call. */
 static void look_out(void *unused) {
   (void)unused;
   uv_mutex_lock(&lookout.lock);

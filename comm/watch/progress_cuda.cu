@@ -1,5 +1,5 @@
-/* One small block a launch. What is to be written travels in the kernel's arguments, so a graph
- * keeps its own copy. */
+/* Each launch is one small block. What it writes is passed by value in the kernel's arguments, so a
+ * captured graph keeps its own copy. */
 #include "comm/watch/progress.h"
 #include "runtime/cuda.h"
 

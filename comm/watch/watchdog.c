@@ -1,7 +1,7 @@
-/* Only Gestalt's own thread may call MPI, and it is the one that is stuck. So the watchdogs ask
- * each other over UDP, and end the job by exiting. The launcher ends any rank that cannot be told.
- * Time is counted in ticks, so that a job that is suspended as a whole does not time out when it
- * goes on. */
+/* Only Gestalt's own thread may call MPI, and in a hang it is the one that is stuck. So the ranks'
+ * watchdogs talk over UDP, and end the job by exiting. The launcher ends any rank that they cannot
+ * reach. Time is counted in timer ticks and not read from a clock, so that a job that is suspended
+ * as a whole does not time out when it resumes. */
 #include "comm/watch/watchdog.h"
 
 #include "comm/mpi.h"
@@ -21,7 +21,7 @@ typedef struct contact {
   struct sockaddr_in address;
 } contact;
 
-/* A rank's host and its GPU go through their calls apart. */
+/* The host queues calls that its GPU reaches later, so the two are followed separately. */
 enum { HOST, GPU, SIDES };
 
 typedef struct activity {
@@ -36,7 +36,7 @@ typedef struct message {
   uint64_t key; /* random for each job, so that other traffic is ignored */
   int rank;
   message_kind kind;
-  uint32_t meetings[SIDES]; /* that the sender has entered with the receiver */
+  uint32_t meetings[SIDES]; /* the sender's count of its meetings with the receiver */
   activity doing[SIDES];
 } message;
 
@@ -54,7 +54,7 @@ static struct {
   uv_udp_t socket;
   uv_timer_t timer;
   uv_async_t stop;
-  uv_mutex_t lock; /* over all that follows */
+  uv_mutex_t lock; /* guards all the fields below */
   peer *peers;     /* NULL unless the watchdog is running */
   activity doing[SIDES];
   const volatile gpu_progress *gpu;
@@ -112,7 +112,8 @@ static bool never_arrived(int rank) {
 }
 
 __attribute__((noreturn)) static void report_and_exit(void) {
-  /* A stream of its own writes the report in one piece, and needs no lock that another holds. */
+  /* A FILE of its own writes the report in one piece, and avoids stderr's lock, which the stuck
+   * thread may hold. */
   FILE *to = fdopen(STDERR_FILENO, "w");
   to = to ? to : stderr;
   setvbuf(to, NULL, _IOFBF, BUFSIZ);
@@ -198,7 +199,8 @@ static void receive(uv_udp_t *socket, ssize_t bytes, const uv_buf_t *buffer,
     dog.peers[m->rank].answer = *m;
   } else {
     send_to(m->rank, ANSWER);
-    /* One report is enough: the first rank to ask gives it, or the lowest of several. */
+    /* Only one rank should report. A rank that is asked holds back its own questions for a while,
+     * unless it is already asking and has the lower number. */
     if (dog.ticks_asking == 0 || m->rank < world.rank)
       dog.ticks_yielding = 2 * TICKS_TO_ANSWER;
   }

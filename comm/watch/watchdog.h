@@ -9,7 +9,7 @@
 void watchdog_start(double seconds);
 void watchdog_stop(void);
 
-/* These go round the time for which the host waits. */
+/* Call these before and after the host waits for other ranks. */
 void watchdog_enter(const watched_call *call);
 void watchdog_leave(void);
 

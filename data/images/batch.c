@@ -89,7 +89,8 @@ static gt_tensor make_tensor(batch *b, batch_field field, int64_t rows, gt_layou
   gt_shard shard;
   if (gt_is_null(t) || settings.no_kernels)
     return t;
-  /* gt_shard_of also refuses to be captured, as it must on every rank. */
+  /* gt_shard_of is called even on a rank with no rows, because it refuses to run in a captured
+   * step, and every rank must raise that error. */
   if (gt_shard_of(t, gpu_stream(), &shard) && (!shard.data || copy_good_rows(b, field, shard.data)))
     return t;
   gt_release(t);

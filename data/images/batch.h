@@ -23,12 +23,12 @@ typedef struct batch {
   int64_t position, all_rows, rows;
 } batch;
 
-/* Release it even if this fails. */
+/* Call batch_release even if this fails. */
 bool batch_create(batch *b, const recipe *r, const gt_layout *layout);
 void batch_release(batch *b);
 
 void *batch_row(const batch *b, batch_field field, int64_t row);
-/* From the row's worker. A NULL problem means that the row is good. */
+/* Called by the thread that prepared the row. A NULL problem means that the row is good. */
 void batch_set_problem(batch *b, int row, const char *path, const char *problem);
 
 /* Reports the rows that failed, and makes a tensor for each field from the rest. */

@@ -1,5 +1,5 @@
 /* The loader's random numbers (SplitMix64). Each image has a stream of its own in each epoch, so
- * nothing depends on who prepares it, or when. */
+ * the result does not depend on which rank or thread prepares it, or when. */
 #ifndef DATA_IMAGES_CHANCE_H
 #define DATA_IMAGES_CHANCE_H
 

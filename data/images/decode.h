@@ -7,7 +7,7 @@
 
 enum { PROBLEM_BYTES = 256 };
 
-/* A zeroed one is ready, and serves for one file after another. */
+/* It needs no setting up beyond zeroing, and can be reused for one file after another. */
 typedef struct image_file {
   int width, height;
   char problem[PROBLEM_BYTES];
@@ -16,13 +16,15 @@ typedef struct image_file {
   buffer contents, decoded;
 } image_file;
 
-/* Reads the file and finds its size in pixels. The contents tell the format, not the name. */
+/* Reads the file and finds its size in pixels. The format is told from the contents, not from the
+ * file's name. */
 bool image_file_read(image_file *f, const char *path, int64_t max_pixels);
-/* The result lasts until the next file. Damage is found wherever it lies, in `part` or not. */
+/* Decodes the region `part`. The result is valid until the next file is read. A damaged file is
+ * refused even if the damage lies outside `part`. */
 bool image_file_decode(image_file *f, region part, image *result);
 void image_file_release(image_file *f);
 
-/* For the formats' own files. */
+/* These are shared by decode.c, jpeg.c and png.c alone. */
 bool image_file_refuse(image_file *f, const char *format, ...) GT_PRINTF(2, 3);
 bool measure_jpeg(image_file *f);
 bool decode_jpeg(image_file *f, region part, image *result);

@@ -37,7 +37,8 @@ static bool ends_in(const char *name, const char *const *endings) {
   return false;
 }
 
-/* What archivers and file systems leave behind. As a class it would shift the labels. */
+/* Names that archivers and file systems leave behind. Taking one for a class would shift the labels
+ * of the others. */
 static bool is_clutter(const char *name) {
   return name[0] == '.' || !strcmp(name, "__MACOSX") || !strcmp(name, "lost+found") ||
          !strcmp(name, "@eaDir");
@@ -65,7 +66,7 @@ static int compare_to_class(const void *name, const void *class) {
   return strcmp(name, *(char *const *)class);
 }
 
-/* -1 after an error. Classes are sorted, since a listing is. */
+/* Gives -1 after an error. The binary search works because folders are listed in sorted order. */
 static int label_of(gt_image_folder *folder, const char *name, const gt_image_folder *model) {
   if (!model) {
     LIST_PUSH(folder->classes, checked_strdup(name));

@@ -20,7 +20,8 @@ struct gt_image_folder {
 /* Says so on standard error if any images are left out for their format. */
 void folder_report_unreadable(const gt_image_folder *folder);
 
-/* Of the labels and the names below the root, which may itself differ from host to host. */
+/* A hash of the labels and the files' names. It leaves out the root's path, which may differ from
+ * host to host. */
 uint64_t folder_fingerprint(const gt_image_folder *folder);
 
 #endif

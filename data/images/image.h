@@ -51,7 +51,7 @@ typedef struct image {
   ptrdiff_t stride; /* in pixels */
 } image;
 
-/* With no gaps between its rows. */
+/* An image in `memory`, with no gaps between its rows. */
 image image_in(buffer *memory, int width, int height);
 image image_crop(const image *whole, region part);
 

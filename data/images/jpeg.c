@@ -11,7 +11,8 @@
 /* Chroma is interpolated from its neighbours, so the edge of what is decoded must lie this far from
  * the region for the pixels to equal those of the whole image. */
 enum { CHROMA_MARGIN = 8 };
-/* Encoders write about ten. Each costs a pass over the image, however few bytes it has. */
+/* Encoders write about ten progressive scans. Each costs a pass over the whole image however few
+ * bytes it has, so a small file with thousands could stall a worker. */
 enum { MOST_SCANS = 256 };
 
 typedef struct jpeg_reader {
@@ -59,7 +60,7 @@ static void read_header(jpeg_reader *r) {
   r->file->height = (int)r->state.image_height;
 }
 
-/* The inks are stored inverted, as Adobe's programs write them. */
+/* Converts CMYK, whose values are stored inverted, as Adobe's programs write them. */
 static void inks_to_rgb(const image *i) {
   for (int y = 0; y < i->height; y++)
     for (pixel *p = image_row(i, y), *end = p + i->width; p < end; p++) {

@@ -16,7 +16,7 @@ struct gt_image_loader {
   const gt_image_folder *folder;
   gt_layout layout;
   recipe recipe;
-  int64_t given, scheduled; /* positions: the ring holds what lies between */
+  int64_t given, scheduled; /* positions: the ring holds the batches between the two */
   int *order;
   int64_t order_epoch;
   batch *ring;
@@ -24,7 +24,7 @@ struct gt_image_loader {
   workers *team;
 };
 
-/* A loader may outlive the job, and its layout does not. */
+/* A loader may outlive the job, but its layout is not valid after gt_finalize. */
 static enum { NONE_MADE, JOB_RUNNING, JOB_ENDED } phase;
 
 static void note_end_of_job(void) {

@@ -33,7 +33,7 @@ typedef struct augment {
 } augment;
 
 augment augment_draw(chance *c, double probability, double magnitude);
-/* `fill` is for what a warp uncovers. */
+/* `fill` is the colour of the pixels that a rotation, shear or translation leaves empty. */
 void augment_apply(augment a, const image *i, pixel fill, buffer *scratch);
 
 #endif

@@ -15,7 +15,7 @@ bool recipe_read(const char *caller, recipe *r, const gt_image_loader_options *o
 
 enum { AUGMENTS_PER_IMAGE = 2 };
 
-/* In the order in which they are carried out. */
+/* The random choices for one image, in the order in which they are carried out. */
 typedef struct choices {
   region crop;
   resize_axis across, down;
@@ -26,7 +26,7 @@ typedef struct choices {
 
 choices recipe_choose(const recipe *r, int width, int height, chance *c);
 
-/* One worker's memory. A zeroed one is ready. */
+/* One worker's memory. It needs no setting up beyond zeroing. */
 typedef struct workbench {
   image_file file;
   buffer resized, scratch;

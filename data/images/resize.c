@@ -1,5 +1,6 @@
-/* Two passes in fixed point, across and then down, rounded to 8 bits after each. Both sum weighted
- * lines of LANES pixels: the first transposes LANES rows at a time to have such lines. */
+/* Two passes in fixed point, across and then down, rounded to 8 bits after each. Both take weighted
+ * sums of vectors of LANES pixels. To get such vectors, the pass across transposes LANES rows at a
+ * time. */
 #include "data/images/transforms.h"
 
 #include <math.h>
@@ -70,7 +71,7 @@ INLINE void sum_lines(pixel result[LANES], const pixel *lines, ptrdiff_t stride,
                  clip_level(blue[lane] >> FRACTION_BITS));
 }
 
-/* `to` has room for a whole number of strips of rows. */
+/* `to` must have room for its height rounded up to a multiple of LANES. */
 VECTORISED static void resize_across(const image *to, const image *from, const taps *plan,
                                      bool flip, pixel *strip) {
   int left = plan[0].first;
@@ -91,7 +92,8 @@ VECTORISED static void resize_across(const image *to, const image *from, const t
   }
 }
 
-/* `from` begins at row `top`, and its rows have room for a whole number of lines. */
+/* `from` begins at row `top` of the source. Its rows must have room for their width rounded up to a
+ * multiple of LANES. */
 VECTORISED static void resize_down(const image *to, const image *from, const taps *plan, int top) {
   for (int y = 0; y < to->height; y++)
     for (int x = 0; x < to->width; x += LANES) {

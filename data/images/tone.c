@@ -12,7 +12,8 @@ static void look_up(const image *i, const table red, const table green, const ta
       *p = pixel_of(red[channel_of(*p, 0)], green[channel_of(*p, 1)], blue[channel_of(*p, 2)]);
 }
 
-/* `fit` may leave the table as it is, which changes nothing. */
+/* `fit` fills in a channel's table from its histogram. If it leaves the table as it is, the channel
+ * is unchanged. */
 static void fit_to_histograms(const image *i,
                               void (*fit)(table, const int *counts, int lowest, int highest)) {
   int counts[CHANNELS][LEVELS] = {{0}};

@@ -5,7 +5,8 @@
 
 #include "data/images/image.h"
 
-/* One direction of a resize: the result has pixels from `first` on, of the `resized` in all. */
+/* One direction of a resize. The image is scaled to `resized` pixels, and the result begins at
+ * pixel `first` of those. */
 typedef struct resize_axis {
   int64_t resized, first;
 } resize_axis;

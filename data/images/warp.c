@@ -47,7 +47,8 @@ INLINE void locate(footprints *restrict f, const image *i, const double *m, int 
     double from_x = m[0] * (left + at + 0.5) + m[1] * (y + 0.5) + m[2];
     double from_y = m[3] * (left + at + 0.5) + m[4] * (y + 0.5) + m[5];
     int inside = (from_x >= 0) & (from_x < width) & (from_y >= 0) & (from_y < height);
-    /* Centres lie at halves, so with the border these truncate to the first of the four. */
+    /* Pixel centres lie at half-integers. Counting the added border, these truncate to the first of
+     * the four source pixels in each direction. */
     int column = (int)(from_x + 0.5), row = (int)(from_y + 0.5);
     f->corner[at] = (row * stride + column) | (inside - 1);
     set_weights(f->across, at, (float)(from_x + 0.5 - column));

@@ -5,7 +5,8 @@
 
 #include <stdlib.h>
 
-/* Fewer would leave threads idle at the end of a task, and more would crowd the lock. */
+/* Each worker takes its share of a task's rows in about this many pieces. With fewer, threads would
+ * sit idle at the end of a task, and with more they would contend for the lock. */
 enum { CLAIMS_PER_WORKER = 8 };
 
 typedef struct task {
@@ -22,7 +23,7 @@ struct workers {
   workers_job job;
   worker *members;
   int count, started, slots;
-  uv_mutex_t lock; /* over all that follows */
+  uv_mutex_t lock; /* guards all the fields below */
   uv_cond_t work_added, work_done;
   task *ring;
   int64_t added, taken;
@@ -38,7 +39,7 @@ static int slot_with_work(const workers *w) {
   return -1;
 }
 
-/* The lock is held before and after. */
+/* Call it with the lock held. It releases the lock while it prepares rows. */
 static void work_on(workers *w, int member, int slot) {
   task *t = &w->ring[slot];
   int first = t->claimed;

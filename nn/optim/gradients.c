@@ -101,7 +101,8 @@ static void run_squared_norm(const void *argument) {
   kernel_squared_norm(work->device, &work->args);
 }
 
-/* Of a shard's replicas only the first adds it, so the sum over all ranks counts it once. */
+/* Where several ranks hold the same shard, only the first adds it, so that the sum over all ranks
+ * counts it once. */
 gt_tensor gradient_norm(const char *caller, const parameter_list *list) {
   norm_work work = {list->device, {.arrays = list->shards}};
   for (int i = 0; i < list->count; i++) {

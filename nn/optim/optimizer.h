@@ -1,4 +1,4 @@
-/* What all optimisers share. Each rule (optimizer_rules.c) only reads its options. */
+/* What all optimisers share. The code for each one, in rules.c, only reads its options. */
 #ifndef NN_OPTIM_OPTIMIZER_H
 #define NN_OPTIM_OPTIMIZER_H
 
@@ -21,7 +21,7 @@ typedef struct parameter_place {
 
 struct gt_optimizer {
   const char *name;
-  const char *moment_names[MOST_MOMENTS]; /* NULL for those that the rule does without */
+  const char *moment_names[MOST_MOMENTS]; /* NULL for a moment that this rule does not use */
   update_rule rule;
   double weight_decay, max_grad_norm;
   gt_scaler *scaler;
@@ -31,16 +31,17 @@ struct gt_optimizer {
   parameter_place *places; /* sorted by serial */
   gt_tensor lr;            /* a local f64 scalar */
   gt_tensor steps;         /* local f64: how many each parameter has taken */
-  update_item *items;      /* room for a step's */
+  update_item *items;      /* room for a step's updates, one for each parameter */
   bool has_stepped;
-  bool is_unscaled; /* the gradients, by gt_optimizer_unscale */
+  bool is_unscaled; /* gt_optimizer_unscale has been called since the last step */
 };
 
-/* `settings` has the first group of fields. It and `lr` may still hold zero for a default. */
+/* Only the fields of `settings` from `name` to `scaler` are set. A zero there, or in `lr`, may
+ * still stand for the default. */
 gt_optimizer *optimizer_create(const char *caller, const gt_optimizer *settings, double lr,
                                const gt_tensor *parameters, int count);
 bool optimizer_check(const char *caller, const gt_optimizer *optimizer);
-/* Its place in the list, or -1. */
+/* The parameter's index in the optimiser's list, or -1. */
 int optimizer_find(const gt_optimizer *optimizer, const tensor *parameter);
 bool optimizer_make_moments(const gt_optimizer *optimizer, int index);
 /* Raises an error unless the value is in [0, limit). */

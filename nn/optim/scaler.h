@@ -11,7 +11,8 @@ struct gt_scaler {
   bool has_optimizer;
 };
 
-/* Moves the scale on by one step, whose gradients were all `finite` (a bool scalar) or not. */
+/* Grows or shrinks the scale after a step. `finite` is a bool scalar that says whether all the
+ * step's gradients were finite. */
 bool scaler_update(gt_scaler *scaler, gt_tensor finite);
 
 #endif

@@ -12,7 +12,8 @@ static tensor *shared(gt_tensor handle) {
   return tensor_retain(handle_peek(handle));
 }
 
-/* A scalar in the vector's own memory, which is fixed so that a write never copies it. */
+/* A scalar that shares one element of the vector. can_list has fixed the vector's address, so a
+ * write to the scalar changes the vector and not a copy. */
 static tensor *element_of(const tensor *vector, int index) {
   global element = global_share(&vector->value);
   element.shape = GT_SCALAR;

@@ -10,7 +10,7 @@
 /* A moment has its parameter's shape, and the state's layout. The others are local f64 scalars,
  * which are the same on every rank if the parameters are global. */
 typedef struct state_entry {
-  const tensor *parameter; /* that it belongs to, or NULL */
+  const tensor *parameter; /* NULL for state that belongs to no one parameter */
   /* A parameter's "step", "mean", "square" or "momentum". Otherwise "lr", "scaler.scale" or
    * "scaler.clean_steps". */
   const char *name;

@@ -17,10 +17,11 @@
 
 #define STEP "gt_optimizer_step"
 
-/* Each gather needs room for a second copy of its parameter, so only a few are under way. */
+/* Each all-gather needs room for a second copy of its parameter, so only a few run at a time. */
 enum { MOST_GATHERS = 16, MOST_GATHERED_ELEMENTS = 1 << 24 };
 
-/* Going through handle_use makes a graph keep the tensor, should the optimiser go first. */
+/* handle_use makes a graph that is being captured hold on to the tensor, in case the optimiser is
+ * destroyed before the graph. */
 static const array *array_of(gt_tensor handle) {
   return &handle_use(STEP, handle)->value.local;
 }
@@ -29,8 +30,9 @@ static void *data_of(gt_tensor handle) {
   return handle_is_none(handle) ? NULL : array_of(handle)->data;
 }
 
-/* What the gradients are multiplied by, or GT_NONE for 1. With a scaler it also sets `taken`, and
- * is negative where that is false. */
+/* The factor that unscales and clips the gradients, or GT_NONE for 1. With a scaler, *taken says
+ * whether the gradients are finite. If they are not, the factor is negative, which makes the kernel
+ * skip the step. */
 static gt_tensor gradient_scale(const gt_optimizer *optimizer, gt_tensor *taken) {
   gt_scaler *scaler = optimizer->scaler;
   double max_norm = optimizer->max_grad_norm;
@@ -63,7 +65,8 @@ bool gt_optimizer_unscale(gt_optimizer *optimizer) {
   return optimizer->is_unscaled;
 }
 
-/* One launch for each run of parameters that have gradients, which is usually all of them. */
+/* Adds 1, or `taken` if it is given, to the step count of each parameter that has a gradient.
+ * Consecutive ones share a launch, so there is usually just one. */
 static bool count_step(const parameter_list *list, const array *steps, const array *taken) {
   for (int first = 0, end = 0; first < list->count; first = end + 1) {
     for (end = first; end < list->count && list->gradients[end];)
@@ -92,7 +95,8 @@ static bool take_shard(global *shard, const tensor *whole, const tensor *paramet
          global_make_dense(shard);
 }
 
-/* A program can hold the state too, so its copies and views must see this as any other write. */
+/* The program may hold a moment through gt_optimizer_state, so updating it must count as a write:
+ * copies keep their values, and views become stale. */
 static bool open_moments(const update_state *state) {
   for (int m = 0; m < MOST_MOMENTS && !handle_is_none(state->moments[m]); m++) {
     tensor *moment = handle_use(STEP, state->moments[m]);
@@ -102,7 +106,9 @@ static bool open_moments(const update_state *state) {
   return true;
 }
 
-/* A stale cast stays stale, since a skipped step would leave it as it is. */
+/* The kernel also refreshes autocast's cached copy of the parameter, but only if that copy is up to
+ * date now. A skipped step writes nothing, so a stale copy would then be marked fresh while still
+ * stale. */
 static bool begin_update(const gt_optimizer *optimizer, int i, const array *steps,
                          update_item *item) {
   tensor *parameter = optimizer->list.parameters[i];
@@ -152,8 +158,9 @@ static bool update(gt_optimizer *optimizer) {
          (!optimizer->scaler || scaler_update(optimizer->scaler, taken));
 }
 
-/* Gathers the updated shards of a few parameters, from *next on. They are copied into place, since
- * a graph or another library may hold a parameter's address. Every rank picks the same few. */
+/* Under ZeRO, gathers the updated shards of a few parameters, from *next on. They are copied into
+ * place, since a graph or another library may hold a parameter's address. Every rank picks the same
+ * few. */
 static bool gather_some(const gt_optimizer *optimizer, int *next) {
   transfer gathers[MOST_GATHERS];
   const tensor *targets[MOST_GATHERS];

@@ -1,5 +1,6 @@
-/* Every rank walks the whole schedule in one order. A pass costs a rank outside its stage next to
- * nothing, and a tick's sends and receives go as one group, so the stages work at the same time. */
+/* Every rank walks the whole schedule, in the same order. A pass costs next to nothing on a rank
+ * outside its stage. All the sends and receives of a tick are posted as one group, so the stages
+ * work at the same time. */
 #include "gestalt/pipeline.h"
 
 #include "engine/autograd/gradient.h"
@@ -93,7 +94,8 @@ static bool pass_on(pipeline *p, int stage, int micro_batch, const tensor *outpu
       (delivery){&visit_of(p, stage + 1, micro_batch)->input, tensor_requires_grad(output)});
 }
 
-/* If no micro-batch has a target the shares are NaN, and yet the gradients must be zero. */
+/* Weights a micro-batch's loss by its share of the step's targets. If there are no targets at all,
+ * the shares are 0 / 0. They then count as 0, so that the gradients are zero and not NaN. */
 static gt_tensor weigh(pipeline *p, int micro_batch, gt_tensor loss) {
   gt_tensor zero = gt_integer(0);
   loss = gt_reshape(loss, GT_SHAPE(1));
@@ -109,8 +111,9 @@ static gt_tensor weigh(pipeline *p, int micro_batch, gt_tensor loss) {
   return gt_scaler_scale(p->options.scaler, loss);
 }
 
-/* The micro-batches take turns in the numbering of random draws. So what each draws does not depend
- * on the order of the passes, and hence not on the number of stages. */
+/* Random draws are numbered, and with m micro-batches, micro-batch i takes the numbers i, i + m, i
+ * + 2 m and so on. So its random values do not depend on the order of the passes, and hence not on
+ * the number of stages. */
 static gt_tensor call_stage(pipeline *p, int stage, int micro_batch, gt_tensor input) {
   uint64_t *position = &random_state.stream[STREAM_GLOBAL].draws;
   const uint64_t base = *position;
@@ -193,7 +196,8 @@ static bool run_schedule(pipeline *p) {
   return done;
 }
 
-/* A micro-batch with no target has a loss of NaN, and no share. */
+/* A micro-batch with no targets has a mean loss of NaN and a share of 0, and must add 0 to the
+ * total. */
 static gt_tensor total_loss(const pipeline *p) {
   gt_tensor zero = gt_integer(0);
   if (handle_is_none(p->shares) && p->options.micro_batches == 1)

@@ -1,5 +1,6 @@
-/* The one-forward-one-backward schedule, as a pure function. Time goes in ticks. In each, a stage
- * runs at most one pass, and what that gives reaches the next stage for the tick after. */
+/* The one-forward-one-backward (1F1B) schedule, as a pure function. Time goes in steps called
+ * ticks. In each, a stage runs at most one forward or backward pass, whose result reaches the
+ * neighbouring stage in time for the next tick. */
 #ifndef NN_PIPELINE_SCHEDULE_H
 #define NN_PIPELINE_SCHEDULE_H
 

@@ -1,5 +1,5 @@
-/* The attention op, its gradient and its options. attention_rule.c checks the tensors, and
- * attention_run.c hands them to the kernels. */
+/* The attention op, its gradient and its options. rule.c checks the tensors, and run.c hands them
+ * to the kernels. */
 #include "ops/attention/attention.h"
 
 #include "engine/random.h"
@@ -93,7 +93,8 @@ static bool choose_backend(gt_attention_backend asked, attention_backend *chosen
   return fail_alone("attention: GESTALT_ATTENTION is '%s'. Set it to auto, own or cudnn", name);
 }
 
-/* Finds the tensor that holds each role, and fills in the default layouts. */
+/* Finds which input holds each of the query, key and value, and fills in the default layouts. A key
+ * or value that is left out is interleaved in the input before it. */
 static bool assign_roles(const op_call *call, attention_attributes *a) {
   for (attention_role role = ROLE_QUERY; role < ROLES; role++) {
     bool left_out = (role == ROLE_KEY || role == ROLE_VALUE) && handle_is_none(call->in[role]);
@@ -115,7 +116,8 @@ static bool assign_roles(const op_call *call, attention_attributes *a) {
   return true;
 }
 
-/* A fused tensor split by token serves twice: as it is for the queries, and whole for the keys. */
+/* If one tensor holds both queries and keys and is split by token, it is passed as two inputs. The
+ * queries can then stay split while the keys are gathered whole. */
 static void separate_split_queries(op_call *call, attention_attributes *a) {
   const tensor *query = handle_peek(call->in[IN_QUERY]);
   if (!query || a->holders[ROLE_KEY] != IN_QUERY ||

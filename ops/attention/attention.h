@@ -7,8 +7,8 @@
 #include "kernels/attention.h"
 #include "ops/attention/layout.h"
 
-/* The first three are numbered as their roles. The gradient's outputs are numbered as the first
- * four. */
+/* The inputs. The first three have the same numbers as ROLE_QUERY, ROLE_KEY and ROLE_VALUE. The
+ * backward op's outputs are the gradients of the first four, in the same order. */
 enum {
   IN_QUERY,
   IN_KEY,
@@ -25,14 +25,15 @@ enum {
 };
 
 typedef struct attention_attributes {
-  /* These decide the plan. A role with no tensor of its own has its holder's layout. */
+  /* The fields before `mask` are part of the key under which the op's plan is cached. A role that
+   * is interleaved in another's tensor has that tensor's layout. */
   gt_attention_layout layouts[ROLES];
   int32_t holders[ROLE_OUTPUT]; /* the input that holds each role */
   int32_t needs_dbias;
   int64_t head_size;                  /* 0 if not given */
   int64_t longest_query, longest_key; /* likewise */
 
-  gt_attention_mask mask; /* the first that does not */
+  gt_attention_mask mask; /* from here on, the fields do not affect the plan */
   attention_backend backend;
   int64_t diagonal_offset, window;
   double scale, dropout;

@@ -39,7 +39,8 @@ gt_attention_layout gt_attention_layout_parse(const char *name) {
   return GT_ATTENTION_LAYOUT_DEFAULT;
 }
 
-/* Where the role lies among a head's parts. */
+/* The role's index among the parts that are interleaved in each head. It is out of range if the
+ * layout does not hold that role. */
 static int part_of(const layout_form *form, attention_role role) {
   return form->parts == 1 ? 0 : (int)role - (ROLE_OUTPUT - form->parts);
 }

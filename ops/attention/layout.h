@@ -1,4 +1,5 @@
-/* The layouts of attention's tensors. One table serves the parser, the checks and the messages. */
+/* The layouts of attention's tensors, such as BMHK. Here a layout is an order of dimensions, and
+ * has nothing to do with SBP. One table serves the parser, the checks and the messages. */
 #ifndef OPS_ATTENTION_LAYOUT_H
 #define OPS_ATTENTION_LAYOUT_H
 
@@ -11,9 +12,9 @@ typedef enum attention_role { ROLE_QUERY, ROLE_KEY, ROLE_VALUE, ROLE_OUTPUT, ROL
 typedef struct layout_form {
   const char *name;
   int ndim;
-  int row_dim; /* negative if packed */
+  int row_dim; /* the batch dimension; negative if sequences are packed end to end */
   int token_dim, head_dim;
-  int parts; /* how many of value, key and query, in that order, are interleaved; 1 if any one */
+  int parts; /* 1, or 2 if key and value are interleaved, or 3 if the query is too */
   gt_attention_layout unfused;
 } layout_form;
 
@@ -30,8 +31,8 @@ static inline bool form_merges_heads(const layout_form *form) {
 }
 
 bool form_holds(const layout_form *form, attention_role role);
-/* "BMHK, BHMK, MBHK": those that hold the role in `ndim` dimensions, or in any number if that is
- * negative. Empty if there are none. */
+/* The names of the layouts that can hold the role in `ndim` dimensions, or in any number if that is
+ * negative, as in "BMHK, BHMK, MBHK". Empty if there are none. */
 label forms_holding(attention_role role, int64_t ndim);
 
 int64_t form_rows(const layout_form *form, const gt_shape *shape);

@@ -79,7 +79,7 @@ static bool choose_dtype(const problem *p) {
   return true;
 }
 
-/* Negative if nothing tells it. */
+/* Gives -1 if neither the options nor the layouts show the head size. */
 static int64_t find_head_size(const problem *p) {
   if (p->attributes->head_size)
     return p->attributes->head_size;
@@ -146,7 +146,8 @@ static bool read_tokens(problem *p) {
   return true;
 }
 
-/* Checks an input that has `count` integers for each row, or with no `count` just one. */
+/* Checks an optional i32 input that has *count integers for each row, or one for each row if
+ * `count` is NULL. */
 static bool read_integers(const problem *p, int input, const int64_t *count) {
   rule_operand *in = &p->rule->in[input];
   gt_shape shape = GT_SCALAR;
@@ -179,7 +180,8 @@ static bool read_sequences(problem *p) {
          read_integers(p, IN_KEY_LENGTHS, &p->sequences);
 }
 
-/* A packed batch has a bias for each sequence, which no split of the tokens lines up with. */
+/* A packed batch has a separate bias for each sequence. A split of the tokens does not line up with
+ * those, so that bias is not split by token. */
 static bool read_bias(const problem *p) {
   rule_operand *bias = &p->rule->in[IN_BIAS];
   if (!bias->dtype)
@@ -230,7 +232,8 @@ static bool read_inputs(problem *p) {
   if (!check_layouts(p) || !choose_dtype(p) || !read_heads(p) || !read_tokens(p) ||
       !read_sequences(p) || !read_bias(p))
     return false;
-  /* A key head goes wherever its query heads go. If there is only one, every rank has it. */
+  /* Heads are split in whole groups, so that a key head stays with the query heads that share it.
+   * If there is only one key head, every rank has it. */
   bool broadcast = p->key_heads == 1 && p->heads > 1;
   rule->united = HEAD;
   rule->units = broadcast ? p->heads : p->key_heads;

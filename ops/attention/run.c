@@ -41,7 +41,8 @@ static void inputs_release(inputs *in) {
     storage_release(in->copies[i]);
 }
 
-/* Sees an optional input of integers as [rows, integers in each]. */
+/* Views an optional input of integers as [rows, integers in each row]. Gives NULL if it is
+ * absent. */
 static const array *by_rows(inputs *in, const op_run *run, int input, int64_t rows) {
   array *a = &in->arrays[input];
   if (!run->in[input])
@@ -72,7 +73,9 @@ static array bias_view(const op_run *run, const array *held, const attention_arg
   return view;
 }
 
-/* `lse` has elements. It is part `lse_box` of `lse_shape`, and so tells where this shard lies. */
+/* `lse`, the log-sum-exp of the scores, must not be empty. It is [rows, heads, queries] whatever
+ * the layouts are, so its place `lse_box` within `lse_shape` tells which part of the whole this
+ * rank has. */
 static attention_args forward_args(const op_run *run, inputs *in, const array *out,
                                    const array *lse, const box *lse_box,
                                    const gt_shape *lse_shape) {
