@@ -5,6 +5,7 @@
 #include "kernels/flops.h"
 #include "kernels/kernels.h"
 #include "runtime/fault.h"
+#include "runtime/settings.h"
 
 #ifdef GESTALT_WITH_CUDA
 #include "runtime/cuda.h"
