@@ -1,13 +1,8 @@
-/* The policy of every op. */
+/* The policy of every op: the built-in ones as their headers declare them, and then the users'. */
 #include "autocast/autocast.h"
 
 #include "runtime/dtype.h"
 #include "runtime/list.h"
-
-#define LOW GT_AUTOCAST_LOW
-#define FOLLOW GT_AUTOCAST_FOLLOW
-#define KEEP GT_AUTOCAST_KEEP
-#define FULL GT_AUTOCAST_FULL
 
 typedef struct row {
   const char *op;
@@ -15,109 +10,7 @@ typedef struct row {
 } row;
 
 static row built_in[] = {
-    {"matmul", LOW},
-    {"conv2d", LOW},
-    {"linear", LOW},
-    {"linear_activation", LOW},
-    {"matmul_bias_add_grad", LOW},
-    {"linear_cross_entropy", LOW},
-    {"attention", LOW},
-
-    {"add", FOLLOW},
-    {"sub", FOLLOW},
-    {"mul", FOLLOW},
-    {"div", FOLLOW},
-    {"minimum", FOLLOW},
-    {"maximum", FOLLOW},
-    {"neg", FOLLOW},
-    {"abs", FOLLOW},
-    {"sign", FOLLOW},
-    {"sqrt", FOLLOW},
-    {"rsqrt", FOLLOW},
-    {"sin", FOLLOW},
-    {"cos", FOLLOW},
-    {"tanh", FOLLOW},
-    {"sigmoid", FOLLOW},
-    {"relu", FOLLOW},
-    {"gelu", FOLLOW},
-    {"gelu_tanh", FOLLOW},
-    {"silu", FOLLOW},
-    {"clamp", FOLLOW},
-    {"eq", FOLLOW},
-    {"ne", FOLLOW},
-    {"lt", FOLLOW},
-    {"le", FOLLOW},
-    {"gt", FOLLOW},
-    {"ge", FOLLOW},
-    {"logical_and", FOLLOW},
-    {"logical_or", FOLLOW},
-    {"logical_xor", FOLLOW},
-    {"logical_not", FOLLOW},
-    {"isfinite", FOLLOW},
-    {"where", FOLLOW},
-    {"masked_fill", FOLLOW},
-    {"dropout", FOLLOW},
-    {"max_pool2d", FOLLOW},
-    {"avg_pool2d", FOLLOW},
-    {"adaptive_avg_pool2d", FOLLOW},
-    {"max", FOLLOW},
-    {"min", FOLLOW},
-    {"argmax", FOLLOW},
-    {"argmin", FOLLOW},
-    {"any", FOLLOW},
-    {"all", FOLLOW},
-    {"topk", FOLLOW},
-    {"reshape", FOLLOW},
-    {"permute", FOLLOW},
-    {"transpose", FOLLOW},
-    {"expand", FOLLOW},
-    {"squeeze", FOLLOW},
-    {"unsqueeze", FOLLOW},
-    {"slice", FOLLOW},
-    {"contiguous", FOLLOW},
-    {"concat", FOLLOW},
-    {"stack", FOLLOW},
-    {"pad", FOLLOW},
-    {"tril", FOLLOW},
-    {"triu", FOLLOW},
-    {"embedding", FOLLOW},
-    {"index_select", FOLLOW},
-    {"gather", FOLLOW},
-    {"scatter_add", FOLLOW},
-
-    {"batch_norm", KEEP},
-    {"layer_norm", KEEP},
-    {"rms_norm", KEEP},
-    {"add_layer_norm", KEEP},
-    {"add_rms_norm", KEEP},
-    {"rotary_embedding", KEEP},
-    {"cast", KEEP},
-    {"to_global", KEEP},
-    {"to_local", KEEP},
-    {"to_device", KEEP},
-    {"box_gradient", KEEP},
-    {"write", KEEP},
-    {"detach", KEEP},
-    {"full", KEEP},
-    {"arange", KEEP},
-    {"rand", KEEP},
-    {"randn", KEEP},
-    {"randint", KEEP},
-
-    {"softmax", FULL},
-    {"log_softmax", FULL},
-    {"cross_entropy", FULL},
-    {"mse_loss", FULL},
-    {"binary_cross_entropy_with_logits", FULL},
-    {"exp", FULL},
-    {"log", FULL},
-    {"pow", FULL},
-    {"sum", FULL},
-    {"mean", FULL},
-    {"var", FULL},
-    {"norm", FULL},
-    {"logsumexp", FULL},
-    {"cumsum", FULL},
+#include "autocast/policies.def"
 };
 enum { BUILT_IN_ROWS = sizeof built_in / sizeof *built_in };
 
@@ -157,14 +50,14 @@ const char *gt_autocast_op_name(int index) {
 
 gt_autocast_policy gt_autocast_policy_of(const char *op) {
   const row *found = require_row(op);
-  return found ? found->policy : FOLLOW;
+  return found ? found->policy : GT_AUTOCAST_FOLLOW;
 }
 
 bool gt_autocast_set_policy(const char *op, gt_autocast_policy policy) {
   row *found = require_row(op);
   if (!found)
     return false;
-  if ((unsigned)policy > FULL)
+  if ((unsigned)policy > GT_AUTOCAST_FULL)
     return gt_fail("gt_autocast_set_policy: %d is not a policy", policy);
   found->policy = policy;
   autocast_table_version++;
@@ -188,10 +81,10 @@ static bool is_eligible(gt_dtype dtype) {
 
 bool autocast_apply(const char *op, gt_dtype low, gt_dtype *dtypes, int count) {
   const row *found = require_row(op);
-  if (!found || found->policy == KEEP)
+  if (!found || found->policy == GT_AUTOCAST_KEEP)
     return found != NULL;
-  gt_dtype target = found->policy == LOW ? low : GT_F32;
-  if (found->policy == FOLLOW) {
+  gt_dtype target = found->policy == GT_AUTOCAST_LOW ? low : GT_F32;
+  if (found->policy == GT_AUTOCAST_FOLLOW) {
     target = GT_DTYPE_DEFAULT;
     for (int i = 0; i < count; i++)
       if (is_eligible(dtypes[i]))

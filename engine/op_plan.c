@@ -39,7 +39,9 @@ bool op_refuse(const op_call *call, const char *remedy, const char *problem, ...
              name, global_text(&t->value).text);
     separator = ", ";
   }
-  return gt_fail("%s: %s%s%s", call->op->name, text, remedy ? ". " : "", remedy ? remedy : "");
+  label advice;
+  error_rename(advice.text, sizeof advice.text, remedy ? remedy : "");
+  return gt_fail("%s: %s%s%s", call->op->name, text, remedy ? ". " : "", advice.text);
 }
 
 gt_placement op_placement(const op_call *call, tensor *const *inputs) {

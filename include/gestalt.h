@@ -8,7 +8,10 @@
  * (gestalt/tensor.h), unless its comment says otherwise. None takes over a handle that it is given.
  *
  * Threads. Call Gestalt from one thread, the one that called gt_init. Code that changes that
- * thread's current CUDA device must change it back before the next call. */
+ * thread's current CUDA device must change it back before the next call.
+ *
+ * Tags. A comment may end in a line of tags. `@op` gives an op's autocast policy, and `@python` the
+ * call that does the same in Python. */
 #ifndef GESTALT_H
 #define GESTALT_H
 

@@ -4,13 +4,12 @@
 #ifndef KERNELS_ELEMENTARY_H
 #define KERNELS_ELEMENTARY_H
 
-#include "runtime/fault.h"
+#include "runtime/portable.h"
 
 #include <math.h>
+#include <stdbool.h>
+#include <stdint.h>
 #include <string.h>
-
-/* Inlining lets a constant argument choose a case, and lets the caller's loop vectorise. */
-#define PORTABLE_INLINE PORTABLE __attribute__((always_inline))
 
 #define INVERSE_SQRT_2 0.70710678118654752440
 #define INVERSE_SQRT_2PI 0.39894228040143267794
@@ -72,6 +71,17 @@ PORTABLE_INLINE float reciprocal_f32(float x) {
 #endif
 }
 
+/* a / b. On a GPU a zero, of which activations and gradients have many, would take division's slow
+ * path, so a small number stands in for it. */
+PORTABLE_INLINE float quotient_f32(float a, float b) {
+#ifdef __CUDA_ARCH__
+  const float never_overflows = 0x1p-24F;
+  return (a == 0 ? never_overflows : a) / b * (a == 0 ? a : 1);
+#else
+  return a / b;
+#endif
+}
+
 PORTABLE_INLINE float tanh_f32(float x) {
   float square = x * x;
   float p = -0.00571696507F;
@@ -114,6 +124,10 @@ PORTABLE_INLINE double fast_exp_f64(double x) {
 
 PORTABLE_INLINE double reciprocal_f64(double x) {
   return 1 / x;
+}
+
+PORTABLE_INLINE double quotient_f64(double a, double b) {
+  return a / b;
 }
 
 PORTABLE_INLINE double tanh_f64(double x) {

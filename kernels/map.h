@@ -4,60 +4,44 @@
 
 #include "runtime/array.h"
 
-/* The operands are a, b and c. Edge cases (NaN, infinities, signed zeros) follow PyTorch.
- * A predicate gives 0 or 1. Functions marked "float" are never computed in i64. */
+/* The functions of map_table.def. MAP_COPY is zero, and otherwise their order means nothing. */
 typedef enum map_function {
-  MAP_COPY,
-  MAP_NEG,
-  MAP_ABS,
-  MAP_SIGN,
-  MAP_RELU,
-  MAP_NOT,
-  MAP_ISFINITE,
-  MAP_EXP, /* float, as are the rest of the unary functions */
-  MAP_LOG,
-  MAP_SQRT,
-  MAP_RSQRT,
-  MAP_SIN,
-  MAP_COS,
-  MAP_TANH,
-  MAP_SIGMOID,
-  MAP_GELU,
-  MAP_GELU_TANH,
-  MAP_SILU,
-
-  MAP_ADD, /* the first binary function */
-  MAP_SUB,
-  MAP_MUL,
-  MAP_POW, /* in i64, a negative exponent gives 0 unless the base is 1 or -1 */
-  MAP_MINIMUM,
-  MAP_MAXIMUM,
-  MAP_EQ,
-  MAP_NE,
-  MAP_LT,
-  MAP_LE,
-  MAP_GT,
-  MAP_GE,
-  MAP_AND,
-  MAP_OR,
-  MAP_XOR,
-  MAP_DIV,             /* float, as are the rest of the binary functions */
-  MAP_BCE_WITH_LOGITS, /* the loss of logit a and target b; for a = -inf and b > 0 it is inf */
-  MAP_RELU_GRAD,       /* the gradient a times the function's slope at input b */
-  MAP_GELU_GRAD,
-  MAP_GELU_TANH_GRAD,
-  MAP_SILU_GRAD,
-  MAP_TANH_GRAD, /* these two take the function's output as b */
-  MAP_SIGMOID_GRAD,
-
-  MAP_WHERE, /* the first ternary function: a != 0 ? b : c */
-  MAP_CLAMP, /* minimum(maximum(a, b), c) */
+#define MAP_FUNCTION(NAME, ...) MAP_##NAME,
+#include "kernels/map_table.def"
+  MAP_FUNCTION_COUNT
 } map_function;
+
+/* What a function does with dtypes. map_table.def explains each. */
+typedef enum map_rule { RULE_NUMBERS, RULE_FLOATS, RULE_TRUTH, RULE_COMPARISON } map_rule;
 
 enum { MAP_MOST_OPERANDS = 3 };
 
-static inline int map_arity(map_function function) {
-  return 1 + (function >= MAP_ADD) + (function >= MAP_WHERE);
+// NOLINTBEGIN(bugprone-branch-clone): a case for each row
+CONSTANT_FUNCTION int map_arity(map_function function) {
+  switch (function) {
+#define MAP_FUNCTION(NAME, arity, ...)                                                             \
+  case MAP_##NAME:                                                                                 \
+    return arity;
+#include "kernels/map_table.def"
+  default:
+    return 0;
+  }
+}
+
+CONSTANT_FUNCTION map_rule map_rule_of(map_function function) {
+  switch (function) {
+#define MAP_FUNCTION(NAME, arity, p, q, r, rule, ...)                                              \
+  case MAP_##NAME:                                                                                 \
+    return rule;
+#include "kernels/map_table.def"
+  default:
+    return RULE_NUMBERS;
+  }
+}
+// NOLINTEND(bugprone-branch-clone)
+
+CONSTANT_FUNCTION bool map_gives_bool(map_function function) {
+  return map_rule_of(function) == RULE_TRUTH || map_rule_of(function) == RULE_COMPARISON;
 }
 
 /* An array of the output's shape, or, if that is NULL, a constant: `integer` when computing in

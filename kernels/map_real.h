@@ -9,6 +9,27 @@ PORTABLE_INLINE REAL TYPED(maximum)(REAL a, REAL b) {
   return a > b || a != a ? a : b;
 }
 
+PORTABLE_INLINE REAL TYPED(sign)(REAL x) {
+  return (REAL)(x > 0 ? 1 : 0) - (REAL)(x < 0 ? 1 : 0);
+}
+
+PORTABLE_INLINE REAL TYPED(rsqrt)(REAL x) {
+#ifdef __CUDA_ARCH__
+  return LIBM(rsqrt)(x);
+#else
+  return 1 / LIBM(sqrt)(x);
+#endif
+}
+
+/* Kept out of line, since a GPU's pow is long and needs many registers. */
+PORTABLE_CALL REAL TYPED(any_power)(REAL a, REAL b) {
+  return LIBM(pow)(a, b);
+}
+
+PORTABLE_INLINE REAL TYPED(power)(REAL a, REAL b) {
+  return b == 1 ? a : b == 2 ? a * a : TYPED(any_power)(a, b);
+}
+
 PORTABLE_INLINE REAL TYPED(sigmoid)(REAL x) {
   return TYPED(reciprocal)(1 + TYPED(fast_exp)(-x));
 }
@@ -28,102 +49,14 @@ PORTABLE_INLINE REAL TYPED(gelu_gate)(REAL x, double cubic_weight) {
 }
 
 /* Operands beyond the function's arity are ignored. */
-PORTABLE_INLINE REAL TYPED(map)(map_function function, REAL a, REAL b, REAL c) {
-  const REAL zero = 0;
-  const REAL one = 1;
+PORTABLE_INLINE REAL TYPED(map)(map_function function, REAL first, REAL second, REAL third) {
   switch (function) {
-  case MAP_COPY:
-    return a;
-  case MAP_NEG:
-    return -a;
-  case MAP_ABS:
-    return LIBM(fabs)(a);
-  case MAP_SIGN:
-    return (a > 0 ? one : zero) - (a < 0 ? one : zero);
-  case MAP_RELU:
-    return a < 0 ? zero : a;
-  case MAP_NOT:
-    return a == 0 ? one : zero;
-  case MAP_ISFINITE:
-    return LIBM(fabs)(a) < (REAL)INFINITY ? one : zero;
-  case MAP_EXP:
-    return TYPED(exp)(a);
-  case MAP_LOG:
-    return LIBM(log)(a);
-  case MAP_SQRT:
-    return LIBM(sqrt)(a);
-  case MAP_RSQRT:
-#ifdef __CUDA_ARCH__
-    return LIBM(rsqrt)(a);
-#else
-    return 1 / LIBM(sqrt)(a);
-#endif
-  case MAP_SIN:
-    return LIBM(sin)(a);
-  case MAP_COS:
-    return LIBM(cos)(a);
-  case MAP_TANH:
-    return TYPED(tanh)(a);
-  case MAP_SIGMOID:
-    return TYPED(sigmoid)(a);
-  case MAP_GELU:
-    return a * TYPED(normal_cdf)(a);
-  case MAP_GELU_TANH:
-    return a * TYPED(sigmoid)(TYPED(gelu_gate)(a, 1));
-  case MAP_SILU:
-    return a * TYPED(sigmoid)(a);
-  case MAP_ADD:
-    return a + b;
-  case MAP_SUB:
-    return a - b;
-  case MAP_MUL:
-    return a * b;
-  case MAP_POW:
-    return b == 2 ? a * a : LIBM(pow)(a, b);
-  case MAP_MINIMUM:
-    return TYPED(minimum)(a, b);
-  case MAP_MAXIMUM:
-    return TYPED(maximum)(a, b);
-  case MAP_EQ:
-    return a == b ? one : zero;
-  case MAP_NE:
-    return a != b ? one : zero;
-  case MAP_LT:
-    return a < b ? one : zero;
-  case MAP_LE:
-    return a <= b ? one : zero;
-  case MAP_GT:
-    return a > b ? one : zero;
-  case MAP_GE:
-    return a >= b ? one : zero;
-  case MAP_AND:
-    return a != 0 && b != 0 ? one : zero;
-  case MAP_OR:
-    return a != 0 || b != 0 ? one : zero;
-  case MAP_XOR:
-    return (a != 0) != (b != 0) ? one : zero;
-  case MAP_DIV:
-    return a / b;
-  case MAP_BCE_WITH_LOGITS:
-    return (a < 0 ? -b : 1 - b) * a + LIBM(log1p)(TYPED(exp)(-LIBM(fabs)(a)));
-  case MAP_RELU_GRAD:
-    return b <= 0 ? zero : a;
-  case MAP_GELU_GRAD:
-    return a * (TYPED(normal_cdf)(b) + b * (REAL)INVERSE_SQRT_2PI * TYPED(gaussian)(b));
-  case MAP_GELU_TANH_GRAD:
-    return a * TYPED(gated_slope)(TYPED(gelu_gate)(b, 1), TYPED(gelu_gate)(b, 3));
-  case MAP_SILU_GRAD:
-    return a * TYPED(gated_slope)(b, b);
-  case MAP_TANH_GRAD:
-    return a * (1 - b * b);
-  case MAP_SIGMOID_GRAD:
-    return a * (1 - b) * b;
-  case MAP_WHERE:
-    return a != 0 ? b : c;
-  case MAP_CLAMP:
-    return TYPED(minimum)(TYPED(maximum)(a, b), c);
+#define MAP_FUNCTION(NAME, arity, p, q, r, rule, real, integer)                                    \
+  MAP_FORMULA(REAL, NAME, p, q, r, real)
+#include "kernels/map_table.def"
+  default:
+    return first;
   }
-  return a;
 }
 
 #undef REAL

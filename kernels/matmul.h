@@ -21,8 +21,10 @@ typedef struct matmul_args {
 
 /* The map that multiplies a gradient by an activation's slope. */
 PORTABLE map_function map_slope(map_function activation) {
-  return activation == MAP_RELU ? MAP_RELU_GRAD
-                                : (map_function)(MAP_GELU_GRAD + (activation - MAP_GELU));
+  return activation == MAP_RELU   ? MAP_RELU_GRAD
+         : activation == MAP_GELU ? MAP_GELU_GRAD
+         : activation == MAP_SILU ? MAP_SILU_GRAD
+                                  : MAP_GELU_TANH_GRAD;
 }
 
 /* weight = dy^T x, and bias = the column sums of dy.

@@ -19,7 +19,8 @@ typedef enum reduce_function {
 } reduce_function;
 
 static inline bool reduce_is_extreme(reduce_function function) {
-  return function >= REDUCE_MAX && function <= REDUCE_MIN_ABS;
+  return function == REDUCE_MAX || function == REDUCE_MIN || function == REDUCE_ANY ||
+         function == REDUCE_ALL || function == REDUCE_MAX_ABS || function == REDUCE_MIN_ABS;
 }
 
 static inline bool reduce_is_minimum(reduce_function function) {

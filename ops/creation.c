@@ -125,12 +125,11 @@ gt_tensor gt_randn(gt_shape shape, gt_dtype dtype, gt_layout layout) {
 
 /* Whether the dtype holds every whole number from `first` to `last`. */
 static bool holds_range(gt_dtype dtype, int64_t first, int64_t last) {
-  static const int bits[] = {[GT_BOOL] = 1, [GT_U8] = 8,   [GT_I32] = 31, [GT_F16] = 11,
-                             [GT_BF16] = 8, [GT_F32] = 24, [GT_F64] = 53};
   if (dtype == GT_I64 || !gt_dtype_size(dtype))
     return true;
-  int64_t reach = (int64_t)1 << bits[dtype];
-  return first >= (dtype <= GT_U8 ? 0 : -reach) && last < reach + dtype_is_float(dtype);
+  int64_t reach = (int64_t)1 << dtype_traits_of(dtype)->digits;
+  return first >= (dtype_traits_of(dtype)->is_signed ? -reach : 0) &&
+         last < reach + dtype_is_float(dtype);
 }
 
 gt_tensor gt_randint(int64_t low, int64_t high, gt_shape shape, gt_dtype dtype, gt_layout layout) {

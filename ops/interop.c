@@ -130,14 +130,15 @@ bool gt_shard_done(gt_tensor t, void *stream, bool written) {
 enum { DLPACK_BOOL = 6, BITS_IN_BYTE = 8 };
 
 static DLDataType dlpack_type(gt_dtype dtype) {
-  static const uint8_t CODES[] = {
-      [GT_BOOL] = DLPACK_BOOL, [GT_U8] = kDLUInt,     [GT_I32] = kDLInt,   [GT_I64] = kDLInt,
-      [GT_F16] = kDLFloat,     [GT_BF16] = kDLBfloat, [GT_F32] = kDLFloat, [GT_F64] = kDLFloat};
-  return (DLDataType){CODES[dtype], (uint8_t)(gt_dtype_size(dtype) * BITS_IN_BYTE), 1};
+  const dtype_traits *traits = dtype_traits_of(dtype);
+  uint8_t code = traits->is_signed ? kDLInt : kDLUInt;
+  if (traits->kind != KIND_INTEGER)
+    code = dtype == GT_BOOL ? DLPACK_BOOL : dtype == GT_BF16 ? kDLBfloat : kDLFloat;
+  return (DLDataType){code, (uint8_t)(gt_dtype_size(dtype) * BITS_IN_BYTE), 1};
 }
 
 static bool read_dlpack_type(DLDataType type, gt_dtype *dtype) {
-  for (*dtype = GT_BOOL; *dtype <= GT_F64; ++*dtype)
+  for (*dtype = 1; (int)*dtype < DTYPE_COUNT; ++*dtype)
     if (dlpack_type(*dtype).code == type.code && dlpack_type(*dtype).bits == type.bits &&
         type.lanes == 1)
       return true;

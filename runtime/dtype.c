@@ -2,27 +2,43 @@
 
 #include <math.h>
 
-static const struct {
-  const char *name;
-  size_t size;
-} DTYPES[] = {
-    {"invalid", 0},          [GT_BOOL] = {"bool", 1}, [GT_U8] = {"u8", 1},
-    [GT_I32] = {"i32", 4},   [GT_I64] = {"i64", 8},   [GT_F16] = {"f16", 2},
-    [GT_BF16] = {"bf16", 2}, [GT_F32] = {"f32", 4},   [GT_F64] = {"f64", 8},
+const dtype_traits DTYPE_TRAITS[DTYPE_COUNT] = {
+    [GT_DTYPE_DEFAULT] = {"invalid"},
+    [GT_BOOL] = {"bool", 1, KIND_BOOL, false, 1},
+    [GT_U8] = {"u8", 1, KIND_INTEGER, false, 8},
+    [GT_I32] = {"i32", 4, KIND_INTEGER, true, 31},
+    [GT_I64] = {"i64", 8, KIND_INTEGER, true, 63},
+    [GT_F16] = {"f16", 2, KIND_FLOAT, true, 11, 5},
+    [GT_BF16] = {"bf16", 2, KIND_FLOAT, true, 8, 8},
+    [GT_F32] = {"f32", 4, KIND_FLOAT, true, 24, 8},
+    [GT_F64] = {"f64", 8, KIND_FLOAT, true, 53, 11},
 };
 
 const char *gt_dtype_name(gt_dtype dtype) {
-  return DTYPES[(unsigned)dtype <= GT_F64 ? dtype : 0].name;
+  return dtype_traits_of(dtype)->name;
 }
 
 size_t gt_dtype_size(gt_dtype dtype) {
-  return DTYPES[(unsigned)dtype <= GT_F64 ? dtype : 0].size;
+  return dtype_traits_of(dtype)->size;
 }
 
+static bool holds(const dtype_traits *wide, const dtype_traits *narrow) {
+  return wide->kind == narrow->kind && wide->is_signed >= narrow->is_signed &&
+         wide->digits >= narrow->digits && wide->exponent_bits >= narrow->exponent_bits;
+}
+
+/* The higher kind wins. Within a kind, it is the smallest dtype that holds the values of both. */
 gt_dtype dtype_promote(gt_dtype a, gt_dtype b) {
-  if (a != b && dtype_is_half(a) && dtype_is_half(b))
-    return GT_F32;
-  return a > b ? a : b;
+  const dtype_traits *first = dtype_traits_of(a);
+  const dtype_traits *second = dtype_traits_of(b);
+  if (first == second || first->kind != second->kind)
+    return first->kind >= second->kind ? a : b;
+  gt_dtype best = GT_DTYPE_DEFAULT;
+  for (int d = 1; d < DTYPE_COUNT; d++)
+    if (holds(&DTYPE_TRAITS[d], first) && holds(&DTYPE_TRAITS[d], second) &&
+        (!best || DTYPE_TRAITS[d].size < gt_dtype_size(best)))
+      best = (gt_dtype)d;
+  return best;
 }
 
 bool dtype_keeps_sums(gt_dtype from, gt_dtype to) {

@@ -1,15 +1,41 @@
-/* Classes of dtypes, promotion, and conversion of single elements on the host. */
+/* Traits of dtypes, promotion, and conversion of single elements on the host. */
 #ifndef RUNTIME_DTYPE_H
 #define RUNTIME_DTYPE_H
 
 #include "gestalt/types.h"
+#include "runtime/portable.h"
 
 #include <string.h>
 
 GT_BEGIN_DECLS
 
+/* In the order that promotion ranks them. GT_DTYPE_DEFAULT and invalid values have KIND_NONE. */
+typedef enum dtype_kind { KIND_NONE, KIND_BOOL, KIND_INTEGER, KIND_FLOAT } dtype_kind;
+
+typedef struct dtype_traits {
+  const char *name;
+  size_t size;
+  dtype_kind kind;
+  bool is_signed;
+  int digits;        /* it holds every whole number below 2^digits */
+  int exponent_bits; /* 0 unless it is a float */
+} dtype_traits;
+
+/* One more than the last gt_dtype. The order of the enum means nothing. */
+enum { DTYPE_COUNT = GT_F64 + 1 };
+extern const dtype_traits DTYPE_TRAITS[DTYPE_COUNT];
+
+static inline const dtype_traits *dtype_traits_of(gt_dtype dtype) {
+  return &DTYPE_TRAITS[(unsigned)dtype < DTYPE_COUNT ? dtype : GT_DTYPE_DEFAULT];
+}
+
 static inline bool dtype_is_float(gt_dtype dtype) {
-  return dtype >= GT_F16;
+  return dtype_traits_of(dtype)->kind == KIND_FLOAT;
+}
+
+/* Whether its elements can be read as u8. */
+PORTABLE bool dtype_is_unsigned_byte(gt_dtype dtype) {
+  return dtype == GT_BOOL || dtype == GT_U8;
 }
 
 static inline bool dtype_is_half(gt_dtype dtype) {

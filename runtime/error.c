@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MESSAGE_BYTES = 2048, RANK_SUFFIX_BYTES = 48 };
+enum { MESSAGE_BYTES = 2048, RANK_SUFFIX_BYTES = 48, NAME_BYTES = 64 };
 
 static struct {
   gt_error_mode mode;
@@ -15,7 +15,47 @@ static struct {
   char first[MESSAGE_BYTES + RANK_SUFFIX_BYTES];
   int rank, ranks;
   abort_hook hook;
+  const char *(*rename)(const char *name);
 } errors = {.ranks = 1};
+
+void gt_set_error_names(const char *(*rename)(const char *name)) {
+  errors.rename = rename;
+}
+
+/* Renames the API's names among the first `words` words of the text. */
+static void rename_words(char *out, size_t size, const char *text, size_t words) {
+  static const char LETTERS[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
+  size_t used = 0;
+  for (; errors.rename && *text && words > 0 && used < size; words--) {
+    char word[NAME_BYTES];
+    int length = (int)strspn(text, LETTERS);
+    int gap = (int)strcspn(text + length, LETTERS);
+    snprintf(word, sizeof word, "%.*s", length, text);
+    const char *name = errors.rename(word);
+    used += (size_t)snprintf(out + used, size - used, "%.*s%.*s", name ? NAME_BYTES : length,
+                             name ? name : text, gap, text + length);
+    text += length + gap;
+  }
+  if (used < size)
+    snprintf(out + used, size - used, "%s", text);
+}
+
+void error_rename(char *out, size_t size, const char *text) {
+  rename_words(out, size, text, SIZE_MAX);
+}
+
+/* Only the library's own words are renamed: those of the format, and the name of the caller, which
+ * a format that begins with %s puts first. */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wformat-nonliteral"
+GT_PRINTF(2, 0) static void write_message(char *text, const char *format, va_list arguments) {
+  char renamed[MESSAGE_BYTES];
+  char filled[MESSAGE_BYTES];
+  error_rename(renamed, sizeof renamed, format);
+  vsnprintf(filled, sizeof filled, errors.rename ? renamed : format, arguments);
+  rename_words(text, MESSAGE_BYTES, filled, strncmp(format, "%s", 2) == 0);
+}
+#pragma GCC diagnostic pop
 
 static void with_rank(char *out, size_t size, const char *text) {
   if (errors.ranks > 1)
@@ -36,7 +76,7 @@ __attribute__((noreturn)) static void end_job(const char *text, bool all_ranks) 
 
 GT_PRINTF(2, 0) static void raise_error(bool all_ranks, const char *format, va_list arguments) {
   char text[MESSAGE_BYTES];
-  vsnprintf(text, sizeof text, format, arguments);
+  write_message(text, format, arguments);
   if (errors.mode == GT_ERRORS_END_JOB || (!all_ranks && errors.ranks > 1))
     end_job(text, all_ranks);
   errors.count++;
@@ -65,7 +105,7 @@ void fatal(const char *format, ...) {
   char text[MESSAGE_BYTES];
   va_list arguments;
   va_start(arguments, format);
-  vsnprintf(text, sizeof text, format, arguments);
+  write_message(text, format, arguments);
   va_end(arguments);
   end_job(text, false);
 }

@@ -17,6 +17,9 @@ __attribute__((noreturn)) void fatal(const char *format, ...) GT_PRINTF(1, 2);
  * and leaves the others to the launcher. */
 __attribute__((noreturn)) void fatal_on_other_thread(const char *format, ...) GT_PRINTF(1, 2);
 
+/* Applies gt_set_error_names to a text of the library's own that is not a message's format. */
+void error_rename(char *out, size_t size, const char *text);
+
 /* Grows with every error, so comparing two readings tells whether a void call failed. */
 uint64_t error_count(void);
 

@@ -5,13 +5,7 @@
 #define RUNTIME_FAULT_H
 
 #include "gestalt/types.h"
-
-/* Marks a function that is compiled for both the CPU and the GPU. */
-#ifdef __CUDACC__
-#define PORTABLE static inline __host__ __device__
-#else
-#define PORTABLE static inline
-#endif
+#include "runtime/portable.h"
 
 GT_BEGIN_DECLS
 

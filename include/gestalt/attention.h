@@ -71,7 +71,8 @@ typedef struct gt_attention_options {
 
 /* softmax(scale * q k^T + bias) v. The key or the value is GT_NONE where the tensor before it holds
  * it. There may be fewer key heads than query heads, and the value may have a head size of its own.
- * A query that sees no key gives zeros. A split batch or split heads need no communication. */
+ * A query that sees no key gives zeros. A split batch or split heads need no communication.
+ * @op low @python functional.scaled_dot_product_attention */
 gt_tensor gt_attention(gt_tensor query, gt_tensor key, gt_tensor value,
                        const gt_attention_options *options);
 

@@ -7,7 +7,8 @@
 GT_BEGIN_DECLS
 
 /* Opens a scope for tensors on one device type. The dtype is f16 or bf16, by default f16 on cuda
- * and bf16 on cpu. f64 and integer tensors are left alone. Scopes nest up to 64 deep. */
+ * and bf16 on cpu. f64 and integer tensors are left alone. Scopes nest up to 64 deep.
+ * @python gestalt.autocast */
 bool gt_autocast_begin(gt_device device, gt_dtype dtype);
 /* Opens a scope that switches autocast off for one device type. */
 bool gt_autocast_begin_disabled(gt_device device);

@@ -7,17 +7,22 @@
 GT_BEGIN_DECLS
 
 /* A leaf that needs a gradient, with the value of the float tensor `t`. The layout solver leaves a
- * split parameter where it is, and autocast casts it once until it next changes. */
+ * split parameter where it is, and autocast casts it once until it next changes.
+ * @python nn.Parameter */
 gt_tensor gt_parameter(gt_tensor t);
 /* Makes a leaf need a gradient, or freezes it. It must be neither a view nor the result of an op
- * that was recorded. */
+ * that was recorded.
+ * @python Tensor.requires_grad_ */
 bool gt_set_requires_grad(gt_tensor t, bool on);
-/* Local. */
+/* Local.
+ * @python Tensor.requires_grad */
 bool gt_requires_grad(gt_tensor t);
-/* A view that needs no gradient. */
+/* A view of `t` that needs no gradient.
+ * @op keep @python Tensor.detach(input) */
 gt_tensor gt_detach(gt_tensor t);
 
-/* Local. Switches the recording of ops on or off, and gives the setting before. On at first. */
+/* Local. Switches the recording of ops on or off, and gives the setting before. On at first.
+ * @python gestalt.set_grad_enabled */
 bool gt_set_grad_enabled(bool on);
 
 typedef struct gt_backward_options {
@@ -28,15 +33,18 @@ typedef struct gt_backward_options {
 } gt_backward_options;
 
 /* Adds to the gradient of every leaf that `t` depends on, and frees the tape as it goes. Partial
- * sums are reduced in buckets while the pass goes on. */
+ * sums are reduced in buckets while the pass goes on.
+ * @python Tensor.backward */
 bool gt_backward(gt_tensor t);
 bool gt_backward_with(gt_tensor t, const gt_backward_options *options);
 
 /* A leaf's gradient, in the leaf's layout with B for P. GT_NONE if it has none. A write to it
  * changes what the optimiser sees, and is never recorded. Under ZeRO 1 and 2, reading it gathers
- * it, and keeps it whole until the next pass or step. */
+ * it, and keeps it whole until the next pass or step.
+ * @python Tensor.grad */
 gt_tensor gt_grad(gt_tensor leaf);
-/* Drops a leaf's gradient. */
+/* Drops a leaf's gradient.
+ * @python nn.Module.zero_grad */
 bool gt_zero_grad(gt_tensor leaf);
 
 /* Gives the handle that function(inputs, context) gives, but keeps nothing that it saves for

@@ -31,7 +31,8 @@ typedef struct gt_batch_norm_options {
 
 /* Normalises each channel of x [N, C, ...] by its mean and variance over the whole batch, and
  * moves the running statistics towards that mean and the unbiased variance. The result has the
- * dtype of x. A split batch costs one small collective forward and one backward. */
+ * dtype of x. A split batch costs one small collective forward and one backward.
+ * @op keep @python functional.batch_norm */
 gt_tensor gt_batch_norm(gt_tensor x, gt_batch_norm_layer layer,
                         const gt_batch_norm_options *options);
 

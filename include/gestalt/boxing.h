@@ -22,7 +22,8 @@ int64_t gt_collective_bytes(gt_collective kind);
 void gt_collective_reset(void);
 
 /* Between these, which nest, an op or a backward pass that would communicate is an error that names
- * the op and the layouts. gt_to_global and reads on the host remain allowed. */
+ * the op and the layouts. gt_to_global and reads on the host remain allowed.
+ * @python gestalt.forbid_boxing */
 void gt_forbid_boxing_begin(void);
 bool gt_forbid_boxing_end(void);
 

@@ -18,7 +18,8 @@ typedef struct gt_conv2d_options {
 /* From floats x [N, C, H, W], weight [K, C / groups, R, S] and bias [K], which may be GT_NONE, to
  * [N, K, H', W']. Splits of N, K and C stay; with groups, those of K and C stay if they fall
  * between groups. A split of the height or width is boxed. On a GPU, the first call with each shape
- * times cuDNN's engines. */
+ * times cuDNN's engines.
+ * @op low @python functional.conv2d */
 gt_tensor gt_conv2d(gt_tensor x, gt_tensor weight, gt_tensor bias,
                     const gt_conv2d_options *options);
 

@@ -6,10 +6,14 @@
 
 GT_BEGIN_DECLS
 
-/* As torch.matmul: batched and broadcast, and either side may be a vector. */
+/* The matrix product, as torch.matmul. Leading dimensions are batches and broadcast, and either
+ * side may be a vector.
+ * @op low @python matmul(input, other) */
 gt_tensor gt_matmul(gt_tensor a, gt_tensor b);
 
-/* x [..., in] times the transpose of weight [out, in], plus bias [out], which may be GT_NONE. */
+/* `x` [..., in] times the transpose of `weight` [out, in], plus `bias` [out], which may be
+ * GT_NONE.
+ * @op low @python functional.linear(input, weight, bias=None) */
 gt_tensor gt_linear(gt_tensor x, gt_tensor weight, gt_tensor bias);
 
 typedef enum gt_activation {
@@ -20,12 +24,14 @@ typedef enum gt_activation {
   GT_ACTIVATION_SILU = 4,
 } gt_activation;
 
-/* gt_linear and an activation, in one pass where that is faster. */
+/* gt_linear and an activation, in one pass where that is faster.
+ * @op low */
 gt_tensor gt_linear_activation(gt_tensor x, gt_tensor weight, gt_tensor bias,
                                gt_activation activation);
 
 /* The parameter gradients of gt_linear, from dy [..., out] and x [..., in]. Gives dw [out, in], and
- * sets *db [out] if `db` is not NULL. With rows split, both are P. */
+ * sets *db [out] if `db` is not NULL. With rows split, both are P.
+ * @op low */
 gt_tensor gt_matmul_bias_add_grad(gt_tensor dy, gt_tensor x, gt_tensor *db);
 
 typedef struct gt_norm_options {
@@ -35,21 +41,28 @@ typedef struct gt_norm_options {
 } gt_norm_options;
 
 /* The weight and bias have the shape of the normalised dimensions, and may be GT_NONE. The result
- * has the dtype of x. */
+ * has the dtype of x.
+ * @op keep @python functional.layer_norm */
 gt_tensor gt_layer_norm(gt_tensor x, gt_tensor weight, gt_tensor bias,
                         const gt_norm_options *options);
+/* The same for `x` over its root mean square, with no mean taken off and no bias.
+ * @op keep @python functional.rms_norm */
 gt_tensor gt_rms_norm(gt_tensor x, gt_tensor weight, const gt_norm_options *options);
 
 /* A residual add and a norm in one pass. Replaces *stream with a new handle, to *stream + branch in
  * the stream's dtype, and gives the norm of that. Under autocast the norm has the scope's dtype,
- * ready for a matrix product. With GT_NONE for the branch, *stream keeps its value. */
+ * ready for a matrix product. With GT_NONE for the branch, *stream keeps its value.
+ * @op keep */
 gt_tensor gt_add_layer_norm(gt_tensor *stream, gt_tensor branch, gt_tensor weight, gt_tensor bias,
                             const gt_norm_options *options);
+/* The same with gt_rms_norm.
+ * @op keep */
 gt_tensor gt_add_rms_norm(gt_tensor *stream, gt_tensor branch, gt_tensor weight,
                           const gt_norm_options *options);
 
 /* Zeros each element with this probability, and scales the rest up to match. The mask is the same
- * on every layout and device. */
+ * on every layout and device.
+ * @op follow @python functional.dropout */
 gt_tensor gt_dropout(gt_tensor x, double probability);
 
 typedef enum gt_rotary_pairing {
@@ -59,7 +72,8 @@ typedef enum gt_rotary_pairing {
 
 /* Rotates pair i of the last dimension of x by the angle positions * frequencies[i].
  * `frequencies` is [R / 2], and elements from R on are left as they are. `positions` broadcasts to
- * the other dimensions of x: it is [M, 1] for an x of [B, M, H, K]. */
+ * the other dimensions of x: it is [M, 1] for an x of [B, M, H, K].
+ * @op keep @python functional.rotary_embedding */
 gt_tensor gt_rotary_embedding(gt_tensor x, gt_tensor frequencies, gt_tensor positions,
                               gt_rotary_pairing pairing);
 
@@ -81,17 +95,23 @@ typedef struct gt_cross_entropy_options {
 } gt_cross_entropy_options;
 
 /* logits [..., C], with the classes last, and i32 or i64 labels [...]. Split classes are never
- * gathered. f16 and bf16 logits give an f32 loss. */
+ * gathered. f16 and bf16 logits give an f32 loss.
+ * @op full @python functional.cross_entropy */
 gt_tensor gt_cross_entropy(gt_tensor logits, gt_tensor labels,
                            const gt_cross_entropy_options *options);
 
 /* gt_cross_entropy of gt_linear(x, weight). For a mean or a sum over unsplit classes, it holds the
- * logits of only a few rows at a time, and works out the gradients while it has them. */
+ * logits of only a few rows at a time, and works out the gradients while it has them.
+ * @op low */
 gt_tensor gt_linear_cross_entropy(gt_tensor x, gt_tensor weight, gt_tensor labels,
                                   const gt_cross_entropy_options *options);
 
-/* The two arguments have one shape. */
+/* The squared difference of `x` and `target`, which have one shape.
+ * @op full @python functional.mse_loss(input, target, reduction="mean") */
 gt_tensor gt_mse_loss(gt_tensor x, gt_tensor target, gt_reduction reduction);
+/* The cross entropy between `sigmoid(logits)` and the probabilities `target`, of the same shape.
+ * @op full @python functional.binary_cross_entropy_with_logits(input, target, *, reduction="mean")
+ */
 gt_tensor gt_binary_cross_entropy_with_logits(gt_tensor logits, gt_tensor target,
                                               gt_reduction reduction);
 

@@ -20,7 +20,8 @@ gt_graph *gt_graph_create(gt_step_function step, void *context);
 
 /* Runs the step, and gives a copy of its result that needs no gradient. On a GPU the first run is
  * eager, the second is captured, and later ones replay that with new random numbers. On the CPU the
- * step simply runs. */
+ * step simply runs.
+ * @python gestalt.capture */
 gt_tensor gt_graph_run(gt_graph *graph);
 
 /* gt_finalize destroys any that are left. */

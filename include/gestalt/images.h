@@ -16,6 +16,7 @@ typedef struct gt_image_folder_options {
   const gt_image_folder *classes_from;
 } gt_image_folder_options;
 
+/* @python data.ImageLoader */
 gt_image_folder *gt_image_folder_open(const char *path, const gt_image_folder_options *options);
 /* After its loaders are destroyed. Accepts NULL. */
 void gt_image_folder_close(gt_image_folder *folder);
@@ -55,7 +56,7 @@ typedef struct gt_image_loader_options {
 } gt_image_loader_options;
 
 /* Collective, and checks that all ranks see the same files. Each axis of the layout is S(0) or B.
- */
+ * @python data.ImageLoader */
 gt_image_loader *gt_image_loader_create(const gt_image_folder *folder, gt_layout layout,
                                         const gt_image_loader_options *options);
 /* Local. Accepts NULL. */
@@ -70,13 +71,15 @@ typedef struct gt_image_batch {
 } gt_image_batch;
 
 /* Collective. Waits for the workers but not for the GPU. It communicates only with `skip_corrupt`,
- * which can leave N as low as 0. The images are null if it fails. */
+ * which can leave N as low as 0. The images are null if it fails.
+ * @python data.ImageLoader */
 gt_image_batch gt_image_loader_next(gt_image_loader *loader);
 
 /* Local. How many files the batches so far have covered, over all epochs: what a checkpoint keeps.
  */
 int64_t gt_image_loader_position(const gt_image_loader *loader);
-/* Collective, with no communication. Goes on from there, even with another layout or batch size. */
+/* Collective, with no communication. Goes on from there, even with another layout or batch size.
+ * @python data.ImageLoader.position */
 bool gt_image_loader_seek(gt_image_loader *loader, int64_t position);
 
 GT_END_DECLS

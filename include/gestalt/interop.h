@@ -44,7 +44,9 @@ bool gt_shard_done(gt_tensor t, void *stream, bool written);
  * gt_to_dlpack gives, which is this rank's part. Call its deleter on Gestalt's thread. Report a
  * write through it with gt_shard_done. */
 struct DLManagedTensor;
+/* @python gestalt.from_dlpack */
 gt_tensor gt_from_dlpack(struct DLManagedTensor *managed, void *stream);
+/* @python Tensor.__dlpack__ */
 struct DLManagedTensor *gt_to_dlpack(gt_tensor t, void *stream);
 
 GT_END_DECLS

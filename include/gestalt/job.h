@@ -41,12 +41,15 @@ const char *gt_gpu_name(void);
 /* Local. On rank 0, prints a line to standard output and flushes it. */
 void gt_report(const char *format, ...) GT_PRINTF(1, 2);
 
-/* Local. Waits for this rank's GPU, and raises any error that a kernel found. */
+/* Local. Waits for this rank's GPU, and raises any error that a kernel found.
+ * @python cuda.synchronize */
 bool gt_synchronize(void);
-/* Collective. gt_synchronize, then waits for every rank. */
+/* Collective. gt_synchronize, then waits for every rank.
+ * @python comm.barrier */
 bool gt_barrier(void);
 
-/* Collective, with no communication. Restarts the random numbers. The seed is 0 at first. */
+/* Collective, with no communication. Restarts the random numbers. The seed is 0 at first.
+ * @python gestalt.manual_seed */
 void gt_manual_seed(uint64_t seed);
 
 /* Local. Asks for the same bits on every run, at some cost in speed on a GPU. Off at first. */

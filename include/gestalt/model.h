@@ -43,7 +43,7 @@ gt_tensor gt_site_apply(const gt_site *site, gt_tensor t);
 
 /* Gives a layout to the parameters, buffers and sites whose names match a shell pattern, such as
  * "*.up.weight". A later call overrides an earlier one. A pattern that matches nothing is an error.
- */
+ * @python gestalt.parallelize */
 bool gt_model_place(gt_model *model, const char *pattern, gt_layout layout);
 
 /* Each level of ZeRO also splits what the levels before it do. */
@@ -56,7 +56,8 @@ typedef enum gt_sharding {
 
 /* Shards the matching parameters over a mesh axis, if they are B along it. Ops still see the layout
  * that gt_model_place gives, before or after this call; gt_layout_of gives the one that is stored.
- * It costs least if no later axis splits the same parameters. */
+ * It costs least if no later axis splits the same parameters.
+ * @python gestalt.parallelize */
 bool gt_model_shard(gt_model *model, const char *pattern, int axis, gt_sharding level);
 
 /* Makes every declared parameter's shard, in the order of declaration. */

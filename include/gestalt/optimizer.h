@@ -18,10 +18,13 @@ typedef struct gt_scaler_options {
   int64_t growth_interval; /* 2000 clean steps */
 } gt_scaler_options;
 
+/* @python amp.GradScaler */
 gt_scaler *gt_scaler_create(gt_device device, const gt_scaler_options *options);
-/* The loss times the scale, to pass to gt_backward. With a NULL scaler, the loss as it is. */
+/* The loss times the scale, to pass to gt_backward. With a NULL scaler, the loss as it is.
+ * @python amp.GradScaler.scale */
 gt_tensor gt_scaler_scale(gt_scaler *scaler, gt_tensor loss);
-/* Local. Waits for the device. */
+/* Local. Waits for the device.
+ * @python amp.GradScaler.get_scale */
 double gt_scaler_value(gt_scaler *scaler);
 /* After its optimiser is destroyed. */
 void gt_scaler_destroy(gt_scaler *scaler);
@@ -39,7 +42,8 @@ typedef struct gt_adamw_options {
 } gt_adamw_options;
 
 /* The parameters are distinct leaves on one device type, none of them P. They are all local or all
- * global, with any placements and layouts. */
+ * global, with any placements and layouts.
+ * @python optim.AdamW */
 gt_optimizer *gt_adamw(const gt_tensor *parameters, int count, const gt_adamw_options *options);
 
 typedef struct gt_sgd_options {
@@ -52,7 +56,8 @@ typedef struct gt_sgd_options {
   bool nesterov; /* needs momentum */
 } gt_sgd_options;
 
-/* The parameters are as for gt_adamw. */
+/* The parameters are as for gt_adamw.
+ * @python optim.SGD */
 gt_optimizer *gt_sgd(const gt_tensor *parameters, int count, const gt_sgd_options *options);
 
 typedef struct gt_group_options {
@@ -62,24 +67,30 @@ typedef struct gt_group_options {
 } gt_group_options;
 
 /* Local. Gives some of the optimiser's parameters settings of their own, before its first step. A
- * later call overrides an earlier one. */
+ * later call overrides an earlier one.
+ * @python optim.Optimizer */
 bool gt_optimizer_group(gt_optimizer *optimizer, const gt_tensor *parameters, int count,
                         const gt_group_options *options);
 
 /* In one pass: unscales, clips, updates, and refreshes autocast's copy of each parameter. Then
  * drops the gradients. A parameter with no gradient is left as it is. So one that is frozen with
- * gt_set_requires_grad does not decay, and costs no state. */
+ * gt_set_requires_grad does not decay, and costs no state.
+ * @python optim.Optimizer.step */
 bool gt_optimizer_step(gt_optimizer *optimizer);
-/* Takes effect at the next step, captured or not. */
+/* Takes effect at the next step, captured or not.
+ * @python optim.Optimizer */
 bool gt_optimizer_set_lr(gt_optimizer *optimizer, double lr);
-/* Local. Gives a scaler to an optimiser that was made without one. */
+/* Local. Gives a scaler to an optimiser that was made without one.
+ * @python amp.GradScaler.step */
 bool gt_optimizer_set_scaler(gt_optimizer *optimizer, gt_scaler *scaler);
 /* Divides the gradients by the scale now, so that they can be read or clipped, and the next step
- * does not. It may be called once before each step. */
+ * does not. It may be called once before each step.
+ * @python amp.GradScaler.unscale_ */
 bool gt_optimizer_unscale(gt_optimizer *optimizer);
 /* A parameter's "step", AdamW's "mean" and "square", or SGD's "momentum": the state itself, which
  * gt_write sets and each step changes. GT_NONE if the optimiser keeps no such thing. It does not
- * communicate. */
+ * communicate.
+ * @python optim.Optimizer.state_dict */
 gt_tensor gt_optimizer_state(const gt_optimizer *optimizer, gt_tensor parameter, const char *name);
 void gt_optimizer_destroy(gt_optimizer *optimizer);
 
@@ -92,7 +103,8 @@ double gt_warmup_cosine(int64_t step, int64_t warmup_steps, int64_t total_steps,
 /* Scales the gradients down so that their global 2-norm is at most `max_norm`, counting each
  * element once on any layout. Gives the norm before that: an f64 scalar, B on every rank, or local
  * for local parameters. It knows nothing of a scaler: with one, use the optimiser's
- * `max_grad_norm`, which applies after unscaling. */
+ * `max_grad_norm`, which applies after unscaling.
+ * @python nn.utils.clip_grad_norm_ */
 gt_tensor gt_clip_grad_norm(const gt_tensor *parameters, int count, double max_norm);
 
 GT_END_DECLS

@@ -11,7 +11,8 @@ GT_BEGIN_DECLS
 typedef const struct gt_placement_info *gt_placement;
 
 /* `mesh` has 1 to 4 axes. `ranks` lists its distinct ranks in row-major order, and NULL means 0, 1,
- * 2 and so on. Ranks may be left out. */
+ * 2 and so on. Ranks may be left out.
+ * @python gestalt.placement */
 gt_placement gt_placement_create(gt_device device, gt_shape mesh, const int *ranks);
 /* Every rank, on one axis. */
 gt_placement gt_placement_all(gt_device device);

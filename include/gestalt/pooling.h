@@ -17,12 +17,16 @@ typedef struct gt_pool_options {
 } gt_pool_options;
 
 /* The window is `height` by `width`. NaN counts as the largest value, and the first of equal values
- * gets the gradient. */
+ * gets the gradient.
+ * @op follow @python functional.max_pool2d */
 gt_tensor gt_max_pool2d(gt_tensor x, int64_t height, int64_t width, const gt_pool_options *options);
+/* The mean of each window of `height` by `width`.
+ * @op follow @python functional.avg_pool2d */
 gt_tensor gt_avg_pool2d(gt_tensor x, int64_t height, int64_t width, const gt_pool_options *options);
 
 /* Gives [N, C, height, width]. Row i averages rows floor(i H / height) up to ceil((i + 1) H /
- * height), and columns likewise. */
+ * height), and columns likewise.
+ * @op follow @python functional.adaptive_avg_pool2d */
 gt_tensor gt_adaptive_avg_pool2d(gt_tensor x, int64_t height, int64_t width);
 
 GT_END_DECLS

@@ -7,31 +7,54 @@
 
 GT_BEGIN_DECLS
 
-/* Integers and bool give i64. */
+/* The sum over `dims`. Integers and bool give i64.
+ * @op full @python sum(input, dim=None, keepdim=False) */
 gt_tensor gt_sum(gt_tensor x, gt_dims dims, bool keep);
+/* The mean of floats over `dims`.
+ * @op full @python mean(input, dim=None, keepdim=False) */
 gt_tensor gt_mean(gt_tensor x, gt_dims dims, bool keep);
-/* Divides by the count less `correction`. PyTorch's default correction is 1. */
+/* The variance over `dims`. It divides by the count less `correction`, which PyTorch sets to 1.
+ * @op full @python Tensor.var */
 gt_tensor gt_var(gt_tensor x, gt_dims dims, double correction, bool keep);
-/* As torch.amax and torch.amin: ties share the gradient. */
+/* The largest value over `dims`, as torch.amax. Ties share the gradient.
+ * @op follow @python amax(input, dim=None, keepdim=False) */
 gt_tensor gt_max(gt_tensor x, gt_dims dims, bool keep);
+/* The smallest value over `dims`, as torch.amin. Ties share the gradient.
+ * @op follow @python amin(input, dim=None, keepdim=False) */
 gt_tensor gt_min(gt_tensor x, gt_dims dims, bool keep);
-/* The first extreme's position, as i64, counted in row-major order over the reduced dimensions. */
+/* The position of the first largest value, as i64, counted in row-major order over `dims`.
+ * @op follow @python argmax(input, dim=None, keepdim=False) */
 gt_tensor gt_argmax(gt_tensor x, gt_dims dims, bool keep);
+/* The position of the first smallest value, as i64, counted in row-major order over `dims`.
+ * @op follow @python argmin(input, dim=None, keepdim=False) */
 gt_tensor gt_argmin(gt_tensor x, gt_dims dims, bool keep);
+/* Whether any element over `dims` is nonzero.
+ * @op follow @python any(input, dim=None, keepdim=False) */
 gt_tensor gt_any(gt_tensor x, gt_dims dims, bool keep);
+/* Whether every element over `dims` is nonzero.
+ * @op follow @python all(input, dim=None, keepdim=False) */
 gt_tensor gt_all(gt_tensor x, gt_dims dims, bool keep);
-/* The vector norm of any order, INFINITY among them, as torch.linalg.vector_norm. */
+/* The vector norm of any order, INFINITY among them, as torch.linalg.vector_norm.
+ * @op full @python Tensor.norm */
 gt_tensor gt_norm(gt_tensor x, double order, gt_dims dims, bool keep);
+/* `log(sum(exp(x)))` over `dims`, computed without overflow.
+ * @op full @python logsumexp(input, dim=None, keepdim=False) */
 gt_tensor gt_logsumexp(gt_tensor x, gt_dims dims, bool keep);
 
-/* Along a split dimension these move two statistics for each row and shard, and never x. */
+/* `exp(x)` over its sum along `dim`. If that dimension is split, the ranks exchange two
+ * statistics for each row, and never `x` itself.
+ * @op full @python Tensor.softmax */
 gt_tensor gt_softmax(gt_tensor x, int64_t dim);
+/* The logarithm of gt_softmax, computed without underflow and with the same communication.
+ * @op full @python Tensor.log_softmax */
 gt_tensor gt_log_softmax(gt_tensor x, int64_t dim);
 
-/* Integers and bool give i64. */
+/* The running sum along `dim`. Integers and bool give i64.
+ * @op full @python cumsum(input, dim) */
 gt_tensor gt_cumsum(gt_tensor x, int64_t dim);
 /* The k largest or smallest values, best first, with ties in order of position. If `indices` is not
- * NULL it gets their positions, as i64. */
+ * NULL it gets their positions, as i64.
+ * @op follow @python Tensor.topk */
 gt_tensor gt_topk(gt_tensor x, int64_t k, int64_t dim, bool largest, gt_tensor *indices);
 
 GT_END_DECLS

@@ -36,10 +36,13 @@ gt_tensor gt_retain(gt_tensor t);
 /* Local. Releases any handle now. A null one is ignored. */
 void gt_release(gt_tensor t);
 
-/* Local. The shape is that of the whole tensor. */
+/* Local. The shape is that of the whole tensor.
+ * @python Tensor.shape */
 gt_shape gt_shape_of(gt_tensor t);
 int64_t gt_size(gt_tensor t, int64_t dim);
+/* @python Tensor.dtype */
 gt_dtype gt_dtype_of(gt_tensor t);
+/* @python Tensor.sbp */
 gt_layout gt_layout_of(gt_tensor t);
 
 /* Local. Writes a line such as "[2, 4] f16 B on cuda [0]", as snprintf does. */
@@ -47,10 +50,12 @@ int gt_describe(gt_tensor t, char *text, size_t capacity);
 
 /* Reading gives the whole value on every rank of the job, and waits for the device. */
 
-/* The one element. NaN if the call fails. */
+/* The one element. NaN if the call fails.
+ * @python Tensor.item */
 double gt_item(gt_tensor t);
 /* Fills `data`, which has room for `bytes`, with the elements in row-major order, as `dtype` (by
- * default the tensor's own). */
+ * default the tensor's own).
+ * @python Tensor.numpy */
 bool gt_to_host(gt_tensor t, gt_dtype dtype, void *data, size_t bytes);
 /* Prints the values and the description: on rank 0, or on this rank if the tensor is local. Long
  * dimensions are shortened. */

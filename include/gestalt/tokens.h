@@ -17,7 +17,8 @@ typedef struct gt_token_file_options {
 } gt_token_file_options;
 
 /* Opens a file of little-endian tokens, bare as nanoGPT writes them or after llm.c's header. Every
- * rank opens the file, so that all of them see any error. */
+ * rank opens the file, so that all of them see any error.
+ * @python data.TokenFile */
 gt_token_file *gt_token_file_open(const char *path, const gt_token_file_options *options);
 /* Local. Accepts NULL. */
 void gt_token_file_close(gt_token_file *file);
@@ -26,7 +27,8 @@ void gt_token_file_close(gt_token_file *file);
 int64_t gt_token_file_count(const gt_token_file *file);
 /* Local. The width of a token in the file: 16 or 32, or 8 for a text. */
 int gt_token_file_bits(const gt_token_file *file);
-/* Local. Copies `count` tokens, from number `first` on, to `tokens`. All must be in the file. */
+/* Local. Copies `count` tokens, from number `first` on, to `tokens`. All must be in the file.
+ * @python data.TokenFile.read */
 bool gt_token_file_read(const gt_token_file *file, int64_t first, int64_t count, int64_t *tokens);
 
 GT_END_DECLS

@@ -24,7 +24,8 @@ typedef struct gt_save_options {
 
 /* Writes whole tensors, and replaces what was there atomically. A path that ends in ".safetensors"
  * is one file, which rank 0 writes a tensor at a time. Any other is the folder of a set, which the
- * ranks write together. Of a local tensor, rank 0's value is saved. */
+ * ranks write together. Of a local tensor, rank 0's value is saved.
+ * @python gestalt.save */
 bool gt_save(const char *path, const gt_named_tensor *tensors, int count,
              const gt_save_options *options);
 /* The same for its parameters and buffers. */
@@ -34,9 +35,11 @@ bool gt_model_save(const gt_model *model, const char *path, const gt_save_option
 typedef struct gt_weights gt_weights;
 
 /* Checks the headers of a safetensors file, of the set that an index file lists, or of a folder
- * that has model.safetensors.index.json or model.safetensors, as a checkpoint's does. */
+ * that has model.safetensors.index.json or model.safetensors, as a checkpoint's does.
+ * @python gestalt.load */
 gt_weights *gt_weights_open(const char *path);
-/* Local, as is every use of what it gives, which can fill only local tensors. */
+/* Local, as is every use of what it gives, which can fill only local tensors.
+ * @python gestalt.load */
 gt_weights *gt_weights_open_alone(const char *path);
 /* Local. Accepts NULL. */
 void gt_weights_close(gt_weights *weights);
@@ -48,7 +51,8 @@ const char *gt_weights_name(const gt_weights *weights, int index);
  * that Gestalt lacks is given as GT_DTYPE_DEFAULT. */
 bool gt_weights_find(const gt_weights *weights, const char *name, gt_shape *shape, gt_dtype *dtype);
 
-/* A new tensor, by default in the stored dtype. Each rank reads only its own shard. */
+/* A new tensor, by default in the stored dtype. Each rank reads only its own shard.
+ * @python gestalt.load */
 gt_tensor gt_weights_read(const gt_weights *weights, const char *name, gt_dtype dtype,
                           gt_layout layout);
 
@@ -77,7 +81,8 @@ typedef struct gt_load_options {
 
 /* Overwrites tensors, converting to their dtypes. Each rank reads only its own shards. Missing and
  * misshapen tensors are listed before anything changes. A parameter may be only declared, and
- * gt_model_initialize then leaves it alone. */
+ * gt_model_initialize then leaves it alone.
+ * @python gestalt.load_into */
 bool gt_weights_load(const gt_weights *weights, const gt_named_tensor *tensors, int count,
                      const gt_load_options *options);
 /* The same for its parameters and buffers. */

@@ -22,12 +22,13 @@ ALWAYS_INLINE void integer_loop(map_function function, int64_t *out, const int64
 
 MULTIVERSIONED static void map_integers(map_function function, void *out, const void *a,
                                         const void *b, const void *c, int64_t count) {
-#define MAP_CASE(constant)                                                                         \
-  case constant:                                                                                   \
-    integer_loop(constant, out, a, b, c, count);                                                   \
-    break;
   switch (function) {
-    EACH_GENERAL_MAP(MAP_CASE)
+#define MAP_FUNCTION(NAME, arity, p, q, r, rule, ...)                                              \
+  case MAP_##NAME:                                                                                 \
+    if ((rule) != RULE_FLOATS)                                                                     \
+      integer_loop(MAP_##NAME, out, a, b, c, count);                                               \
+    break;
+#include "kernels/map_table.def"
   default:
     break;
   }

@@ -1,5 +1,6 @@
 /* A safetensors file is a 64-bit length, that many bytes of JSON, and the tensors' elements. */
 #include "nn/checkpoint/format.h"
+#include "runtime/dtype.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -9,12 +10,12 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "safetensors is little
 
 #define VERSION_KEY "gestalt_format_version"
 
-static const char *const DTYPE_NAMES[] = {
+static const char *const DTYPE_NAMES[DTYPE_COUNT] = {
     [GT_BOOL] = "BOOL", [GT_U8] = "U8",     [GT_I32] = "I32", [GT_I64] = "I64",
     [GT_F16] = "F16",   [GT_BF16] = "BF16", [GT_F32] = "F32", [GT_F64] = "F64"};
 
 static gt_dtype dtype_named(const char *name) {
-  for (gt_dtype dtype = GT_BOOL; dtype <= GT_F64; dtype++)
+  for (gt_dtype dtype = 1; (int)dtype < DTYPE_COUNT; dtype++)
     if (!strcmp(name, DTYPE_NAMES[dtype]))
       return dtype;
   return GT_DTYPE_DEFAULT;

@@ -15,7 +15,7 @@
 
 #include <math.h>
 
-#define STEP "gt_optimizer_step"
+static const char STEP[] = "gt_optimizer_step";
 
 /* Each all-gather needs room for a second copy of its parameter, so only a few run at a time. */
 enum { MOST_GATHERS = 16, MOST_GATHERED_ELEMENTS = 1 << 24 };

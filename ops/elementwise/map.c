@@ -2,18 +2,6 @@
 
 #include <math.h>
 
-static bool is_comparison(map_function f) {
-  return f >= MAP_EQ && f <= MAP_GE;
-}
-
-static bool gives_bool(map_function f) {
-  return f == MAP_NOT || f == MAP_ISFINITE || (f >= MAP_EQ && f <= MAP_XOR);
-}
-
-static bool gives_float(map_function f) {
-  return (f >= MAP_EXP && f < MAP_ADD) || (f >= MAP_DIV && f < MAP_WHERE);
-}
-
 /* PyTorch's rule: tensors with dimensions outrank those with none, which outrank constants. A lower
  * rank counts only if it is of a higher kind (bool, then integer, then float). */
 typedef struct dtype_ranks {
@@ -28,8 +16,7 @@ static void rank_operand(dtype_ranks *ranks, gt_dtype dtype, int64_t ndim, int c
 }
 
 static gt_dtype outrank(gt_dtype higher, gt_dtype lower) {
-  bool yields = higher <= GT_BOOL || (!dtype_is_float(higher) && dtype_is_float(lower));
-  return yields ? dtype_promote(higher, lower) : higher;
+  return dtype_traits_of(lower)->kind > dtype_traits_of(higher)->kind ? lower : higher;
 }
 
 static gt_dtype common_dtype(const dtype_ranks *ranks) {
@@ -39,7 +26,7 @@ static gt_dtype common_dtype(const dtype_ranks *ranks) {
 /* The kernel converts operands as it reads them. They need rounding to the common dtype first only
  * where that changes more than the last place of the result. */
 static bool needs_rounding(map_function f, gt_dtype given, gt_dtype common) {
-  if (given <= GT_BOOL || (dtype_is_float(common) && !is_comparison(f)))
+  if (!given || given == GT_BOOL || (dtype_is_float(common) && map_rule_of(f) != RULE_COMPARISON))
     return false;
   return dtype_is_half(common) || dtype_promote(given, common) != common;
 }
@@ -60,12 +47,12 @@ bool map_infer(const op_call *call, layout_rule *rule) {
         rule->linear[g] = 0;
   }
   gt_dtype common = common_dtype(&ranks);
-  if (gives_float(f) && !dtype_is_float(common))
+  if (map_rule_of(f) == RULE_FLOATS && !dtype_is_float(common))
     common = GT_F32;
   for (int i = 0; i < rule->input_count; i++)
     if (needs_rounding(f, rule->in[i].dtype, common))
       rule->in[i].dtype = common;
-  rule->out[0].dtype = gives_bool(f) ? GT_BOOL : common;
+  rule->out[0].dtype = map_gives_bool(f) ? GT_BOOL : common;
   return true;
 }
 
@@ -101,7 +88,7 @@ void map_run(const op_run *run) {
   map_args args = {.function = (map_function)run->op->variant, .out = run->out[0]};
   array broadcast[MAP_MOST_OPERANDS];
   gt_dtype common = args.out->dtype;
-  if (gives_bool(args.function)) {
+  if (map_gives_bool(args.function)) {
     dtype_ranks ranks = {0};
     for (int i = 0; i < run->op->inputs; i++)
       rank_operand(&ranks, run->in[i] ? run->in[i]->dtype : GT_DTYPE_DEFAULT, run->in_shape[i].ndim,
@@ -117,7 +104,7 @@ void map_run(const op_run *run) {
     }
     args.in[i] = constants->kind[i] ? constant_operand(constants->kind[i], constants->payload[i])
                                     : open_bounds[i];
-    if (is_comparison(args.function) && dtype_is_half(common))
+    if (map_rule_of(args.function) == RULE_COMPARISON && dtype_is_half(common))
       args.in[i].real = round_to(common, args.in[i].real);
   }
   kernel_map(run->device, &args);

@@ -1,7 +1,12 @@
-/* Calls an entry of the table, converting its arguments and its result by their letters. */
-#include "python/core/core.h"
+/* Calls a binding, converting its arguments and its results by their kinds. */
+#include "python/core/binding.h"
 
-enum { MOST_ARGUMENTS = 24 };
+const char *python_name_of(const char *c_name) {
+  for (const python_name *each = python_names; each->in_c; each++)
+    if (!strcmp(each->in_c, c_name))
+      return each->in_python;
+  return NULL;
+}
 
 bool raised(void) {
   if (gt_error() && !PyErr_Occurred())
@@ -18,8 +23,14 @@ static void read_tensor(PyObject *object, gt_tensor *handle) {
 }
 
 static void read_shape(PyObject *object, gt_shape *shape) {
-  PyObject *items = PySequence_Tuple(object);
-  *shape = (gt_shape){.ndim = items ? PyTuple_Size(items) : 0};
+  *shape = GT_SCALAR;
+  if (object == Py_None)
+    return;
+  /* An array or a tensor with no dimensions claims to be a sequence, but has no length. */
+  bool is_list = PySequence_Check(object) && PySequence_Size(object) >= 0;
+  PyErr_Clear();
+  PyObject *items = is_list ? PySequence_Tuple(object) : PyTuple_Pack(1, object);
+  shape->ndim = items ? PyTuple_Size(items) : 0;
   if (shape->ndim > GT_MAX_DIMS)
     PyErr_Format(PyExc_ValueError, "%R has more than %d dimensions", object, GT_MAX_DIMS);
   for (int d = 0; d < shape->ndim && !PyErr_Occurred(); d++)
@@ -35,14 +46,14 @@ static void read_layout(PyObject *object, gt_layout *layout) {
     layout->placement = PyLong_AsVoidPtr(address);
 }
 
-/* The list keeps the names and the tensors alive during the call. */
-static void read_list(PyObject *list, bool named, value *out) {
-  out->list.count = (int)Py_MAX(PyList_Size(list), 0);
+static void read_list(PyObject *object, bool named, value *out) {
+  PyObject *items = out->list.owner = PySequence_Tuple(object);
+  out->list.count = items ? (int)PyTuple_Size(items) : 0;
   out->list.items = PyMem_Calloc((size_t)out->list.count, sizeof(gt_named_tensor));
   if (!out->list.items)
     PyErr_NoMemory();
   for (int i = 0; out->list.items && i < out->list.count && !PyErr_Occurred(); i++) {
-    PyObject *item = PyList_GetItem(list, i);
+    PyObject *item = PyTuple_GetItem(items, i);
     gt_named_tensor *pair = (gt_named_tensor *)out->list.items + i;
     if (!named)
       read_tensor(item, (gt_tensor *)out->list.items + i);
@@ -51,25 +62,58 @@ static void read_list(PyObject *list, bool named, value *out) {
   }
 }
 
-static void read_argument(char letter, PyObject *object, value *out) {
-  if (letter == 't')
-    read_tensor(object, &out->t);
-  else if (letter == 'i')
-    out->i = PyLong_AsLongLong(object);
-  else if (letter == 'd')
-    out->d = PyFloat_AsDouble(object);
-  else if (letter == 'z')
-    PyArg_Parse(object, PyBytes_Check(object) ? "y" : "s", &out->z);
-  else if (letter == 'p')
-    out->p = PyLong_AsVoidPtr(object);
-  else if (letter == 's')
-    read_shape(object, &out->s);
-  else if (letter == 'l')
-    read_layout(object, &out->l);
-  else if (letter == 'T' || letter == 'N')
-    read_list(object, letter == 'N', out);
+static void read_value(value_kind kind, PyObject *object, value *out) {
+  if (kind == TENSOR)
+    read_tensor(object, &out->tensor);
+  else if (kind == INTEGER || kind == FLAG)
+    out->integer = PyLong_AsLongLong(object);
+  else if (kind == REAL)
+    out->real = PyFloat_AsDouble(object);
+  else if (kind == TEXT)
+    PyArg_Parse(object, PyBytes_Check(object) ? "y" : "s", &out->text);
+  else if (kind == ADDRESS)
+    out->address = PyLong_AsVoidPtr(object);
+  else if (kind == SHAPE)
+    read_shape(object, &out->shape);
+  else if (kind == LAYOUT)
+    read_layout(object, &out->layout);
+  else if (kind == OBJECT)
+    out->object = object;
   else
-    out->o = object;
+    read_list(object, kind == NAMED_TENSORS, out);
+}
+
+/* An option that is left out, or None, stays zero, which asks for its default. */
+static void read_options(const binding *entry, PyObject *const *objects, PyObject *keywords,
+                         value *in) {
+  for (Py_ssize_t k = 0; keywords && k < PyTuple_Size(keywords) && !PyErr_Occurred(); k++) {
+    PyObject *keyword = PyTuple_GetItem(keywords, k);
+    const argument *option = entry->arguments + entry->positional;
+    while (option->name && PyUnicode_CompareWithASCIIString(keyword, option->name) != 0)
+      option++;
+    value *out = &in[option - entry->arguments];
+    if (!option->name)
+      PyErr_Format(PyExc_TypeError, "there is no option %R", keyword);
+    else if (objects[k] != Py_None)
+      read_value(option->kind, objects[k], out);
+    if (option->kind == REAL && objects[k] != Py_None && out->real == 0)
+      out->real = GT_ZERO;
+  }
+}
+
+/* Puts the function's name before the message of the exception that an argument raised. */
+static void blame(const binding *entry) {
+  PyObject *type = NULL;
+  PyObject *message = NULL;
+  PyObject *traceback = NULL;
+  if (!PyErr_ExceptionMatches(PyExc_TypeError) && !PyErr_ExceptionMatches(PyExc_OverflowError))
+    return;
+  const char *name = python_name_of(entry->c_name);
+  PyErr_Fetch(&type, &message, &traceback);
+  PyErr_Format(type, "%s: %S", name ? name : entry->method.ml_name, message ? message : type);
+  Py_XDECREF(type);
+  Py_XDECREF(message);
+  Py_XDECREF(traceback);
 }
 
 static PyObject *shape_tuple(const gt_shape *shape) {
@@ -79,55 +123,84 @@ static PyObject *shape_tuple(const gt_shape *shape) {
   return tuple;
 }
 
-static PyObject *write_result(char letter, const value *result) {
-  if (letter == 't')
-    return tensor_wrap(result->t);
+/* Takes over what the value owns, even if it gives NULL because the call has failed. */
+static PyObject *write_value(value_kind kind, const value *result) {
+  if (kind == TENSOR)
+    return tensor_wrap(result->tensor);
   if (raised()) {
-    Py_XDECREF(letter == 'o' ? result->o : NULL);
+    Py_XDECREF(kind == OBJECT ? result->object : NULL);
     return NULL;
   }
-  switch (letter) {
-  case 'b':
-    return PyBool_FromLong(result->i);
-  case 'i':
-    return PyLong_FromLongLong(result->i);
-  case 'd':
-    return PyFloat_FromDouble(result->d);
-  case 'z':
-    return result->z ? PyUnicode_DecodeFSDefault(result->z) : Py_NewRef(Py_None);
-  case 'p':
-    return PyLong_FromVoidPtr(result->p);
-  case 's':
-    return shape_tuple(&result->s);
-  case 'l':
-    return Py_BuildValue("Niiii", PyLong_FromVoidPtr((void *)result->l.placement), result->l.sbp[0],
-                         result->l.sbp[1], result->l.sbp[2], result->l.sbp[3]);
-  case 'o':
-    return result->o;
+  const gt_sbp *sbp = result->layout.sbp;
+  switch (kind) {
+  case FLAG:
+    return PyBool_FromLong(result->integer);
+  case INTEGER:
+    return PyLong_FromLongLong(result->integer);
+  case REAL:
+    return PyFloat_FromDouble(result->real);
+  case TEXT:
+    return result->text ? PyUnicode_DecodeFSDefault(result->text) : Py_NewRef(Py_None);
+  case ADDRESS:
+    return PyLong_FromVoidPtr(result->address);
+  case SHAPE:
+    return shape_tuple(&result->shape);
+  case LAYOUT:
+    return Py_BuildValue("Niiii", PyLong_FromVoidPtr((void *)result->layout.placement), sbp[0],
+                         sbp[1], sbp[2], sbp[3]);
+  case OBJECT:
+    return result->object;
   default:
     return Py_NewRef(Py_None);
   }
 }
 
-PyObject *binding_call(PyObject *index, PyObject *const *objects, Py_ssize_t count) {
+static PyObject *write_results(const value_kind *kinds, const value *out) {
+  int count = 1;
+  while (count < MOST_RESULTS && kinds[count] != NOTHING)
+    count++;
+  if (count == 1)
+    return write_value(kinds[0], out);
+  PyObject *tuple = PyTuple_New(count);
+  for (int i = 0; i < count; i++) {
+    PyObject *item = write_value(kinds[i], &out[i]);
+    if (tuple && item)
+      PyTuple_SetItem(tuple, i, item);
+    else
+      Py_XDECREF(item);
+  }
+  if (PyErr_Occurred())
+    Py_CLEAR(tuple);
+  return tuple;
+}
+
+PyObject *binding_call(PyObject *index, PyObject *const *objects, Py_ssize_t count,
+                       PyObject *keywords) {
   const binding *entry = &bindings[PyLong_AsLong(index)];
-  const char *letters = entry->arguments;
   if (!thread_may_call())
     return NULL;
-  if ((size_t)count != strlen(letters) || count > MOST_ARGUMENTS)
-    return PyErr_Format(PyExc_TypeError, "%s takes %zu arguments, not %zd", entry->method.ml_name,
-                        strlen(letters), count);
-  value arguments[MOST_ARGUMENTS];
-  int read = 0;
-  for (; read < count && !PyErr_Occurred(); read++)
-    read_argument(letters[read], objects[read], &arguments[read]);
-  PyObject *object = NULL;
-  if (!PyErr_Occurred()) {
-    value result = entry->call(arguments);
-    object = write_result(*entry->result, &result);
+  if (count != entry->positional)
+    return PyErr_Format(PyExc_TypeError, "%s takes %d arguments, not %zd", entry->method.ml_name,
+                        entry->positional, count);
+  value in[MOST_ARGUMENTS];
+  value out[MOST_RESULTS];
+  for (int i = 0; entry->arguments[i].name; i++)
+    memset(&in[i], 0, sizeof in[i]);
+  for (int i = 0; i < count && !PyErr_Occurred(); i++)
+    read_value(entry->arguments[i].kind, objects[i], &in[i]);
+  read_options(entry, objects + count, keywords, in);
+  PyObject *result = NULL;
+  if (PyErr_Occurred()) {
+    blame(entry);
+  } else {
+    entry->call(in, out);
+    result = write_results(entry->results, out);
   }
-  for (int i = 0; i < read; i++)
-    if (letters[i] == 'T' || letters[i] == 'N')
-      PyMem_Free(arguments[i].list.items);
-  return object;
+  for (int i = 0; i < count; i++) {
+    if (entry->arguments[i].kind == TENSORS || entry->arguments[i].kind == NAMED_TENSORS) {
+      PyMem_Free(in[i].list.items);
+      Py_XDECREF(in[i].list.owner);
+    }
+  }
+  return result;
 }

@@ -1,5 +1,5 @@
 /* DLPack capsules. */
-#include "python/core/core.h"
+#include "python/core/glue.h"
 
 #include <dlpack/dlpack.h>
 
@@ -33,7 +33,7 @@ static void drop_unused(PyObject *capsule) {
     end_loan(PyCapsule_GetPointer(capsule, FRESH));
 }
 
-PyObject *dlpack_export(PyObject *tensor, void *stream) {
+PyObject *glue_to_dlpack(PyObject *tensor, void *stream) {
   gt_tensor handle = GT_NONE;
   DLManagedTensor *inner = operand_read(tensor, &handle) ? gt_to_dlpack(handle, stream) : NULL;
   if (!inner)
@@ -47,7 +47,7 @@ PyObject *dlpack_export(PyObject *tensor, void *stream) {
   return PyCapsule_New(&made->outer, FRESH, drop_unused);
 }
 
-gt_tensor dlpack_import(PyObject *capsule) {
+gt_tensor glue_from_dlpack(PyObject *capsule) {
   if (!PyCapsule_IsValid(capsule, FRESH)) {
     PyErr_SetString(PyExc_TypeError,
                     "from_dlpack needs an array, or a capsule that is not used up");
@@ -59,7 +59,7 @@ gt_tensor dlpack_import(PyObject *capsule) {
   return handle;
 }
 
-int dlpack_gpu_index(void) {
+int glue_gpu_index(void) {
   gt_tensor empty = gt_zeros(GT_SHAPE(0), GT_F32, GT_LOCAL(GT_CUDA));
   DLManagedTensor *managed = gt_to_dlpack(empty, NULL);
   int index = managed ? managed->dl_tensor.device.device_id : 0;

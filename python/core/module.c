@@ -1,5 +1,5 @@
 /* Importing the module starts the job, and leaving the interpreter ends it. */
-#include "python/core/core.h"
+#include "python/core/binding.h"
 
 PyObject *error_class;
 bool job_has_ended;
@@ -46,9 +46,11 @@ PyMODINIT_FUNC PyInit__core(void) {
   PyObject *module = PyModule_Create(&definition);
   if (!module)
     return NULL;
-  error_class = PyErr_NewException("gestalt.Error", PyExc_RuntimeError, NULL);
+  error_class = PyErr_NewExceptionWithDoc("gestalt.Error", "A call into the library failed.",
+                                          PyExc_RuntimeError, NULL);
   tensor_class = tensor_base = tensor_base_create();
   gt_set_error_mode(GT_ERRORS_RETURN);
+  gt_set_error_names(python_name_of);
   if (PyModule_AddObjectRef(module, "Error", error_class) == 0 &&
       PyModule_AddObjectRef(module, "TensorBase", (PyObject *)tensor_base) == 0 &&
       PyModule_AddStringConstant(module, "__version__", VERSION) == 0 && add_functions(module) &&

@@ -1,5 +1,5 @@
 /* The base of gestalt.Tensor: a handle, and the operators, which run no Python code. */
-#include "python/core/core.h"
+#include "python/core/glue.h"
 
 PyTypeObject *tensor_base, *tensor_class;
 
@@ -97,32 +97,19 @@ PyTypeObject *tensor_base_create(void) {
   return (PyTypeObject *)PyType_FromSpec(&spec);
 }
 
-PyObject *tensor_adopt_class(PyObject *class) {
-  if (!PyType_Check(class) || !PyType_IsSubtype((PyTypeObject *)class, tensor_base))
-    return PyErr_Format(PyExc_TypeError, "%R is not a subclass of TensorBase", class);
-  tensor_class = (PyTypeObject *)Py_NewRef(class);
-  return Py_NewRef(Py_None);
+void glue_adopt_class(PyObject *tensor_type) {
+  if (PyType_Check(tensor_type) && PyType_IsSubtype((PyTypeObject *)tensor_type, tensor_base))
+    tensor_class = (PyTypeObject *)Py_NewRef(tensor_type);
+  else
+    PyErr_Format(PyExc_TypeError, "%R is not a subclass of TensorBase", tensor_type);
 }
 
-PyObject *tensor_swap(PyObject *first, PyObject *second) {
-  if (!PyObject_TypeCheck(first, tensor_base) || !PyObject_TypeCheck(second, tensor_base))
-    return PyErr_Format(PyExc_TypeError, "only tensors can be swapped");
+void glue_swap(PyObject *first, PyObject *second) {
+  if (!PyObject_TypeCheck(first, tensor_base) || !PyObject_TypeCheck(second, tensor_base)) {
+    PyErr_SetString(PyExc_TypeError, "only tensors can be swapped");
+    return;
+  }
   gt_tensor kept = ((tensor_object *)first)->handle;
   ((tensor_object *)first)->handle = ((tensor_object *)second)->handle;
   ((tensor_object *)second)->handle = kept;
-  return Py_NewRef(Py_None);
-}
-
-/* The result is a handle of the step's scope, since Python's own goes with its object. */
-gt_tensor run_python_step(void *function) {
-  PyObject *result = PyObject_CallNoArgs(function);
-  gt_tensor handle = GT_NONE;
-  if (!result)
-    gt_fail("the step raised an exception");
-  else if (PyObject_TypeCheck(result, tensor_base))
-    handle = gt_detach(((tensor_object *)result)->handle);
-  else if (result != Py_None)
-    gt_fail("a captured step must return one tensor, or None");
-  Py_XDECREF(result);
-  return handle;
 }

@@ -6,6 +6,10 @@ from gestalt._tensor import Tensor
 _MASKS = "none", "causal_from_top_left", "causal_from_bottom_right"
 
 
+def _layout(name: str | None) -> int | None:
+    return None if name is None else _core.attention_layout_parse(name)
+
+
 def fused_multi_head_attention_inference_v2(
     *,
     query: Tensor,
@@ -33,11 +37,22 @@ def fused_multi_head_attention_inference_v2(
     if attn_mask_type not in (None, *_MASKS):
         raise ValueError(f"attn_mask_type is one of {', '.join(_MASKS)}, not {attn_mask_type!r}")
     mask = _MASKS.index(attn_mask_type) if attn_mask_type else bool(causal)
-    names = query_layout, key_layout, value_layout, output_layout
-    layouts = [0 if name is None else _core.attention_layout_parse(name) for name in names]
-    form = *layouts, query_head_size or 0, mask, causal_diagonal_offset
-    weights = attn_bias, 0.0 if scale is None else scale or -0.0, 0.0
-    lengths = query_max_seq_len or 0, key_max_seq_len or 0, key_seq_len
     return _core.attention(
-        query, key, value, *form, *weights, query_seq_start, key_seq_start, *lengths
+        query,
+        key,
+        value,
+        query_layout=_layout(query_layout),
+        key_layout=_layout(key_layout),
+        value_layout=_layout(value_layout),
+        output_layout=_layout(output_layout),
+        head_size=query_head_size,
+        mask=mask,
+        diagonal_offset=causal_diagonal_offset,
+        bias=attn_bias,
+        scale=scale,
+        query_seq_start=query_seq_start,
+        key_seq_start=key_seq_start,
+        query_max_seq_len=query_max_seq_len,
+        key_max_seq_len=key_max_seq_len,
+        key_seq_len=key_seq_len,
     )

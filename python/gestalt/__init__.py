@@ -21,7 +21,8 @@ from gestalt._capture import capture as capture
 from gestalt._core import Error as Error, __version__ as __version__
 from gestalt._creation import (
     arange as arange,
-    cat as cat,
+    empty as empty,
+    empty_like as empty_like,
     from_dlpack as from_dlpack,
     from_numpy as from_numpy,
     full as full,
@@ -33,7 +34,6 @@ from gestalt._creation import (
     randint as randint,
     randn as randn,
     randn_like as randn_like,
-    stack as stack,
     tensor as tensor,
     where as where,
     zeros as zeros,
@@ -48,6 +48,7 @@ from gestalt._modes import (
     no_grad as no_grad,
     set_grad_enabled as set_grad_enabled,
 )
+from gestalt._ops import *  # noqa: F403
 from gestalt._plan import parallelize as parallelize
 from gestalt._tensor import Tensor as Tensor
 from gestalt._types import Size as Size, device as device, dtype as dtype, placement as placement
@@ -59,6 +60,7 @@ def manual_seed(seed: builtins.int) -> None:
 
 
 def use_deterministic_algorithms(mode: builtins.bool) -> None:
+    """Asks for the same bits on every run, at some cost in speed on a GPU."""
     _core.set_deterministic(mode)
 
 
@@ -84,82 +86,30 @@ bfloat16 = dtype.bfloat16
 float32 = float = dtype.float32
 float64 = double = dtype.float64
 
-empty = zeros
-empty_like = zeros_like
-concat = cat
-
-abs = Tensor.abs
 add = Tensor.add
-all = Tensor.all
-amax = Tensor.amax
-amin = Tensor.amin
-any = Tensor.any
-argmax = Tensor.argmax
-argmin = Tensor.argmin
 chunk = Tensor.chunk
-clamp = Tensor.clamp
-clone = Tensor.clone
-cos = Tensor.cos
-cumsum = Tensor.cumsum
-div = Tensor.div
-eq = Tensor.eq
-exp = Tensor.exp
 flatten = Tensor.flatten
-gather = Tensor.gather
-ge = Tensor.ge
-gelu = Tensor.gelu
-gt = Tensor.gt
-index_select = Tensor.index_select
 is_floating_point = Tensor.is_floating_point
-isfinite = Tensor.isfinite
-le = Tensor.le
-log = Tensor.log
 log_softmax = Tensor.log_softmax
-logical_and = Tensor.logical_and
-logical_not = Tensor.logical_not
-logical_or = Tensor.logical_or
-logical_xor = Tensor.logical_xor
-logsumexp = Tensor.logsumexp
-lt = Tensor.lt
 masked_fill = Tensor.masked_fill
-matmul = Tensor.matmul
 max = Tensor.max
-maximum = Tensor.maximum
-mean = Tensor.mean
 min = Tensor.min
-minimum = Tensor.minimum
 mul = Tensor.mul
 narrow = Tensor.narrow
-ne = Tensor.ne
-neg = Tensor.neg
 norm = Tensor.norm
 numel = Tensor.numel
 permute = Tensor.permute
 pow = Tensor.pow
-relu = Tensor.relu
 reshape = Tensor.reshape
-rsqrt = Tensor.rsqrt
-scatter_add = Tensor.scatter_add
-sigmoid = Tensor.sigmoid
-sign = Tensor.sign
-silu = Tensor.silu
-sin = Tensor.sin
 softmax = Tensor.softmax
 split = Tensor.split
-sqrt = Tensor.sqrt
 square = Tensor.square
 squeeze = Tensor.squeeze
 std = Tensor.std
 sub = Tensor.sub
-sum = Tensor.sum
 t = Tensor.t
-tanh = Tensor.tanh
 to_global = Tensor.to_global
 to_local = Tensor.to_local
 topk = Tensor.topk
-transpose = Tensor.transpose
-tril = Tensor.tril
-triu = Tensor.triu
 unbind = Tensor.unbind
-unsqueeze = Tensor.unsqueeze
 var = Tensor.var

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypedDict, Unpack
+from collections.abc import Callable
+from typing import Any, Unpack
 
 import numpy
 
 from gestalt import _core
+from gestalt._options import Options, takes_options
 from gestalt._tensor import Operand, Tensor
 from gestalt._types import (
     Array,
@@ -22,14 +23,6 @@ from gestalt._types import (
     is_rounded,
     layout,
 )
-
-
-class Options(TypedDict, total=False):
-    dtype: DType | None
-    device: DeviceLike | None
-    placement: Placement | None
-    sbp: Sbps | None
-    requires_grad: bool
 
 
 def _make(
@@ -69,6 +62,7 @@ def _kind(*numbers: Any) -> DType:
     return DType.int64 if all(isinstance(number, int) for number in plain) else DType.float32
 
 
+@takes_options
 def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
     """A copy of the data. For a global tensor, every rank gives the same whole value."""
     if isinstance(data, Tensor):
@@ -96,33 +90,50 @@ def from_numpy(ndarray: Array) -> Tensor:
     return from_dlpack(ndarray)
 
 
+@takes_options
 def full(size: Ints, fill_value: float, **options: Unpack[Options]) -> Tensor:
+    """Every element is `fill_value`, whose kind gives the default dtype."""
     options["dtype"] = options.get("dtype") or _kind(fill_value)
     if options["dtype"] == DType.int64 and is_rounded(fill_value):
         return tensor(numpy.full(size, fill_value, numpy.int64), **options)
     return _make(_core.full, ints([size]), fill_value, **options)
 
 
+@takes_options
 def zeros(*size: Ints, **options: Unpack[Options]) -> Tensor:
+    """Every element is 0. With a `placement` and an `sbp`, the tensor is global."""
     return _make(_core.full, ints(size), 0, **options)
 
 
+@takes_options
+def empty(*size: Ints, **options: Unpack[Options]) -> Tensor:
+    """The same as `zeros`: a tensor's elements are never left unset."""
+    return zeros(*size, **options)
+
+
+@takes_options
 def ones(*size: Ints, **options: Unpack[Options]) -> Tensor:
+    """Every element is 1."""
     return _make(_core.full, ints(size), 1, **options)
 
 
+@takes_options
 def rand(*size: Ints, **options: Unpack[Options]) -> Tensor:
+    """Values that are uniform in [0, 1), and the same on every layout."""
     return _make(_core.rand, ints(size), **options)
 
 
+@takes_options
 def randn(*size: Ints, **options: Unpack[Options]) -> Tensor:
+    """Normal values, with mean 0 and variance 1, that are the same on every layout."""
     return _make(_core.randn, ints(size), **options)
 
 
+@takes_options
 def randint(
     low: int = 0, high: Ints | None = None, size: Ints | None = None, **options: Unpack[Options]
 ) -> Tensor:
-    """Also `randint(high, size)`."""
+    """Whole numbers in [low, high). `randint(high, size)` is accepted too."""
     if size is None:
         low, high, size = 0, low, high
     elif high is None:
@@ -132,10 +143,11 @@ def randint(
     return _make(_core.randint, low, high, ints([size]), **options)
 
 
+@takes_options
 def arange(
     start: float = 0, end: float | None = None, step: float = 1, **options: Unpack[Options]
 ) -> Tensor:
-    """Also `arange(end)`."""
+    """`start`, `start + step` and so on, up to but not including `end`. Also `arange(end)`."""
     bounds = (0, start, step) if end is None else (start, end, step)
     options["dtype"] = options.get("dtype") or _kind(*bounds)
     if options["dtype"] == DType.int64 and any(map(is_rounded, bounds)):
@@ -152,35 +164,44 @@ def _like(input: Tensor, options: Options) -> Options:
     return inherited | {k: v for k, v in options.items() if v is not None}  # type: ignore
 
 
+@takes_options
 def full_like(input: Tensor, fill_value: float, **options: Unpack[Options]) -> Tensor:
+    """As `full`, with the shape of `input`, and by default its dtype and layout."""
     return full(input.shape, fill_value, **_like(input, options))
 
 
+@takes_options
 def zeros_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+    """As `zeros`, with the shape of `input`, and by default its dtype and layout."""
     return full_like(input, 0, **options)
 
 
+@takes_options
+def empty_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+    """The same as `zeros_like`."""
+    return full_like(input, 0, **options)
+
+
+@takes_options
 def ones_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+    """As `ones`, with the shape of `input`, and by default its dtype and layout."""
     return full_like(input, 1, **options)
 
 
+@takes_options
 def rand_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+    """As `rand`, with the shape of `input`, and by default its dtype and layout."""
     return rand(input.shape, **_like(input, options))
 
 
+@takes_options
 def randn_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+    """As `randn`, with the shape of `input`, and by default its dtype and layout."""
     return randn(input.shape, **_like(input, options))
 
 
-def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
-    return _core.concat(list(tensors), dim)
-
-
-def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
-    return _core.stack(list(tensors), dim)
-
-
 def where(condition: Tensor, x: Operand, y: Operand) -> Tensor:
+    """`x` where the bool `condition` is true, and `y` elsewhere."""
     chosen = _core.where(condition, x, y)
     # The library takes True and False as integers.
     if all(isinstance(v, bool) or getattr(v, "dtype", None) is DType.bool for v in (x, y)):

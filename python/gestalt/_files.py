@@ -43,7 +43,7 @@ def save(
     refuse("save", global_dst_rank=global_dst_rank)
     named = _named(obj)
     alone = global_dst_rank is None and all(tensor.is_local for _, tensor in named)
-    _core.save(os.fsencode(path), named, dtype_code(dtype), alone)
+    _core.save(os.fsencode(path), named, dtype=dtype_code(dtype), alone=alone)
 
 
 def load(
@@ -66,7 +66,7 @@ def load(
         where = layout(None, sbp, map_location)
     with _opened(path, not isinstance(map_location, Placement)) as weights:
         names = [_core.weights_name(weights, i) for i in range(_core.weights_count(weights))]
-        return {name: _core.weights_read(weights, name, where) for name in names}
+        return {name: _core.weights_read(weights, name, dtype_code(None), where) for name in names}
 
 
 def load_into(tensors: Mapping[str, Tensor], path: Path) -> None:

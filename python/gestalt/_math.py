@@ -1,4 +1,4 @@
-"""Arithmetic, and the forms that make a method of a C function."""
+"""The arithmetic whose arguments need more handling than a generated function gives them."""
 
 from __future__ import annotations
 
@@ -6,76 +6,84 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gestalt import _core
-from gestalt._types import DType, Ints, ints, is_rounded
+from gestalt._types import DType, Ints, is_rounded
+from gestalt._writing import update
 
 if TYPE_CHECKING:
     from gestalt._tensor import Operand, Tensor
 
 
 class Selection(NamedTuple):
+    """The elements that were picked, and their positions."""
+
     values: Tensor
     indices: Tensor
 
 
-def unary(op: Callable[..., Tensor]) -> Callable[[Tensor], Tensor]:
-    return lambda input: op(input)
+def bitwise(op: Callable[..., Tensor], *operands: Any) -> Tensor:
+    for operand in operands:
+        kind = getattr(operand, "dtype", type(operand))
+        if kind not in (DType.bool, bool):
+            raise TypeError(f"&, |, ^ and ~ take bool tensors, not {kind}")
+    return op(*operands)
 
 
-def binary(op: Callable[..., Tensor]) -> Callable[[Tensor, Operand], Tensor]:
-    return lambda input, other: op(input, other)
+def _extreme(input: Tensor, where: Tensor, dim: int, keepdim: bool) -> Selection:
+    found = input.gather(dim, where) if input.ndim else input.clone()
+    return Selection(*(t if keepdim else t.squeeze(dim) for t in (found, where)))
 
 
-def reduction(op: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    return lambda input, dim=None, keepdim=False: op(input, ints([dim]), keepdim)
+def max(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
+    """The largest element. With `dim`, the largest along it, with their `indices`.
+
+    With a tensor in place of `dim`, it is `maximum`.
+    """
+    if isinstance(dim, _core.TensorBase):
+        return _core.maximum(input, dim)
+    if dim is None:
+        return _core.max(input, (), keepdim)
+    return _extreme(input, _core.argmax(input, (dim,), True), dim, keepdim)
 
 
-def cast(dtype: DType) -> Callable[[Tensor], Tensor]:
-    return lambda input: input.to(dtype)
+def min(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
+    """The smallest element. With `dim`, the smallest along it, with their `indices`.
 
-
-def bitwise(op: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def checked(*operands: Any) -> Tensor:
-        for operand in operands:
-            kind = getattr(operand, "dtype", type(operand))
-            if kind not in (DType.bool, bool):
-                raise TypeError(f"&, |, ^ and ~ take bool tensors, not {kind}")
-        return op(*operands)
-
-    return checked
-
-
-def extreme(
-    values: Callable[..., Tensor], indices: Callable[..., Tensor], pairwise: Callable[..., Tensor]
-) -> Callable[..., Any]:
-    def extreme(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
-        if isinstance(dim, _core.TensorBase):
-            return pairwise(input, dim)
-        if dim is None:
-            return values(input, (), keepdim)
-        where = indices(input, (dim,), True)
-        found = input.gather(dim, where) if input.ndim else input.clone()
-        return Selection(*(t if keepdim else t.squeeze(dim) for t in (found, where)))
-
-    return extreme
+    With a tensor in place of `dim`, it is `minimum`.
+    """
+    if isinstance(dim, _core.TensorBase):
+        return _core.minimum(input, dim)
+    if dim is None:
+        return _core.min(input, (), keepdim)
+    return _extreme(input, _core.argmin(input, (dim,), True), dim, keepdim)
 
 
 def add(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
+    """`input + alpha * other`."""
     return input + (other if alpha == 1 else other * alpha)
 
 
 def sub(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
+    """`input - alpha * other`."""
     return input - (other if alpha == 1 else other * alpha)
 
 
+def mul(input: Tensor, other: Operand) -> Tensor:
+    """`input * other`."""
+    return input * other
+
+
+def pow(input: Tensor, other: Operand) -> Tensor:
+    """`input` to the power `other`."""
+    return input**other
+
+
 def square(input: Tensor) -> Tensor:
+    """`input * input`."""
     return input * input
 
 
-def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
-    return _core.clamp(input, min, max)
-
-
 def masked_fill(input: Tensor, mask: Tensor, value: float) -> Tensor:
+    """`input` with `value` where the bool `mask` is true. The mask broadcasts to its shape."""
     if is_rounded(value) and input.dtype == DType.int64:
         return _core.where(mask.expand(input.shape), value, input)
     return _core.masked_fill(input, mask, value)
@@ -89,10 +97,13 @@ def var(
     *,
     correction: float | None = None,
 ) -> Tensor:
-    """Also `var(unbiased)`."""
+    """The variance over `dim`, or over everything. `var(unbiased)` is accepted too.
+
+    It divides by the count less `correction`, which is 1 if `unbiased` and otherwise 0.
+    """
     if isinstance(dim, bool):
         return var(input, None, dim, keepdim)
-    return _core.var(input, ints([dim]), unbiased if correction is None else correction, keepdim)
+    return _core.var(input, dim, unbiased if correction is None else correction, keepdim)
 
 
 def std(
@@ -103,29 +114,59 @@ def std(
     *,
     correction: float | None = None,
 ) -> Tensor:
+    """The square root of `var`, with the same arguments."""
     return var(input, dim, unbiased, keepdim, correction=correction).sqrt()
 
 
 def norm(
     input: Tensor, p: float | str | None = 2, dim: Ints | None = None, keepdim: bool = False
 ) -> Tensor:
-    return _core.norm(input, 2 if p in ("fro", None) else p, ints([dim]), keepdim)
+    """The vector norm of order `p` over `dim`, or over everything."""
+    if isinstance(p, str) and p != "fro":
+        raise TypeError(f'norm: the order is a number or "fro", not {p!r}')
+    return _core.norm(input, 2 if p is None or isinstance(p, str) else p, dim, keepdim)
 
 
 def softmax(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
+    """`exp(input)` over its sum along `dim`, after a cast to `dtype` if that is given."""
     return _core.softmax(input.to(dtype=dtype), dim)
 
 
 def log_softmax(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
+    """The logarithm of `softmax`, computed without underflow."""
     return _core.log_softmax(input.to(dtype=dtype), dim)
-
-
-def cumsum(input: Tensor, dim: int) -> Tensor:
-    return _core.cumsum(input, dim)
 
 
 def topk(
     input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
 ) -> Selection:
-    """The result is always sorted."""
+    """The `k` largest or smallest values along `dim`, with their `indices`.
+
+    They always come best first, with ties in order of position.
+    """
     return Selection(*_core.topk(input, k, dim, largest))
+
+
+def add_(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
+    """As `add`, but writes the result into `input`, and gives that."""
+    return update(add, input, other, alpha=alpha)
+
+
+def sub_(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
+    """As `sub`, but writes the result into `input`, and gives that."""
+    return update(sub, input, other, alpha=alpha)
+
+
+def mul_(input: Tensor, other: Operand) -> Tensor:
+    """As `mul`, but writes the result into `input`, and gives that."""
+    return update(mul, input, other)
+
+
+def pow_(input: Tensor, other: Operand) -> Tensor:
+    """As `pow`, but writes the result into `input`, and gives that."""
+    return update(pow, input, other)
+
+
+def masked_fill_(input: Tensor, mask: Tensor, value: float) -> Tensor:
+    """As `masked_fill`, but writes the result into `input`, and gives that."""
+    return update(masked_fill, input, mask, value)

@@ -13,12 +13,15 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def is_grad_enabled() -> bool:
+    """Whether ops are being recorded for a backward pass."""
     enabled = _core.set_grad_enabled(True)
     _core.set_grad_enabled(enabled)
     return enabled
 
 
 class enable_grad(ContextDecorator):
+    """Records ops for a backward pass, inside a `with` block or a decorated function."""
+
     _enabled = True
 
     def __init__(self) -> None:
@@ -50,6 +53,8 @@ class enable_grad(ContextDecorator):
 
 
 class no_grad(enable_grad):
+    """Records no ops, inside a `with` block or a decorated function."""
+
     _enabled = False
 
 
@@ -67,7 +72,10 @@ class set_grad_enabled:
 
 
 class autocast(ContextDecorator):
-    """The default dtype is float16 on cuda and bfloat16 on cpu, and float32 switches it off."""
+    """Mixed precision, inside a `with` block or a decorated function.
+
+    The default dtype is float16 on cuda and bfloat16 on cpu, and float32 switches it off.
+    """
 
     def __init__(
         self,

@@ -15,40 +15,44 @@ if TYPE_CHECKING:
 
 
 def reshape(input: Tensor, *sizes: Ints, shape: Sequence[int] = ()) -> Tensor:
+    """A view with this shape. One size may be -1, for whatever is left."""
+    return _core.reshape(input, (*ints(sizes), *shape))
+
+
+def view(input: Tensor, *sizes: Ints, shape: Sequence[int] = ()) -> Tensor:
+    """The same as `reshape`, so it accepts any strides."""
     return _core.reshape(input, (*ints(sizes), *shape))
 
 
 def permute(input: Tensor, *dims: Ints) -> Tensor:
+    """A view whose dimension i is dimension `dims[i]` of `input`."""
     return _core.permute(input, ints(dims))
 
 
 def expand(input: Tensor, *sizes: Ints) -> Tensor:
+    """A view that is broadcast to this shape. A size of -1 keeps that dimension as it is."""
     return _core.expand(input, ints(sizes))
 
 
 def expand_as(input: Tensor, other: Tensor) -> Tensor:
+    """A view that is broadcast to the shape of `other`."""
     return input.expand(other.shape)
 
 
-def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
-    return _core.transpose(input, dim0, dim1)
-
-
 def t(input: Tensor) -> Tensor:
+    """The transpose of a matrix. A vector or a scalar stays as it is."""
     if input.ndim > 2:
         raise ValueError(f"t() takes at most 2 dimensions, not {input.ndim}. Use transpose")
     return input.T
 
 
 def squeeze(input: Tensor, dim: Ints | None = None) -> Tensor:
-    return _core.squeeze(input, ints([dim]))
-
-
-def unsqueeze(input: Tensor, dim: int) -> Tensor:
-    return _core.unsqueeze(input, dim)
+    """A view without those of the dimensions, by default all, that have size 1."""
+    return _core.squeeze(input, dim)
 
 
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    """A view with the dimensions from `start_dim` to `end_dim`, inclusive, merged into one."""
     shape = input.shape or (1,)
     first, end = range(len(shape))[start_dim], range(len(shape))[end_dim] + 1
     if first >= end:
@@ -57,6 +61,7 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
 
 
 def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
+    """A view of `length` positions along `dim`, from `start`."""
     start += input.shape[dim] if start < 0 else 0
     if not 0 <= start <= start + length <= input.shape[dim]:
         raise IndexError(f"narrow: {length} from {start} do not fit in {input.shape[dim]}")
@@ -64,6 +69,7 @@ def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
 
 
 def split(input: Tensor, split_size_or_sections: Ints, dim: int = 0) -> tuple[Tensor, ...]:
+    """Views of pieces along `dim`: of one size but for a shorter last one, or of listed sizes."""
     lengths, total = split_size_or_sections, input.shape[dim]
     if not isinstance(lengths, Sequence):
         if lengths < 1:
@@ -76,30 +82,12 @@ def split(input: Tensor, split_size_or_sections: Ints, dim: int = 0) -> tuple[Te
 
 
 def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
+    """Views of up to `chunks` pieces along `dim`, of one size but for a shorter last one."""
     if chunks < 1:
         raise ValueError(f"chunk: there must be at least 1 chunk, not {chunks}")
     return input.split(max(math.ceil(input.shape[dim] / chunks), 1), dim)
 
 
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
+    """A view of each position along `dim`, without that dimension."""
     return tuple(input.narrow(dim, i, 1).squeeze(dim) for i in range(input.shape[dim]))
-
-
-def tril(input: Tensor, diagonal: int = 0) -> Tensor:
-    return _core.tril(input, diagonal)
-
-
-def triu(input: Tensor, diagonal: int = 0) -> Tensor:
-    return _core.triu(input, diagonal)
-
-
-def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
-    return _core.index_select(input, dim, index)
-
-
-def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
-    return _core.gather(input, dim, index)
-
-
-def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
-    return _core.scatter_add(input, dim, index, src)

@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy
 
-from gestalt import _core, _indexing, _math, _shapes, _writing
+from gestalt import _core, _indexing, _math, _ops, _shapes, _writing
+from gestalt._options import takes_options
 from gestalt._types import (
     DEVICE_TYPES,
     Array,
@@ -30,7 +31,7 @@ from gestalt._types import (
 Operand: TypeAlias = "Tensor | float"
 
 
-class Tensor(_core.TensorBase):
+class Tensor(_ops.Methods):
     """A local or global tensor. Its memory is freed when nothing refers to it."""
 
     __array_ufunc__ = None  # so that a NumPy scalar on the left defers to our operators
@@ -39,6 +40,7 @@ class Tensor(_core.TensorBase):
     _data: Callable[[], Tensor | None] | None = None  # a weak reference to this tensor's `data`
     _region: tuple[Tensor, Any] | None = None  # the tensor and the index that this is a slice of
 
+    @takes_options
     def __init__(self, *data: Any, **where: Any) -> None:
         """A float32 tensor of the given values, or of zeros with the given sizes."""
         from gestalt._creation import tensor, zeros
@@ -51,30 +53,37 @@ class Tensor(_core.TensorBase):
 
     @property
     def shape(self) -> Size:
+        """The shape of the whole tensor, however it is split."""
         return Size(_core.shape_of(self))
 
     @property
     def ndim(self) -> Int:
+        """The number of dimensions."""
         return len(_core.shape_of(self))
 
     @property
     def dtype(self) -> DType:
+        """The type of the elements."""
         return DType(_core.dtype_of(self))
 
     @property
     def is_local(self) -> Flag:
+        """Whether this rank makes and uses the tensor without the others."""
         return _core.placement_is_local(_core.layout_of(self)[0])
 
     @property
     def is_global(self) -> Flag:
+        """Whether the tensor has a placement and an SBP."""
         return not self.is_local
 
     @property
     def is_cuda(self) -> Flag:
+        """Whether the elements are on a GPU."""
         return _core.placement_device(_core.layout_of(self)[0]) == 2
 
     @property
     def device(self) -> Device:
+        """The device that this rank's part is on."""
         return Device(DEVICE_TYPES[self.is_cuda])
 
     def _global_layout(self) -> tuple[Int, ...]:
@@ -84,22 +93,28 @@ class Tensor(_core.TensorBase):
 
     @property
     def placement(self) -> Placement:
+        """The ranks that hold a global tensor."""
         return Placement._at(self._global_layout()[0])
 
     @property
     def sbp(self) -> tuple[Sbp, ...]:
+        """How a global tensor lies along each axis of its placement."""
         return tuple(Sbp(code) for code in self._global_layout()[1:] if code)
 
     def size(self, dim: Int | None = None) -> Any:
+        """The shape, or the size of one dimension."""
         return self.shape if dim is None else self.shape[dim]
 
     def dim(self) -> Int:
+        """The number of dimensions."""
         return self.ndim
 
     def numel(input) -> Int:
+        """The number of elements in the whole tensor."""
         return input.shape.numel()
 
     def is_floating_point(input) -> Flag:
+        """Whether the dtype is a float."""
         return input.dtype.is_floating_point
 
     # Moving and converting.
@@ -113,7 +128,12 @@ class Tensor(_core.TensorBase):
         check_meta: Flag | None = None,
         copy: Flag = False,
     ) -> Tensor:
-        """Ranks always compare their local tensors, and the result is always a new tensor."""
+        """A new global tensor with this placement and SBP, each by default as it is now.
+
+        From local tensors, split joins the ranks' parts, partial_sum adds them, and broadcast
+        takes the first rank's. The ranks always compare their shapes and dtypes. With `grad_sbp`,
+        the backward pass gives the gradient that SBP here.
+        """
         if input.is_local:
             refuse("to_global of a local tensor", grad_sbp=grad_sbp)
             return _core.to_global(input, layout(placement, sbp))
@@ -123,6 +143,7 @@ class Tensor(_core.TensorBase):
         return _core.box_gradient(moved, layout(where, grad_sbp)) if grad_sbp else moved
 
     def to_local(input, *, copy: Flag = False) -> Tensor:
+        """This rank's part, as a local tensor. It is empty on a rank outside the placement."""
         part = input if input.is_local else _core.to_local(input)
         return part.clone() if copy else part
 
@@ -134,6 +155,7 @@ class Tensor(_core.TensorBase):
         non_blocking: Flag = False,
         copy: Flag = False,
     ) -> Tensor:
+        """The tensor on another device or in another dtype. With no change, the tensor itself."""
         for target in targets:
             if isinstance(target, Tensor):
                 device, dtype = target.device, target.dtype
@@ -149,12 +171,15 @@ class Tensor(_core.TensorBase):
         return result.clone() if copy and result is input else result
 
     def cuda(self, device: DeviceLike = "cuda", non_blocking: Flag = False) -> Tensor:
+        """The tensor on this rank's GPU."""
         return self.to(device=device)
 
     def cpu(self) -> Tensor:
+        """The tensor in host memory."""
         return self.to("cpu")
 
     def type_as(self, other: Tensor) -> Tensor:
+        """The tensor in the dtype of `other`."""
         return self.to(other.dtype)
 
     # Reading. For a global tensor, every rank must ask, and gets the whole value.
@@ -178,9 +203,11 @@ class Tensor(_core.TensorBase):
         return numpy.array(self.numpy(), dtype, copy=copy)
 
     def tolist(self) -> Any:
+        """The whole value as nested lists. For a global tensor, every rank must call it."""
         return self._values().tolist()
 
     def item(self) -> Any:
+        """The one element, as a Python number. For a global tensor, every rank must call it."""
         return _core.item(self) if self.is_floating_point() else self._values().item()
 
     def __dlpack__(
@@ -252,6 +279,7 @@ class Tensor(_core.TensorBase):
 
     @property
     def requires_grad(self) -> Flag:
+        """Whether the backward pass reaches this tensor. It can be set on a leaf."""
         return _core.requires_grad(self)
 
     @requires_grad.setter
@@ -259,6 +287,7 @@ class Tensor(_core.TensorBase):
         self.requires_grad_(on)
 
     def requires_grad_(self, requires_grad: Flag = True) -> Tensor:
+        """Makes a leaf need a gradient, or freezes it, and gives the tensor."""
         if requires_grad == self.requires_grad:
             return self
         if requires_grad and _core.is_view(self):  # a view cannot be a leaf
@@ -269,6 +298,7 @@ class Tensor(_core.TensorBase):
 
     @property
     def grad(self) -> Tensor | None:
+        """A leaf's gradient, or None. It has the leaf's SBP, with broadcast for partial_sum."""
         return _core.grad(self)
 
     @grad.setter
@@ -287,12 +317,19 @@ class Tensor(_core.TensorBase):
         *,
         more_follow: Flag = False,
     ) -> None:
-        """With `more_follow`, partial sums wait for a later pass to reduce them."""
+        """Adds to the gradient of every leaf that this tensor depends on.
+
+        `gradient` is needed unless the tensor has one element. With `more_follow`, partial sums
+        wait for a later pass to reduce them.
+        """
         refuse("backward", create_graph=create_graph)
-        _core.backward_with(self, gradient, retain_graph, more_follow)
+        _core.backward_with(
+            self, gradient=gradient, keep_graph=retain_graph, more_follow=more_follow
+        )
 
     @property
     def data(self) -> Tensor:
+        """A view that needs no gradient, through which the tensor can be changed."""
         return _writing.get_data(self)
 
     @data.setter
@@ -309,109 +346,98 @@ class Tensor(_core.TensorBase):
 
     @property
     def T(self) -> Tensor:
+        """A view with the dimensions reversed."""
         return self.permute(range(self.ndim)[::-1])
 
+    def __and__(self, other: Operand) -> Tensor:
+        return _math.bitwise(_core.logical_and, self, other)
+
+    def __or__(self, other: Operand) -> Tensor:
+        return _math.bitwise(_core.logical_or, self, other)
+
+    def __xor__(self, other: Operand) -> Tensor:
+        return _math.bitwise(_core.logical_xor, self, other)
+
+    def __invert__(self) -> Tensor:
+        return _math.bitwise(_core.logical_not, self)
+
+    def __iand__(self, other: Operand) -> Tensor:
+        return _writing.update(Tensor.__and__, self, other)
+
+    def __ior__(self, other: Operand) -> Tensor:
+        return _writing.update(Tensor.__or__, self, other)
+
+    def __ixor__(self, other: Operand) -> Tensor:
+        return _writing.update(Tensor.__xor__, self, other)
+
     reshape = _shapes.reshape
+    view = _shapes.view
     permute = _shapes.permute
     expand = _shapes.expand
     expand_as = _shapes.expand_as
-    transpose = _shapes.transpose
     t = _shapes.t
     squeeze = _shapes.squeeze
-    unsqueeze = _shapes.unsqueeze
     flatten = _shapes.flatten
     narrow = _shapes.narrow
     split = _shapes.split
     chunk = _shapes.chunk
     unbind = _shapes.unbind
-    tril = _shapes.tril
-    triu = _shapes.triu
-    index_select = _shapes.index_select
-    gather = _shapes.gather
-    scatter_add = _shapes.scatter_add
     add = _math.add
     sub = _math.sub
+    mul = _math.mul
+    pow = _math.pow
     square = _math.square
-    clamp = _math.clamp
     masked_fill = _math.masked_fill
+    masked_fill_ = _math.masked_fill_
+    max = _math.max
+    min = _math.min
     var = _math.var
     std = _math.std
     norm = _math.norm
     softmax = _math.softmax
     log_softmax = _math.log_softmax
-    cumsum = _math.cumsum
     topk = _math.topk
-    view = reshape
-    clone = contiguous = _math.unary(_core.contiguous)
-    neg = __neg__ = _math.unary(_core.neg)
-    abs = __abs__ = _math.unary(_core.abs)
-    detach = _math.unary(_core.detach)
-    sign = _math.unary(_core.sign)
-    exp = _math.unary(_core.exp)
-    log = _math.unary(_core.log)
-    sqrt = _math.unary(_core.sqrt)
-    rsqrt = _math.unary(_core.rsqrt)
-    sin = _math.unary(_core.sin)
-    cos = _math.unary(_core.cos)
-    tanh = _math.unary(_core.tanh)
-    sigmoid = _math.unary(_core.sigmoid)
-    relu = _math.unary(_core.relu)
-    gelu = _math.unary(_core.gelu)
-    silu = _math.unary(_core.silu)
-    logical_not = _math.unary(_core.logical_not)
-    isfinite = _math.unary(_core.isfinite)
-    mul = _math.binary(operator.mul)
-    div = _math.binary(_core.div)
-    pow = _math.binary(operator.pow)
-    matmul = _math.binary(_core.matmul)
-    minimum = _math.binary(_core.minimum)
-    maximum = _math.binary(_core.maximum)
-    eq = _math.binary(_core.eq)
-    ne = _math.binary(_core.ne)
-    lt = _math.binary(_core.lt)
-    le = _math.binary(_core.le)
-    gt = _math.binary(_core.gt)
-    ge = _math.binary(_core.ge)
-    logical_and = _math.binary(_core.logical_and)
-    logical_or = _math.binary(_core.logical_or)
-    logical_xor = _math.binary(_core.logical_xor)
-    sum = _math.reduction(_core.sum)
-    mean = _math.reduction(_core.mean)
-    argmax = _math.reduction(_core.argmax)
-    argmin = _math.reduction(_core.argmin)
-    any = _math.reduction(_core.any)
-    all = _math.reduction(_core.all)
-    logsumexp = _math.reduction(_core.logsumexp)
-    amax = _math.reduction(_core.max)
-    amin = _math.reduction(_core.min)
-    max = _math.extreme(_core.max, _core.argmax, _core.maximum)
-    min = _math.extreme(_core.min, _core.argmin, _core.minimum)
-    __and__ = __rand__ = _math.bitwise(_core.logical_and)
-    __or__ = __ror__ = _math.bitwise(_core.logical_or)
-    __xor__ = __rxor__ = _math.bitwise(_core.logical_xor)
-    __invert__ = _math.bitwise(_core.logical_not)
+    add_ = __iadd__ = _math.add_
+    sub_ = __isub__ = _math.sub_
+    mul_ = __imul__ = _math.mul_
+    pow_ = __ipow__ = _math.pow_
     copy_ = _writing.copy_
     fill_ = _writing.fill_
     zero_ = _writing.zero_
     normal_ = _writing.normal_
     uniform_ = _writing.uniform_
-    add_ = __iadd__ = _writing.in_place(add)
-    sub_ = __isub__ = _writing.in_place(sub)
-    mul_ = __imul__ = _writing.in_place(mul)
-    div_ = __itruediv__ = _writing.in_place(div)
-    pow_ = __ipow__ = _writing.in_place(pow)
-    clamp_ = _writing.in_place(clamp)
-    masked_fill_ = _writing.in_place(masked_fill)
-    __iand__ = _writing.in_place(__and__)
-    __ior__ = _writing.in_place(__or__)
-    __ixor__ = _writing.in_place(__xor__)
-    bool = _math.cast(DType.bool)
-    int = _math.cast(DType.int32)
-    long = _math.cast(DType.int64)
-    half = _math.cast(DType.float16)
-    bfloat16 = _math.cast(DType.bfloat16)
-    float = _math.cast(DType.float32)
-    double = _math.cast(DType.float64)
+    __itruediv__ = _ops.div_
+    __neg__ = _ops.neg
+    __abs__ = _ops.abs
+    __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
+
+    def bool(input) -> Tensor:
+        """`input.to(gestalt.bool)`."""
+        return input.to(DType.bool)
+
+    def int(input) -> Tensor:
+        """`input.to(gestalt.int32)`."""
+        return input.to(DType.int32)
+
+    def long(input) -> Tensor:
+        """`input.to(gestalt.int64)`."""
+        return input.to(DType.int64)
+
+    def half(input) -> Tensor:
+        """`input.to(gestalt.float16)`."""
+        return input.to(DType.float16)
+
+    def bfloat16(input) -> Tensor:
+        """`input.to(gestalt.bfloat16)`."""
+        return input.to(DType.bfloat16)
+
+    def float(input) -> Tensor:
+        """`input.to(gestalt.float32)`."""
+        return input.to(DType.float32)
+
+    def double(input) -> Tensor:
+        """`input.to(gestalt.float64)`."""
+        return input.to(DType.float64)
 
 
 _core.adopt_class(Tensor)

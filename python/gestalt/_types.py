@@ -15,6 +15,8 @@ from gestalt.sbp import sbp
 
 
 class dtype(enum.Enum):
+    """The type of a tensor's elements."""
+
     bool = 1
     uint8 = 2
     int32 = 3
@@ -26,7 +28,8 @@ class dtype(enum.Enum):
 
     @property
     def is_floating_point(self) -> Flag:
-        return self.value >= dtype.float16.value
+        """Whether it is one of the four floats."""
+        return "float" in self.name
 
     def __repr__(self) -> str:
         return f"gestalt.{self.name}"
@@ -44,7 +47,10 @@ def dtype_code(given: dtype | None) -> int:
 
 
 class Size(tuple[int, ...]):
+    """The shape of a tensor, as a tuple."""
+
     def numel(self) -> int:
+        """The product of the sizes."""
         return math.prod(self)
 
     @overload
@@ -85,6 +91,7 @@ class device:
 
     @property
     def index(self) -> int:
+        """The number of this rank's GPU, or 0 for the CPU."""
         return gpu_index() if self.type == "cuda" else 0
 
     def __eq__(self, other: object) -> bool:
@@ -112,6 +119,7 @@ class placement:
 
     @staticmethod
     def all(type: str) -> placement:
+        """Every rank, on one axis."""
         return placement(type, range(_core.world_size()))
 
     @staticmethod
@@ -122,10 +130,12 @@ class placement:
 
     @property
     def type(self) -> str:
+        """The device type: "cpu" or "cuda"."""
         return DEVICE_TYPES[_core.placement_device(self._address) - 1]
 
     @property
     def ranks(self) -> Array:
+        """The mesh, as an array of ranks."""
         flat = numpy.frombuffer(_core.placement_ranks(self._address), numpy.intc)
         return flat.reshape(_core.placement_mesh(self._address)).astype(numpy.int64)
 
@@ -179,6 +189,13 @@ def layout(where: placement | None, how: Sbps | None, on: DeviceLike | None = No
     if len(axes) != len(_core.placement_mesh(where._address)):
         raise ValueError(f"{where} needs one sbp for each axis, not {len(axes)}")
     return where._address, *(axis.code for axis in axes)
+
+
+def reduction_code(name: Reduction) -> int:
+    """A gt_reduction, as the extension takes it."""
+    if name not in (names := ("mean", "sum", "none")):
+        raise ValueError(f"the reduction is mean, sum or none, not {name!r}")
+    return names.index(name)
 
 
 def ints(given: Sequence[Ints | None]) -> Sequence[int]:

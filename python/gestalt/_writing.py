@@ -54,6 +54,7 @@ def write_region(tensor: Tensor, start: Sequence[int], source: Tensor) -> None:
 
 
 def copy_(input: Tensor, other: Operand | Array, non_blocking: bool = False) -> Tensor:
+    """Overwrites `input` with `other`, broadcast and converted to fit, and gives `input`."""
     write_region(input, [0] * input.ndim, as_source(input, other).expand(input.shape))
     return input
 
@@ -69,18 +70,22 @@ def _like(tensor: Tensor, create: Callable[..., Tensor], *arguments: float) -> T
 
 
 def fill_(input: Tensor, value: float) -> Tensor:
+    """Sets every element to `value`, and gives `input`."""
     return input.copy_(value if is_rounded(value) else _like(input, _core.full, value))
 
 
 def zero_(input: Tensor) -> Tensor:
+    """Sets every element to zero, and gives `input`."""
     return input.fill_(0)
 
 
 def normal_(input: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
+    """Fills `input` from a normal distribution, and gives it."""
     return input.copy_(_like(input, _core.randn) * std + mean)
 
 
 def uniform_(input: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
+    """Fills `input` with values that are uniform in [a, b), and gives it."""
     return input.copy_(_like(input, _core.rand) * (b - a) + a)
 
 
@@ -88,21 +93,19 @@ def _category(dtype: DType) -> int:
     return (dtype != DType.bool) + dtype.is_floating_point
 
 
-def in_place(op: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def update(input: Tensor, *others: Any, **options: Any) -> Tensor:
-        # The tape may save the operand, which the write would then spoil.
-        operands = input, *others, *options.values()
-        taped = is_grad_enabled() and any(getattr(t, "requires_grad", 0) for t in operands)
-        source = input.clone() if taped else input
-        result = op(source, *(source if t is input else t for t in others), **options)
-        if result.shape != input.shape or _category(result.dtype) > _category(input.dtype):
-            raise ValueError(
-                f"a result of {result.shape} {result.dtype} does not fit in place of "
-                f"{input.shape} {input.dtype}"
-            )
-        return input.copy_(result)
-
-    return update
+def update(op: Callable[..., Tensor], input: Tensor, *others: Any, **options: Any) -> Tensor:
+    """Writes `op(input, ...)` into `input`."""
+    # The tape may save the operand, which the write would then spoil.
+    operands = input, *others, *options.values()
+    taped = is_grad_enabled() and any(getattr(t, "requires_grad", 0) for t in operands)
+    source = input.clone() if taped else input
+    result = op(source, *(source if t is input else t for t in others), **options)
+    if result.shape != input.shape or _category(result.dtype) > _category(input.dtype):
+        raise ValueError(
+            f"a result of {result.shape} {result.dtype} does not fit in place of "
+            f"{input.shape} {input.dtype}"
+        )
+    return input.copy_(result)
 
 
 def activate(op: Callable[[Tensor], Tensor], input: Tensor, inplace: bool) -> Tensor:
@@ -110,7 +113,7 @@ def activate(op: Callable[[Tensor], Tensor], input: Tensor, inplace: bool) -> Te
     if not inplace:
         return op(input)
     if input._region or input._owner is not None or input._is_parameter:
-        return in_place(op)(input)
+        return update(op, input)
     result = op(input)
     if not result.requires_grad and not _core.is_view(input):
         return input.copy_(result)

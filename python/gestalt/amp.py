@@ -1,6 +1,7 @@
 """Mixed precision."""
 
 import weakref
+from typing import Any
 
 from gestalt import _core
 from gestalt._modes import autocast
@@ -26,12 +27,17 @@ class GradScaler(Native):
             raise TypeError("GradScaler takes no device, since it uses that of the loss")
         if growth_interval < 1:
             raise ValueError(f"growth_interval must be at least 1, not {growth_interval}")
-        self._settings = init_scale, growth_factor, backoff_factor, growth_interval
+        self._settings: dict[str, Any] = {
+            "initial_scale": init_scale,
+            "growth_factor": growth_factor,
+            "backoff_factor": backoff_factor,
+            "growth_interval": growth_interval,
+        }
         self._enabled = enabled
 
     def _on_device_of(self, tensor: Tensor) -> int:
         if not self._address:
-            self._address = _core.scaler_create(tensor.device.code, *self._settings)
+            self._address = _core.scaler_create(tensor.device.code, **self._settings)
             weakref.finalize(self, _core.scaler_destroy, self._address).atexit = False
         return self._address
 
@@ -43,11 +49,13 @@ class GradScaler(Native):
         return address
 
     def scale(self, outputs: Tensor) -> Tensor:
+        """The loss times the scale, to call `backward` on."""
         if not self._enabled:
             return outputs
         return _core.scaler_scale(self._on_device_of(outputs), outputs)
 
     def unscale_(self, optimizer: Optimizer) -> None:
+        """Divides the gradients by the scale now, so that they can be read or clipped."""
         if self._enabled:
             _core.optimizer_unscale(self._attach(optimizer))
 
@@ -58,12 +66,19 @@ class GradScaler(Native):
         optimizer.step()
 
     def update(self, new_scale: float | None = None) -> None:
+        """Ends a step, as in PyTorch. `step` has already updated the scale."""
         refuse("GradScaler.update", new_scale=new_scale is not None)
 
     def get_scale(self) -> float:
+        """The present scale. It waits for the device."""
         if not self._enabled:
             return 1.0
-        return _core.scaler_value(self._address) if self._address else self._settings[0]
+        return (
+            _core.scaler_value(self._address)
+            if self._address
+            else float(self._settings["initial_scale"])
+        )
 
     def is_enabled(self) -> bool:
+        """Whether the scaler was made with `enabled`."""
         return self._enabled

@@ -10,6 +10,8 @@ _KINDS = "all_reduce", "reduce_scatter", "all_gather", "all_to_all", "exchange"
 
 
 class Traffic(NamedTuple):
+    """A count of collectives, and the bytes that this rank put into them."""
+
     calls: int
     bytes: int
 
@@ -31,4 +33,5 @@ def trace() -> Iterator[dict[str, Traffic]]:
 
 
 def barrier() -> None:
+    """Waits for this rank's GPU, and then for every rank."""
     _core.barrier()

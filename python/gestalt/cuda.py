@@ -12,20 +12,25 @@ def is_available() -> bool:
 
 
 def current_device() -> int:
+    """The number of this rank's GPU."""
     return gpu_index()
 
 
 def synchronize() -> None:
+    """Waits for this rank's GPU, and raises any error that a kernel found."""
     _core.synchronize()
 
 
 def memory_allocated() -> int:
+    """The bytes that tensors and workspaces now take on this rank's GPU."""
     return _core.memory_in_use(_CUDA)
 
 
 def max_memory_allocated() -> int:
+    """The most that `memory_allocated` has been."""
     return _core.memory_peak(_CUDA)
 
 
 def empty_cache() -> None:
+    """Gives the GPU memory that is cached, but not in use, back to the system."""
     _core.memory_trim(_CUDA)

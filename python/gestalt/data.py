@@ -1,13 +1,15 @@
-"""Batches of images from a folder that has a subfolder for each class."""
+"""Reading training data: folders of images, and files of tokens."""
 
 import math
 import os
 import weakref
 from collections.abc import Iterator
 
+import numpy
+
 from gestalt import _core
 from gestalt._tensor import Tensor
-from gestalt._types import DeviceLike, Native, Placement, Sbps, layout
+from gestalt._types import Array, DeviceLike, Native, Placement, Sbps, layout
 
 
 def _close(loaders: list[int], folder: int) -> None:
@@ -42,8 +44,17 @@ class ImageLoader(Native):
         folder = _core.image_folder_open(os.fsencode(root))
         loaders: list[int] = []
         weakref.finalize(self, _close, loaders, folder)
-        options = batch_size, resolution, seed, shuffle, augment, skip_corrupt, num_workers or 0
-        self._address = _core.image_loader_create(folder, layout(placement, sbp, device), *options)
+        self._address = _core.image_loader_create(
+            folder,
+            layout(placement, sbp, device),
+            batch=batch_size,
+            resolution=resolution,
+            seed=seed,
+            shuffle=shuffle,
+            augment=augment,
+            skip_corrupt=skip_corrupt,
+            workers=num_workers,
+        )
         loaders.append(self._address)
         labels = range(_core.image_folder_class_count(folder))
         self.classes = [_core.image_folder_class(folder, label) for label in labels]
@@ -58,7 +69,7 @@ class ImageLoader(Native):
             self.position += -self.position % self._files
         self._resumes = ends_epoch = False
         while not ends_epoch:
-            images, labels, ends_epoch = _core.image_loader_next(self._address)
+            images, labels, _, _, ends_epoch = _core.image_loader_next(self._address)
             yield images, labels
 
     @property
@@ -70,3 +81,30 @@ class ImageLoader(Native):
     def position(self, files: int) -> None:
         _core.image_loader_seek(self._address, files)
         self._resumes = True
+
+
+class TokenFile(Native):
+    """A file of tokens, mapped into memory. Every rank opens it. docs/tokens.md has the formats.
+
+    `bits` is the width of a token, if the file does not show it. With `text`, each byte is a token.
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str], *, bits: int | None = None, text: bool = False
+    ) -> None:
+        self._address = _core.token_file_open(os.fsencode(path), bits=bits, text=text)
+        weakref.finalize(self, _core.token_file_close, self._address).atexit = False
+
+    def __len__(self) -> int:
+        return _core.token_file_count(self._address)
+
+    @property
+    def bits(self) -> int:
+        """The width of a token in the file: 16 or 32, or 8 for a text."""
+        return _core.token_file_bits(self._address)
+
+    def read(self, first: int, count: int) -> Array:
+        """`count` tokens from number `first` on, as int64. All of them must be in the file."""
+        tokens = numpy.empty(min(max(count, 0), len(self)), numpy.int64)
+        _core.token_file_read(self._address, first, count, tokens.ctypes.data)
+        return tokens

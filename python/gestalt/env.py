@@ -5,11 +5,15 @@ from gestalt._types import placement
 
 
 def get_rank() -> int:
+    """This process's number, from 0."""
     return _core.rank()
 
 
 def get_world_size() -> int:
+    """The number of processes in the job."""
     return _core.world_size()
 
 
-all_device_placement = placement.all
+def all_device_placement(type: str) -> placement:
+    """Every rank, on one axis: the same as `placement.all`."""
+    return placement.all(type)

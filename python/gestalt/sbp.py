@@ -9,6 +9,8 @@ _SPLIT = 1024
 
 @dataclass(frozen=True, repr=False)
 class sbp:
+    """The type of `broadcast`, `partial_sum` and what `split` gives."""
+
     code: int  # a gt_sbp
 
     def __call__(self) -> sbp:
@@ -25,6 +27,7 @@ partial_sum = sbp(2)
 
 
 def split(dim: int) -> sbp:
+    """Each rank along the axis holds one piece of dimension `dim`."""
     if not -8 <= dim < 8:
         raise ValueError(f"a tensor has at most 8 dimensions, so it cannot be split along {dim}")
     return sbp(_SPLIT + dim)

@@ -1,21 +1,31 @@
 #include "tests/kernels/harness.h"
 #include "tests/kernels/map_reference.h"
 
-static bool is_for_floats(map_function function) {
-  return (function >= MAP_EXP && function < MAP_ADD) ||
-         (function >= MAP_DIV && function < MAP_WHERE);
+#include <string.h>
+
+static const char *name_of(map_function function) {
+  static const char *const NAMES[] = {
+#define MAP_FUNCTION(NAME, ...) #NAME,
+#include "kernels/map_table.def"
+  };
+  return NAMES[function];
+}
+
+/* Whether it multiplies a gradient by a slope that is rounded. */
+static bool is_rounded_slope(map_function function) {
+  return strstr(name_of(function), "_GRAD") && function != MAP_RELU_GRAD;
 }
 
 /* Whether it is correctly rounded, so that the reference gives the very same value. */
 static bool is_exact(map_function function) {
-  return !is_for_floats(function) && function != MAP_POW;
+  return map_rule_of(function) != RULE_FLOATS && function != MAP_POW;
 }
 
 /* The size of the terms that cancel in a result near zero. */
 static double scale_of(map_function function) {
   if (function == MAP_GELU || function == MAP_GELU_TANH)
     return 1;
-  return function >= MAP_BCE_WITH_LOGITS && function != MAP_RELU_GRAD ? 6 : 0;
+  return function == MAP_BCE_WITH_LOGITS || is_rounded_slope(function) ? 6 : 0;
 }
 
 static double converted(gt_dtype dtype, double value) {
@@ -57,7 +67,7 @@ static array *float_operand(gt_dtype dtype, map_function function, int which, in
   array *operand = test_uniform_array(dtype, GT_SHAPE(size), ARRAY_DENSE, -6, 6);
   double *values = test_read(operand);
   /* A huge gradient times a slope that may underflow has no one right answer. */
-  bool ordinary = which == 0 && function > MAP_RELU_GRAD && function < MAP_WHERE;
+  bool ordinary = which == 0 && is_rounded_slope(function);
   for (int64_t i = 0; !ordinary && i < edges * periods[map_arity(function) - 1]; i++)
     values[i] = EDGES[i / periods[which] % edges];
   test_write(operand, values);
@@ -66,9 +76,9 @@ static array *float_operand(gt_dtype dtype, map_function function, int which, in
 
 static void float_functions(void **state) {
   test_seed(1);
-  for (map_function function = MAP_COPY; function <= MAP_CLAMP; function++) {
+  for (map_function function = MAP_COPY; function < MAP_FUNCTION_COUNT; function++) {
     for (gt_dtype dtype = GT_F16; dtype <= GT_F64; dtype++) {
-      test_case("function %d in %s", function, gt_dtype_name(dtype));
+      test_case("%s in %s", name_of(function), gt_dtype_name(dtype));
       map_args args = {function, dtype_compute(dtype)};
       for (int k = 0; k < map_arity(function); k++)
         args.in[k].array = float_operand(dtype, function, k, 4099);
@@ -84,13 +94,12 @@ enum { WHOLE_VECTORS = 4096 + 16 };
 
 static void contiguous_arrays(void **state) {
   test_seed(9);
-  for (map_function function = MAP_COPY; function <= MAP_CLAMP; function++) {
+  for (map_function function = MAP_COPY; function < MAP_FUNCTION_COUNT; function++) {
     const int arity = map_arity(function);
-    const bool predicate = function == MAP_NOT || function == MAP_ISFINITE ||
-                           (function >= MAP_EQ && function <= MAP_XOR);
+    const bool predicate = map_gives_bool(function);
     for (gt_dtype dtype = is_exact(function) ? GT_BOOL : GT_F16; dtype <= GT_F32; dtype++) {
       for (int single = 0; single < (1 << arity) - 1; single++) {
-        test_case("function %d in %s, single operands %d", function, gt_dtype_name(dtype), single);
+        test_case("%s in %s, single operands %d", name_of(function), gt_dtype_name(dtype), single);
         const gt_shape shape = GT_SHAPE(WHOLE_VECTORS);
         map_args args = {function, dtype_compute(dtype),
                          test_array(predicate ? GT_BOOL : dtype, shape, ARRAY_DENSE)};
@@ -181,7 +190,7 @@ static void zeros_keep_their_signs(void **state) {
   static const double ZEROS[] = {0, -0.0};
   for (int f = 0; f < COUNT_OF(FUNCTIONS); f++) {
     for (gt_dtype dtype = GT_F16; dtype <= GT_F64; dtype++) {
-      test_case("function %d of zeros in %s", FUNCTIONS[f], gt_dtype_name(dtype));
+      test_case("%s of zeros in %s", name_of(FUNCTIONS[f]), gt_dtype_name(dtype));
       array *a = test_array_of(dtype, GT_SHAPE(2), ARRAY_DENSE, ZEROS);
       kernel_map(test_device, &(map_args){FUNCTIONS[f], dtype_compute(dtype), a, {{a}}});
       double expected[] = {map_reference(FUNCTIONS[f], ZEROS[0], 0, 0),
@@ -194,9 +203,9 @@ static void zeros_keep_their_signs(void **state) {
 
 static void integer_functions(void **state) {
   test_seed(3);
-  for (map_function function = MAP_COPY; function <= MAP_CLAMP; function++) {
+  for (map_function function = MAP_COPY; function < MAP_FUNCTION_COUNT; function++) {
     for (gt_dtype dtype = GT_BOOL; dtype <= GT_I64 && is_exact(function); dtype++) {
-      test_case("function %d in %s", function, gt_dtype_name(dtype));
+      test_case("%s in %s", name_of(function), gt_dtype_name(dtype));
       map_args args = {function, GT_I64, test_array(dtype, GT_SHAPE(1027), ARRAY_DENSE)};
       for (int k = 0; k < map_arity(function); k++)
         args.in[k].array = test_uniform_array(dtype, args.out->shape, ARRAY_DENSE, -20, 20);
@@ -209,9 +218,10 @@ static void integer_functions(void **state) {
 static void bytes_with_constants(void **state) {
   static const int64_t CONSTANTS[] = {0, 255, 256, -1, (1 << 24) + 1};
   test_seed(8);
-  for (map_function function = MAP_ADD; function <= MAP_XOR; function++) {
-    for (int i = 0; i < COUNT_OF(CONSTANTS) && is_exact(function); i++) {
-      test_case("function %d of u8 and %" PRId64, function, CONSTANTS[i]);
+  for (map_function function = MAP_COPY; function < MAP_FUNCTION_COUNT; function++) {
+    for (int i = 0; i < COUNT_OF(CONSTANTS) && is_exact(function) && map_arity(function) == 2;
+         i++) {
+      test_case("%s of u8 and %" PRId64, name_of(function), CONSTANTS[i]);
       array *in = test_uniform_array(GT_U8, GT_SHAPE(1028), ARRAY_DENSE, 0, 255);
       array *out = test_array(GT_U8, in->shape, ARRAY_DENSE);
       check_map(&(map_args){function, GT_I64, out, {{in}, {.integer = CONSTANTS[i]}}});

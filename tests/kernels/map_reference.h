@@ -1,8 +1,10 @@
-/* The map functions from their textbook definitions, sharing nothing with the kernels. */
+/* The map functions from their textbook definitions, sharing nothing with the kernels. One that has
+ * no definition here is checked against its own formula in f64, which tests/ops compares with
+ * PyTorch. */
 #ifndef TESTS_KERNELS_MAP_REFERENCE_H
 #define TESTS_KERNELS_MAP_REFERENCE_H
 
-#include "kernels/map.h"
+#include "kernels/map_math.h"
 
 #include <math.h>
 
@@ -20,7 +22,7 @@ static inline double gelu_tanh_slope(double x) {
 }
 
 /* Working out every function's value would be slow, so those that call the C library are apart. */
-static inline double transcendental_reference(map_function function, double a, double b) {
+static inline double transcendental_reference(map_function function, double a, double b, double c) {
   switch (function) {
   case MAP_EXP:
     return exp(a);
@@ -54,8 +56,10 @@ static inline double transcendental_reference(map_function function, double a, d
     return a * ((1 + erf(b / sqrt(2))) / 2 + b * exp(-b * b / 2) / sqrt(2 * M_PI));
   case MAP_GELU_TANH_GRAD:
     return a * gelu_tanh_slope(b);
-  default:
+  case MAP_SILU_GRAD:
     return a * logistic(b) * (1 + b * logistic(-b));
+  default:
+    return map_f64(function, a, b, c);
   }
 }
 
@@ -116,7 +120,7 @@ static inline double map_reference(map_function function, double a, double b, do
   case MAP_CLAMP:
     return isunordered(a, b) || isnan(c) ? NAN : fmin(fmax(a, b), c);
   default:
-    return transcendental_reference(function, a, b);
+    return transcendental_reference(function, a, b, c);
   }
 }
 

@@ -18,11 +18,6 @@ DTYPES = {
     torch.float64: "f64",
 }
 
-SAME_IN_TORCH = """add sub mul div pow neg abs sign exp log sqrt rsqrt sin cos tanh sigmoid relu
-clamp eq ne lt le gt logical_and logical_or logical_xor logical_not isfinite where masked_fill
-softmax log_softmax cumsum reshape permute transpose unsqueeze tril triu index_select gather
-matmul detach"""
-
 DEFAULTS = {
     "gt_conv2d_options": {"stride": 1, "padding": 0, "dilation": 1, "groups": 1},
     "gt_batch_norm_options": {
@@ -229,7 +224,8 @@ def gelu_tanh(x):
     return F.gelu(x, approximate="tanh")
 
 
-OPS = {name: getattr(torch, name) for name in SAME_IN_TORCH.split()} | {
+# An op that is not listed here is PyTorch's function of the same name.
+OPS = {
     "scalar": float,
     "integer": int,
     "shape_of": lambda x: x.shape,
@@ -337,7 +333,7 @@ def namespace(more: list[Any]) -> dict[str, Any]:
         return tensor
 
     return (
-        {f"gt_{name}": function for name, function in OPS.items()}
+        {f"gt_{name}": function for name, function in (vars(F) | vars(torch) | OPS).items()}
         | {f"GT_{name.upper()}": dtype for dtype, name in DTYPES.items()}
         | {kind: kind for kind in DEFAULTS}
         | dict.fromkeys(

@@ -77,7 +77,9 @@ class Library(unittest.TestCase):
         exported = {line.split()[-1] for line in table.splitlines()}
         listed = set((ROOT / "cmake/exports.txt").read_text().split())
         self.assertEqual(listed - exported, set(), "these symbols have vanished")
-        self.assertEqual(exported - listed, set(), "declare these, and run scripts/api.py update")
+        self.assertEqual(
+            exported - listed, set(), "declare these, and run scripts/generate.py update"
+        )
 
     def test_each_header_compiles_alone(self):
         headers = sorted((PREFIX / "include").rglob("*.h"))
@@ -120,39 +122,6 @@ class Library(unittest.TestCase):
             self.assertIn(name, depends)
         with_cuda = "libcudart" in succeed("objdump", "-p", installed(SONAME))
         self.assertEqual("cudart" in depends, with_cuda)
-
-
-class Reference(unittest.TestCase):
-    HEADER = "/* Things. */\n/* Gives a * b. */\nint gt_old(int a,\n           int b);\n"
-
-    def setUp(self):
-        self.root = Path(tempfile.mkdtemp(dir=SCRATCH))
-        for name in "include/gestalt", "cmake", "docs":
-            (self.root / name).mkdir(parents=True)
-        (self.root / "include/gestalt.h").write_text("/* All. */\n")
-        (self.root / "cmake/exports.txt").touch()
-        self.assertEqual(self.api("update", self.HEADER).returncode, 0)
-
-    def api(self, verb, header):
-        (self.root / "include/gestalt/things.h").write_text(header)
-        return run(sys.executable, ROOT / "scripts/api.py", verb, self.root)
-
-    def test_a_comment_is_prose_before_its_declaration(self):
-        expected = "Gives a \\* b.\n\n```c\nint gt_old(int a,\n           int b);\n```\n"
-        self.assertIn(expected, (self.root / "docs/api.md").read_text())
-
-    def test_any_change_needs_an_update(self):
-        for header in self.HEADER.replace("Gives", "Is"), self.HEADER + "char *gt_new(void);\n":
-            self.assertIn("out of date", self.api("check", header).stderr)
-            self.api("update", header)
-            self.assertEqual(self.api("check", header).returncode, 0)
-        self.assertEqual((self.root / "cmake/exports.txt").read_text(), "gt_new\ngt_old\n")
-
-    def test_an_update_does_not_excuse_a_vanished_function(self):
-        for verb in "update", "check":
-            done = self.api(verb, self.HEADER.replace("gt_old", "gt_new"))
-            self.assertEqual(done.returncode, 1)
-            self.assertIn("gt_old", done.stderr)
 
 
 if __name__ == "__main__":

@@ -159,7 +159,7 @@ def test_errors_leave_a_captured_step(device):
     assert divide().item() == read().item() == 1
     with pytest.raises(ZeroDivisionError):
         divide()
-    with pytest.raises(flow.Error, match="gt_item"):
+    with pytest.raises(flow.Error, match="Tensor.item"):
         read()
 
 

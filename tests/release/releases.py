@@ -18,4 +18,11 @@ class Pins(enum.Enum):
 # Released Python tests that must fail today. An entry whose test passes, or does not exist, fails
 # the guard. Each is written as
 #   ("8b44259", "tests/python/test_nn.py::test_name[case]", Pins.WORDING, "What changed, and why."),
-EXCEPTIONS = []
+EXCEPTIONS = [
+    (
+        "8b44259",
+        "tests/python/test_nn.py::test_errors_leave_a_captured_step[cpu]",
+        Pins.WORDING,
+        "The message now names Tensor.item to a Python user, where it named gt_item.",
+    ),
+]

@@ -11,15 +11,15 @@ ALWAYS_INLINE void TYPED(map_loop)(map_function function, REAL *out, const REAL 
 
 MULTIVERSIONED static void TYPED(map_all)(map_function function, void *out, const void *a,
                                           const void *b, const void *c, int64_t count) {
-#define MAP_CASE(constant)                                                                         \
-  case constant:                                                                                   \
-    TYPED(map_loop)(constant, out, a, b, c, count);                                                \
-    break;
   switch (function) {
-    EACH_GENERAL_MAP(MAP_CASE)
-    EACH_FLOAT_MAP(MAP_CASE)
+#define MAP_FUNCTION(NAME, ...)                                                                    \
+  case MAP_##NAME:                                                                                 \
+    TYPED(map_loop)(MAP_##NAME, out, a, b, c, count);                                              \
+    break;
+#include "kernels/map_table.def"
+  default:
+    break;
   }
-#undef MAP_CASE
 }
 
 MULTIVERSIONED static void TYPED(affine)(void *out, const void *x, double shift, double scale,

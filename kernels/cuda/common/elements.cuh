@@ -12,7 +12,7 @@
 constexpr int QUAD = 4;
 
 static inline bool has_quads(gt_dtype dtype) {
-  return dtype <= GT_U8 || dtype == GT_F32 || dtype_is_half(dtype);
+  return dtype_is_unsigned_byte(dtype) || dtype == GT_F32 || dtype_is_half(dtype);
 }
 
 /* An array's memory, without its shape. */
@@ -84,7 +84,7 @@ DEVICE void fetch_quads(float (&to)[Count][QUAD], gt_dtype dtype, int valid, Add
   };
   if (dtype == GT_F32)
     fetch(packed<float, QUAD>{});
-  else if (dtype > GT_U8)
+  else if (!dtype_is_unsigned_byte(dtype))
     fetch(packed<float, QUAD / 2>{});
   else
     fetch(packed<float, 1>{});

@@ -6,21 +6,11 @@
 #include "kernels/cuda/map/shortcuts.cuh"
 #include "kernels/map_math.h"
 
-constexpr int arity_of(map_function function) {
-  return 1 + (function >= MAP_ADD) + (function >= MAP_WHERE);
-}
-
 /* The choice is each element's own, so that its neighbours cannot change its value. */
 template <map_function Function, bool HalfResult>
 static __device__ __noinline__ float shortcut_if_covered(float a, float b) {
   return shortcut_covers<Function, HalfResult>(a, b) ? shortcut<Function, HalfResult>(a, b)
                                                      : map_f32(Function, a, b, 0);
-}
-
-/* a / b. A zero, of which activations and gradients have many, would take division's slow path. */
-DEVICE float quotient(float a, float b) {
-  constexpr float never_overflows = 0x1p-24F;
-  return (a == 0 ? never_overflows : a) / b * (a == 0 ? a : 1);
 }
 
 /* Leaves the results in `a`. HalfResult says that they will be rounded to f16 or bf16. */
@@ -51,9 +41,7 @@ DEVICE void map_elements(C (&a)[Count], const C (&b)[Count], const C (&c)[Count]
   } else {
 #pragma unroll
     for (int j = 0; j < Count; j++) {
-      if constexpr (std::is_same_v<C, float> && Function == MAP_DIV)
-        a[j] = quotient(a[j], b[j]);
-      else if constexpr (std::is_same_v<C, float>)
+      if constexpr (std::is_same_v<C, float>)
         a[j] = map_f32(Function, a[j], b[j], c[j]);
       else if constexpr (std::is_same_v<C, double>)
         a[j] = map_f64(Function, a[j], b[j], c[j]);

@@ -89,7 +89,7 @@ __global__ void __launch_bounds__(THREADS)
     dense_kernel(const __grid_constant__ dense_problem problem) {
   using C = compute_type<In>;
   using Condition = std::conditional_t<Function == MAP_WHERE, uint8_t, In>;
-  constexpr int arity = arity_of(Function);
+  constexpr int arity = map_arity(Function);
   constexpr int width = std::min(vector_width<Out>, vector_width<In>);
   const uint32_t first = blockIdx.x * (THREADS * BATCH) + threadIdx.x;
   uint32_t vector[BATCH];
@@ -121,23 +121,18 @@ __global__ void __launch_bounds__(THREADS)
 
 using dense_function = void (*)(dense_problem);
 
-constexpr bool is_predicate(map_function function) {
-  return function == MAP_NOT || function == MAP_ISFINITE ||
-         (function >= MAP_EQ && function <= MAP_XOR);
-}
-
 /* Which kernels exist, casts apart: all for the narrow dtypes, and pow in f32 too. A bool is read
  * as a u8. */
 template <map_function Function, typename Out, typename In>
 constexpr bool has_kernel() {
   constexpr bool gives_bool = std::is_same_v<Out, bool>;
-  if (Function == MAP_COPY)
+  if (Function == MAP_COPY || (map_rule_of(Function) == RULE_FLOATS && !is_float<In>))
     return false;
   if (Function == MAP_POW)
     return is_float<Out> && sizeof(In) <= sizeof(float);
   if (std::is_same_v<In, float> || sizeof(In) > sizeof(float))
     return false;
-  return is_predicate(Function) ? gives_bool : !gives_bool || sizeof(In) == 1;
+  return map_gives_bool(Function) ? gives_bool : !gives_bool || sizeof(In) == 1;
 }
 
 template <map_function Function, typename Out, typename In>
@@ -160,26 +155,19 @@ dense_function kernel_for(unsigned repeating) {
 
 template <typename Out, typename In>
 dense_function kernel_for(map_function function, unsigned repeating) {
-#define GENERAL_CASE(name)                                                                         \
-  case name:                                                                                       \
-    return kernel_for<name, Out, In>(repeating);
-#define FLOAT_CASE(name)                                                                           \
-  case name:                                                                                       \
-    if constexpr (is_float<In>)                                                                    \
-      return kernel_for<name, Out, In>(repeating);                                                 \
-    break;
   switch (function) {
-    EACH_GENERAL_MAP(GENERAL_CASE)
-    EACH_FLOAT_MAP(FLOAT_CASE)
+#define MAP_FUNCTION(NAME, ...)                                                                    \
+  case MAP_##NAME:                                                                                 \
+    return kernel_for<MAP_##NAME, Out, In>(repeating);
+#include "kernels/map_table.def"
+  default:
+    return nullptr;
   }
-#undef GENERAL_CASE
-#undef FLOAT_CASE
-  return nullptr;
 }
 
 template <typename Body>
 void dispatch_number(gt_dtype dtype, Body body) {
-  if (dtype <= GT_U8)
+  if (dtype_is_unsigned_byte(dtype))
     body(uint8_t{});
   else if (dtype == GT_I32)
     body(int32_t{});

@@ -33,7 +33,7 @@ struct map_problem {
 
 template <map_function Function, bool HalfResult, typename C, int Arity, int Width>
 DEVICE void apply(C (&values)[Arity][BATCH][Width]) {
-  if constexpr (arity_of(Function) == Arity) {
+  if constexpr (map_arity(Function) == Arity) {
 #pragma unroll
     for (int k = 0; k < BATCH; k++)
       map_elements<Function, HalfResult>(values[0][k], values[Arity / 2][k], values[Arity - 1][k]);
@@ -52,21 +52,16 @@ DEVICE void apply(gt_dtype out_dtype, C (&values)[Arity][BATCH][Width]) {
 /* Leaves the results in the first operand's place. */
 template <typename C, int Arity, int Width>
 DEVICE void apply(map_function function, gt_dtype out_dtype, C (&values)[Arity][BATCH][Width]) {
-#define GENERAL_CASE(name)                                                                         \
-  case name:                                                                                       \
-    apply<name>(out_dtype, values);                                                                \
-    break;
-#define FLOAT_CASE(name)                                                                           \
-  case name:                                                                                       \
-    if constexpr (is_float<C>)                                                                     \
-      apply<name>(out_dtype, values);                                                              \
-    break;
   switch (function) {
-    EACH_GENERAL_MAP(GENERAL_CASE)
-    EACH_FLOAT_MAP(FLOAT_CASE)
+#define MAP_FUNCTION(NAME, arity, p, q, r, rule, ...)                                              \
+  case MAP_##NAME:                                                                                 \
+    if constexpr (is_float<C> || rule != RULE_FLOATS)                                              \
+      apply<MAP_##NAME>(out_dtype, values);                                                        \
+    break;
+#include "kernels/map_table.def"
+  default:
+    break;
   }
-#undef GENERAL_CASE
-#undef FLOAT_CASE
 }
 
 template <typename C, int Width>
@@ -163,10 +158,11 @@ bool copy_bits(const map_args &args, const array *arrays) {
 
 /* Whether it maps bytes to bytes by way of integers that f32 holds exactly. */
 bool stays_small(const map_args &args) {
-  bool small = args.compute == GT_I64 && args.function != MAP_POW && args.out->dtype <= GT_U8;
+  bool small =
+      args.compute == GT_I64 && args.function != MAP_POW && dtype_is_unsigned_byte(args.out->dtype);
   for (int i = 0; small && i < map_arity(args.function); i++) {
     const map_operand &in = args.in[i];
-    small = in.array ? in.array->dtype <= GT_U8 : (uint64_t)in.integer <= UINT8_MAX;
+    small = in.array ? dtype_is_unsigned_byte(in.array->dtype) : (uint64_t)in.integer <= UINT8_MAX;
   }
   return small;
 }
@@ -178,7 +174,7 @@ gt_dtype compute_dtype(const map_args &args) {
   if (args.function != MAP_COPY)
     return args.compute;
   if (const array *in = args.in[0].array)
-    return in->dtype <= GT_U8 ? GT_F32 : args.compute;
+    return dtype_is_unsigned_byte(in->dtype) ? GT_F32 : args.compute;
   const bool rounds_alike = dtype_compute(args.out->dtype) == GT_F32 || args.in[0].real == 0;
   return args.compute == GT_F64 && rounds_alike ? GT_F32 : args.compute;
 }

@@ -239,7 +239,7 @@ void reduce(const Reducer &reducer, const reduce_plan &plan) {
           dtype, [&](auto zero) { dispatch_direction<decltype(zero)>(plan.side_by_side, run); });
   }
   if constexpr (constexpr int width = byte_vector<Reducer>; width > 0)
-    if (plan.widest_vector >= width && dtype <= GT_U8)
+    if (plan.widest_vector >= width && dtype_is_unsigned_byte(dtype))
       return dispatch_direction<uint8_t, uint8_t, width>(plan.side_by_side, run);
   run(scalar_form<C>{});
 }
@@ -324,21 +324,22 @@ void cuda_reduce(const reduce_args *args) {
   const bool is_extreme = reduce_is_extreme(function);
   const gt_dtype wider = dtype_promote(args->in->dtype, args->out->dtype);
   /* f32 holds a byte exactly, and has the faster kernels. */
-  dispatch_compute(is_extreme && wider <= GT_U8 ? GT_F32 : dtype_compute(wider), [&](auto zero) {
-    using C = decltype(zero);
-    const C divisor = args->divisor == 0 ? 1 : (C)args->divisor;
-    if (is_extreme) {
-      const reduce_term term = reduce_term_of(function);
-      const auto order = order_for<C>(args->in->dtype, reduce_is_minimum(function), term);
-      return args->index ? reduce(position_reducer<C>{order}, plan)
-                         : reduce(extreme_reducer<C>{order, term}, plan);
-    }
-    if constexpr (is_float<C>) {
-      if (function == REDUCE_DEVIATION)
-        return reduce(deviation_reducer<C>{divisor}, plan);
-      if (function == REDUCE_LOGSUMEXP)
-        return reduce(logsumexp_reducer<C>{}, plan);
-    }
-    reduce(sum_reducer<C>{{}, function, divisor}, plan);
-  });
+  dispatch_compute(
+      is_extreme && dtype_is_unsigned_byte(wider) ? GT_F32 : dtype_compute(wider), [&](auto zero) {
+        using C = decltype(zero);
+        const C divisor = args->divisor == 0 ? 1 : (C)args->divisor;
+        if (is_extreme) {
+          const reduce_term term = reduce_term_of(function);
+          const auto order = order_for<C>(args->in->dtype, reduce_is_minimum(function), term);
+          return args->index ? reduce(position_reducer<C>{order}, plan)
+                             : reduce(extreme_reducer<C>{order, term}, plan);
+        }
+        if constexpr (is_float<C>) {
+          if (function == REDUCE_DEVIATION)
+            return reduce(deviation_reducer<C>{divisor}, plan);
+          if (function == REDUCE_LOGSUMEXP)
+            return reduce(logsumexp_reducer<C>{}, plan);
+        }
+        reduce(sum_reducer<C>{{}, function, divisor}, plan);
+      });
 }

@@ -33,7 +33,7 @@ struct ranking {
 template <typename Word>
 ranking<Word> ranking_for(gt_dtype dtype, bool smallest) {
   ranking<Word> result = {};
-  if (dtype > GT_U8)
+  if (dtype_traits_of(dtype)->is_signed)
     result.sign = (Word)(Word{1} << (8 * sizeof(Word) - 1));
   if (dtype_is_float(dtype))
     element_store(&result.infinity, dtype, 0, INFINITY);

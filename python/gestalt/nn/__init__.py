@@ -2,13 +2,23 @@
 
 from gestalt.nn import functional as functional, init as init, utils as utils
 from gestalt.nn._containers import ModuleList as ModuleList, Sequential as Sequential
-from gestalt.nn._layers import (
+from gestalt.nn._function_layers import (
     GELU as GELU,
     AdaptiveAvgPool2d as AdaptiveAvgPool2d,
     AvgPool2d as AvgPool2d,
+    BCEWithLogitsLoss as BCEWithLogitsLoss,
+    LogSoftmax as LogSoftmax,
+    MaxPool2d as MaxPool2d,
+    MSELoss as MSELoss,
+    ReLU as ReLU,
+    Sigmoid as Sigmoid,
+    SiLU as SiLU,
+    Softmax as Softmax,
+    Tanh as Tanh,
+)
+from gestalt.nn._layers import (
     BatchNorm1d as BatchNorm1d,
     BatchNorm2d as BatchNorm2d,
-    BCEWithLogitsLoss as BCEWithLogitsLoss,
     Conv2d as Conv2d,
     CrossEntropyLoss as CrossEntropyLoss,
     Dropout as Dropout,
@@ -17,14 +27,6 @@ from gestalt.nn._layers import (
     Identity as Identity,
     LayerNorm as LayerNorm,
     Linear as Linear,
-    LogSoftmax as LogSoftmax,
-    MaxPool2d as MaxPool2d,
-    MSELoss as MSELoss,
-    ReLU as ReLU,
     RMSNorm as RMSNorm,
-    Sigmoid as Sigmoid,
-    SiLU as SiLU,
-    Softmax as Softmax,
-    Tanh as Tanh,
 )
 from gestalt.nn._module import Graph as Graph, Module as Module, Parameter as Parameter

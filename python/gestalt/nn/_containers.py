@@ -10,11 +10,13 @@ from gestalt.nn._module import Module
 
 class _Row(Module):
     def add_module(self, name: str, module: Module | None) -> None:
+        """Makes `module` a child, under `name`."""
         if not isinstance(module, Module):
             raise TypeError(f"a module is needed, not {type(module).__name__}")
         super().add_module(name, module)
 
     def append(self, module: Module) -> Self:
+        """Adds a module at the end."""
         number = len(self)
         while hasattr(self, str(number)):  # a slice of a Sequential keeps its numbers
             number += 1
@@ -22,6 +24,7 @@ class _Row(Module):
         return self
 
     def extend(self, modules: Iterable[Module]) -> Self:
+        """Adds several modules at the end."""
         for module in modules:
             self.append(module)
         return self
@@ -37,6 +40,8 @@ class _Row(Module):
 
 
 class ModuleList(_Row):
+    """A list of modules, whose parameters count as its own."""
+
     def __init__(self, modules: Iterable[Module] | None = None) -> None:
         self.extend(modules or ())
 
@@ -45,6 +50,8 @@ class ModuleList(_Row):
 
 
 class Sequential(_Row):
+    """Modules that are applied one after another. A mapping gives them names."""
+
     def __init__(self, *modules: Module | Mapping[str, Module]) -> None:
         for given in modules:
             named = given if isinstance(given, Mapping) else {str(len(self)): given}
@@ -57,6 +64,7 @@ class Sequential(_Row):
         return list(self)[index]
 
     def forward(self, input: Any) -> Any:
+        """Passes `input` through each module in turn."""
         for module in self:
             input = module(input)
         return input

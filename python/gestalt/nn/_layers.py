@@ -1,11 +1,11 @@
 """The layers, with the initial values that OneFlow and PyTorch give them."""
 
-import inspect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar, Unpack
 
-from gestalt._creation import Options, ones, randn, zeros
+from gestalt._creation import ones, randn, zeros
+from gestalt._options import Options, takes_options
 from gestalt._tensor import Tensor
 from gestalt._types import Ints, Reduction, ints, refuse
 from gestalt.nn import functional as F
@@ -18,6 +18,9 @@ def _uniform(shape: Sequence[int], fan_in: int, options: Options) -> Parameter:
 
 
 class Linear(Module):
+    """A linear layer, with a weight [out_features, in_features] and an optional bias."""
+
+    @takes_options
     def __init__(
         self, in_features: int, out_features: int, bias: bool = True, **options: Unpack[Options]
     ) -> None:
@@ -26,19 +29,27 @@ class Linear(Module):
         self.bias = _uniform((out_features,), in_features, options) if bias else None
 
     def forward(self, input: Tensor) -> Tensor:
+        """From [..., in_features] to [..., out_features]."""
         return F.linear(input, self.weight, self.bias)
 
 
 class Embedding(Module):
+    """A table with a row of `embedding_dim` values for each of `num_embeddings` ids."""
+
+    @takes_options
     def __init__(self, num_embeddings: int, embedding_dim: int, **options: Unpack[Options]) -> None:
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
         self.weight = Parameter(randn(num_embeddings, embedding_dim, **options))
 
     def forward(self, input: Tensor) -> Tensor:
+        """From ids [...] to [..., embedding_dim]."""
         return F.embedding(input, self.weight)
 
 
 class Conv2d(Module):
+    """A 2-D convolution, with a weight [out_channels, in_channels / groups, *kernel_size]."""
+
+    @takes_options
     def __init__(
         self,
         in_channels: int,
@@ -64,12 +75,16 @@ class Conv2d(Module):
         self.bias = _uniform((out_channels,), math.prod(field), options) if bias else None
 
     def forward(self, input: Tensor) -> Tensor:
+        """From [N, in_channels, H, W] to [N, out_channels, H', W']."""
         return F.conv2d(
             input, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups
         )
 
 
 class RMSNorm(Module):
+    """Divides by the root mean square over the last dimensions, and applies a weight."""
+
+    @takes_options
     def __init__(
         self,
         normalized_shape: Ints,
@@ -81,10 +96,14 @@ class RMSNorm(Module):
         self.weight = Parameter(ones(normalized_shape, **options)) if elementwise_affine else None
 
     def forward(self, input: Tensor) -> Tensor:
+        """The shape of `input` ends in `normalized_shape`."""
         return F.rms_norm(input, self.normalized_shape, self.weight, self.eps)
 
 
 class LayerNorm(Module):
+    """Gives the last dimensions mean 0 and variance 1, and applies a weight and a bias."""
+
+    @takes_options
     def __init__(
         self,
         normalized_shape: Ints,
@@ -99,6 +118,7 @@ class LayerNorm(Module):
         self.bias = Parameter(zeros(normalized_shape, **options)) if has_bias else None
 
     def forward(self, input: Tensor) -> Tensor:
+        """The shape of `input` ends in `normalized_shape`."""
         return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
 
 
@@ -107,6 +127,7 @@ class _BatchNorm(Module):
     running_mean: Tensor | None
     running_var: Tensor | None
 
+    @takes_options
     def __init__(
         self,
         num_features: int,
@@ -126,6 +147,7 @@ class _BatchNorm(Module):
             )
 
     def forward(self, input: Tensor) -> Tensor:
+        """In training, it uses the whole batch's statistics, and updates the running ones."""
         if input.ndim not in self._dimensions:
             allowed = " or ".join(map(str, self._dimensions))
             raise ValueError(f"{type(self).__name__} takes {allowed} dimensions, not {input.shape}")
@@ -134,38 +156,53 @@ class _BatchNorm(Module):
 
 
 class BatchNorm1d(_BatchNorm):
+    """Batch norm of [N, C] or [N, C, L]."""
+
     _dimensions = 2, 3
 
 
 class BatchNorm2d(_BatchNorm):
+    """Batch norm of [N, C, H, W]."""
+
     _dimensions = (4,)
 
 
 class Dropout(Module):
+    """Zeros each element with probability `p` in training, and scales the rest up to match."""
+
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         self.p, self.inplace = p, inplace
 
     def forward(self, input: Tensor) -> Tensor:
+        """Outside training, it gives `input` itself."""
         return F.dropout(input, self.p, self.training, self.inplace)
 
 
 class Flatten(Module):
+    """Merges the dimensions from `start_dim` to `end_dim` into one."""
+
     def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
         self.start_dim, self.end_dim = start_dim, end_dim
 
     def forward(self, input: Tensor) -> Tensor:
+        """Gives a view of `input`."""
         return input.flatten(self.start_dim, self.end_dim)
 
 
 class Identity(Module):
+    """A layer that does nothing, whatever it is made with."""
+
     def __init__(self, *ignored: Any, **also_ignored: Any) -> None:
         pass
 
     def forward(self, input: Tensor) -> Tensor:
+        """Gives `input` itself."""
         return input
 
 
 class CrossEntropyLoss(Module):
+    """Applies `functional.cross_entropy`."""
+
     weight: Tensor | None
 
     def __init__(
@@ -180,65 +217,7 @@ class CrossEntropyLoss(Module):
         self.reduction: Reduction = reduction
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        """From logits [N, C, ...] and the numbers of their classes [N, ...] to the loss."""
         return F.cross_entropy(
             input, target, self.weight, self.ignore_index, self.reduction, self.label_smoothing
         )
-
-
-class _Function(Module):
-    """A layer that is made with those of a function's arguments that follow its tensors."""
-
-    _function: ClassVar[Callable[..., Tensor]]
-    _tensors: ClassVar[int]
-
-    def __init_subclass__(
-        cls, function: Callable[..., Tensor] | None = None, tensors: int = 1
-    ) -> None:
-        if function:
-            cls._function, cls._tensors = function, tensors
-
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        signature = inspect.signature(type(self)._function)
-        bound = signature.bind(*[None] * self._tensors, *arguments, **options)
-        bound.apply_defaults()
-        self._names = list(bound.arguments)[self._tensors :]
-        vars(self).update({name: bound.arguments[name] for name in self._names})
-
-    def forward(self, *tensors: Tensor) -> Tensor:
-        return type(self)._function(*tensors, **{name: vars(self)[name] for name in self._names})
-
-
-class ReLU(_Function, function=F.relu): ...
-
-
-class SiLU(_Function, function=F.silu): ...
-
-
-class GELU(_Function, function=F.gelu): ...
-
-
-class Sigmoid(_Function, function=F.sigmoid): ...
-
-
-class Tanh(_Function, function=F.tanh): ...
-
-
-class Softmax(_Function, function=F.softmax): ...
-
-
-class LogSoftmax(_Function, function=F.log_softmax): ...
-
-
-class MaxPool2d(_Function, function=F.max_pool2d): ...
-
-
-class AvgPool2d(_Function, function=F.avg_pool2d): ...
-
-
-class AdaptiveAvgPool2d(_Function, function=F.adaptive_avg_pool2d): ...
-
-
-class MSELoss(_Function, function=F.mse_loss, tensors=2): ...
-
-
-class BCEWithLogitsLoss(_Function, function=F.binary_cross_entropy_with_logits, tensors=2): ...

@@ -23,6 +23,8 @@ class Parameter(Tensor):
 
 
 class IncompatibleKeys(NamedTuple):
+    """The names that `load_state_dict` did not find, and those that it did not use."""
+
     missing_keys: list[str]
     unexpected_keys: list[str]
 
@@ -53,13 +55,16 @@ class Module:
         super().__setattr__(name, value)
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
+        """Adds a tensor that moves with the module and, if `persistent`, is saved with it."""
         self._persistent = {**self._persistent, name: persistent}
         setattr(self, name, tensor)
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
+        """Sets the attribute `name` to a parameter."""
         setattr(self, name, param)
 
     def add_module(self, name: str, module: Module | None) -> None:
+        """Sets the attribute `name` to a child module."""
         setattr(self, name, module)
 
     def _children(self) -> list[tuple[str, Module]]:
@@ -87,31 +92,39 @@ class Module:
         }
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
+        """The modules that this one holds directly, with their names."""
         return _unique(self._children())
 
     def named_modules(self, prefix: str = "") -> Iterator[tuple[str, Module]]:
+        """This module and all those inside it, with their dotted names."""
         return _unique(self._walk(prefix))
 
     def named_parameters(
         self, prefix: str = "", recurse: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
+        """Each parameter once, with its dotted name."""
         named = self._named_tensors(prefix, recurse).items()
         return _unique(pair for pair in named if isinstance(pair[1], Parameter))
 
     def named_buffers(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Tensor]]:
+        """Each buffer once, with its dotted name."""
         named = self._named_tensors(prefix, recurse).items()
         return _unique(pair for pair in named if not isinstance(pair[1], Parameter))
 
     def children(self) -> Iterator[Module]:
+        """The modules that this one holds directly."""
         return (module for _, module in self.named_children())
 
     def modules(self) -> Iterator[Module]:
+        """This module and all those inside it."""
         return (module for _, module in self.named_modules())
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+        """Each parameter once."""
         return (parameter for _, parameter in self.named_parameters(recurse=recurse))
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
+        """Each buffer once."""
         return (buffer for _, buffer in self.named_buffers(recurse=recurse))
 
     def state_dict(self, *, prefix: str = "") -> dict[str, Tensor]:
@@ -146,9 +159,11 @@ class Module:
         return self
 
     def to_global(self, placement: Placement | None = None, sbp: Sbps | None = None) -> Self:
+        """Gives every parameter and buffer this layout, in place."""
         return self._apply(lambda tensor: tensor.to_global(placement, sbp))
 
     def to_local(self) -> Self:
+        """Replaces every parameter and buffer by this rank's part, in place."""
         return self._apply(Tensor.to_local)
 
     def to(
@@ -157,7 +172,7 @@ class Module:
         device: DeviceLike | None = None,
         dtype: DType | None = None,
     ) -> Self:
-        """A dtype applies only to floats."""
+        """Moves or converts the parameters and buffers in place. A dtype applies only to floats."""
         for target in targets:
             device, dtype = (device, target) if isinstance(target, DType) else (target, dtype)
         if dtype is not None and not dtype.is_floating_point:
@@ -167,44 +182,55 @@ class Module:
         )
 
     def cuda(self, device: DeviceLike = "cuda") -> Self:
+        """Moves the parameters and buffers to this rank's GPU."""
         return self.to(device)
 
     def cpu(self) -> Self:
+        """Moves the parameters and buffers to host memory."""
         return self.to("cpu")
 
     def half(self) -> Self:
+        """Converts the float parameters and buffers to float16."""
         return self.to(DType.float16)
 
     def bfloat16(self) -> Self:
+        """Converts the float parameters and buffers to bfloat16."""
         return self.to(DType.bfloat16)
 
     def float(self) -> Self:
+        """Converts the float parameters and buffers to float32."""
         return self.to(DType.float32)
 
     def double(self) -> Self:
+        """Converts the float parameters and buffers to float64."""
         return self.to(DType.float64)
 
     def apply(self, fn: Callable[[Module], object]) -> Self:
+        """Calls `fn` on every module inside this one, and last on this one."""
         for child in self.children():
             child.apply(fn)
         fn(self)
         return self
 
     def train(self, mode: Flag = True) -> Self:
+        """Sets `training` here and in every module inside, which dropout and batch norm read."""
         self.training = mode
         for child in self.children():
             child.train(mode)
         return self
 
     def eval(self) -> Self:
+        """The same as `train(False)`."""
         return self.train(False)
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Thaws or freezes every parameter."""
         for parameter in self.parameters():
             parameter.requires_grad_(requires_grad)
         return self
 
     def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drops the gradient of every parameter."""
         refuse("zero_grad", set_to_none=not set_to_none)
         for parameter in self.parameters():
             parameter.grad = None
@@ -217,6 +243,8 @@ class Module:
 
 
 class Graph:
+    """OneFlow's static graph, which Gestalt lacks. Use `gestalt.capture`."""
+
     def __new__(cls, *arguments: object, **options: object) -> Self:
         raise NotImplementedError(
             "Gestalt has no nn.Graph. Write the step as an eager function, and wrap it in "

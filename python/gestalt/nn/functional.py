@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from gestalt import _core
 from gestalt._tensor import Tensor
-from gestalt._types import DType, Ints, Reduction, ints, refuse
+from gestalt._types import DType, Ints, Reduction, ints, reduction_code, refuse
 from gestalt._writing import activate
+from gestalt.nn._ops import *  # noqa: F403
 
 sigmoid = Tensor.sigmoid
 tanh = Tensor.tanh
@@ -16,23 +17,17 @@ log_softmax = Tensor.log_softmax
 _BHMK = 2
 
 
-def _pair(given: Ints) -> Sequence[int]:
+def _pair(given: Ints) -> tuple[int, int]:
     pair = tuple(given) if isinstance(given, Sequence) else (given, given)
     if len(pair) != 2 or isinstance(given, str):
         raise NotImplementedError(f"a size is one number or two, not {given!r}")
-    return pair
+    return pair[0], pair[1]
 
 
 def _steps(given: Ints) -> Sequence[int]:
     if min(_pair(given)) < 1:
         raise ValueError(f"a stride or a dilation must be at least 1, not {given}")
     return _pair(given)
-
-
-def _reduction(name: Reduction) -> int:
-    if name not in (names := ("mean", "sum", "none")):
-        raise ValueError(f"the reduction is mean, sum or none, not {name!r}")
-    return names.index(name)
 
 
 def _trailing(input: Tensor, normalized_shape: Ints) -> int:
@@ -43,33 +38,41 @@ def _trailing(input: Tensor, normalized_shape: Ints) -> int:
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
+    """`input` where it is positive, and 0 elsewhere."""
     return activate(_core.relu, input, inplace)
 
 
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
+    """`input * sigmoid(input)`."""
     return activate(_core.silu, input, inplace)
 
 
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
+    """`input` times the normal distribution function, or with "tanh" the form that GPT-2 uses."""
     refuse("gelu", approximate=approximate not in ("none", "tanh"))
     return _core.gelu_tanh(input) if approximate == "tanh" else _core.gelu(input)
 
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """Zeros each element with probability `p`, and scales the rest up to match.
+
+    The mask is the same on every layout and device.
+    """
     if not 0 <= p <= 1:
         raise ValueError(f"the probability of dropout must be from 0 to 1, not {p}")
     return activate(lambda x: _core.dropout(x, p), input, inplace) if training and p else input
 
 
-def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    return _core.linear(input, weight, bias)
-
-
 def embedding(input: Tensor, weight: Tensor) -> Tensor:
+    """The rows of `weight` [V, C] that the ids in `input` [...] name, as [..., C]."""
     return _core.embedding(weight, input)
 
 
 def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float = 0.0) -> Tensor:
+    """Adds `value` around `input`. `pad` has a (before, after) pair for each last dimension.
+
+    The pair of the very last dimension comes first.
+    """
     refuse("pad", mode=mode != "constant")
     for back, (before, after) in enumerate(zip(pad[::2], pad[1::2], strict=True), 1):
         input = _core.pad(input, -back, before, after, value)
@@ -83,13 +86,17 @@ def layer_norm(
     bias: Tensor | None = None,
     eps: float = 1e-5,
 ) -> Tensor:
-    return _core.layer_norm(input, weight, bias, eps, _trailing(input, normalized_shape))
+    """Gives the last dimensions mean 0 and variance 1, and applies the weight and the bias."""
+    return _core.layer_norm(
+        input, weight, bias, epsilon=eps, dims=_trailing(input, normalized_shape)
+    )
 
 
 def rms_norm(
     input: Tensor, normalized_shape: Ints, weight: Tensor | None = None, eps: float = 1e-5
 ) -> Tensor:
-    return _core.rms_norm(input, weight, eps, _trailing(input, normalized_shape))
+    """Divides by the root mean square over the last dimensions, and applies the weight."""
+    return _core.rms_norm(input, weight, epsilon=eps, dims=_trailing(input, normalized_shape))
 
 
 def batch_norm(
@@ -102,9 +109,20 @@ def batch_norm(
     momentum: float = 0.1,
     eps: float = 1e-5,
 ) -> Tensor:
-    """Uses the statistics of the whole batch, however it is split."""
+    """Normalises each channel of [N, C, ...].
+
+    In training it uses the statistics of the whole batch, however that is split, and moves the
+    running ones towards them.
+    """
     return _core.batch_norm(
-        input, weight, bias, running_mean, running_var, not training, momentum, eps
+        input,
+        weight,
+        bias,
+        running_mean,
+        running_var,
+        evaluate=not training,
+        momentum=momentum,
+        epsilon=eps,
     )
 
 
@@ -117,9 +135,16 @@ def conv2d(
     dilation: Ints = 1,
     groups: int = 1,
 ) -> Tensor:
+    """Convolves `input` [N, C, H, W] with `weight` [K, C / groups, R, S]."""
     refuse("conv2d", groups=groups < 1)
     return _core.conv2d(
-        input, weight, bias, _steps(stride), _pair(padding), _steps(dilation), groups
+        input,
+        weight,
+        bias,
+        stride=_steps(stride),
+        padding=_pair(padding),
+        dilation=_steps(dilation),
+        groups=groups,
     )
 
 
@@ -132,9 +157,16 @@ def max_pool2d(
     return_indices: bool = False,
     ceil_mode: bool = False,
 ) -> Tensor:
+    """The largest value in each window of [N, C, H, W]."""
     refuse("max_pool2d", return_indices=return_indices)
-    window = *_pair(kernel_size), _steps(kernel_size if stride is None else stride), _pair(padding)
-    return _core.max_pool2d(input, *window, _steps(dilation), ceil_mode)
+    return _core.max_pool2d(
+        input,
+        *_pair(kernel_size),
+        stride=_steps(kernel_size if stride is None else stride),
+        padding=_pair(padding),
+        dilation=_steps(dilation),
+        ceil_mode=ceil_mode,
+    )
 
 
 def avg_pool2d(
@@ -145,11 +177,19 @@ def avg_pool2d(
     ceil_mode: bool = False,
     count_include_pad: bool = True,
 ) -> Tensor:
-    window = *_pair(kernel_size), _steps(kernel_size if stride is None else stride), _pair(padding)
-    return _core.avg_pool2d(input, *window, ceil_mode, not count_include_pad)
+    """The mean of each window of [N, C, H, W]."""
+    return _core.avg_pool2d(
+        input,
+        *_pair(kernel_size),
+        stride=_steps(kernel_size if stride is None else stride),
+        padding=_pair(padding),
+        ceil_mode=ceil_mode,
+        exclude_padding=not count_include_pad,
+    )
 
 
 def adaptive_avg_pool2d(input: Tensor, output_size: Ints) -> Tensor:
+    """Averages [N, C, H, W] down to a height and width of `output_size`."""
     return _core.adaptive_avg_pool2d(input, *_pair(output_size))
 
 
@@ -170,16 +210,26 @@ def scaled_dot_product_attention(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> Tensor:
-    """Takes [batch, heads, sequence, head size]. A bool mask is true where a query may look."""
+    """Fused attention on [batch, heads, sequence, head size].
+
+    A bool mask is true where a query may look, and a float mask is added to the scores.
+    """
     if query.ndim == 4 == key.ndim and key.shape[1] not in (1, query.shape[1]) and not enable_gqa:
         raise ValueError("the key has fewer heads than the query, which needs enable_gqa=True")
     if attn_mask is not None and attn_mask.dtype == DType.bool:
         attn_mask = _core.where(attn_mask, 0.0, -math.inf).to(query.dtype)
     if attn_mask is not None and query.ndim == 4 == key.ndim:
         attn_mask = attn_mask.expand(*attn_mask.shape[:-2], query.shape[2], key.shape[2])
-    form = *[_BHMK] * 4, 0, is_causal, 0
-    weights = attn_mask, 0.0 if scale is None else scale or -0.0, dropout_p
-    return _core.attention(query, key, value, *form, *weights, None, None, 0, 0, None)
+    return _core.attention(
+        query,
+        key,
+        value,
+        query_layout=_BHMK,
+        mask=is_causal,
+        bias=attn_mask,
+        scale=scale,
+        dropout=dropout_p,
+    )
 
 
 def cross_entropy(
@@ -190,19 +240,15 @@ def cross_entropy(
     reduction: Reduction = "mean",
     label_smoothing: float = 0.0,
 ) -> Tensor:
-    """The classes are dimension 1, and the target holds their numbers."""
+    """The loss of logits whose classes are dimension 1. `target` holds the classes' numbers."""
     if input.ndim > 2:
         input = input.permute(0, *range(2, input.ndim), 1)
     return _core.cross_entropy(
-        input, target, _reduction(reduction), weight, label_smoothing, ignore_index
+        input,
+        target,
+        reduction=reduction_code(reduction),
+        class_weights=weight,
+        label_smoothing=label_smoothing,
+        use_ignore_index=True,
+        ignore_index=ignore_index,
     )
-
-
-def mse_loss(input: Tensor, target: Tensor, reduction: Reduction = "mean") -> Tensor:
-    return _core.mse_loss(input, target, _reduction(reduction))
-
-
-def binary_cross_entropy_with_logits(
-    input: Tensor, target: Tensor, *, reduction: Reduction = "mean"
-) -> Tensor:
-    return _core.binary_cross_entropy_with_logits(input, target, _reduction(reduction))

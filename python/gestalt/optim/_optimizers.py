@@ -74,7 +74,12 @@ class Optimizer(Native):
             self._address, self._fixed = self._create(self.param_groups[0]), fixed
             weakref.finalize(self, _destroy, self._address, self._scalers).atexit = False
             for group, factor in zip(self.param_groups, self._factors, strict=True):
-                _core.optimizer_group(self._address, group["params"], factor, group["weight_decay"])
+                _core.optimizer_group(
+                    self._address,
+                    group["params"],
+                    lr_factor=factor,
+                    weight_decay=group["weight_decay"],
+                )
         lr = max(rates)
         in_proportion = map(math.isclose, rates, (lr * factor for factor in self._factors))
         if fixed != self._fixed or not all(in_proportion):
@@ -88,12 +93,14 @@ class Optimizer(Native):
         return self._address
 
     def step(self, closure: Callable[[], Tensor] | None = None) -> Tensor | None:
+        """Updates every parameter that has a gradient, and then drops the gradients."""
         loss = closure() if closure else None
         _core.optimizer_step(self._prepare())
         self._stepped.add(self)
         return loss
 
     def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drops the gradient of every parameter."""
         refuse("zero_grad", set_to_none=not set_to_none)
         for parameter in self._parameters():
             _core.zero_grad(parameter)
@@ -109,6 +116,7 @@ class Optimizer(Native):
         return {name: state for name, state in entries.items() if state is not None}
 
     def load_state_dict(self, state_dict: Mapping[str, Tensor]) -> None:
+        """Takes what `state_dict` gave, on any layout."""
         own = self.state_dict()
         if {k: t.shape for k, t in own.items()} != {k: t.shape for k, t in state_dict.items()}:
             raise ValueError("the state is that of another optimiser, or of other parameters")
@@ -117,6 +125,8 @@ class Optimizer(Native):
 
 
 class SGD(Optimizer):
+    """Stochastic gradient descent, with optional momentum."""
+
     _state_names = ("momentum",)
 
     def __init__(
@@ -135,11 +145,13 @@ class SGD(Optimizer):
         )
 
     def _create(self, settings: dict[str, Any]) -> int:
-        return _core.sgd(self._parameters(), settings["momentum"], settings["nesterov"])
+        return _core.sgd(
+            self._parameters(), momentum=settings["momentum"], nesterov=settings["nesterov"]
+        )
 
 
 class AdamW(Optimizer):
-    """As in OneFlow, and unlike in PyTorch, there is no weight decay by default."""
+    """Adam with decoupled weight decay. Unlike in PyTorch, there is none by default."""
 
     _state_names = "mean", "square"
 
@@ -157,10 +169,13 @@ class AdamW(Optimizer):
         super().__init__(params, lr=lr, betas=betas, eps=eps, weight_decay=weight_decay)
 
     def _create(self, settings: dict[str, Any]) -> int:
-        return _core.adamw(self._parameters(), *settings["betas"], settings["eps"])
+        beta1, beta2 = settings["betas"]
+        return _core.adamw(self._parameters(), beta1=beta1, beta2=beta2, epsilon=settings["eps"])
 
 
 class Adam(AdamW):
+    """AdamW without weight decay."""
+
     def _check_groups(self) -> None:
         if any(group["weight_decay"] for group in self.param_groups):
             raise NotImplementedError("Adam does not support weight decay. Use AdamW")

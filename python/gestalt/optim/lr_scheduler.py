@@ -16,6 +16,7 @@ class LambdaLR:
         self.step()
 
     def step(self) -> None:
+        """Moves on by one step, and sets the rates."""
         self.last_step += 1
         for group in self.optimizer.param_groups:
             group["lr"] = group.setdefault("initial_lr", group["lr"]) * self.lr_lambda(
@@ -23,10 +24,13 @@ class LambdaLR:
             )
 
     def get_last_lr(self) -> list[float]:
+        """The present rate of each group."""
         return [group["lr"] for group in self.optimizer.param_groups]
 
 
 class StepLR(LambdaLR):
+    """Multiplies each rate by `gamma` every `step_size` steps."""
+
     def __init__(
         self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_step: int = -1
     ) -> None:
@@ -34,6 +38,8 @@ class StepLR(LambdaLR):
 
 
 class CosineAnnealingLR(LambdaLR):
+    """Lowers each rate along a half cosine, to `eta_min` at step `T_max`."""
+
     def __init__(
         self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, last_step: int = -1
     ) -> None:

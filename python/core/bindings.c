@@ -1,0 +1,1168 @@
+/* Written by scripts/generate.py from the public headers. Do not edit it. */
+#include "python/core/binding.h"
+#include "python/core/glue.h"
+
+/* clang-format off */
+CALL(abs) {
+  out[0].tensor = gt_abs(in[0].tensor);
+}
+
+CALL(adamw) {
+  out[0].address = (void *)gt_adamw(in[0].list.items, in[0].list.count, GT_OPTIONS(gt_adamw_options,
+      .lr = in[1].real,
+      .beta1 = in[2].real,
+      .beta2 = in[3].real,
+      .epsilon = in[4].real,
+      .weight_decay = in[5].real,
+      .max_grad_norm = in[6].real,
+      .scaler = in[7].address));
+}
+
+CALL(adaptive_avg_pool2d) {
+  out[0].tensor = gt_adaptive_avg_pool2d(in[0].tensor, in[1].integer, in[2].integer);
+}
+
+CALL(adopt_class) {
+  glue_adopt_class(in[0].object);
+}
+
+CALL(all) {
+  out[0].tensor = gt_all(in[0].tensor, in[1].shape, in[2].integer);
+}
+
+CALL(any) {
+  out[0].tensor = gt_any(in[0].tensor, in[1].shape, in[2].integer);
+}
+
+CALL(arange) {
+  out[0].tensor = gt_arange(in[0].real, in[1].real, in[2].real, (gt_dtype)in[3].integer, in[4].layout);
+}
+
+CALL(argmax) {
+  out[0].tensor = gt_argmax(in[0].tensor, in[1].shape, in[2].integer);
+}
+
+CALL(argmin) {
+  out[0].tensor = gt_argmin(in[0].tensor, in[1].shape, in[2].integer);
+}
+
+CALL(attention) {
+  out[0].tensor = gt_attention(in[0].tensor, in[1].tensor, in[2].tensor, GT_OPTIONS(gt_attention_options,
+      .query_layout = (gt_attention_layout)in[3].integer,
+      .key_layout = (gt_attention_layout)in[4].integer,
+      .value_layout = (gt_attention_layout)in[5].integer,
+      .output_layout = (gt_attention_layout)in[6].integer,
+      .head_size = in[7].integer,
+      .mask = (gt_attention_mask)in[8].integer,
+      .diagonal_offset = in[9].integer,
+      .window = in[10].integer,
+      .bias = in[11].tensor,
+      .scale = in[12].real,
+      .dropout = in[13].real,
+      .query_seq_start = in[14].tensor,
+      .key_seq_start = in[15].tensor,
+      .query_max_seq_len = in[16].integer,
+      .key_max_seq_len = in[17].integer,
+      .key_seq_len = in[18].tensor,
+      .backend = (gt_attention_backend)in[19].integer));
+}
+
+CALL(attention_layout_parse) {
+  out[0].integer = (int64_t)gt_attention_layout_parse(in[0].text);
+}
+
+CALL(autocast_begin) {
+  out[0].integer = gt_autocast_begin((gt_device)in[0].integer, (gt_dtype)in[1].integer);
+}
+
+CALL(autocast_begin_disabled) {
+  out[0].integer = gt_autocast_begin_disabled((gt_device)in[0].integer);
+}
+
+CALL(autocast_end) {
+  out[0].integer = gt_autocast_end();
+}
+
+CALL(avg_pool2d) {
+  out[0].tensor = gt_avg_pool2d(in[0].tensor, in[1].integer, in[2].integer, GT_OPTIONS(gt_pool_options,
+      .stride = {in[3].shape.dims[0], in[3].shape.dims[1]},
+      .padding = {in[4].shape.dims[0], in[4].shape.dims[1]},
+      .dilation = {in[5].shape.dims[0], in[5].shape.dims[1]},
+      .ceil_mode = in[6].integer,
+      .exclude_padding = in[7].integer));
+}
+
+CALL(backward_with) {
+  out[0].integer = gt_backward_with(in[0].tensor, GT_OPTIONS(gt_backward_options,
+      .gradient = in[1].tensor,
+      .keep_graph = in[2].integer,
+      .more_follow = in[3].integer));
+}
+
+CALL(barrier) {
+  out[0].integer = gt_barrier();
+}
+
+CALL(batch_norm) {
+  out[0].tensor = gt_batch_norm(in[0].tensor, (gt_batch_norm_layer){in[1].tensor, in[2].tensor, in[3].tensor, in[4].tensor}, GT_OPTIONS(gt_batch_norm_options,
+      .evaluate = in[5].integer,
+      .per_shard = in[6].integer,
+      .activation = (gt_activation)in[7].integer,
+      .residual = in[8].tensor,
+      .epsilon = in[9].real,
+      .momentum = in[10].real));
+}
+
+CALL(binary_cross_entropy_with_logits) {
+  out[0].tensor = gt_binary_cross_entropy_with_logits(in[0].tensor, in[1].tensor, (gt_reduction)in[2].integer);
+}
+
+CALL(box_gradient) {
+  out[0].tensor = gt_box_gradient(in[0].tensor, in[1].layout);
+}
+
+CALL(cast) {
+  out[0].tensor = gt_cast(in[0].tensor, (gt_dtype)in[1].integer);
+}
+
+CALL(clamp) {
+  out[0].tensor = gt_clamp(in[0].tensor, in[1].tensor, in[2].tensor);
+}
+
+CALL(clip_grad_norm) {
+  out[0].tensor = gt_clip_grad_norm(in[0].list.items, in[0].list.count, in[1].real);
+}
+
+CALL(collective_bytes) {
+  out[0].integer = (int64_t)gt_collective_bytes((gt_collective)in[0].integer);
+}
+
+CALL(collective_count) {
+  out[0].integer = (int64_t)gt_collective_count((gt_collective)in[0].integer);
+}
+
+CALL(concat) {
+  out[0].tensor = gt_concat(in[0].list.items, in[0].list.count, in[1].integer);
+}
+
+CALL(contiguous) {
+  out[0].tensor = gt_contiguous(in[0].tensor);
+}
+
+CALL(conv2d) {
+  out[0].tensor = gt_conv2d(in[0].tensor, in[1].tensor, in[2].tensor, GT_OPTIONS(gt_conv2d_options,
+      .stride = {in[3].shape.dims[0], in[3].shape.dims[1]},
+      .padding = {in[4].shape.dims[0], in[4].shape.dims[1]},
+      .dilation = {in[5].shape.dims[0], in[5].shape.dims[1]},
+      .groups = in[6].integer));
+}
+
+CALL(cos) {
+  out[0].tensor = gt_cos(in[0].tensor);
+}
+
+CALL(cross_entropy) {
+  out[0].tensor = gt_cross_entropy(in[0].tensor, in[1].tensor, GT_OPTIONS(gt_cross_entropy_options,
+      .reduction = (gt_reduction)in[2].integer,
+      .class_weights = in[3].tensor,
+      .label_smoothing = in[4].real,
+      .use_ignore_index = in[5].integer,
+      .ignore_index = in[6].integer));
+}
+
+CALL(cumsum) {
+  out[0].tensor = gt_cumsum(in[0].tensor, in[1].integer);
+}
+
+CALL(default_device) {
+  out[0].integer = (int64_t)gt_default_device();
+}
+
+CALL(detach) {
+  out[0].tensor = gt_detach(in[0].tensor);
+}
+
+CALL(div) {
+  out[0].tensor = gt_div(in[0].tensor, in[1].tensor);
+}
+
+CALL(dropout) {
+  out[0].tensor = gt_dropout(in[0].tensor, in[1].real);
+}
+
+CALL(dtype_of) {
+  out[0].integer = (int64_t)gt_dtype_of(in[0].tensor);
+}
+
+CALL(embedding) {
+  out[0].tensor = gt_embedding(in[0].tensor, in[1].tensor);
+}
+
+CALL(eq) {
+  out[0].tensor = gt_eq(in[0].tensor, in[1].tensor);
+}
+
+CALL(exp) {
+  out[0].tensor = gt_exp(in[0].tensor);
+}
+
+CALL(expand) {
+  out[0].tensor = gt_expand(in[0].tensor, in[1].shape);
+}
+
+CALL(forbid_boxing_begin) {
+  gt_forbid_boxing_begin();
+}
+
+CALL(forbid_boxing_end) {
+  out[0].integer = gt_forbid_boxing_end();
+}
+
+CALL(from_dlpack) {
+  out[0].tensor = glue_from_dlpack(in[0].object);
+}
+
+CALL(from_host) {
+  out[0].tensor = gt_from_host(in[0].address, in[1].shape, (gt_dtype)in[2].integer, in[3].layout);
+}
+
+CALL(full) {
+  out[0].tensor = gt_full(in[0].shape, in[1].real, (gt_dtype)in[2].integer, in[3].layout);
+}
+
+CALL(gather) {
+  out[0].tensor = gt_gather(in[0].tensor, in[1].integer, in[2].tensor);
+}
+
+CALL(ge) {
+  out[0].tensor = gt_ge(in[0].tensor, in[1].tensor);
+}
+
+CALL(gelu) {
+  out[0].tensor = gt_gelu(in[0].tensor);
+}
+
+CALL(gelu_tanh) {
+  out[0].tensor = gt_gelu_tanh(in[0].tensor);
+}
+
+CALL(gpu_index) {
+  out[0].integer = (int64_t)glue_gpu_index();
+}
+
+CALL(grad) {
+  out[0].tensor = gt_grad(in[0].tensor);
+}
+
+CALL(graph_create) {
+  out[0].address = (void *)glue_graph_create(in[0].object);
+}
+
+CALL(graph_destroy) {
+  gt_graph_destroy(in[0].address);
+}
+
+CALL(graph_run) {
+  out[0].tensor = glue_graph_run(in[0].address);
+}
+
+CALL(gt) {
+  out[0].tensor = gt_gt(in[0].tensor, in[1].tensor);
+}
+
+CALL(identity) {
+  out[0].integer = (int64_t)glue_identity(in[0].tensor);
+}
+
+CALL(image_folder_class) {
+  out[0].text = gt_image_folder_class(in[0].address, in[1].integer);
+}
+
+CALL(image_folder_class_count) {
+  out[0].integer = (int64_t)gt_image_folder_class_count(in[0].address);
+}
+
+CALL(image_folder_close) {
+  gt_image_folder_close(in[0].address);
+}
+
+CALL(image_folder_count) {
+  out[0].integer = (int64_t)gt_image_folder_count(in[0].address);
+}
+
+CALL(image_folder_open) {
+  out[0].address = (void *)gt_image_folder_open(in[0].text, GT_OPTIONS(gt_image_folder_options,
+      .classes_from = in[1].address));
+}
+
+CALL(image_loader_create) {
+  out[0].address = (void *)gt_image_loader_create(in[0].address, in[1].layout, GT_OPTIONS(gt_image_loader_options,
+      .batch = in[2].integer,
+      .resolution = in[3].integer,
+      .seed = (uint64_t)in[4].integer,
+      .shuffle = in[5].integer,
+      .augment = in[6].integer,
+      .skip_corrupt = in[7].integer,
+      .max_pixels = in[8].integer,
+      .workers = (int)in[9].integer,
+      .prefetch = (int)in[10].integer,
+      .crop_fraction = in[11].real,
+      .min_crop_area = in[12].real,
+      .flip_probability = in[13].real,
+      .rand_augment_probability = in[14].real,
+      .rand_augment_magnitude = in[15].real,
+      .erase_probability = in[16].real));
+}
+
+CALL(image_loader_destroy) {
+  gt_image_loader_destroy(in[0].address);
+}
+
+CALL(image_loader_next) {
+  gt_image_batch result = gt_image_loader_next(in[0].address);
+  out[0].tensor = result.images;
+  out[1].tensor = result.labels;
+  out[2].tensor = result.indices;
+  out[3].integer = (int64_t)result.epoch;
+  out[4].integer = result.ends_epoch;
+}
+
+CALL(image_loader_position) {
+  out[0].integer = (int64_t)gt_image_loader_position(in[0].address);
+}
+
+CALL(image_loader_seek) {
+  out[0].integer = gt_image_loader_seek(in[0].address, in[1].integer);
+}
+
+CALL(index_select) {
+  out[0].tensor = gt_index_select(in[0].tensor, in[1].integer, in[2].tensor);
+}
+
+CALL(is_view) {
+  out[0].integer = gt_is_view(in[0].tensor);
+}
+
+CALL(isfinite) {
+  out[0].tensor = gt_isfinite(in[0].tensor);
+}
+
+CALL(item) {
+  out[0].real = gt_item(in[0].tensor);
+}
+
+CALL(layer_norm) {
+  out[0].tensor = gt_layer_norm(in[0].tensor, in[1].tensor, in[2].tensor, GT_OPTIONS(gt_norm_options,
+      .epsilon = in[3].real,
+      .dims = in[4].integer));
+}
+
+CALL(layout_of) {
+  out[0].layout = gt_layout_of(in[0].tensor);
+}
+
+CALL(le) {
+  out[0].tensor = gt_le(in[0].tensor, in[1].tensor);
+}
+
+CALL(linear) {
+  out[0].tensor = gt_linear(in[0].tensor, in[1].tensor, in[2].tensor);
+}
+
+CALL(log) {
+  out[0].tensor = gt_log(in[0].tensor);
+}
+
+CALL(log_softmax) {
+  out[0].tensor = gt_log_softmax(in[0].tensor, in[1].integer);
+}
+
+CALL(logical_and) {
+  out[0].tensor = gt_logical_and(in[0].tensor, in[1].tensor);
+}
+
+CALL(logical_not) {
+  out[0].tensor = gt_logical_not(in[0].tensor);
+}
+
+CALL(logical_or) {
+  out[0].tensor = gt_logical_or(in[0].tensor, in[1].tensor);
+}
+
+CALL(logical_xor) {
+  out[0].tensor = gt_logical_xor(in[0].tensor, in[1].tensor);
+}
+
+CALL(logsumexp) {
+  out[0].tensor = gt_logsumexp(in[0].tensor, in[1].shape, in[2].integer);
+}
+
+CALL(lt) {
+  out[0].tensor = gt_lt(in[0].tensor, in[1].tensor);
+}
+
+CALL(manual_seed) {
+  gt_manual_seed((uint64_t)in[0].integer);
+}
+
+CALL(masked_fill) {
+  out[0].tensor = gt_masked_fill(in[0].tensor, in[1].tensor, in[2].real);
+}
+
+CALL(matmul) {
+  out[0].tensor = gt_matmul(in[0].tensor, in[1].tensor);
+}
+
+CALL(max) {
+  out[0].tensor = gt_max(in[0].tensor, in[1].shape, in[2].integer);
+}
+
+CALL(max_pool2d) {
+  out[0].tensor = gt_max_pool2d(in[0].tensor, in[1].integer, in[2].integer, GT_OPTIONS(gt_pool_options,
+      .stride = {in[3].shape.dims[0], in[3].shape.dims[1]},
+      .padding = {in[4].shape.dims[0], in[4].shape.dims[1]},
+      .dilation = {in[5].shape.dims[0], in[5].shape.dims[1]},
+      .ceil_mode = in[6].integer,
+      .exclude_padding = in[7].integer));
+}
+
+CALL(maximum) {
+  out[0].tensor = gt_maximum(in[0].tensor, in[1].tensor);
+}
+
+CALL(mean) {
+  out[0].tensor = gt_mean(in[0].tensor, in[1].shape, in[2].integer);
+}
+
+CALL(memory_in_use) {
+  out[0].integer = (int64_t)gt_memory_in_use((gt_device)in[0].integer);
+}
+
+CALL(memory_peak) {
+  out[0].integer = (int64_t)gt_memory_peak((gt_device)in[0].integer);
+}
+
+CALL(memory_trim) {
+  gt_memory_trim((gt_device)in[0].integer);
+}
+
+CALL(min) {
+  out[0].tensor = gt_min(in[0].tensor, in[1].shape, in[2].integer);
+}
+
+CALL(minimum) {
+  out[0].tensor = gt_minimum(in[0].tensor, in[1].tensor);
+}
+
+CALL(model_create) {
+  out[0].address = (void *)gt_model_create(in[0].address);
+}
+
+CALL(model_destroy) {
+  gt_model_destroy(in[0].address);
+}
+
+CALL(model_initialize) {
+  out[0].integer = gt_model_initialize(in[0].address);
+}
+
+CALL(model_parameter) {
+  glue_model_parameter(in[0].address, in[1].shape, in[2].text);
+}
+
+CALL(model_parameter_at) {
+  out[0].tensor = glue_model_parameter_at(in[0].address, in[1].address, (int)in[2].integer);
+}
+
+CALL(model_place) {
+  out[0].integer = gt_model_place(in[0].address, in[1].text, in[2].layout);
+}
+
+CALL(model_shard) {
+  out[0].integer = gt_model_shard(in[0].address, in[1].text, (int)in[2].integer, (gt_sharding)in[3].integer);
+}
+
+CALL(model_site) {
+  out[0].address = (void *)gt_model_site(in[0].address, "%s", in[1].text);
+}
+
+CALL(mse_loss) {
+  out[0].tensor = gt_mse_loss(in[0].tensor, in[1].tensor, (gt_reduction)in[2].integer);
+}
+
+CALL(ne) {
+  out[0].tensor = gt_ne(in[0].tensor, in[1].tensor);
+}
+
+CALL(neg) {
+  out[0].tensor = gt_neg(in[0].tensor);
+}
+
+CALL(norm) {
+  out[0].tensor = gt_norm(in[0].tensor, in[1].real, in[2].shape, in[3].integer);
+}
+
+CALL(optimizer_destroy) {
+  gt_optimizer_destroy(in[0].address);
+}
+
+CALL(optimizer_group) {
+  out[0].integer = gt_optimizer_group(in[0].address, in[1].list.items, in[1].list.count, GT_OPTIONS(gt_group_options,
+      .lr_factor = in[2].real,
+      .weight_decay = in[3].real));
+}
+
+CALL(optimizer_set_lr) {
+  out[0].integer = gt_optimizer_set_lr(in[0].address, in[1].real);
+}
+
+CALL(optimizer_set_scaler) {
+  out[0].integer = gt_optimizer_set_scaler(in[0].address, in[1].address);
+}
+
+CALL(optimizer_state) {
+  out[0].tensor = gt_optimizer_state(in[0].address, in[1].tensor, in[2].text);
+}
+
+CALL(optimizer_step) {
+  out[0].integer = gt_optimizer_step(in[0].address);
+}
+
+CALL(optimizer_unscale) {
+  out[0].integer = gt_optimizer_unscale(in[0].address);
+}
+
+CALL(pad) {
+  out[0].tensor = gt_pad(in[0].tensor, in[1].integer, in[2].integer, in[3].integer, in[4].real);
+}
+
+CALL(parameter) {
+  out[0].tensor = gt_parameter(in[0].tensor);
+}
+
+CALL(permute) {
+  out[0].tensor = gt_permute(in[0].tensor, in[1].shape);
+}
+
+CALL(placement_create) {
+  out[0].address = (void *)glue_placement_create((gt_device)in[0].integer, in[1].shape, in[2].object);
+}
+
+CALL(placement_device) {
+  out[0].integer = (int64_t)gt_placement_device(in[0].address);
+}
+
+CALL(placement_is_local) {
+  out[0].integer = gt_placement_is_local(in[0].address);
+}
+
+CALL(placement_local) {
+  out[0].address = (void *)gt_placement_local((gt_device)in[0].integer);
+}
+
+CALL(placement_mesh) {
+  out[0].shape = gt_placement_mesh(in[0].address);
+}
+
+CALL(placement_ranks) {
+  out[0].object = glue_placement_ranks(in[0].address);
+}
+
+CALL(rand) {
+  out[0].tensor = gt_rand(in[0].shape, (gt_dtype)in[1].integer, in[2].layout);
+}
+
+CALL(randint) {
+  out[0].tensor = gt_randint(in[0].integer, in[1].integer, in[2].shape, (gt_dtype)in[3].integer, in[4].layout);
+}
+
+CALL(randn) {
+  out[0].tensor = gt_randn(in[0].shape, (gt_dtype)in[1].integer, in[2].layout);
+}
+
+CALL(rank) {
+  out[0].integer = (int64_t)gt_rank();
+}
+
+CALL(relu) {
+  out[0].tensor = gt_relu(in[0].tensor);
+}
+
+CALL(requires_grad) {
+  out[0].integer = gt_requires_grad(in[0].tensor);
+}
+
+CALL(reshape) {
+  out[0].tensor = gt_reshape(in[0].tensor, in[1].shape);
+}
+
+CALL(rms_norm) {
+  out[0].tensor = gt_rms_norm(in[0].tensor, in[1].tensor, GT_OPTIONS(gt_norm_options,
+      .epsilon = in[2].real,
+      .dims = in[3].integer));
+}
+
+CALL(rotary_embedding) {
+  out[0].tensor = gt_rotary_embedding(in[0].tensor, in[1].tensor, in[2].tensor, (gt_rotary_pairing)in[3].integer);
+}
+
+CALL(rsqrt) {
+  out[0].tensor = gt_rsqrt(in[0].tensor);
+}
+
+CALL(save) {
+  out[0].integer = gt_save(in[0].text, in[1].list.items, in[1].list.count, GT_OPTIONS(gt_save_options,
+      .dtype = (gt_dtype)in[2].integer,
+      .file_bytes = in[3].integer,
+      .alone = in[4].integer));
+}
+
+CALL(scaler_create) {
+  out[0].address = (void *)gt_scaler_create((gt_device)in[0].integer, GT_OPTIONS(gt_scaler_options,
+      .initial_scale = in[1].real,
+      .growth_factor = in[2].real,
+      .backoff_factor = in[3].real,
+      .growth_interval = in[4].integer));
+}
+
+CALL(scaler_destroy) {
+  gt_scaler_destroy(in[0].address);
+}
+
+CALL(scaler_scale) {
+  out[0].tensor = gt_scaler_scale(in[0].address, in[1].tensor);
+}
+
+CALL(scaler_value) {
+  out[0].real = gt_scaler_value(in[0].address);
+}
+
+CALL(scatter_add) {
+  out[0].tensor = gt_scatter_add(in[0].tensor, in[1].integer, in[2].tensor, in[3].tensor);
+}
+
+CALL(set_deterministic) {
+  gt_set_deterministic(in[0].integer);
+}
+
+CALL(set_grad_enabled) {
+  out[0].integer = gt_set_grad_enabled(in[0].integer);
+}
+
+CALL(set_requires_grad) {
+  out[0].integer = gt_set_requires_grad(in[0].tensor, in[1].integer);
+}
+
+CALL(sgd) {
+  out[0].address = (void *)gt_sgd(in[0].list.items, in[0].list.count, GT_OPTIONS(gt_sgd_options,
+      .lr = in[1].real,
+      .momentum = in[2].real,
+      .weight_decay = in[3].real,
+      .max_grad_norm = in[4].real,
+      .scaler = in[5].address,
+      .nesterov = in[6].integer));
+}
+
+CALL(shape_of) {
+  out[0].shape = gt_shape_of(in[0].tensor);
+}
+
+CALL(sigmoid) {
+  out[0].tensor = gt_sigmoid(in[0].tensor);
+}
+
+CALL(sign) {
+  out[0].tensor = gt_sign(in[0].tensor);
+}
+
+CALL(silu) {
+  out[0].tensor = gt_silu(in[0].tensor);
+}
+
+CALL(sin) {
+  out[0].tensor = gt_sin(in[0].tensor);
+}
+
+CALL(slice) {
+  out[0].tensor = gt_slice(in[0].tensor, in[1].integer, in[2].integer, in[3].integer, in[4].integer);
+}
+
+CALL(softmax) {
+  out[0].tensor = gt_softmax(in[0].tensor, in[1].integer);
+}
+
+CALL(sqrt) {
+  out[0].tensor = gt_sqrt(in[0].tensor);
+}
+
+CALL(squeeze) {
+  out[0].tensor = gt_squeeze(in[0].tensor, in[1].shape);
+}
+
+CALL(stack) {
+  out[0].tensor = gt_stack(in[0].list.items, in[0].list.count, in[1].integer);
+}
+
+CALL(sum) {
+  out[0].tensor = gt_sum(in[0].tensor, in[1].shape, in[2].integer);
+}
+
+CALL(swap) {
+  glue_swap(in[0].object, in[1].object);
+}
+
+CALL(synchronize) {
+  out[0].integer = gt_synchronize();
+}
+
+CALL(tanh) {
+  out[0].tensor = gt_tanh(in[0].tensor);
+}
+
+CALL(to_device) {
+  out[0].tensor = gt_to_device(in[0].tensor, (gt_device)in[1].integer);
+}
+
+CALL(to_dlpack) {
+  out[0].object = glue_to_dlpack(in[0].object, in[1].address);
+}
+
+CALL(to_global) {
+  out[0].tensor = gt_to_global(in[0].tensor, in[1].layout);
+}
+
+CALL(to_host) {
+  out[0].integer = gt_to_host(in[0].tensor, (gt_dtype)in[1].integer, in[2].address, (size_t)in[3].integer);
+}
+
+CALL(to_local) {
+  out[0].tensor = gt_to_local(in[0].tensor);
+}
+
+CALL(token_file_bits) {
+  out[0].integer = (int64_t)gt_token_file_bits(in[0].address);
+}
+
+CALL(token_file_close) {
+  gt_token_file_close(in[0].address);
+}
+
+CALL(token_file_count) {
+  out[0].integer = (int64_t)gt_token_file_count(in[0].address);
+}
+
+CALL(token_file_open) {
+  out[0].address = (void *)gt_token_file_open(in[0].text, GT_OPTIONS(gt_token_file_options,
+      .bits = (int)in[1].integer,
+      .text = in[2].integer));
+}
+
+CALL(token_file_read) {
+  out[0].integer = gt_token_file_read(in[0].address, in[1].integer, in[2].integer, in[3].address);
+}
+
+CALL(topk) {
+  gt_tensor indices = GT_NONE;
+  out[0].tensor = gt_topk(in[0].tensor, in[1].integer, in[2].integer, in[3].integer, &indices);
+  out[1].tensor = indices;
+}
+
+CALL(transpose) {
+  out[0].tensor = gt_transpose(in[0].tensor, in[1].integer, in[2].integer);
+}
+
+CALL(tril) {
+  out[0].tensor = gt_tril(in[0].tensor, in[1].integer);
+}
+
+CALL(triu) {
+  out[0].tensor = gt_triu(in[0].tensor, in[1].integer);
+}
+
+CALL(unsqueeze) {
+  out[0].tensor = gt_unsqueeze(in[0].tensor, in[1].integer);
+}
+
+CALL(var) {
+  out[0].tensor = gt_var(in[0].tensor, in[1].shape, in[2].real, in[3].integer);
+}
+
+CALL(weights_close) {
+  gt_weights_close(in[0].address);
+}
+
+CALL(weights_count) {
+  out[0].integer = (int64_t)gt_weights_count(in[0].address);
+}
+
+CALL(weights_load) {
+  out[0].integer = gt_weights_load(in[0].address, in[1].list.items, in[1].list.count, GT_OPTIONS(gt_load_options,
+      .rule_count = (int)in[2].integer,
+      .allow_missing = in[3].integer,
+      .refuse_unused = in[4].integer));
+}
+
+CALL(weights_name) {
+  out[0].text = gt_weights_name(in[0].address, (int)in[1].integer);
+}
+
+CALL(weights_open) {
+  out[0].address = (void *)gt_weights_open(in[0].text);
+}
+
+CALL(weights_open_alone) {
+  out[0].address = (void *)gt_weights_open_alone(in[0].text);
+}
+
+CALL(weights_read) {
+  out[0].tensor = gt_weights_read(in[0].address, in[1].text, (gt_dtype)in[2].integer, in[3].layout);
+}
+
+CALL(where) {
+  out[0].tensor = gt_where(in[0].tensor, in[1].tensor, in[2].tensor);
+}
+
+CALL(world_size) {
+  out[0].integer = (int64_t)gt_world_size();
+}
+
+CALL(write) {
+  out[0].integer = gt_write(in[0].tensor, in[1].shape.dims, in[2].tensor);
+}
+
+CALL(zero_grad) {
+  out[0].integer = gt_zero_grad(in[0].tensor);
+}
+
+binding bindings[] = {
+  {BOUND(abs), "gt_abs", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(adamw), "gt_adamw", 1, {ADDRESS}, ARGUMENTS({"parameters", TENSORS}, {"lr", REAL}, {"beta1", REAL}, {"beta2", REAL}, {"epsilon", REAL}, {"weight_decay", REAL}, {"max_grad_norm", REAL}, {"scaler", ADDRESS})},
+  {BOUND(adaptive_avg_pool2d), "gt_adaptive_avg_pool2d", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"height", INTEGER}, {"width", INTEGER})},
+  {BOUND(adopt_class), "glue_adopt_class", 1, {NOTHING}, ARGUMENTS({"tensor_type", OBJECT})},
+  {BOUND(all), "gt_all", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"keep", FLAG})},
+  {BOUND(any), "gt_any", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"keep", FLAG})},
+  {BOUND(arange), "gt_arange", 5, {TENSOR}, ARGUMENTS({"start", REAL}, {"end", REAL}, {"step", REAL}, {"dtype", INTEGER}, {"layout", LAYOUT})},
+  {BOUND(argmax), "gt_argmax", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"keep", FLAG})},
+  {BOUND(argmin), "gt_argmin", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"keep", FLAG})},
+  {BOUND(attention), "gt_attention", 3, {TENSOR}, ARGUMENTS({"query", TENSOR}, {"key", TENSOR}, {"value", TENSOR}, {"query_layout", INTEGER}, {"key_layout", INTEGER}, {"value_layout", INTEGER}, {"output_layout", INTEGER}, {"head_size", INTEGER}, {"mask", INTEGER}, {"diagonal_offset", INTEGER}, {"window", INTEGER}, {"bias", TENSOR}, {"scale", REAL}, {"dropout", REAL}, {"query_seq_start", TENSOR}, {"key_seq_start", TENSOR}, {"query_max_seq_len", INTEGER}, {"key_max_seq_len", INTEGER}, {"key_seq_len", TENSOR}, {"backend", INTEGER})},
+  {BOUND(attention_layout_parse), "gt_attention_layout_parse", 1, {INTEGER}, ARGUMENTS({"name", TEXT})},
+  {BOUND(autocast_begin), "gt_autocast_begin", 2, {FLAG}, ARGUMENTS({"device", INTEGER}, {"dtype", INTEGER})},
+  {BOUND(autocast_begin_disabled), "gt_autocast_begin_disabled", 1, {FLAG}, ARGUMENTS({"device", INTEGER})},
+  {BOUND(autocast_end), "gt_autocast_end", 0, {FLAG}, ARGUMENTS({0})},
+  {BOUND(avg_pool2d), "gt_avg_pool2d", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"height", INTEGER}, {"width", INTEGER}, {"stride", SHAPE}, {"padding", SHAPE}, {"dilation", SHAPE}, {"ceil_mode", FLAG}, {"exclude_padding", FLAG})},
+  {BOUND(backward_with), "gt_backward_with", 1, {FLAG}, ARGUMENTS({"t", TENSOR}, {"gradient", TENSOR}, {"keep_graph", FLAG}, {"more_follow", FLAG})},
+  {BOUND(barrier), "gt_barrier", 0, {FLAG}, ARGUMENTS({0})},
+  {BOUND(batch_norm), "gt_batch_norm", 5, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"weight", TENSOR}, {"bias", TENSOR}, {"running_mean", TENSOR}, {"running_variance", TENSOR}, {"evaluate", FLAG}, {"per_shard", FLAG}, {"activation", INTEGER}, {"residual", TENSOR}, {"epsilon", REAL}, {"momentum", REAL})},
+  {BOUND(binary_cross_entropy_with_logits), "gt_binary_cross_entropy_with_logits", 3, {TENSOR}, ARGUMENTS({"logits", TENSOR}, {"target", TENSOR}, {"reduction", INTEGER})},
+  {BOUND(box_gradient), "gt_box_gradient", 2, {TENSOR}, ARGUMENTS({"t", TENSOR}, {"layout", LAYOUT})},
+  {BOUND(cast), "gt_cast", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dtype", INTEGER})},
+  {BOUND(clamp), "gt_clamp", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"low", TENSOR}, {"high", TENSOR})},
+  {BOUND(clip_grad_norm), "gt_clip_grad_norm", 2, {TENSOR}, ARGUMENTS({"parameters", TENSORS}, {"max_norm", REAL})},
+  {BOUND(collective_bytes), "gt_collective_bytes", 1, {INTEGER}, ARGUMENTS({"kind", INTEGER})},
+  {BOUND(collective_count), "gt_collective_count", 1, {INTEGER}, ARGUMENTS({"kind", INTEGER})},
+  {BOUND(concat), "gt_concat", 2, {TENSOR}, ARGUMENTS({"tensors", TENSORS}, {"dim", INTEGER})},
+  {BOUND(contiguous), "gt_contiguous", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(conv2d), "gt_conv2d", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"weight", TENSOR}, {"bias", TENSOR}, {"stride", SHAPE}, {"padding", SHAPE}, {"dilation", SHAPE}, {"groups", INTEGER})},
+  {BOUND(cos), "gt_cos", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(cross_entropy), "gt_cross_entropy", 2, {TENSOR}, ARGUMENTS({"logits", TENSOR}, {"labels", TENSOR}, {"reduction", INTEGER}, {"class_weights", TENSOR}, {"label_smoothing", REAL}, {"use_ignore_index", FLAG}, {"ignore_index", INTEGER})},
+  {BOUND(cumsum), "gt_cumsum", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER})},
+  {BOUND(default_device), "gt_default_device", 0, {INTEGER}, ARGUMENTS({0})},
+  {BOUND(detach), "gt_detach", 1, {TENSOR}, ARGUMENTS({"t", TENSOR})},
+  {BOUND(div), "gt_div", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
+  {BOUND(dropout), "gt_dropout", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"probability", REAL})},
+  {BOUND(dtype_of), "gt_dtype_of", 1, {INTEGER}, ARGUMENTS({"t", TENSOR})},
+  {BOUND(embedding), "gt_embedding", 2, {TENSOR}, ARGUMENTS({"table", TENSOR}, {"ids", TENSOR})},
+  {BOUND(eq), "gt_eq", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
+  {BOUND(exp), "gt_exp", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(expand), "gt_expand", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"shape", SHAPE})},
+  {BOUND(forbid_boxing_begin), "gt_forbid_boxing_begin", 0, {NOTHING}, ARGUMENTS({0})},
+  {BOUND(forbid_boxing_end), "gt_forbid_boxing_end", 0, {FLAG}, ARGUMENTS({0})},
+  {BOUND(from_dlpack), "glue_from_dlpack", 1, {TENSOR}, ARGUMENTS({"capsule", OBJECT})},
+  {BOUND(from_host), "gt_from_host", 4, {TENSOR}, ARGUMENTS({"data", ADDRESS}, {"shape", SHAPE}, {"dtype", INTEGER}, {"layout", LAYOUT})},
+  {BOUND(full), "gt_full", 4, {TENSOR}, ARGUMENTS({"shape", SHAPE}, {"value", REAL}, {"dtype", INTEGER}, {"layout", LAYOUT})},
+  {BOUND(gather), "gt_gather", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER}, {"index", TENSOR})},
+  {BOUND(ge), "gt_ge", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
+  {BOUND(gelu), "gt_gelu", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(gelu_tanh), "gt_gelu_tanh", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(gpu_index), "glue_gpu_index", 0, {INTEGER}, ARGUMENTS({0})},
+  {BOUND(grad), "gt_grad", 1, {TENSOR}, ARGUMENTS({"leaf", TENSOR})},
+  {BOUND(graph_create), "glue_graph_create", 1, {ADDRESS}, ARGUMENTS({"step", OBJECT})},
+  {BOUND(graph_destroy), "gt_graph_destroy", 1, {NOTHING}, ARGUMENTS({"graph", ADDRESS})},
+  {BOUND(graph_run), "glue_graph_run", 1, {TENSOR}, ARGUMENTS({"graph", ADDRESS})},
+  {BOUND(gt), "gt_gt", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
+  {BOUND(identity), "glue_identity", 1, {INTEGER}, ARGUMENTS({"t", TENSOR})},
+  {BOUND(image_folder_class), "gt_image_folder_class", 2, {TEXT}, ARGUMENTS({"folder", ADDRESS}, {"label", INTEGER})},
+  {BOUND(image_folder_class_count), "gt_image_folder_class_count", 1, {INTEGER}, ARGUMENTS({"folder", ADDRESS})},
+  {BOUND(image_folder_close), "gt_image_folder_close", 1, {NOTHING}, ARGUMENTS({"folder", ADDRESS})},
+  {BOUND(image_folder_count), "gt_image_folder_count", 1, {INTEGER}, ARGUMENTS({"folder", ADDRESS})},
+  {BOUND(image_folder_open), "gt_image_folder_open", 1, {ADDRESS}, ARGUMENTS({"path", TEXT}, {"classes_from", ADDRESS})},
+  {BOUND(image_loader_create), "gt_image_loader_create", 2, {ADDRESS}, ARGUMENTS({"folder", ADDRESS}, {"layout", LAYOUT}, {"batch", INTEGER}, {"resolution", INTEGER}, {"seed", INTEGER}, {"shuffle", FLAG}, {"augment", FLAG}, {"skip_corrupt", FLAG}, {"max_pixels", INTEGER}, {"workers", INTEGER}, {"prefetch", INTEGER}, {"crop_fraction", REAL}, {"min_crop_area", REAL}, {"flip_probability", REAL}, {"rand_augment_probability", REAL}, {"rand_augment_magnitude", REAL}, {"erase_probability", REAL})},
+  {BOUND(image_loader_destroy), "gt_image_loader_destroy", 1, {NOTHING}, ARGUMENTS({"loader", ADDRESS})},
+  {BOUND(image_loader_next), "gt_image_loader_next", 1, {TENSOR, TENSOR, TENSOR, INTEGER, FLAG}, ARGUMENTS({"loader", ADDRESS})},
+  {BOUND(image_loader_position), "gt_image_loader_position", 1, {INTEGER}, ARGUMENTS({"loader", ADDRESS})},
+  {BOUND(image_loader_seek), "gt_image_loader_seek", 2, {FLAG}, ARGUMENTS({"loader", ADDRESS}, {"position", INTEGER})},
+  {BOUND(index_select), "gt_index_select", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER}, {"index", TENSOR})},
+  {BOUND(is_view), "gt_is_view", 1, {FLAG}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(isfinite), "gt_isfinite", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(item), "gt_item", 1, {REAL}, ARGUMENTS({"t", TENSOR})},
+  {BOUND(layer_norm), "gt_layer_norm", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"weight", TENSOR}, {"bias", TENSOR}, {"epsilon", REAL}, {"dims", INTEGER})},
+  {BOUND(layout_of), "gt_layout_of", 1, {LAYOUT}, ARGUMENTS({"t", TENSOR})},
+  {BOUND(le), "gt_le", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
+  {BOUND(linear), "gt_linear", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"weight", TENSOR}, {"bias", TENSOR})},
+  {BOUND(log), "gt_log", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(log_softmax), "gt_log_softmax", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER})},
+  {BOUND(logical_and), "gt_logical_and", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
+  {BOUND(logical_not), "gt_logical_not", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(logical_or), "gt_logical_or", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
+  {BOUND(logical_xor), "gt_logical_xor", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
+  {BOUND(logsumexp), "gt_logsumexp", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"keep", FLAG})},
+  {BOUND(lt), "gt_lt", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
+  {BOUND(manual_seed), "gt_manual_seed", 1, {NOTHING}, ARGUMENTS({"seed", INTEGER})},
+  {BOUND(masked_fill), "gt_masked_fill", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"mask", TENSOR}, {"value", REAL})},
+  {BOUND(matmul), "gt_matmul", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
+  {BOUND(max), "gt_max", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"keep", FLAG})},
+  {BOUND(max_pool2d), "gt_max_pool2d", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"height", INTEGER}, {"width", INTEGER}, {"stride", SHAPE}, {"padding", SHAPE}, {"dilation", SHAPE}, {"ceil_mode", FLAG}, {"exclude_padding", FLAG})},
+  {BOUND(maximum), "gt_maximum", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
+  {BOUND(mean), "gt_mean", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"keep", FLAG})},
+  {BOUND(memory_in_use), "gt_memory_in_use", 1, {INTEGER}, ARGUMENTS({"device", INTEGER})},
+  {BOUND(memory_peak), "gt_memory_peak", 1, {INTEGER}, ARGUMENTS({"device", INTEGER})},
+  {BOUND(memory_trim), "gt_memory_trim", 1, {NOTHING}, ARGUMENTS({"device", INTEGER})},
+  {BOUND(min), "gt_min", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"keep", FLAG})},
+  {BOUND(minimum), "gt_minimum", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
+  {BOUND(model_create), "gt_model_create", 1, {ADDRESS}, ARGUMENTS({"placement", ADDRESS})},
+  {BOUND(model_destroy), "gt_model_destroy", 1, {NOTHING}, ARGUMENTS({"model", ADDRESS})},
+  {BOUND(model_initialize), "gt_model_initialize", 1, {FLAG}, ARGUMENTS({"model", ADDRESS})},
+  {BOUND(model_parameter), "glue_model_parameter", 3, {NOTHING}, ARGUMENTS({"model", ADDRESS}, {"shape", SHAPE}, {"name", TEXT})},
+  {BOUND(model_parameter_at), "glue_model_parameter_at", 3, {TENSOR}, ARGUMENTS({"model", ADDRESS}, {"site", ADDRESS}, {"index", INTEGER})},
+  {BOUND(model_place), "gt_model_place", 3, {FLAG}, ARGUMENTS({"model", ADDRESS}, {"pattern", TEXT}, {"layout", LAYOUT})},
+  {BOUND(model_shard), "gt_model_shard", 4, {FLAG}, ARGUMENTS({"model", ADDRESS}, {"pattern", TEXT}, {"axis", INTEGER}, {"level", INTEGER})},
+  {BOUND(model_site), "gt_model_site", 2, {ADDRESS}, ARGUMENTS({"model", ADDRESS}, {"name", TEXT})},
+  {BOUND(mse_loss), "gt_mse_loss", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"target", TENSOR}, {"reduction", INTEGER})},
+  {BOUND(ne), "gt_ne", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
+  {BOUND(neg), "gt_neg", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(norm), "gt_norm", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"order", REAL}, {"dims", SHAPE}, {"keep", FLAG})},
+  {BOUND(optimizer_destroy), "gt_optimizer_destroy", 1, {NOTHING}, ARGUMENTS({"optimizer", ADDRESS})},
+  {BOUND(optimizer_group), "gt_optimizer_group", 2, {FLAG}, ARGUMENTS({"optimizer", ADDRESS}, {"parameters", TENSORS}, {"lr_factor", REAL}, {"weight_decay", REAL})},
+  {BOUND(optimizer_set_lr), "gt_optimizer_set_lr", 2, {FLAG}, ARGUMENTS({"optimizer", ADDRESS}, {"lr", REAL})},
+  {BOUND(optimizer_set_scaler), "gt_optimizer_set_scaler", 2, {FLAG}, ARGUMENTS({"optimizer", ADDRESS}, {"scaler", ADDRESS})},
+  {BOUND(optimizer_state), "gt_optimizer_state", 3, {TENSOR}, ARGUMENTS({"optimizer", ADDRESS}, {"parameter", TENSOR}, {"name", TEXT})},
+  {BOUND(optimizer_step), "gt_optimizer_step", 1, {FLAG}, ARGUMENTS({"optimizer", ADDRESS})},
+  {BOUND(optimizer_unscale), "gt_optimizer_unscale", 1, {FLAG}, ARGUMENTS({"optimizer", ADDRESS})},
+  {BOUND(pad), "gt_pad", 5, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER}, {"before", INTEGER}, {"after", INTEGER}, {"value", REAL})},
+  {BOUND(parameter), "gt_parameter", 1, {TENSOR}, ARGUMENTS({"t", TENSOR})},
+  {BOUND(permute), "gt_permute", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"order", SHAPE})},
+  {BOUND(placement_create), "glue_placement_create", 3, {ADDRESS}, ARGUMENTS({"device", INTEGER}, {"mesh", SHAPE}, {"ranks", OBJECT})},
+  {BOUND(placement_device), "gt_placement_device", 1, {INTEGER}, ARGUMENTS({"placement", ADDRESS})},
+  {BOUND(placement_is_local), "gt_placement_is_local", 1, {FLAG}, ARGUMENTS({"placement", ADDRESS})},
+  {BOUND(placement_local), "gt_placement_local", 1, {ADDRESS}, ARGUMENTS({"device", INTEGER})},
+  {BOUND(placement_mesh), "gt_placement_mesh", 1, {SHAPE}, ARGUMENTS({"placement", ADDRESS})},
+  {BOUND(placement_ranks), "glue_placement_ranks", 1, {OBJECT}, ARGUMENTS({"placement", ADDRESS})},
+  {BOUND(rand), "gt_rand", 3, {TENSOR}, ARGUMENTS({"shape", SHAPE}, {"dtype", INTEGER}, {"layout", LAYOUT})},
+  {BOUND(randint), "gt_randint", 5, {TENSOR}, ARGUMENTS({"low", INTEGER}, {"high", INTEGER}, {"shape", SHAPE}, {"dtype", INTEGER}, {"layout", LAYOUT})},
+  {BOUND(randn), "gt_randn", 3, {TENSOR}, ARGUMENTS({"shape", SHAPE}, {"dtype", INTEGER}, {"layout", LAYOUT})},
+  {BOUND(rank), "gt_rank", 0, {INTEGER}, ARGUMENTS({0})},
+  {BOUND(relu), "gt_relu", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(requires_grad), "gt_requires_grad", 1, {FLAG}, ARGUMENTS({"t", TENSOR})},
+  {BOUND(reshape), "gt_reshape", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"shape", SHAPE})},
+  {BOUND(rms_norm), "gt_rms_norm", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"weight", TENSOR}, {"epsilon", REAL}, {"dims", INTEGER})},
+  {BOUND(rotary_embedding), "gt_rotary_embedding", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"frequencies", TENSOR}, {"positions", TENSOR}, {"pairing", INTEGER})},
+  {BOUND(rsqrt), "gt_rsqrt", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(save), "gt_save", 2, {FLAG}, ARGUMENTS({"path", TEXT}, {"tensors", NAMED_TENSORS}, {"dtype", INTEGER}, {"file_bytes", INTEGER}, {"alone", FLAG})},
+  {BOUND(scaler_create), "gt_scaler_create", 1, {ADDRESS}, ARGUMENTS({"device", INTEGER}, {"initial_scale", REAL}, {"growth_factor", REAL}, {"backoff_factor", REAL}, {"growth_interval", INTEGER})},
+  {BOUND(scaler_destroy), "gt_scaler_destroy", 1, {NOTHING}, ARGUMENTS({"scaler", ADDRESS})},
+  {BOUND(scaler_scale), "gt_scaler_scale", 2, {TENSOR}, ARGUMENTS({"scaler", ADDRESS}, {"loss", TENSOR})},
+  {BOUND(scaler_value), "gt_scaler_value", 1, {REAL}, ARGUMENTS({"scaler", ADDRESS})},
+  {BOUND(scatter_add), "gt_scatter_add", 4, {TENSOR}, ARGUMENTS({"base", TENSOR}, {"dim", INTEGER}, {"index", TENSOR}, {"source", TENSOR})},
+  {BOUND(set_deterministic), "gt_set_deterministic", 1, {NOTHING}, ARGUMENTS({"on", FLAG})},
+  {BOUND(set_grad_enabled), "gt_set_grad_enabled", 1, {FLAG}, ARGUMENTS({"on", FLAG})},
+  {BOUND(set_requires_grad), "gt_set_requires_grad", 2, {FLAG}, ARGUMENTS({"t", TENSOR}, {"on", FLAG})},
+  {BOUND(sgd), "gt_sgd", 1, {ADDRESS}, ARGUMENTS({"parameters", TENSORS}, {"lr", REAL}, {"momentum", REAL}, {"weight_decay", REAL}, {"max_grad_norm", REAL}, {"scaler", ADDRESS}, {"nesterov", FLAG})},
+  {BOUND(shape_of), "gt_shape_of", 1, {SHAPE}, ARGUMENTS({"t", TENSOR})},
+  {BOUND(sigmoid), "gt_sigmoid", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(sign), "gt_sign", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(silu), "gt_silu", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(sin), "gt_sin", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(slice), "gt_slice", 5, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER}, {"start", INTEGER}, {"end", INTEGER}, {"step", INTEGER})},
+  {BOUND(softmax), "gt_softmax", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER})},
+  {BOUND(sqrt), "gt_sqrt", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(squeeze), "gt_squeeze", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE})},
+  {BOUND(stack), "gt_stack", 2, {TENSOR}, ARGUMENTS({"tensors", TENSORS}, {"dim", INTEGER})},
+  {BOUND(sum), "gt_sum", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"keep", FLAG})},
+  {BOUND(swap), "glue_swap", 2, {NOTHING}, ARGUMENTS({"first", OBJECT}, {"second", OBJECT})},
+  {BOUND(synchronize), "gt_synchronize", 0, {FLAG}, ARGUMENTS({0})},
+  {BOUND(tanh), "gt_tanh", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(to_device), "gt_to_device", 2, {TENSOR}, ARGUMENTS({"t", TENSOR}, {"device", INTEGER})},
+  {BOUND(to_dlpack), "glue_to_dlpack", 2, {OBJECT}, ARGUMENTS({"tensor", OBJECT}, {"stream", ADDRESS})},
+  {BOUND(to_global), "gt_to_global", 2, {TENSOR}, ARGUMENTS({"t", TENSOR}, {"layout", LAYOUT})},
+  {BOUND(to_host), "gt_to_host", 4, {FLAG}, ARGUMENTS({"t", TENSOR}, {"dtype", INTEGER}, {"data", ADDRESS}, {"bytes", INTEGER})},
+  {BOUND(to_local), "gt_to_local", 1, {TENSOR}, ARGUMENTS({"t", TENSOR})},
+  {BOUND(token_file_bits), "gt_token_file_bits", 1, {INTEGER}, ARGUMENTS({"file", ADDRESS})},
+  {BOUND(token_file_close), "gt_token_file_close", 1, {NOTHING}, ARGUMENTS({"file", ADDRESS})},
+  {BOUND(token_file_count), "gt_token_file_count", 1, {INTEGER}, ARGUMENTS({"file", ADDRESS})},
+  {BOUND(token_file_open), "gt_token_file_open", 1, {ADDRESS}, ARGUMENTS({"path", TEXT}, {"bits", INTEGER}, {"text", FLAG})},
+  {BOUND(token_file_read), "gt_token_file_read", 4, {FLAG}, ARGUMENTS({"file", ADDRESS}, {"first", INTEGER}, {"count", INTEGER}, {"tokens", ADDRESS})},
+  {BOUND(topk), "gt_topk", 4, {TENSOR, TENSOR}, ARGUMENTS({"x", TENSOR}, {"k", INTEGER}, {"dim", INTEGER}, {"largest", FLAG})},
+  {BOUND(transpose), "gt_transpose", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"first", INTEGER}, {"second", INTEGER})},
+  {BOUND(tril), "gt_tril", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"diagonal", INTEGER})},
+  {BOUND(triu), "gt_triu", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"diagonal", INTEGER})},
+  {BOUND(unsqueeze), "gt_unsqueeze", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER})},
+  {BOUND(var), "gt_var", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"correction", REAL}, {"keep", FLAG})},
+  {BOUND(weights_close), "gt_weights_close", 1, {NOTHING}, ARGUMENTS({"weights", ADDRESS})},
+  {BOUND(weights_count), "gt_weights_count", 1, {INTEGER}, ARGUMENTS({"weights", ADDRESS})},
+  {BOUND(weights_load), "gt_weights_load", 2, {FLAG}, ARGUMENTS({"weights", ADDRESS}, {"tensors", NAMED_TENSORS}, {"rule_count", INTEGER}, {"allow_missing", FLAG}, {"refuse_unused", FLAG})},
+  {BOUND(weights_name), "gt_weights_name", 2, {TEXT}, ARGUMENTS({"weights", ADDRESS}, {"index", INTEGER})},
+  {BOUND(weights_open), "gt_weights_open", 1, {ADDRESS}, ARGUMENTS({"path", TEXT})},
+  {BOUND(weights_open_alone), "gt_weights_open_alone", 1, {ADDRESS}, ARGUMENTS({"path", TEXT})},
+  {BOUND(weights_read), "gt_weights_read", 4, {TENSOR}, ARGUMENTS({"weights", ADDRESS}, {"name", TEXT}, {"dtype", INTEGER}, {"layout", LAYOUT})},
+  {BOUND(where), "gt_where", 3, {TENSOR}, ARGUMENTS({"condition", TENSOR}, {"a", TENSOR}, {"b", TENSOR})},
+  {BOUND(world_size), "gt_world_size", 0, {INTEGER}, ARGUMENTS({0})},
+  {BOUND(write), "gt_write", 3, {FLAG}, ARGUMENTS({"base", TENSOR}, {"start", SHAPE}, {"source", TENSOR})},
+  {BOUND(zero_grad), "gt_zero_grad", 1, {FLAG}, ARGUMENTS({"leaf", TENSOR})},
+  {{0}}};
+
+const python_name python_names[] = {
+  {"gt_attention", "functional.scaled_dot_product_attention"},
+  {"gt_autocast_begin", "gestalt.autocast"},
+  {"gt_parameter", "nn.Parameter"},
+  {"gt_set_requires_grad", "Tensor.requires_grad_"},
+  {"gt_requires_grad", "Tensor.requires_grad"},
+  {"gt_detach", "Tensor.detach"},
+  {"gt_set_grad_enabled", "gestalt.set_grad_enabled"},
+  {"gt_backward", "Tensor.backward"},
+  {"gt_grad", "Tensor.grad"},
+  {"gt_zero_grad", "nn.Module.zero_grad"},
+  {"gt_batch_norm", "functional.batch_norm"},
+  {"gt_forbid_boxing_begin", "gestalt.forbid_boxing"},
+  {"gt_conv2d", "functional.conv2d"},
+  {"gt_full", "gestalt.full"},
+  {"gt_arange", "gestalt.arange"},
+  {"gt_rand", "gestalt.rand"},
+  {"gt_randn", "gestalt.randn"},
+  {"gt_randint", "gestalt.randint"},
+  {"gt_from_host", "gestalt.tensor"},
+  {"gt_to_global", "Tensor.to_global"},
+  {"gt_to_local", "Tensor.to_local"},
+  {"gt_to_device", "Tensor.to"},
+  {"gt_write", "Tensor.copy_"},
+  {"gt_add", "Tensor.add"},
+  {"gt_sub", "Tensor.sub"},
+  {"gt_mul", "Tensor.mul"},
+  {"gt_div", "Tensor.div"},
+  {"gt_pow", "Tensor.pow"},
+  {"gt_minimum", "Tensor.minimum"},
+  {"gt_maximum", "Tensor.maximum"},
+  {"gt_neg", "Tensor.neg"},
+  {"gt_abs", "Tensor.abs"},
+  {"gt_sign", "Tensor.sign"},
+  {"gt_exp", "Tensor.exp"},
+  {"gt_log", "Tensor.log"},
+  {"gt_sqrt", "Tensor.sqrt"},
+  {"gt_rsqrt", "Tensor.rsqrt"},
+  {"gt_sin", "Tensor.sin"},
+  {"gt_cos", "Tensor.cos"},
+  {"gt_tanh", "Tensor.tanh"},
+  {"gt_sigmoid", "Tensor.sigmoid"},
+  {"gt_relu", "Tensor.relu"},
+  {"gt_gelu", "Tensor.gelu"},
+  {"gt_gelu_tanh", "functional.gelu"},
+  {"gt_silu", "Tensor.silu"},
+  {"gt_clamp", "Tensor.clamp"},
+  {"gt_eq", "Tensor.eq"},
+  {"gt_ne", "Tensor.ne"},
+  {"gt_lt", "Tensor.lt"},
+  {"gt_le", "Tensor.le"},
+  {"gt_gt", "Tensor.gt"},
+  {"gt_ge", "Tensor.ge"},
+  {"gt_logical_and", "Tensor.logical_and"},
+  {"gt_logical_or", "Tensor.logical_or"},
+  {"gt_logical_xor", "Tensor.logical_xor"},
+  {"gt_logical_not", "Tensor.logical_not"},
+  {"gt_isfinite", "Tensor.isfinite"},
+  {"gt_where", "gestalt.where"},
+  {"gt_masked_fill", "Tensor.masked_fill"},
+  {"gt_cast", "Tensor.to"},
+  {"gt_matmul", "Tensor.matmul"},
+  {"gt_linear", "functional.linear"},
+  {"gt_layer_norm", "functional.layer_norm"},
+  {"gt_rms_norm", "functional.rms_norm"},
+  {"gt_dropout", "functional.dropout"},
+  {"gt_rotary_embedding", "functional.rotary_embedding"},
+  {"gt_cross_entropy", "functional.cross_entropy"},
+  {"gt_mse_loss", "functional.mse_loss"},
+  {"gt_binary_cross_entropy_with_logits", "functional.binary_cross_entropy_with_logits"},
+  {"gt_graph_run", "gestalt.capture"},
+  {"gt_image_folder_open", "data.ImageLoader"},
+  {"gt_image_loader_create", "data.ImageLoader"},
+  {"gt_image_loader_next", "data.ImageLoader"},
+  {"gt_image_loader_seek", "data.ImageLoader.position"},
+  {"gt_from_dlpack", "gestalt.from_dlpack"},
+  {"gt_to_dlpack", "Tensor.__dlpack__"},
+  {"gt_synchronize", "cuda.synchronize"},
+  {"gt_barrier", "comm.barrier"},
+  {"gt_manual_seed", "gestalt.manual_seed"},
+  {"gt_model_place", "gestalt.parallelize"},
+  {"gt_model_shard", "gestalt.parallelize"},
+  {"gt_scaler_create", "amp.GradScaler"},
+  {"gt_scaler_scale", "amp.GradScaler.scale"},
+  {"gt_scaler_value", "amp.GradScaler.get_scale"},
+  {"gt_adamw", "optim.AdamW"},
+  {"gt_sgd", "optim.SGD"},
+  {"gt_optimizer_group", "optim.Optimizer"},
+  {"gt_optimizer_step", "optim.Optimizer.step"},
+  {"gt_optimizer_set_lr", "optim.Optimizer"},
+  {"gt_optimizer_set_scaler", "amp.GradScaler.step"},
+  {"gt_optimizer_unscale", "amp.GradScaler.unscale_"},
+  {"gt_optimizer_state", "optim.Optimizer.state_dict"},
+  {"gt_clip_grad_norm", "nn.utils.clip_grad_norm_"},
+  {"gt_placement_create", "gestalt.placement"},
+  {"gt_max_pool2d", "functional.max_pool2d"},
+  {"gt_avg_pool2d", "functional.avg_pool2d"},
+  {"gt_adaptive_avg_pool2d", "functional.adaptive_avg_pool2d"},
+  {"gt_sum", "Tensor.sum"},
+  {"gt_mean", "Tensor.mean"},
+  {"gt_var", "Tensor.var"},
+  {"gt_max", "Tensor.amax"},
+  {"gt_min", "Tensor.amin"},
+  {"gt_argmax", "Tensor.argmax"},
+  {"gt_argmin", "Tensor.argmin"},
+  {"gt_any", "Tensor.any"},
+  {"gt_all", "Tensor.all"},
+  {"gt_norm", "Tensor.norm"},
+  {"gt_logsumexp", "Tensor.logsumexp"},
+  {"gt_softmax", "Tensor.softmax"},
+  {"gt_log_softmax", "Tensor.log_softmax"},
+  {"gt_cumsum", "Tensor.cumsum"},
+  {"gt_topk", "Tensor.topk"},
+  {"gt_reshape", "Tensor.reshape"},
+  {"gt_permute", "Tensor.permute"},
+  {"gt_transpose", "Tensor.transpose"},
+  {"gt_expand", "Tensor.expand"},
+  {"gt_squeeze", "Tensor.squeeze"},
+  {"gt_unsqueeze", "Tensor.unsqueeze"},
+  {"gt_contiguous", "Tensor.clone"},
+  {"gt_concat", "gestalt.cat"},
+  {"gt_stack", "gestalt.stack"},
+  {"gt_pad", "functional.pad"},
+  {"gt_tril", "Tensor.tril"},
+  {"gt_triu", "Tensor.triu"},
+  {"gt_embedding", "functional.embedding"},
+  {"gt_index_select", "Tensor.index_select"},
+  {"gt_gather", "Tensor.gather"},
+  {"gt_scatter_add", "Tensor.scatter_add"},
+  {"gt_shape_of", "Tensor.shape"},
+  {"gt_dtype_of", "Tensor.dtype"},
+  {"gt_layout_of", "Tensor.sbp"},
+  {"gt_item", "Tensor.item"},
+  {"gt_to_host", "Tensor.numpy"},
+  {"gt_token_file_open", "data.TokenFile"},
+  {"gt_token_file_read", "data.TokenFile.read"},
+  {"gt_save", "gestalt.save"},
+  {"gt_weights_open", "gestalt.load"},
+  {"gt_weights_open_alone", "gestalt.load"},
+  {"gt_weights_read", "gestalt.load"},
+  {"gt_weights_load", "gestalt.load_into"},
+  {"GT_NONE", "None"},
+  {"GT_B", "sbp.broadcast"},
+  {"GT_P", "sbp.partial_sum"},
+  {"GT_S", "sbp.split"},
+  {0}};
