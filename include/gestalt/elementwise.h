@@ -49,6 +49,9 @@ gt_tensor gt_exp(gt_tensor x);
 /* The natural logarithm of `x`.
  * @op full @python log(input) */
 gt_tensor gt_log(gt_tensor x);
+/* `log(1 + x)`, which keeps its precision where `x` is near 0.
+ * @op full @python log1p(input) */
+gt_tensor gt_log1p(gt_tensor x);
 /* The square root of `x`.
  * @op follow @python sqrt(input) */
 gt_tensor gt_sqrt(gt_tensor x);

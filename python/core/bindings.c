@@ -373,6 +373,10 @@ CALL(log) {
   out[0].tensor = gt_log(in[0].tensor);
 }
 
+CALL(log1p) {
+  out[0].tensor = gt_log1p(in[0].tensor);
+}
+
 CALL(log_softmax) {
   out[0].tensor = gt_log_softmax(in[0].tensor, in[1].integer);
 }
@@ -910,6 +914,7 @@ binding bindings[] = {
   {BOUND(le), "gt_le", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(linear), "gt_linear", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"weight", TENSOR}, {"bias", TENSOR})},
   {BOUND(log), "gt_log", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(log1p), "gt_log1p", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(log_softmax), "gt_log_softmax", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER})},
   {BOUND(logical_and), "gt_logical_and", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(logical_not), "gt_logical_not", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
@@ -1056,6 +1061,7 @@ const python_name python_names[] = {
   {"gt_sign", "Tensor.sign"},
   {"gt_exp", "Tensor.exp"},
   {"gt_log", "Tensor.log"},
+  {"gt_log1p", "Tensor.log1p"},
   {"gt_sqrt", "Tensor.sqrt"},
   {"gt_rsqrt", "Tensor.rsqrt"},
   {"gt_sin", "Tensor.sin"},

@@ -38,6 +38,7 @@ __all__ = [
     "isfinite",
     "le",
     "log",
+    "log1p",
     "logical_and",
     "logical_not",
     "logical_or",
@@ -116,6 +117,11 @@ def exp(input: Tensor) -> Tensor:
 def log(input: Tensor) -> Tensor:
     """The natural logarithm of `input`."""
     return _core.log(input)
+
+
+def log1p(input: Tensor) -> Tensor:
+    """`log(1 + input)`, which keeps its precision where `input` is near 0."""
+    return _core.log1p(input)
 
 
 def sqrt(input: Tensor) -> Tensor:
@@ -371,6 +377,7 @@ class Methods(_core.TensorBase):
     sign = sign
     exp = exp
     log = log
+    log1p = log1p
     sqrt = sqrt
     rsqrt = rsqrt
     sin = sin
