@@ -11,6 +11,10 @@ GT_BEGIN_DECLS
  * @op low @python matmul(input, other) */
 gt_tensor gt_matmul(gt_tensor a, gt_tensor b);
 
+/* The outer product [M, N] of the vectors `a` [M] and `b` [N], of any dtypes.
+ * @op follow @python outer(input, vec2) */
+gt_tensor gt_outer(gt_tensor a, gt_tensor b);
+
 /* `x` [..., in] times the transpose of `weight` [out, in], plus `bias` [out], which may be
  * GT_NONE.
  * @op low @python functional.linear(input, weight, bias=None) */

@@ -85,3 +85,21 @@ gt_tensor gt_matmul(gt_tensor a, gt_tensor b) {
   const op *definition = lacks_matrix(a) || lacks_matrix(b) ? &VECTOR_MATMUL : &MATMUL;
   return op_apply(&(op_call){.op = definition, .in = {a, b}});
 }
+
+static bool outer_compose(const op_call *call, const gt_dtype *dtypes, gt_tensor *outputs) {
+  (void)dtypes;
+  if (gt_shape_of(call->in[0]).ndim != 1 || gt_shape_of(call->in[1]).ndim != 1)
+    return op_refuse(call, "Use gt_reshape", "each side must be a vector");
+  outputs[0] = gt_mul(gt_unsqueeze(call->in[0], 1), call->in[1]);
+  return true;
+}
+
+static const op OUTER = {.name = "outer",
+                         .operands = "a,b",
+                         .inputs = 2,
+                         .rule_text = "as mul of a column and a row",
+                         .compose = outer_compose};
+
+gt_tensor gt_outer(gt_tensor a, gt_tensor b) {
+  return op_apply(&(op_call){.op = &OUTER, .in = {a, b}});
+}

@@ -536,6 +536,10 @@ CALL(optimizer_unscale) {
   out[0].integer = gt_optimizer_unscale(in[0].address);
 }
 
+CALL(outer) {
+  out[0].tensor = gt_outer(in[0].tensor, in[1].tensor);
+}
+
 CALL(pad) {
   out[0].tensor = gt_pad(in[0].tensor, in[1].integer, in[2].integer, in[3].integer, in[4].real);
 }
@@ -953,6 +957,7 @@ binding bindings[] = {
   {BOUND(optimizer_state), "gt_optimizer_state", 3, {TENSOR}, ARGUMENTS({"optimizer", ADDRESS}, {"parameter", TENSOR}, {"name", TEXT})},
   {BOUND(optimizer_step), "gt_optimizer_step", 1, {FLAG}, ARGUMENTS({"optimizer", ADDRESS})},
   {BOUND(optimizer_unscale), "gt_optimizer_unscale", 1, {FLAG}, ARGUMENTS({"optimizer", ADDRESS})},
+  {BOUND(outer), "gt_outer", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(pad), "gt_pad", 5, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER}, {"before", INTEGER}, {"after", INTEGER}, {"value", REAL})},
   {BOUND(parameter), "gt_parameter", 1, {TENSOR}, ARGUMENTS({"t", TENSOR})},
   {BOUND(permute), "gt_permute", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"order", SHAPE})},
@@ -1088,6 +1093,7 @@ const python_name python_names[] = {
   {"gt_masked_fill", "Tensor.masked_fill"},
   {"gt_cast", "Tensor.to"},
   {"gt_matmul", "Tensor.matmul"},
+  {"gt_outer", "Tensor.outer"},
   {"gt_linear", "functional.linear"},
   {"gt_layer_norm", "functional.layer_norm"},
   {"gt_rms_norm", "functional.rms_norm"},

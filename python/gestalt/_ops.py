@@ -51,6 +51,7 @@ __all__ = [
     "minimum",
     "ne",
     "neg",
+    "outer",
     "relu",
     "rsqrt",
     "scatter_add",
@@ -243,6 +244,11 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
     return _core.matmul(input, other)
 
 
+def outer(input: Tensor, vec2: Tensor) -> Tensor:
+    """The outer product [M, N] of the vectors `input` [M] and `vec2` [N], of any dtypes."""
+    return _core.outer(input, vec2)
+
+
 def sum(input: Tensor, dim: Ints | None = None, keepdim: bool = False) -> Tensor:
     """The sum over `dim`. Integers and bool give i64."""
     return _core.sum(input, dim, keepdim)
@@ -401,6 +407,7 @@ class Methods(_core.TensorBase):
     logical_not = logical_not
     isfinite = isfinite
     matmul = matmul
+    outer = outer
     sum = sum
     mean = mean
     amax = amax
