@@ -15,10 +15,10 @@ static struct {
   char first[MESSAGE_BYTES + RANK_SUFFIX_BYTES];
   int rank, ranks;
   abort_hook hook;
-  const char *(*rename)(const char *name);
+  gt_rename_function rename;
 } errors = {.ranks = 1};
 
-void gt_set_error_names(const char *(*rename)(const char *name)) {
+void gt_set_error_names(gt_rename_function rename) {
   errors.rename = rename;
 }
 

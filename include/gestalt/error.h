@@ -27,11 +27,13 @@ void gt_clear_error(void);
  * it. Always gives false. */
 bool gt_fail(const char *format, ...) GT_PRINTF(1, 2);
 
+typedef const char *(*gt_rename_function)(const char *name);
+
 /* For a binding to another language, whose users do not know the C names. Wherever a message would
  * name a function or a constant of this API, it has what `rename` gives for that name, unless that
  * is NULL. It has no % and at most 64 bytes. Names of files and tensors are never changed. May be
  * called before gt_init. */
-void gt_set_error_names(const char *(*rename)(const char *name));
+void gt_set_error_names(gt_rename_function rename);
 
 GT_END_DECLS
 #endif

@@ -70,7 +70,7 @@ static const struct call {
 /* These take objects, though they look like the above. */
 #define NOT_AT_ANY_TIME "gt_@(model_*|weights_*)"
 /* The test itself calls these, in their order. */
-#define CALLED_IN_ORDER "gt_@(init|init_with|set_error_mode|*_destroy|*_close)"
+#define CALLED_IN_ORDER "gt_@(init|init_with|set_error_mode|set_error_names|*_destroy|*_close)"
 
 static bool is_among(const char *pattern, const struct call *c) {
   return !fnmatch(pattern, c->name, FNM_EXTMATCH);

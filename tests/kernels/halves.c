@@ -35,7 +35,7 @@ static void check_every_value(map_function function, const array *a, map_operand
   const double *y = b.array ? test_read(b.array) : NULL;
   const double *actual = test_read(out);
   for (int i = 0; i < HALF_VALUES; i++) {
-    const double exact = transcendental_reference(function, x[i], y ? y[i] : (float)b.real);
+    const double exact = transcendental_reference(function, x[i], y ? y[i] : (float)b.real, 0);
     if (!expect_that(rounds_from_near(a->dtype, actual[i], exact), "%a gives %a, not %a", x[i],
                      actual[i], exact))
       break;
