@@ -20,7 +20,8 @@ target_include_directories(gestalt_private INTERFACE ${PROJECT_SOURCE_DIR}/inclu
                            ${PROJECT_SOURCE_DIR})
 target_include_directories(gestalt_private SYSTEM INTERFACE ${DLPACK_INCLUDE_DIR})
 target_link_libraries(gestalt_private INTERFACE MPI::MPI_C OpenMP::OpenMP_C PkgConfig::OPENBLAS
-                      PkgConfig::LIBUV PkgConfig::JANSSON PkgConfig::JPEG PkgConfig::PNG m)
+                      PkgConfig::LIBUV PkgConfig::JANSSON PkgConfig::XXHASH PkgConfig::JPEG
+                      PkgConfig::PNG m)
 if(GESTALT_WITH_CUDA)
   target_compile_definitions(gestalt_private INTERFACE GESTALT_WITH_CUDA)
   target_include_directories(gestalt_private SYSTEM INTERFACE ${NCCL_INCLUDE_DIR})

@@ -16,6 +16,7 @@ libopenblas-dev  build  pkg-config --exists openblas
 libdlpack-dev    build  echo '#include <dlpack/dlpack.h>' | cc -E -x c -
 libuv1-dev       build  pkg-config --exists libuv
 libjansson-dev   build  pkg-config --exists jansson
+libxxhash-dev    build  pkg-config --exists libxxhash
 libjpeg-dev      build  pkg-config --exists libjpeg
 libpng-dev       build  pkg-config --exists libpng
 fortunes         text   test -f /usr/share/games/fortunes/wisdom
