@@ -12,18 +12,38 @@ set(test_environment OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
     OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1
     OMPI_MCA_btl=self,vader OMP_WAIT_POLICY=passive
     LSAN_OPTIONS=print_suppressions=0:suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/leaks.txt)
+# Without these, starting a job would take longer than most tests do: every rank scans the PCI bus,
+# and OpenBLAS's idle threads spin for 0.1 s.
+list(APPEND test_environment HWLOC_COMPONENTS=-pci,-linuxio OPENBLAS_THREAD_TIMEOUT=4)
 
 # gestalt_add_test(NAME DEVICE RANKS COMMAND...) registers NAME.DEVICE.RANKS, labelled with the
 # device. A command that exits with 77 is reported as skipped. Under `ctest -j`, a test takes a core
 # for each rank, and has the GPU to itself.
 function(gestalt_add_test name device ranks)
   set(test ${name}.${device}.${ranks})
-  add_test(NAME ${test} COMMAND ${ARGN})
+  set(gate)
+  if(device STREQUAL cuda)
+    set(gate ${PROJECT_SOURCE_DIR}/tests/support/with_gpu)
+  endif()
+  add_test(NAME ${test} COMMAND ${gate} ${ARGN})
   set_tests_properties(${test} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600 LABELS ${device}
                        ENVIRONMENT "${test_environment}" PROCESSORS ${ranks})
   if(device STREQUAL cuda)
     set_tests_properties(${test} PROPERTIES RESOURCE_LOCK gpu)
   endif()
+endfunction()
+
+# gestalt_add_script_test takes the same arguments, for a script that starts many short jobs, one at
+# a time. Together they keep about one core busy, so another test can run beside it.
+function(gestalt_add_script_test name device ranks)
+  gestalt_add_test(${ARGV})
+  set_tests_properties(${name}.${device}.${ranks} PROPERTIES PROCESSORS 1)
+endfunction()
+
+# gestalt_repeats(TEST...) labels long tests that check more results, but only of code that other
+# tests run too. CI does not run them a second time under the sanitizers.
+function(gestalt_repeats)
+  set_property(TEST ${ARGN} APPEND PROPERTY LABELS repeats)
 endfunction()
 
 # gestalt_test(NAME SOURCES ... [RANKS 1 2 ...] [DEVICES cpu cuda]) builds test_NAME and runs it on

@@ -12,9 +12,9 @@ endforeach()
 
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 function(checkpoint_script name script ranks)
-  gestalt_add_test(checkpoint_${name} cpu ${ranks} ${Python3_EXECUTABLE} -B
-                   ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} cpu
-                   ${MPIEXEC_EXECUTABLE} ${ARGN})
+  gestalt_add_script_test(checkpoint_${name} cpu ${ranks} ${Python3_EXECUTABLE} -B
+                          ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
+                          cpu ${MPIEXEC_EXECUTABLE} ${ARGN})
 endfunction()
 
 checkpoint_script(files test_files.py 3)

@@ -15,6 +15,8 @@ from pathlib import Path
 PROGRAM, DEVICE, *LAUNCHER = sys.argv[1:5]
 SKIPPED = 77
 os.environ.pop("NCCL_DEBUG", None)  # NCCL logs to standard output, which these tests compare
+# Open MPI would otherwise pause between the signals with which it ends a job.
+os.environ["OMPI_MCA_odls_base_sigkill_timeout"] = "0"
 on_the_cpu_only = unittest.skipIf(DEVICE != "cpu", "it does not depend on the device")
 
 

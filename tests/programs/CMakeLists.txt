@@ -14,9 +14,9 @@ gestalt_add_test(gpt_mixes cpu 8 ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 8
 # These start the programs themselves, on up to 4 ranks, or 8 on the CPU.
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 function(program_test name device)
-  gestalt_add_test(${name} ${device} 4 ${Python3_EXECUTABLE} -B
-                   ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
-                   ${device} ${MPIEXEC_EXECUTABLE})
+  gestalt_add_script_test(${name} ${device} 4 ${Python3_EXECUTABLE} -B
+                          ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py
+                          ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${device} ${MPIEXEC_EXECUTABLE})
 endfunction()
 
 foreach(device cpu cuda)
@@ -34,3 +34,4 @@ if(GESTALT_SANITIZE) # each start is slow there
 endif()
 program_test(resnet_inputs cpu)
 program_test(scripts cpu)
+gestalt_repeats(scripts.cpu.4)

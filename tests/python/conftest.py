@@ -15,6 +15,7 @@ LAUNCH_SETTINGS = {
     "OMPI_MCA_mpi_yield_when_idle": "1",
     "OMPI_MCA_pml": "ob1",
     "OMPI_MCA_btl": "self,vader",
+    "HWLOC_COMPONENTS": "-pci,-linuxio",  # or every rank scans the PCI bus
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
 }

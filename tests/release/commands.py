@@ -14,7 +14,9 @@ LAUNCH_SETTINGS = {
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
     "OMPI_MCA_pml": "ob1",
     "OMPI_MCA_btl": "self,vader",
+    "HWLOC_COMPONENTS": "-pci,-linuxio",  # or every rank scans the PCI bus
     "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
     "CUDA_VISIBLE_DEVICES": "",  # since a release is built for the CPU alone
 }
 
