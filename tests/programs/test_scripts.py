@@ -44,6 +44,58 @@ class Includes(unittest.TestCase):
             self.assertIn(f"{source}:", done.stdout)
 
 
+class Circles(unittest.TestCase):
+    def build(self, *rings, bridge=None):
+        """In each ring every file calls the next. The bridge is one more call."""
+        folder = Path(tempfile.mkdtemp(dir=SCRATCH))
+        calls = [(ring[i - 1], ring[i]) for ring in rings for i in range(len(ring))]
+        calls += [bridge] if bridge else []
+        entries = []
+        for name in {caller for caller, _ in calls}:
+            body = "".join(
+                f"void {Path(b).stem}(); {Path(b).stem}();" for a, b in calls if a == name
+            )
+            output = f"CMakeFiles/gestalt_objects.dir/{name}.o"
+            (folder / output).parent.mkdir(parents=True, exist_ok=True)
+            command = f"cc -x c -c - -o {output}"
+            source = f"void {Path(name).stem}() {{ {body} }}"
+            subprocess.run(command.split(), input=source, text=True, cwd=folder, check=True)
+            entries.append({"command": command})
+        (folder / "compile_commands.json").write_text(json.dumps(entries))
+        return folder
+
+    def check(self, folder):
+        return script("scripts/check_circles.py", folder)
+
+    def ring(self, folder, letters):
+        return [f"{folder}/{letter}.c" for letter in letters]
+
+    def test_four_files_and_any_number_of_ops_are_allowed(self):
+        rings = self.ring("engine", "abcd"), self.ring("ops", "efghij")
+        done = self.check(self.build(*rings, bridge=("ops/e.c", "engine/a.c")))
+        self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
+        self.assertIn("Of 10 files", done.stdout)
+
+    def test_five_are_refused_with_their_calls(self):
+        for rings in (
+            [self.ring("comm", "abcde")],
+            [self.ring("comm", "abc"), self.ring("comm", "cde")],
+            [self.ring("comm", "ab") + self.ring("ops", "cde")],
+        ):
+            done = self.check(self.build(*rings))
+            self.assertEqual(done.returncode, 1)
+            self.assertIn("These 5 files", done.stdout)
+            self.assertIn("comm/a.c calls comm/b.c (b)", done.stdout)
+
+    def test_an_unfinished_build_does_not_pass(self):
+        folder = self.build(self.ring("comm", "ab"))
+        (folder / "CMakeFiles/gestalt_objects.dir/comm/a.c.o").unlink()
+        for path in folder, SCRATCH / "nowhere":
+            done = self.check(path)
+            self.assertEqual(done.returncode, 1)
+            self.assertIn("does not hold a whole build", done.stderr)
+
+
 class Compare(unittest.TestCase):
     def compare(self, rows):
         path = SCRATCH / "rows"

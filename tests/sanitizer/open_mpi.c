@@ -24,7 +24,8 @@ static void on_malloc(const void *block, size_t size) {
     __lsan_ignore_object(block);
 }
 
-static void on_free(const void *block) {}
+static void on_free(const void *block) {
+}
 
 /* leaks.txt would excuse what MPI's threads allocate here, too. But to match even one leak against
  * that file, a process reads the debugging data of every library, which takes longer than most
