@@ -21,7 +21,7 @@ class Pins(enum.Enum):
 EXCEPTIONS = [
     (
         "8b44259",
-        "tests/python/test_nn.py::test_errors_leave_a_captured_step[cpu]",
+        "tests/python/test_nn.py::test_errors_leave_a_captured_step",
         Pins.WORDING,
         "The message now names Tensor.item to a Python user, where it named gt_item.",
     ),

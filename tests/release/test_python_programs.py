@@ -37,7 +37,8 @@ def test_the_released_tests_pass(source, tmp_path, capsys):
     with capsys.disabled():
         print(f"\nThe Python tests of release {source.name}:\n{output}")
     assert "passed" in found.values()
-    assert faults(found, [test for commit, test, *_ in EXCEPTIONS if commit == source.name]) == []
+    wrong = faults(found, [test for commit, test, *_ in EXCEPTIONS if commit == source.name])
+    assert not wrong, "\n".join(wrong)
 
 
 def test_each_exception_has_its_grounds():
