@@ -21,12 +21,11 @@ target_include_directories(gestalt_private INTERFACE ${PROJECT_SOURCE_DIR}/inclu
 target_include_directories(gestalt_private SYSTEM INTERFACE ${DLPACK_INCLUDE_DIR})
 target_link_libraries(gestalt_private INTERFACE MPI::MPI_C OpenMP::OpenMP_C PkgConfig::OPENBLAS
                       PkgConfig::LIBUV PkgConfig::JANSSON PkgConfig::XXHASH PkgConfig::JPEG
-                      PkgConfig::PNG m)
+                      PkgConfig::PNG ${CMAKE_DL_LIBS} m)
 if(GESTALT_WITH_CUDA)
   target_compile_definitions(gestalt_private INTERFACE GESTALT_WITH_CUDA)
   target_include_directories(gestalt_private SYSTEM INTERFACE ${NCCL_INCLUDE_DIR})
-  target_link_libraries(gestalt_private INTERFACE CUDA::cudart CUDA::cublasLt ${NCCL_LIBRARY}
-                        ${CMAKE_DL_LIBS})
+  target_link_libraries(gestalt_private INTERFACE CUDA::cudart CUDA::cublasLt ${NCCL_LIBRARY})
 endif()
 if(GESTALT_WITH_CUDNN)
   target_compile_definitions(gestalt_private INTERFACE GESTALT_WITH_CUDNN)

@@ -20,7 +20,7 @@ static uint64_t post(gt_device device, const collective *list, int count,
 uint64_t collectives_start(gt_device device, const collective *list, const label *purposes,
                            int count) {
   collectives_tally(list, count);
-  if (world.no_peers)
+  if (world.no_peers || !world_check_peers(collective_name(list->kind)))
     return 0;
   const watched_call *timed = watch_begin_collectives(list, purposes, count);
   /* If the host blocks while it queues the call, it may only be waiting for its own GPU's earlier

@@ -1,5 +1,6 @@
 #include "comm/launcher.h"
 
+#include "comm/rank_mark.h"
 #include "comm/world.h"
 #include "runtime/error.h"
 
@@ -19,7 +20,7 @@ int environment_number(const char *name) {
 bool launcher_present(void) {
   for (size_t i = 0; i < LENGTH(LAUNCHER_MARKS); i++)
     if (getenv(LAUNCHER_MARKS[i]))
-      return true;
+      return !rank_mark_is_inherited();
   return false;
 }
 
@@ -27,7 +28,7 @@ bool launcher_present(void) {
 static const char *task_count_variable(void) {
   for (size_t i = 0; i < LENGTH(TASK_COUNTS); i++)
     if (environment_number(TASK_COUNTS[i]) > 0)
-      return TASK_COUNTS[i];
+      return rank_mark_is_inherited() ? NULL : TASK_COUNTS[i];
   return NULL;
 }
 

@@ -7,7 +7,8 @@
 /* 0 if the variable is not set. */
 int environment_number(const char *name);
 
-/* Whether this process was started by a launcher that MPI can talk to. */
+/* Whether this process was started by a launcher that MPI can talk to. A program that a rank
+ * started has no launcher, whatever variables it has inherited. */
 bool launcher_present(void);
 /* 1 if no launcher says. */
 int launched_tasks(void);

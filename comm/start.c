@@ -7,9 +7,11 @@
 #include "comm/launcher.h"
 #include "comm/mpi.h"
 #include "comm/nccl/collectives.h"
+#include "comm/rank_mark.h"
 #include "comm/watch/watch.h"
 #include "comm/world.h"
 #include "runtime/error.h"
+#include "runtime/process.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -56,7 +58,9 @@ static bool join_mpi(int *argc, char ***argv, const gt_init_options *options) {
     return gt_fail("gt_init: MPI %s", finalized ? "has already been finalised"
                                                 : "must be initialised before its communicator is "
                                                   "given. Call MPI_Init first");
-  if (!initialized && !launcher_present())
+  if (launcher_present())
+    rank_mark_leave();
+  else if (!initialized)
     return true;
   if (!initialized) {
     int provided = 0;
@@ -86,6 +90,14 @@ static void leave_mpi(void) {
   MPI_Comm_free(&world_communicator);
 }
 
+/* A forked child keeps its parent's rank number, but it must never call MPI or wait for the watch's
+ * thread. Its errors are its own, so they may be returned. */
+static void forget_peers(void) {
+  world_communicator = MPI_COMM_NULL;
+  watching = (watch_settings){0};
+  error_set_job(world.rank, 1, NULL);
+}
+
 bool world_start(int *argc, char ***argv, const gt_init_options *options) {
   if (world.phase != WORLD_NOT_STARTED)
     return gt_fail("gt_init: Gestalt can be started only once in a process");
@@ -97,6 +109,8 @@ bool world_start(int *argc, char ***argv, const gt_init_options *options) {
     leave_mpi();
     return false;
   }
+  process_watch_forks();
+  in_forked_children(forget_peers);
   world.phase = WORLD_RUNNING;
   return true;
 }

@@ -21,5 +21,7 @@ extern world_info world;
 
 /* Raises an error unless the job is running. */
 bool world_check(const char *caller);
+/* Raises an error in a forked child of one of several ranks. It goes before any communication. */
+bool world_check_peers(const char *caller);
 
 #endif

@@ -16,6 +16,7 @@
 #include "runtime/error.h"
 #include "runtime/gpu.h"
 #include "runtime/options.h"
+#include "runtime/process.h"
 #include "sbp/boxing.h"
 
 #include <stdarg.h>
@@ -48,6 +49,11 @@ void gt_finalize(void) {
     return;
   if (job_finish_saves)
     job_finish_saves();
+  /* The communicators, the GPU and the reports are the parent's to finish. */
+  if (process_is_forked) {
+    world.phase = WORLD_ENDED;
+    return;
+  }
   prefetches_drop();
   device_synchronize(GT_CUDA);
   timeline_stop();
@@ -63,6 +69,10 @@ void gt_finalize(void) {
 
 bool job_check(const char *caller) {
   return world_check(caller);
+}
+
+bool job_check_peers(const char *caller) {
+  return world_check(caller) && world_check_peers(caller);
 }
 
 int gt_rank(void) {
@@ -100,7 +110,7 @@ bool gt_synchronize(void) {
 }
 
 bool gt_barrier(void) {
-  if (!step_allows("gt_barrier") || !gt_synchronize())
+  if (!step_allows("gt_barrier") || !world_check_peers("gt_barrier") || !gt_synchronize())
     return false;
   world_barrier();
   return true;

@@ -158,7 +158,8 @@ gt_tensor convert_from_local(tensor *source, const gt_layout *layout) {
   gt_layout to = *layout;
   if (!to.placement)
     layout_check("to_global", &to, 0, GT_F32);
-  if (!to.placement || !step_allows("gt_to_global of a local tensor"))
+  if (!to.placement || !step_allows("gt_to_global of a local tensor") ||
+      !world_check_peers("to_global"))
     return FAILED;
   offer mine;
   memset(&mine, 0, sizeof mine);

@@ -4,14 +4,16 @@
 
 #include "kernels/flops.h"
 #include "kernels/kernels.h"
+#include "runtime/device.h"
 #include "runtime/fault.h"
+#include "runtime/process.h"
 #include "runtime/settings.h"
 
 #ifdef GESTALT_WITH_CUDA
 #include "runtime/cuda.h"
-#define LAUNCH_ON_GPU(name, args) (cuda_##name(args), cuda_ok(cudaGetLastError(), #name))
+#define LAUNCH_ON_GPU(name, args)                                                                  \
+  (process_is_forked ? gpu_start() : (cuda_##name(args), cuda_ok(cudaGetLastError(), #name)))
 #else
-#include "runtime/device.h"
 #define LAUNCH_ON_GPU(name, args) gpu_start()
 #endif
 

@@ -2,6 +2,7 @@
 #include "runtime/device.h"
 #include "runtime/error.h"
 #include "runtime/gpu.h"
+#include "runtime/process.h"
 
 #include <nvtx3/nvToolsExt.h>
 #include <string.h>
@@ -19,6 +20,13 @@ static bool is_kernel_fault(cudaError_t status) {
          status == cudaErrorLaunchFailure || status == cudaErrorAssert;
 }
 
+/* gt_init has started CUDA's driver, which does not survive a fork, and whose locks may be held. */
+static bool is_usable(void) {
+  return !process_is_forked ||
+         fail_alone("a forked process cannot use the GPU. Use the cpu device there, or start the "
+                    "process with exec, as multiprocessing's \"spawn\" does");
+}
+
 bool cuda_ok(cudaError_t status, const char *what) {
   if (status == cudaSuccess)
     return true;
@@ -32,7 +40,7 @@ bool cuda_ok(cudaError_t status, const char *what) {
 
 int gpu_count(void) {
   int count = 0;
-  if (cudaGetDeviceCount(&count) == cudaSuccess)
+  if (process_is_forked || cudaGetDeviceCount(&count) == cudaSuccess)
     return count;
   cudaGetLastError();
   return 0;
@@ -93,6 +101,8 @@ static bool make_fault_page(void) {
 bool gpu_start(void) {
   if (gpu_started())
     return true;
+  if (!is_usable())
+    return false;
   if (gpu_count() == 0)
     return fail_alone("the cuda device was asked for, but no GPU is visible. Use the cpu device");
   return cuda_ok(cudaSetDevice(gpu.index), "cudaSetDevice") && read_properties() &&
@@ -102,7 +112,7 @@ bool gpu_start(void) {
 }
 
 bool gpu_started(void) {
-  return fault_page != NULL;
+  return fault_page != NULL && !process_is_forked;
 }
 
 void gpu_stop(void) {
@@ -117,7 +127,7 @@ void gpu_stop(void) {
 }
 
 fault *gpu_fault_record(void) {
-  return fault_page;
+  return gpu_started() ? fault_page : NULL;
 }
 
 void *gpu_allocate(size_t bytes) {
@@ -131,6 +141,8 @@ void *gpu_allocate(size_t bytes) {
 }
 
 void gpu_free(void *data) {
+  if (process_is_forked)
+    return;
   /* Kernels that use the memory may still be queued. */
   cudaStreamSynchronize(gpu.stream);
   cuda_ok(cudaFree(data), "cudaFree");
@@ -139,17 +151,17 @@ void gpu_free(void *data) {
 /* CUDA stages ordinary host memory before it returns, but reads pinned memory later. */
 bool gpu_copy(void *to, const void *from, size_t bytes) {
   struct cudaPointerAttributes source;
-  return cuda_ok(cudaPointerGetAttributes(&source, from), "a copy") &&
+  return is_usable() && cuda_ok(cudaPointerGetAttributes(&source, from), "a copy") &&
          cuda_ok(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, gpu.stream), "a copy") &&
          (source.type != cudaMemoryTypeHost || gpu_wait());
 }
 
 bool gpu_set_bytes(void *to, int byte, size_t bytes) {
-  return cuda_ok(cudaMemsetAsync(to, byte, bytes, gpu.stream), "cudaMemsetAsync");
+  return is_usable() && cuda_ok(cudaMemsetAsync(to, byte, bytes, gpu.stream), "cudaMemsetAsync");
 }
 
 bool gpu_wait(void) {
-  return cuda_ok(cudaStreamSynchronize(gpu.stream), "work launched earlier");
+  return is_usable() && cuda_ok(cudaStreamSynchronize(gpu.stream), "work launched earlier");
 }
 
 bool memory_is_reachable(gt_device device, const void *data) {
@@ -162,7 +174,7 @@ bool memory_is_reachable(gt_device device, const void *data) {
 }
 
 static bool order_streams(cudaStream_t first, cudaStream_t second) {
-  return cuda_ok(cudaEventRecord(handover, first), "cudaEventRecord") &&
+  return is_usable() && cuda_ok(cudaEventRecord(handover, first), "cudaEventRecord") &&
          cuda_ok(cudaStreamWaitEvent(second, handover, 0), "cudaStreamWaitEvent");
 }
 
@@ -176,8 +188,9 @@ bool gpu_lead_stream(void *stream) {
 
 bool gpu_capture_begin(void) {
   /* Relaxed, because the graph's memory pool calls cudaMalloc while the capture is open. */
-  settings.capturing = cuda_ok(cudaStreamBeginCapture(gpu.stream, cudaStreamCaptureModeRelaxed),
-                               "cudaStreamBeginCapture");
+  settings.capturing =
+      is_usable() && cuda_ok(cudaStreamBeginCapture(gpu.stream, cudaStreamCaptureModeRelaxed),
+                             "cudaStreamBeginCapture");
   return settings.capturing;
 }
 
@@ -196,10 +209,13 @@ gpu_graph *gpu_capture_end(bool keep) {
 }
 
 bool gpu_graph_launch(gpu_graph *graph) {
-  return cuda_ok(cudaGraphLaunch((cudaGraphExec_t)graph, gpu.stream), "cudaGraphLaunch");
+  return is_usable() &&
+         cuda_ok(cudaGraphLaunch((cudaGraphExec_t)graph, gpu.stream), "cudaGraphLaunch");
 }
 
 void gpu_graph_destroy(gpu_graph *graph) {
+  if (process_is_forked)
+    return;
   gpu_wait();
   cuda_ok(cudaGraphExecDestroy((cudaGraphExec_t)graph), "cudaGraphExecDestroy");
 }

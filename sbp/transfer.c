@@ -140,7 +140,8 @@ void transfer_begin(transfer *t, const global *value, const gt_layout *to, const
   *t = (transfer){.work = global_share(value), .from = value->layout, .to = *to, .own_plan = plan};
   plan = plan_of(t);
   gt_device route = to->placement->device == GT_CPU ? GT_CPU : value->local.device;
-  t->failed = !boxing_report_begin(&t->report, value, to, cause, plan->communicates) ||
+  t->failed = (plan->communicates && !world_check_peers(cause->op)) ||
+              !boxing_report_begin(&t->report, value, to, cause, plan->communicates) ||
               !global_move(&t->work, on_device(value->layout.placement, route));
   advance(t, plan);
 }

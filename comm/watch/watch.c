@@ -122,7 +122,8 @@ void watch_begin(const char *format, ...) {
 }
 
 void watch_end(void) {
-  watchdog_leave();
+  if (watching.calls)
+    watchdog_leave();
 }
 
 void watch_copies(const group *members, const char *what, uint64_t digest) {

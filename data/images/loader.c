@@ -7,6 +7,7 @@
 #include "runtime/device.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 static const char CREATE[] = "gt_image_loader_create";
 /* The key of the stream that shuffles an epoch. An image's key is its index. */
@@ -22,6 +23,7 @@ struct gt_image_loader {
   batch *ring;
   workbench *benches;
   workers *team;
+  pid_t process; /* that has the team's threads */
 };
 
 /* A loader may outlive the job, but its layout is not valid after gt_finalize. */
@@ -34,7 +36,12 @@ static void note_end_of_job(void) {
 static bool loader_check(const char *caller, const gt_image_loader *loader) {
   if (phase == JOB_ENDED)
     return gt_fail("%s: called after gt_finalize", caller);
-  return loader || gt_fail("%s: the loader is NULL", caller);
+  if (!loader)
+    return gt_fail("%s: the loader is NULL", caller);
+  return loader->process == getpid() ||
+         gt_fail("%s: the loader was made before a fork, and its threads stayed in the parent. Use "
+                 "it there, or make another in this process",
+                 caller);
 }
 
 static int64_t epoch_at(const gt_image_loader *l, int64_t position) {
@@ -150,7 +157,7 @@ gt_image_loader *gt_image_loader_create(const gt_image_folder *folder, gt_layout
     folder_report_unreadable(folder);
   r.batch = r.batch < folder->entries.count ? r.batch : folder->entries.count;
   gt_image_loader *l = checked_calloc(1, sizeof *l);
-  *l = (gt_image_loader){folder, layout, r, .given = -1, .order_epoch = -1};
+  *l = (gt_image_loader){folder, layout, r, .given = -1, .order_epoch = -1, .process = getpid()};
   if (start(l))
     return l;
   gt_image_loader_destroy(l);
@@ -158,7 +165,8 @@ gt_image_loader *gt_image_loader_create(const gt_image_folder *folder, gt_layout
 }
 
 void gt_image_loader_destroy(gt_image_loader *loader) {
-  if (!loader)
+  /* A fork may have caught the threads in the middle of changing its memory. */
+  if (!loader || loader->process != getpid())
     return;
   workers_stop(loader->team);
   for (int slot = 0; slot < loader->recipe.prefetch; slot++)

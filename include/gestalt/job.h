@@ -23,7 +23,8 @@ typedef struct gt_init_options {
 
 /* Collective. Starts the job, as one rank if no launcher started the program. Both arguments may be
  * NULL. MPI is initialised only if a launcher is present and the caller has not done so, and no
- * signal handler is installed. Gestalt can be started once in a process. */
+ * signal handler is installed. Gestalt can be started once in a process. A program that a rank
+ * starts is a job of one rank. A forked child can use local tensors on the CPU, and no more. */
 bool gt_init(int *argc, char ***argv);
 bool gt_init_with(const gt_init_options *options);
 

@@ -2,6 +2,7 @@
 #ifndef PYTHON_CORE_CORE_H
 #define PYTHON_CORE_CORE_H
 
+#define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
 #include "gestalt.h"
@@ -17,6 +18,7 @@ typedef struct tensor_object {
 extern PyObject *error_class;
 extern PyTypeObject *tensor_base, *tensor_class;
 extern bool job_has_ended;
+extern PyMethodDef pickling_methods[];
 
 /* False, with an exception, on a thread that may not use Gestalt. */
 bool thread_may_call(void);

@@ -1,6 +1,8 @@
 /* Importing the module starts the job, and leaving the interpreter ends it. */
 #include "python/core/binding.h"
 
+#include <pthread.h>
+
 PyObject *error_class;
 bool job_has_ended;
 static unsigned long only_thread; /* 0 if any will do */
@@ -12,6 +14,28 @@ bool thread_may_call(void) {
   PyErr_SetString(error_class, "with several ranks, only the thread that imported gestalt may use "
                                "it. Have other threads prepare NumPy arrays");
   return false;
+}
+
+/* A forked child never calls MPI, and its one thread may not be the one that did the import. */
+static void allow_any_thread(void) {
+  only_thread = 0;
+}
+
+/* os.environ is a copy from before gt_init marked this process as the rank. Children that are given
+ * that copy need the mark too. */
+static bool publish_rank_mark(void) {
+  static const char NAME[] = "GESTALT_RANK_MARK";
+  const char *mark = getenv(NAME);
+  if (!mark)
+    return true;
+  PyObject *os = PyImport_ImportModule("os");
+  PyObject *variables = os ? PyObject_GetAttrString(os, "environ") : NULL;
+  PyObject *done =
+      variables ? PyObject_CallMethod(variables, "__setitem__", "ss", NAME, mark) : NULL;
+  Py_XDECREF(done);
+  Py_XDECREF(variables);
+  Py_XDECREF(os);
+  return done != NULL;
 }
 
 /* Finalising is collective. A rank that failed leaves without it, and the launcher ends the rest.
@@ -54,8 +78,9 @@ PyMODINIT_FUNC PyInit__core(void) {
   if (PyModule_AddObjectRef(module, "Error", error_class) == 0 &&
       PyModule_AddObjectRef(module, "TensorBase", (PyObject *)tensor_base) == 0 &&
       PyModule_AddStringConstant(module, "__version__", VERSION) == 0 && add_functions(module) &&
-      gt_init(NULL, NULL)) {
+      gt_init(NULL, NULL) && publish_rank_mark()) {
     only_thread = gt_world_size() > 1 ? PyThread_get_thread_ident() : 0;
+    pthread_atfork(NULL, NULL, allow_any_thread);
     Py_AtExit(schedule_end);
     return module;
   }

@@ -87,11 +87,17 @@ static Py_hash_t hash(PyObject *self) {
   { Py_##name, __extension__(void *)(function) }
 
 PyTypeObject *tensor_base_create(void) {
-  PyType_Slot slots[] = {SLOT(tp_dealloc, destroy),      SLOT(tp_hash, hash),
-                         SLOT(tp_richcompare, compare),  SLOT(nb_add, add_slot),
-                         SLOT(nb_subtract, sub_slot),    SLOT(nb_multiply, mul_slot),
-                         SLOT(nb_true_divide, div_slot), SLOT(nb_matrix_multiply, matmul_slot),
-                         SLOT(nb_power, power),          {0}};
+  PyType_Slot slots[] = {SLOT(tp_dealloc, destroy),
+                         SLOT(tp_hash, hash),
+                         SLOT(tp_richcompare, compare),
+                         SLOT(nb_add, add_slot),
+                         SLOT(nb_subtract, sub_slot),
+                         SLOT(nb_multiply, mul_slot),
+                         SLOT(nb_true_divide, div_slot),
+                         SLOT(nb_matrix_multiply, matmul_slot),
+                         SLOT(nb_power, power),
+                         {Py_tp_methods, pickling_methods},
+                         {0}};
   PyType_Spec spec = {"gestalt._core.TensorBase", sizeof(tensor_object), 0,
                       Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};
   return (PyTypeObject *)PyType_FromSpec(&spec);
