@@ -56,7 +56,7 @@ gt_tensor sum_to_shape(gt_tensor t, const gt_shape *shape) {
   for (int d = 0; d < broadcast.ndim; d++)
     if (d < added || broadcast.dims[d] != shape->dims[d - added])
       dims.dims[dims.ndim++] = d;
-  return gt_reshape(gt_sum(t, dims, false), *shape);
+  return gt_reshape(sum_in_parts(t, dims), *shape);
 }
 
 bool require_floats(const op_call *call, const layout_rule *rule, unsigned inputs) {

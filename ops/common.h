@@ -28,6 +28,10 @@ gt_layout layout_along(gt_tensor t, int64_t dim);
 gt_tensor as_dtype(gt_tensor t, gt_dtype dtype);
 /* Reduces a P once, for a composite that would otherwise do so in several ops. */
 gt_tensor without_partial(const char *caller, gt_tensor x);
+/* As gt_sum and gt_mean, but P even in 16 bits. They are for gradients, which are reduced later and
+ * in their own dtype, and for losses, whose terms have one sign and so do not cancel. */
+gt_tensor sum_in_parts(gt_tensor x, gt_dims dims);
+gt_tensor mean_in_parts(gt_tensor x, gt_dims dims);
 /* Undoes broadcasting, for a gradient. */
 gt_tensor sum_to_shape(gt_tensor t, const gt_shape *shape);
 

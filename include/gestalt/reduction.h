@@ -16,6 +16,9 @@ gt_tensor gt_mean(gt_tensor x, gt_dims dims, bool keep);
 /* The variance over `dims`. It divides by the count less `correction`, which PyTorch sets to 1.
  * @op full @python Tensor.var */
 gt_tensor gt_var(gt_tensor x, gt_dims dims, double correction, bool keep);
+/* The square root of gt_var. Where that is 0, so is the gradient.
+ * @op full @python Tensor.std */
+gt_tensor gt_std(gt_tensor x, gt_dims dims, double correction, bool keep);
 /* The largest value over `dims`, as torch.amax. Ties share the gradient.
  * @op follow @python amax(input, dim=None, keepdim=False) */
 gt_tensor gt_max(gt_tensor x, gt_dims dims, bool keep);

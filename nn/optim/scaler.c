@@ -5,6 +5,7 @@
 #include "engine/job.h"
 #include "gestalt/creation.h"
 #include "gestalt/elementwise.h"
+#include "ops/elementwise/map.h"
 #include "runtime/error.h"
 #include "runtime/options.h"
 
@@ -68,7 +69,7 @@ gt_tensor gt_scaler_scale(gt_scaler *scaler, gt_tensor loss) {
   gt_scope scope = gt_scope_begin();
   gt_dtype dtype = dtype_compute(t->value.local.dtype);
   gt_tensor scale = convert_replicas(gt_cast(scaler->scale, dtype), placement);
-  return gt_scope_return(scope, gt_mul(gt_cast(loss, dtype), scale));
+  return gt_scope_return(scope, mul_by_finite(gt_cast(loss, dtype), scale));
 }
 
 double gt_scaler_value(gt_scaler *scaler) {

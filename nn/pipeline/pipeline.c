@@ -8,6 +8,7 @@
 #include "engine/random.h"
 #include "gestalt.h"
 #include "nn/pipeline/schedule.h"
+#include "ops/elementwise/map.h"
 #include "runtime/error.h"
 #include "runtime/options.h"
 #include "sbp/transfer.h"
@@ -104,7 +105,7 @@ static gt_tensor weigh(pipeline *p, int micro_batch, gt_tensor loss) {
     return loss;
   if (!handle_is_none(p->shares)) {
     gt_tensor share = gt_slice(p->shares, 0, micro_batch, micro_batch + 1, 1);
-    loss = gt_mul(loss, gt_where(gt_gt(share, zero), share, zero));
+    loss = mul_by_finite(loss, gt_where(gt_gt(share, zero), share, zero));
   } else if (p->options.micro_batches > 1) {
     loss = gt_mul(loss, gt_scalar(1.0 / p->options.micro_batches));
   }
@@ -205,7 +206,7 @@ static gt_tensor total_loss(const pipeline *p) {
   gt_tensor losses = gt_concat(p->losses, p->options.micro_batches, 0);
   if (handle_is_none(p->shares))
     return gt_mean(losses, GT_ALL_DIMS, false);
-  losses = gt_where(gt_eq(p->shares, zero), zero, gt_mul(losses, p->shares));
+  losses = gt_where(gt_eq(p->shares, zero), zero, mul_by_finite(losses, p->shares));
   return gt_sum(losses, GT_ALL_DIMS, false);
 }
 

@@ -30,9 +30,15 @@ static const op COPY = {UNARY_OP("contiguous", MAP_COPY), .linear = "0", .backwa
 static const op NEG = {UNARY_OP("neg", MAP_NEG), .linear = "0", .backward = backward};
 static const op ADD = {BINARY_OP("add", MAP_ADD), .linear = "01", .backward = backward};
 static const op SUB = {BINARY_OP("sub", MAP_SUB), .linear = "01", .backward = backward};
-static const op MUL = {BINARY_OP("mul", MAP_MUL), .linear = "0|1", .backward = backward,
-                       .saves = INPUT(0) | INPUT(1), .bilinear = true};
+static const op MUL = {
+    BINARY_OP("mul", MAP_MUL),    .linear = "0|1",
+    .backward = backward,         .rule_text = "P passes only if its parts stay finite",
+    .saves = INPUT(0) | INPUT(1), .bilinear = true};
+static const op MUL_BY_FINITE = {
+    BINARY_OP("mul_by_finite", MAP_MUL), .linear = "0",    .backward = backward,
+    .saves = INPUT(0) | INPUT(1),        .bilinear = true, .internal = true};
 static const op DIV = {BINARY_OP("div", MAP_DIV), .linear = "0", .backward = backward,
+                       .rule_text = "P passes only if its parts stay finite",
                        .saves = INPUT(0) | INPUT(1)};
 
 gt_tensor gt_contiguous(gt_tensor x) {
@@ -53,6 +59,10 @@ gt_tensor gt_sub(gt_tensor a, gt_tensor b) {
 
 gt_tensor gt_mul(gt_tensor a, gt_tensor b) {
   return map_apply(&MUL, (gt_tensor[]){a, b});
+}
+
+gt_tensor mul_by_finite(gt_tensor x, gt_tensor finite) {
+  return map_apply(&MUL_BY_FINITE, (gt_tensor[]){x, finite});
 }
 
 gt_tensor gt_div(gt_tensor a, gt_tensor b) {

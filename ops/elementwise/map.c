@@ -31,6 +31,34 @@ static bool needs_rounding(map_function f, gt_dtype given, gt_dtype common) {
   return dtype_is_half(common) || dtype_promote(given, common) != common;
 }
 
+typedef enum growth { GROWS_NOT, GROWS_MODERATELY, GROWS_WITHOUT_BOUND } growth;
+
+/* Any loss scale is moderate, and leaves room for parts of up to 2^96 in f32. */
+static growth growth_by(double factor_size) {
+  return factor_size <= 1        ? GROWS_NOT
+         : factor_size <= 0x1p32 ? GROWS_MODERATELY
+                                 : GROWS_WITHOUT_BOUND;
+}
+
+static growth operand_growth(const op_call *call, const layout_rule *rule, int input) {
+  const map_constants *constants = call->attributes;
+  gt_dtype dtype = rule->in[input].dtype;
+  if (!dtype)
+    return (growth)constants->growth;
+  if (call->op->variant == MAP_DIV || dtype_is_float(dtype))
+    return GROWS_WITHOUT_BOUND;
+  return dtype == GT_BOOL ? GROWS_NOT : growth_by(ldexp(1, dtype_traits_of(dtype)->digits));
+}
+
+/* The parts 3 and 0 times infinity add up to NaN, where their sum times infinity does not. So a
+ * partial sum passes through a product or a quotient only if its parts are sure to stay finite. */
+static void keep_parts_finite(const op_call *call, layout_rule *rule) {
+  growth allowed = rule->out[0].dtype == GT_F16 ? GROWS_NOT : GROWS_MODERATELY;
+  for (int g = 0; dtype_is_float(rule->out[0].dtype) && g < MOST_LINEAR_GROUPS; g++)
+    if (rule->linear[g] && operand_growth(call, rule, rule->linear[g] == INPUT(0)) > allowed)
+      rule->linear[g] = 0;
+}
+
 bool map_infer(const op_call *call, layout_rule *rule) {
   const map_constants *constants = call->attributes;
   map_function f = (map_function)call->op->variant;
@@ -53,6 +81,8 @@ bool map_infer(const op_call *call, layout_rule *rule) {
     if (needs_rounding(f, rule->in[i].dtype, common))
       rule->in[i].dtype = common;
   rule->out[0].dtype = map_gives_bool(f) ? GT_BOOL : common;
+  if ((f == MAP_MUL || f == MAP_DIV) && !call->op->internal)
+    keep_parts_finite(call, rule);
   return true;
 }
 
@@ -123,6 +153,9 @@ gt_tensor map_apply(const op *definition, const gt_tensor *operands) {
     }
     constants.kind[i] = (uint8_t)operands[i].id;
     constants.payload[i] = operands[i].payload;
+    double size = fabs(constant_operand(constants.kind[i], constants.payload[i]).real);
+    if (definition->variant == MAP_MUL || definition->variant == MAP_DIV)
+      constants.growth = (uint8_t)growth_by(definition->variant == MAP_DIV ? 1 / size : size);
   }
   return op_apply(&call);
 }

@@ -4,9 +4,10 @@
 
 #include "ops/common.h"
 
-/* A constant is absent as an input, and travels here. Only its kind decides the plan. */
+/* A constant is absent as an input, and travels here. Its value does not decide the plan. */
 typedef struct map_constants {
-  uint8_t kind[sizeof(uint64_t)]; /* HANDLE_REAL, HANDLE_INTEGER or HANDLE_NONE */
+  uint8_t kind[sizeof(uint64_t) - 1]; /* HANDLE_REAL, HANDLE_INTEGER or HANDLE_NONE */
+  uint8_t growth; /* roughly how much it enlarges what it multiplies or divides */
   uint64_t payload[MAP_MOST_OPERANDS];
 } map_constants;
 
@@ -30,6 +31,10 @@ gt_tensor map_apply(const op *definition, const gt_tensor *operands);
 gt_tensor map_saved(const op_backward *pass, int input);
 /* Sets an input's gradient from one of the output's shape. */
 void map_set_gradient(op_backward *pass, int input, gt_tensor gradient);
+
+/* `x * finite`, for a tensor that the library knows to be finite, such as the loss scale. Unlike
+ * gt_mul it lets a partial sum `x` pass. */
+gt_tensor mul_by_finite(gt_tensor x, gt_tensor finite);
 
 /* `dout` times the slope at input `x` of MAP_RELU, MAP_GELU, MAP_GELU_TANH or MAP_SILU. */
 gt_tensor activation_gradient(map_function activation, gt_tensor dout, gt_tensor x);

@@ -28,8 +28,9 @@ static bool rotary_compose(const op_call *call, const gt_dtype *dtypes, gt_tenso
   int64_t last = shape.ndim - 1;
   int64_t pairs = gt_size(call->in[1], 0);
   gt_dtype compute = dtype_compute(dtype_promote(dtypes[0], dtypes[1]));
-  gt_tensor x = convert_layout("rotary_embedding", call->in[0],
-                               layout_replace(gt_layout_of(call->in[0]), GT_S(last), GT_B));
+  gt_layout whole_pairs = layout_replace(gt_layout_of(call->in[0]), GT_S(last), GT_B);
+  gt_tensor x =
+      convert_layout("rotary_embedding", call->in[0], layout_replace(whole_pairs, GT_P, GT_B));
   gt_tensor angles =
       gt_mul(gt_unsqueeze(as_dtype(call->in[2], compute), -1), as_dtype(call->in[1], compute));
   gt_tensor cosine = gt_cos(angles);

@@ -2,6 +2,7 @@
  * their gradients in place, and go straight into the gradients of x and the weight. The backward
  * pass only scales those. */
 #include "engine/autograd/tape.h"
+#include "ops/elementwise/map.h"
 #include "ops/loss/loss.h"
 
 enum { X, WEIGHT, LABELS, CLASS_WEIGHTS }; /* the inputs */
@@ -127,7 +128,7 @@ static void projection_backward(op_backward *pass) {
   if (pass->needs[X])
     pass->din[X] = gt_mul(pass->out[DX], scale);
   if (pass->needs[WEIGHT])
-    pass->din[WEIGHT] = gt_mul(pass->out[DWEIGHT], scale);
+    pass->din[WEIGHT] = mul_by_finite(pass->out[DWEIGHT], scale);
 }
 
 static const op PROJECTION = {

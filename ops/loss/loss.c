@@ -51,8 +51,8 @@ static bool loss_compose(const op_call *call, const gt_dtype *dtypes, gt_tensor 
   gt_tensor each = call->op->variant == ENTROPY ? map_apply(&BINARY_ENTROPY, call->in)
                                                 : squared_error(call->in[0], call->in[1]);
   outputs[0] = reduction == GT_REDUCE_NONE  ? each
-               : reduction == GT_REDUCE_SUM ? gt_sum(each, GT_ALL_DIMS, false)
-                                            : gt_mean(each, GT_ALL_DIMS, false);
+               : reduction == GT_REDUCE_SUM ? sum_in_parts(each, GT_ALL_DIMS)
+                                            : mean_in_parts(each, GT_ALL_DIMS);
   return true;
 }
 

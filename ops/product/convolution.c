@@ -139,7 +139,7 @@ static void convolution_backward(op_backward *pass) {
                             .accumulate = pass->existing[0]},
                  pass->din);
   if (pass->needs[2])
-    pass->din[2] = gt_sum(dy, GT_DIMS(IMAGE, HEIGHT, WIDTH), false);
+    pass->din[2] = sum_in_parts(dy, GT_DIMS(IMAGE, HEIGHT, WIDTH));
 }
 
 static const op CONVOLUTION = {

@@ -123,6 +123,8 @@ gt_tensor gt_log_softmax(gt_tensor x, int64_t dim) {
 static bool cumsum_infer(const op_call *call, layout_rule *rule) {
   if (!dtype_is_float(rule->in[0].dtype))
     rule->out[0].dtype = GT_I64;
+  if (dtype_is_half(rule->out[0].dtype)) /* as for a sum */
+    rule->linear[0] = 0;
   return line_infer(call, rule);
 }
 
@@ -137,10 +139,13 @@ static void cumsum_backward(op_backward *pass) {
   pass->din[0] = apply(pass->op, pass->dout[0], (line){.dim = l->dim, .flag = true});
 }
 
-static const op CUMSUM = {
-    LINE_OP("cumsum", 1, "x"),  .linear = "0",     .rule_text = "the dimension is kept whole",
-    .infer = cumsum_infer,      .run = cumsum_run, .widens = true,
-    .backward = cumsum_backward};
+static const op CUMSUM = {LINE_OP("cumsum", 1, "x"),
+                          .linear = "0",
+                          .rule_text = "the dimension is kept whole; not linear in 16 bits",
+                          .infer = cumsum_infer,
+                          .run = cumsum_run,
+                          .widens = true,
+                          .backward = cumsum_backward};
 
 gt_tensor gt_cumsum(gt_tensor x, int64_t dim) {
   return apply(&CUMSUM, x, (line){.dim = dim});

@@ -1,6 +1,8 @@
 /* Reductions that are sums, and so give P along a split. */
 #include "ops/reduction/reduce.h"
 
+#include "engine/op_plan.h"
+
 #include <math.h>
 
 gt_tensor reduction_apply(const op *definition, gt_tensor x, const gt_dims *dims, bool keep,
@@ -83,19 +85,50 @@ static void sum_backward(op_backward *pass) {
 }
 
 #define SUM_OP(op_name, kind)                                                                      \
-  REDUCTION_OP(op_name), .variant = (kind), .infer = sum_infer, .run = sum_run,                    \
-                         .rule_text = "a split of a reduced dimension gives P; linear"
+  REDUCTION_OP(op_name),                                                                           \
+      .variant = (kind), .infer = sum_infer, .run = sum_run,                                       \
+      .rule_text =                                                                                 \
+          "a split of a reduced dimension gives P; linear; in 16 bits, P is reduced in f32"
 
 static const op SUM = {SUM_OP("sum", PLAIN_SUM), .backward = sum_backward};
 static const op AVERAGE = {SUM_OP("mean", MEAN), .backward = sum_backward};
 static const op SUM_OF_KIND = {SUM_OP("reduce", PRIVATE_SUM), .internal = true};
 
+/* In 16 bits, the parts of a sum could overflow or lose the digits that the whole consists of. So
+ * they are taken in f32, and rounded only after they have been added up. */
+static gt_tensor sum_apply(const op *definition, gt_tensor x, const gt_dims *dims, bool keep) {
+  reduction r = {.keep = keep};
+  if (!dims_of(definition->name, x, dims, &r.dims))
+    return FAILED;
+  const op_call call = {.op = definition, .in = {x}, .attributes = &r};
+  tensor *t = handle_peek(x);
+  gt_dtype dtype = GT_DTYPE_DEFAULT;
+  if ((is_split_along(x, r.dims) || layout_has(tensor_layout(t), GT_P)) &&
+      !op_autocast(&call, &t, t->value.local.device, &dtype))
+    return FAILED;
+  if (!dtype_is_half(dtype))
+    return op_apply(&call);
+  r.dtype = GT_F32;
+  gt_scope scope = gt_scope_begin();
+  gt_tensor sum = op_apply(&call);
+  return gt_scope_return(
+      scope, gt_is_null(sum) ? sum : gt_cast(without_partial(definition->name, sum), dtype));
+}
+
 gt_tensor gt_sum(gt_tensor x, gt_dims dims, bool keep) {
-  return reduction_apply(&SUM, x, &dims, keep, 0);
+  return sum_apply(&SUM, x, &dims, keep);
 }
 
 gt_tensor gt_mean(gt_tensor x, gt_dims dims, bool keep) {
-  return reduction_apply(&AVERAGE, x, &dims, keep, 0);
+  return sum_apply(&AVERAGE, x, &dims, keep);
+}
+
+gt_tensor sum_in_parts(gt_tensor x, gt_dims dims) {
+  return reduction_apply(&SUM, x, &dims, false, 0);
+}
+
+gt_tensor mean_in_parts(gt_tensor x, gt_dims dims) {
+  return reduction_apply(&AVERAGE, x, &dims, false, 0);
 }
 
 gt_tensor reduce_and_divide(reduce_function function, gt_tensor x, dim_set dims, gt_dtype dtype,

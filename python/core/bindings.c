@@ -711,6 +711,10 @@ CALL(stack) {
   out[0].tensor = gt_stack(in[0].list.items, in[0].list.count, in[1].integer);
 }
 
+CALL(std) {
+  out[0].tensor = gt_std(in[0].tensor, in[1].shape, in[2].real, in[3].integer);
+}
+
 CALL(sum) {
   out[0].tensor = gt_sum(in[0].tensor, in[1].shape, in[2].integer);
 }
@@ -997,6 +1001,7 @@ binding bindings[] = {
   {BOUND(sqrt), "gt_sqrt", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(squeeze), "gt_squeeze", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE})},
   {BOUND(stack), "gt_stack", 2, {TENSOR}, ARGUMENTS({"tensors", TENSORS}, {"dim", INTEGER})},
+  {BOUND(std), "gt_std", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"correction", REAL}, {"keep", FLAG})},
   {BOUND(sum), "gt_sum", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"keep", FLAG})},
   {BOUND(swap), "glue_swap", 2, {NOTHING}, ARGUMENTS({"first", OBJECT}, {"second", OBJECT})},
   {BOUND(synchronize), "gt_synchronize", 0, {FLAG}, ARGUMENTS({0})},
@@ -1133,6 +1138,7 @@ const python_name python_names[] = {
   {"gt_sum", "Tensor.sum"},
   {"gt_mean", "Tensor.mean"},
   {"gt_var", "Tensor.var"},
+  {"gt_std", "Tensor.std"},
   {"gt_max", "Tensor.amax"},
   {"gt_min", "Tensor.amin"},
   {"gt_argmax", "Tensor.argmax"},

@@ -23,6 +23,7 @@ from gestalt._types import (
     is_rounded,
     layout,
 )
+from gestalt.sbp import broadcast, partial_sum
 
 
 def _make(
@@ -156,9 +157,11 @@ def arange(
 
 
 def _like(input: Tensor, options: Options) -> Options:
+    """A new value is whole, so it is broadcast where `input` is a partial sum."""
     inherited: Options = {"dtype": input.dtype}
     if input.is_global and not options.get("device"):
-        inherited.update({"placement": input.placement, "sbp": input.sbp})
+        sbp = [broadcast if axis == partial_sum else axis for axis in input.sbp]
+        inherited.update({"placement": input.placement, "sbp": sbp})
     elif not options.get("placement"):
         inherited["device"] = input.device
     return inherited | {k: v for k, v in options.items() if v is not None}  # type: ignore

@@ -115,7 +115,9 @@ def std(
     correction: float | None = None,
 ) -> Tensor:
     """The square root of `var`, with the same arguments."""
-    return var(input, dim, unbiased, keepdim, correction=correction).sqrt()
+    if isinstance(dim, bool):
+        return std(input, None, dim, keepdim)
+    return _core.std(input, dim, unbiased if correction is None else correction, keepdim)
 
 
 def norm(

@@ -75,6 +75,56 @@ static void a_partial_sum_is_reduced_before_what_is_not_linear(void **state) {
   CHECK(read[0] == 1 && read[1] == 1);
 }
 
+static gt_tensor split_of(gt_dtype dtype, numbers items) {
+  return tensor_of(items.items, GT_SHAPE(items.count), dtype, on_ranks(2, GT_S(0)));
+}
+
+static void a_partial_sum_passes_only_what_keeps_its_parts_finite(void **state) {
+  gt_tensor sum = sum_all(split_of(GT_F32, NUMBERS(1, 2, 0, 0)));
+  gt_layout whole = on_ranks(2, GT_B);
+  CHECK(gt_item(gt_div(sum, gt_integer(0))) == INFINITY);
+  CHECK(gt_item(gt_mul(sum, gt_scalar(INFINITY))) == INFINITY);
+  CHECK(gt_item(gt_div(sum, gt_zeros(GT_SCALAR, GT_F32, whole))) == INFINITY);
+  CHECK(gt_item(gt_mul(gt_full(GT_SCALAR, -INFINITY, GT_F32, whole), sum)) == -INFINITY);
+  CHECK_VALUES(gt_mul(from_two(GT_P, NUMBERS(1e9), NUMBERS(-1e9)), gt_scalar(1e30)), 0);
+  gt_tensor half =
+      gt_to_global(gt_cast(gt_to_local(from_two(GT_P, NUMBERS(6000), NUMBERS(-5992))), GT_F16),
+                   on_ranks(2, GT_P));
+  CHECK_VALUES(gt_mul(half, gt_integer(100)), 800);
+  CHECK_VALUES(gt_div(half, gt_scalar(0.0078125)), 1024);
+
+  gt_collective_reset();
+  gt_mul(gt_div(sum, gt_integer(3)), gt_scalar(65536));
+  gt_mul(gt_div(half, gt_integer(3)), gt_ones(GT_SCALAR, GT_BOOL, whole));
+  CHECK_EQUAL(gt_collective_count(GT_ANY_COLLECTIVE), 0);
+}
+
+static void a_sum_in_16_bits_is_rounded_once(void **state) {
+  CHECK_VALUES(sum_all(split_of(GT_F16, NUMBERS(6e4, 6e4, -6e4, -6e4))), 0);
+  gt_tensor close = split_of(GT_F16, NUMBERS(3e3, 3e3, -3e3, -2990));
+  CHECK_VALUES(gt_mul(sum_all(close), gt_integer(100)), 1000);
+  CHECK_VALUES(gt_mean(close, GT_ALL_DIMS, false), 2.5);
+  CHECK_EQUAL(gt_dtype_of(sum_all(close)), GT_F16);
+  CHECK_VALUES(sum_all(split_of(GT_BF16, NUMBERS(256, 1, -256, 0))), 1);
+}
+
+static void a_16_bit_loss_and_its_gradients_are_reduced_no_sooner(void **state) {
+  gt_tensor x = split_of(GT_BF16, NUMBERS(1, 2, 3, 4));
+  gt_tensor w = gt_parameter(gt_ones(GT_SHAPE(1), GT_BF16, on_ranks(2, GT_B)));
+  gt_collective_reset();
+  gt_backward_with(gt_mse_loss(gt_add(x, w), x, GT_REDUCE_MEAN),
+                   GT_OPTIONS(gt_backward_options, .more_follow = true));
+  CHECK_EQUAL(gt_collective_count(GT_ANY_COLLECTIVE), 0);
+  CHECK_VALUES(gt_grad(w), 2);
+}
+
+static void a_standard_deviation_of_zero_has_no_gradient(void **state) {
+  gt_tensor same = gt_parameter(split_of(GT_F32, NUMBERS(0.1, 0.1, 0.1, 0.1, 0.1, 0.1, 0.1)));
+  gt_backward(gt_std(same, GT_ALL_DIMS, 1, false));
+  CHECK_VALUES(gt_grad(same), 0, 0, 0, 0, 0, 0, 0);
+  CHECK_VALUES(gt_std(split_of(GT_F16, NUMBERS(-300, 0, 300)), GT_ALL_DIMS, 1, false), 300);
+}
+
 static void the_mean_of_uneven_shards_is_no_mean_of_means(void **state) {
   gt_tensor x = from_two(GT_S(0), NUMBERS(1, 2), NUMBERS(6));
   CHECK_CLOSE(gt_mean(x, GT_ALL_DIMS, false), 3);
@@ -224,6 +274,10 @@ int main(int argc, char **argv) {
       JOB_TEST(a_scalar_is_added_to_a_partial_sum_once),
       JOB_TEST(a_partial_sum_is_reduced_before_it_is_rounded),
       JOB_TEST(a_partial_sum_is_reduced_before_what_is_not_linear),
+      JOB_TEST(a_partial_sum_passes_only_what_keeps_its_parts_finite),
+      JOB_TEST(a_sum_in_16_bits_is_rounded_once),
+      JOB_TEST(a_16_bit_loss_and_its_gradients_are_reduced_no_sooner),
+      JOB_TEST(a_standard_deviation_of_zero_has_no_gradient),
       JOB_TEST(the_mean_of_uneven_shards_is_no_mean_of_means),
       JOB_TEST(a_rank_may_have_only_ignored_targets),
       JOB_TEST(nested_uneven_rows_reach_every_layout),

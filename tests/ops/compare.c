@@ -56,7 +56,7 @@ label values_difference(const problem *p, const outcome *got, const outcome *wan
     return why;
   double tolerance = coarsest_tolerance(p, got);
   /* The mean of nothing is NaN, as is the variance of one number. PyTorch's results pin those. */
-  bool nan_allowed = p->variant.sizes >= ONES;
+  bool nan_allowed = p->variant.sizes >= ONES || p->has_specials;
   for (int r = 0; r < MOST_RESULTS && !*why.text; r++)
     if (!tensors_agree(&got->results[r], &wanted->results[r], tolerance, nan_allowed, &detail))
       label_append(&why, "result %d is %s", r, detail.text);

@@ -2,7 +2,9 @@
 
 #include "engine/handle.h"
 
-enum { WEIGHT_STREAM = 10, PART_STREAM = 20 };
+#include <math.h>
+
+enum { WEIGHT_STREAM = 10, PART_STREAM = 20, SPECIAL_STREAM = 100 };
 
 static const char SIZE_LETTERS[] = "hmnk";
 static const int64_t SIZES[SIZE_SETS][4] = {
@@ -45,6 +47,27 @@ static double value_of(const char *word, gt_dtype dtype, int64_t limit, int stre
   return (double)noise(stream, i, 5) - (dtype == GT_U8 ? 0 : 2);
 }
 
+/* An operand gets few or many, and often of one kind alone, since a NaN hides the rest. */
+static void add_specials(host_tensor *t, int seed, int operand) {
+  static const double specials[] = {INFINITY, -INFINITY, 0, NAN};
+  const int stream = SPECIAL_STREAM + 2 * (seed * MOST_OPERANDS + operand);
+  const int64_t rarity = (int64_t)1 << (1 + noise(stream, 0, 5));
+  const int64_t first = noise(stream, 1, 3);
+  const int64_t kinds = 1 + noise(stream, 2, 2) * noise(stream, 3, 4);
+  for (int64_t i = 0; i < shape_count(&t->shape); i++) {
+    int64_t draw = noise(stream + 1, i, rarity * kinds);
+    if (draw < kinds)
+      t->values[i] = specials[(first + draw) % 4];
+  }
+}
+
+void problem_add_specials(problem *p, int count, int seed) {
+  p->has_specials = true;
+  for (int i = 0; i < count; i++)
+    if (dtype_is_float(p->operands[i].dtype))
+      add_specials(&p->operands[i], seed, i);
+}
+
 /* Counts in `*free_count` the operands whose dtype the variant chooses. */
 static gt_dtype dtype_of(const char *word, variant v, int *free_count) {
   if (is_kind(word, "bool"))
@@ -60,6 +83,7 @@ bool problem_make(problem *p, const op_case *source, variant v) {
   p->variant = v;
   p->count = 0;
   p->differentiable = p->any_dtype = 0;
+  p->has_specials = p->never_partial = false;
   int free_count = 0;
   bool resized = v.sizes == USUAL;
   for (const char *word = source->operands; *word; word += strspn(word, " "), p->count++) {
@@ -97,7 +121,8 @@ void host_fill_weights(host_tensor *t, int result) {
     t->values[i] = real_value(WEIGHT_STREAM + result, i);
 }
 
-/* This rank's term of element `index`. The first term makes up the difference. */
+/* This rank's term of element `index`. One term makes up the difference: the first, or for an
+ * element that is not finite, any. */
 static double term_of(const host_tensor *t, const gt_layout *layout, int64_t index) {
   gt_placement placement = layout->placement;
   int terms = 1;
@@ -109,6 +134,8 @@ static double term_of(const host_tensor *t, const gt_layout *layout, int64_t ind
     mine = mine * axis_size(placement, axis) + member_coordinate(placement, placement->me, axis);
   }
   double rest = t->values[index];
+  if (!isfinite(rest))
+    mine = (int)((mine + index) % terms);
   for (int term = 1; term < terms; term++) {
     double part = (double)(2 * noise(PART_STREAM + term, index, 16) - 15);
     part /= dtype_is_float(t->dtype) ? 32 : 1;

@@ -43,11 +43,16 @@ typedef struct problem {
   int count;
   host_tensor operands[MOST_OPERANDS];
   unsigned differentiable, any_dtype; /* each has a bit for each operand */
+  bool has_specials;
+  bool never_partial; /* no operand is to be drawn as P */
 } problem;
 
 /* False if the case has no such variant: a kind excludes the dtype, an index has nothing to point
  * at, or the variant changes nothing that the case uses. */
 bool problem_make(problem *p, const op_case *source, variant v);
+
+/* Scatters infinities, NaNs and zeros among the floats of the first `count` operands. */
+void problem_add_specials(problem *p, int count, int seed);
 
 /* The same numbers, in f64 wherever the case allows it, and with no autocast. */
 void problem_widen(problem *wide, const problem *p);

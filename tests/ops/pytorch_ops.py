@@ -254,6 +254,7 @@ OPS = {
     "sum": reduction(torch.sum),
     "mean": reduction(torch.mean),
     "var": lambda x, dims, less, keep: x.var(dims_of(x, dims), correction=less, keepdim=keep),
+    "std": lambda x, dims, less, keep: x.std(dims_of(x, dims), correction=less, keepdim=keep),
     "max": reduction(torch.amax),
     "min": reduction(torch.amin),
     "argmax": arg_extreme(torch.argmax),

@@ -71,6 +71,38 @@ static void other_meshes_and_placements_do_too(void **state) {
   check_cases(check_meshes, "meshes and placements");
 }
 
+/* The limits that docs/global-tensors.md states. In the first two cases, masked or unlikely terms
+ * are skipped on some layouts and multiplied by zero on others. In the third, one product hands a
+ * partial sum to the next. */
+static bool is_past_the_limits(const op_case *c) {
+  return strstr(c->text, "GT_CAUSAL") || case_calls(c, "linear_cross_entropy") ||
+         strstr(c->text, "gt_linear(gt_linear");
+}
+
+static bool is_matrix_product(const op_case *c) {
+  return strstr(c->text, "gt_matmul") || strstr(c->text, "gt_linear") || case_calls(c, "conv2d");
+}
+
+static void check_specials(const op_case *c, tally *counts) {
+  gt_placement all = gt_placement_all(test_device);
+  for (int round = 0; round < 8 && !is_past_the_limits(c); round++) {
+    if (!(round % 2 ? problem_draw(&p, c, USUAL) : problem_make(&p, c, PLAIN)))
+      continue;
+    /* Rounding decides the sign of what an infinite weight makes of a centred value of 0. */
+    problem_add_specials(&p, case_calls(c, "batch_norm") ? 1 : p.count,
+                         (int)test_between(0, 1 << 20));
+    p.never_partial = is_matrix_product(c);
+    law_check_sample(&p, round < 6 ? all : placement_from_seed(test_device, test_random()), 3,
+                     counts);
+  }
+}
+
+static void infinities_and_nans_do_too(void **state) {
+  if (collectives_are_slow() || gt_world_size() == 1 || gt_world_size() > MOST_RANKS_IN_FULL)
+    skip();
+  check_cases(check_specials, "infinities and NaNs");
+}
+
 /* Local tensors have random numbers of their own, and no layout to be given. */
 static void check_local(const op_case *c, tally *counts) {
   const char *others[] = {"to_global", "box_gradient", "rand", "randn", "randint", "dropout"};
@@ -93,6 +125,7 @@ int main(int argc, char **argv) {
       cmocka_unit_test(every_layout_gives_the_one_rank_result),
       cmocka_unit_test(other_sizes_dtypes_and_autocast_do_too),
       cmocka_unit_test(other_meshes_and_placements_do_too),
+      cmocka_unit_test(infinities_and_nans_do_too),
       cmocka_unit_test(local_tensors_do_too),
   };
   return job_main(argc, argv, tests, COUNT_OF(tests));

@@ -69,6 +69,8 @@ setting setting_draw(const problem *p, gt_placement placement) {
   for (int i = 0; i < p->count; i++) {
     const host_tensor *t = &p->operands[i];
     s.layouts[i] = choose_layout(t->shape, t->dtype, placement, test_random());
+    if (p->never_partial)
+      s.layouts[i] = layout_replace(s.layouts[i], GT_P, GT_B);
     s.strided |= (unsigned)(test_between(0, 2) == 0) << i;
     s.frozen |= (unsigned)(p->count > 1 && test_between(0, 7) == 0) << i;
     s.parameters |= (unsigned)(test_between(0, 2) == 0) << i;
@@ -215,9 +217,10 @@ void trial_print(const problem *p, const setting *s, const char *remark) {
                  s->frozen >> i & 1U ? " frozen" : "", s->parameters >> i & 1U ? " parameter" : "",
                  s->gathered >> i & 1U ? " gathered" : "",
                  s->activations >> i & 1U ? " activation" : "");
-  fprintf(stderr, "rank %d, case %d: %s\n    %son %s, autocast %s%s%s\n    %s\n", gt_rank(),
+  fprintf(stderr, "rank %d, case %d: %s\n    %son %s, autocast %s%s%s%s\n    %s\n", gt_rank(),
           p->source->id, p->source->text, operands.text,
           placement_text(s->layouts[0].placement).text,
           p->variant.autocast ? gt_dtype_name(p->variant.autocast) : "off",
-          s->accumulates ? ", accumulating" : "", s->recomputes ? ", recomputing" : "", remark);
+          s->accumulates ? ", accumulating" : "", s->recomputes ? ", recomputing" : "",
+          p->has_specials ? ", with special values" : "", remark);
 }
