@@ -54,7 +54,7 @@ def test_a_rank_may_be_started_through_wrappers_and_exec(launch):
     rank = "import gestalt as flow; assert flow.env.get_world_size() == 2"
     execs = f"import os, sys; os.execl(sys.executable, sys.executable, '-c', {rank!r})"
     shell = ["sh", "-c", '"$0" -c "$1" && true']
-    wrapper = f"import subprocess, sys; subprocess.check_call({shell} + [sys.executable, {execs!r}])"
+    wrapper = f"import subprocess as s, sys; s.check_call([*{shell}, sys.executable, {execs!r}])"
     launch(2, "-c", wrapper)
 
 
