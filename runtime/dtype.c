@@ -2,18 +2,6 @@
 
 #include <math.h>
 
-const dtype_traits DTYPE_TRAITS[DTYPE_COUNT] = {
-    [GT_DTYPE_DEFAULT] = {"invalid"},
-    [GT_BOOL] = {"bool", 1, KIND_BOOL, false, 1},
-    [GT_U8] = {"u8", 1, KIND_INTEGER, false, 8},
-    [GT_I32] = {"i32", 4, KIND_INTEGER, true, 31},
-    [GT_I64] = {"i64", 8, KIND_INTEGER, true, 63},
-    [GT_F16] = {"f16", 2, KIND_FLOAT, true, 11, 5},
-    [GT_BF16] = {"bf16", 2, KIND_FLOAT, true, 8, 8},
-    [GT_F32] = {"f32", 4, KIND_FLOAT, true, 24, 8},
-    [GT_F64] = {"f64", 8, KIND_FLOAT, true, 53, 11},
-};
-
 const char *gt_dtype_name(gt_dtype dtype) {
   return dtype_traits_of(dtype)->name;
 }
@@ -34,10 +22,10 @@ gt_dtype dtype_promote(gt_dtype a, gt_dtype b) {
   if (first == second || first->kind != second->kind)
     return first->kind >= second->kind ? a : b;
   gt_dtype best = GT_DTYPE_DEFAULT;
-  for (int d = 1; d < DTYPE_COUNT; d++)
-    if (holds(&DTYPE_TRAITS[d], first) && holds(&DTYPE_TRAITS[d], second) &&
-        (!best || DTYPE_TRAITS[d].size < gt_dtype_size(best)))
-      best = (gt_dtype)d;
+  for (gt_dtype d = 1; (int)d < DTYPE_COUNT; d++)
+    if (holds(dtype_traits_of(d), first) && holds(dtype_traits_of(d), second) &&
+        (!best || gt_dtype_size(d) < gt_dtype_size(best)))
+      best = d;
   return best;
 }
 

@@ -23,10 +23,29 @@ typedef struct dtype_traits {
 
 /* One more than the last gt_dtype. The order of the enum means nothing. */
 enum { DTYPE_COUNT = GT_F64 + 1 };
-extern const dtype_traits DTYPE_TRAITS[DTYPE_COUNT];
 
-static inline const dtype_traits *dtype_traits_of(gt_dtype dtype) {
-  return &DTYPE_TRAITS[(unsigned)dtype < DTYPE_COUNT ? dtype : GT_DTYPE_DEFAULT];
+/* A switch, not an array, so that the traits of a constant dtype are constants in a kernel's loop.
+ */
+static inline __attribute__((always_inline)) const dtype_traits *dtype_traits_of(gt_dtype dtype) {
+#define TRAITS(...)                                                                                \
+  {                                                                                                \
+    static const dtype_traits traits = {__VA_ARGS__};                                              \
+    return &traits;                                                                                \
+  }
+  /* clang-format off */
+  switch (dtype) {
+  case GT_BOOL: TRAITS("bool",    1, KIND_BOOL,    false,  1,  0)
+  case GT_U8:   TRAITS("u8",      1, KIND_INTEGER, false,  8,  0)
+  case GT_I32:  TRAITS("i32",     4, KIND_INTEGER, true,  31,  0)
+  case GT_I64:  TRAITS("i64",     8, KIND_INTEGER, true,  63,  0)
+  case GT_F16:  TRAITS("f16",     2, KIND_FLOAT,   true,  11,  5)
+  case GT_BF16: TRAITS("bf16",    2, KIND_FLOAT,   true,   8,  8)
+  case GT_F32:  TRAITS("f32",     4, KIND_FLOAT,   true,  24,  8)
+  case GT_F64:  TRAITS("f64",     8, KIND_FLOAT,   true,  53, 11)
+  default:      TRAITS("invalid", 0, KIND_NONE,    false,  0,  0)
+  }
+  /* clang-format on */
+#undef TRAITS
 }
 
 static inline bool dtype_is_float(gt_dtype dtype) {
