@@ -28,6 +28,10 @@ typedef struct attention_args {
   /* Dense [rows, query heads, query tokens here], in the statistics dtype: the natural logsumexp
    * of the scaled, biased scores. A query that sees no key has -inf here and zeros in `out`. */
   array lse;
+  /* Optional, only with a bias and in the forward pass. It is like `lse`, and gets what each weight
+   * exp(score - lse) must be multiplied by to be the forward pass's. That is 1 but for rounding,
+   * which is large where every key has a bias such as -1e9: `lse` then loses the sum altogether. */
+  const array *correction;
 
   /* Optional, together: dense i32 [rows, sequences + 1], running totals from 0 over the whole row.
    * Tokens after the last total are padding: they get zeros, and what they hold has no effect.

@@ -18,9 +18,9 @@ enum {
 
 static const op attention_backward_op = {
     .name = "attention_backward",
-    .operands = OPERANDS ",out,lse,dout",
+    .operands = OPERANDS ",out,lse,dout,correction",
     .inputs = BACKWARD_INPUTS,
-    .optional = OPTIONAL_INPUTS,
+    .optional = OPTIONAL_INPUTS | INPUT(IN_CORRECTION),
     .internal = true,
     .attribute_bytes = sizeof(attention_attributes),
     .planned_bytes = PLANNED_BYTES,
@@ -37,6 +37,7 @@ static void attention_gradient(op_backward *pass) {
   call.in[IN_OUT] = pass->out[0];
   call.in[IN_LSE] = pass->out[1];
   call.in[IN_DOUT] = pass->dout[0];
+  call.in[IN_CORRECTION] = pass->out[2];
   op_apply_all(&call, pass->din);
 }
 
@@ -52,8 +53,8 @@ static const op attention_op = {
     .run = attention_run,
     .strided = true,
     .backward = attention_gradient,
-    .saves = EVERY_INPUT | OUTPUT(0) | OUTPUT(1),
-    .no_gradient = OUTPUT(1),
+    .saves = EVERY_INPUT | OUTPUT(0) | OUTPUT(1) | OUTPUT(2),
+    .no_gradient = OUTPUT(1) | OUTPUT(2),
 };
 
 static bool check_options(const gt_attention_options *o) {

@@ -1,5 +1,5 @@
 /* What the files of the attention op share. Its gradient is a second op, which takes the same
- * attributes and the same inputs, followed by three more. */
+ * attributes and the same inputs, followed by four more. */
 #ifndef OPS_ATTENTION_ATTENTION_H
 #define OPS_ATTENTION_ATTENTION_H
 
@@ -21,6 +21,7 @@ enum {
   IN_OUT = FORWARD_INPUTS,
   IN_LSE,
   IN_DOUT,
+  IN_CORRECTION, /* present if the bias is */
   BACKWARD_INPUTS
 };
 

@@ -247,8 +247,9 @@ bool attention_infer(const op_call *call, layout_rule *rule) {
   problem p = problem_of(call, rule);
   if (!read_inputs(&p))
     return false;
-  rule->output_count = 2;
+  rule->output_count = rule->in[IN_BIAS].dtype ? 3 : 2;
   describe_outputs(&p, &rule->out[0], &rule->out[1]);
+  rule->out[2] = rule->out[1]; /* the correction */
   return true;
 }
 
@@ -258,6 +259,8 @@ bool attention_backward_infer(const op_call *call, layout_rule *rule) {
     return false;
   describe_outputs(&p, &rule->in[IN_OUT], &rule->in[IN_LSE]);
   describe_outputs(&p, &rule->in[IN_DOUT], &rule->in[IN_LSE]);
+  if (rule->in[IN_CORRECTION].dtype)
+    describe_outputs(&p, &rule->in[IN_OUT], &rule->in[IN_CORRECTION]);
   rule->output_count = IN_BIAS + 1;
   for (int i = IN_QUERY; i <= IN_BIAS; i++)
     rule->out[i] = rule->in[i];

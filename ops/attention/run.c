@@ -14,7 +14,7 @@ typedef struct inputs {
 static bool is_readable(int input, const array *a) {
   if (input == IN_BIAS)
     return true;
-  if (dtype_is_float(a->dtype) && input != IN_LSE)
+  if (dtype_is_float(a->dtype) && input != IN_LSE && input != IN_CORRECTION)
     return a->stride[a->shape.ndim - 1] == 1;
   return array_is_dense(a);
 }
@@ -123,6 +123,7 @@ void attention_run(const op_run *run) {
   if (inputs_prepare(&in, run)) {
     attention_args args =
         forward_args(run, &in, run->out[0], run->out[1], &run->out_box[1], &run->out_shape[1]);
+    args.correction = run->out[2];
     kernel_attention(run->device, &args);
   }
   inputs_release(&in);
@@ -142,12 +143,35 @@ static array gradient_view(const op_run *run, attention_role role, const array *
                    like->shape.dims[ATTENTION_CHANNEL]);
 }
 
+/* Every gradient is linear in each query's weights, and also in its dout. So a copy of dout can
+ * carry the weights' correction, and the kernels need not know of it. */
+static bool correct_dout(const op_run *run, inputs *in, array *dout) {
+  storage *memory = storage_create(run->device, array_bytes(dout));
+  if (!memory)
+    return false;
+  const array *by_head = &in->arrays[IN_CORRECTION];
+  array by_token = array_transpose(by_head, 1, 2);
+  by_token.shape.dims[by_token.shape.ndim++] = 1;
+  const array correction = array_expand(&by_token, &dout->shape);
+  const array corrected = array_dense(memory->data, dout->dtype, run->device, &dout->shape);
+  kernel_map(run->device, &(map_args){.function = MAP_MUL,
+                                      .compute = by_head->dtype,
+                                      .out = &corrected,
+                                      .in = {{.array = dout}, {.array = &correction}}});
+  storage_release(in->copies[IN_DOUT]);
+  in->copies[IN_DOUT] = memory;
+  *dout = corrected;
+  return true;
+}
+
 static void run_backward_kernel(const op_run *run, inputs *in) {
   attention_backward_args args = {.forward = forward_args(run, in, &in->arrays[IN_OUT],
                                                           &in->arrays[IN_LSE], &run->in_box[IN_LSE],
                                                           &run->in_shape[IN_LSE])};
   args.dout = form_view(role_form(run->attributes, ROLE_OUTPUT), ROLE_OUTPUT, &in->arrays[IN_DOUT],
                         args.forward.out.shape.dims[ATTENTION_CHANNEL]);
+  if (run->in[IN_CORRECTION] && !correct_dout(run, in, &args.dout))
+    return;
   args.dquery = gradient_view(run, ROLE_QUERY, &args.forward.query);
   args.dkey = gradient_view(run, ROLE_KEY, &args.forward.key);
   args.dvalue = gradient_view(run, ROLE_VALUE, &args.forward.value);

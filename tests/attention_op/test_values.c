@@ -1,6 +1,7 @@
 /* gt_attention and its gradients against the definition, on one rank. */
 #include "tests/attention_op/scenario.h"
 
+#include <float.h>
 #include <math.h>
 
 #define DOCUMENTS .sequences = 4, .query_lengths = {3, 0, 1, 130}
@@ -202,6 +203,44 @@ static void one_key(void **state) {
   test_end();
 }
 
+/* Zero queries have equal scores, so a bias that is the same for all of a query's keys changes
+ * nothing. The head sizes are for the tuned kernels and the general ones. */
+static void check_hidden_keys(gt_dtype dtype, double mask, int64_t keys, int64_t head_size) {
+  test_case("%d keys of %d %s, all masked by %g", (int)keys, (int)head_size, gt_dtype_name(dtype),
+            mask);
+  const gt_shape shape = GT_SHAPE(1, 3, 2, head_size);
+  gt_tensor bias = gt_expand(
+      gt_cast(local((double[]){mask, 0, mask}, GT_SHAPE(3, 1), GT_F64), dtype), GT_SHAPE(3, keys));
+  gt_tensor dout = gt_detach(random_leaf(shape, dtype));
+  gt_tensor leaves[] = {gt_parameter(gt_zeros(shape, dtype, GT_LOCAL(test_device))),
+                        random_leaf(GT_SHAPE(1, keys, 2, head_size), dtype),
+                        random_leaf(GT_SHAPE(1, keys, 2, head_size), dtype)};
+  const double *unmasked[COUNT_OF(leaves)];
+  for (int masked = 0; masked < 2; masked++) {
+    gt_backward_with(
+        gt_attention(leaves[0], leaves[1], leaves[2], OPTIONS(.bias = masked ? bias : GT_NONE)),
+        GT_OPTIONS(gt_backward_options, .gradient = dout));
+    for (int i = 0; i < COUNT_OF(leaves); i++) {
+      if (masked)
+        expect_values("a gradient", gt_grad(leaves[i]), unmasked[i],
+                      (dtype_is_half(dtype) ? 8 : 64) * test_epsilon(dtype));
+      else
+        unmasked[i] = values_of(gt_grad(leaves[i]));
+      gt_zero_grad(leaves[i]);
+    }
+  }
+}
+
+static void keys_that_a_finite_mask_hides(void **state) {
+  static const double lowest[] = {
+      [GT_F16] = -65504, [GT_BF16] = -0x1.FEp127, [GT_F32] = -FLT_MAX, [GT_F64] = -DBL_MAX};
+  for (gt_dtype dtype = GT_F16; dtype <= GT_F64; dtype++)
+    for (int i = 0; i < 8; i++)
+      check_hidden_keys(dtype, i & 1 ? lowest[dtype] : fmax(-1e9, lowest[dtype]), i & 2 ? 4 : 150,
+                        i & 4 ? 64 : 5);
+  test_end();
+}
+
 /* With equal scores, a query gives the mean of the values that it sees. */
 static void two_queries_five_keys(void **state) {
   test_case("two queries and five keys");
@@ -253,6 +292,7 @@ int main(int argc, char **argv) {
                                      TEST(defaults),
                                      TEST(views),
                                      TEST(one_key),
+                                     TEST(keys_that_a_finite_mask_hides),
                                      TEST(two_queries_five_keys),
                                      TEST(dropout_draws)};
   return run_job(argc, argv, tests, COUNT_OF(tests));

@@ -158,6 +158,9 @@ VECTORISED static void TYPED(forward_tile)(const attention_task *task, token_ran
   real *lse = (real *)args->lse.data + lse_offset(task, queries.begin);
   for (int64_t i = 0; i < count; i++)
     lse[i] = b->shift[i] + TYPED(log)(b->sum[i]);
+  for (int64_t i = 0; args->correction && i < count; i++)
+    ((real *)args->correction->data)[lse_offset(task, queries.begin) + i] =
+        b->sum[i] == 0 ? 1 : TYPED(exp)(lse[i] - b->shift[i]) / b->sum[i];
   for (int64_t c = 0; c < channels; c++)
     for (int i = 0; i < QUERY_TILE; i++)
       b->out_t[c * QUERY_TILE + i] = b->sum[i] == 0 ? 0 : b->out_t[c * QUERY_TILE + i] / b->sum[i];

@@ -18,6 +18,7 @@ attention_call attention_call_of(const attention_args *args) {
   attention_call call = {view_of(args->query), view_of(args->key), view_of(args->value),
                          view_of(args->out)};
   call.lse = args->lse.data;
+  call.correction = args->correction ? args->correction->data : nullptr;
   call.bias = view_of(args->bias, args->bias_by_sequence);
   call.table = sequence_table_of(args);
   call.dropout = dropout_rule_of(args);

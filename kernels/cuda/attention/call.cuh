@@ -31,7 +31,7 @@ struct query_place {
 
 struct attention_call {
   token_view query, key, value, out, dout, dquery, dkey, dvalue;
-  void *lse;
+  void *lse, *correction;
   bias_view bias, dbias;
   sequence_table table;
   dropout_rule dropout;

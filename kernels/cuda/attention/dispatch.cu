@@ -41,6 +41,8 @@ void cuda_attention(const attention_args *args) {
   if (!begin(args)) {
     array_fill(&args->out, 0);
     array_fill(&args->lse, -INFINITY);
+    if (args->correction)
+      array_fill(args->correction, 1);
     return;
   }
   if (args->backend != ATTENTION_CUDNN && hopper_attention(args))

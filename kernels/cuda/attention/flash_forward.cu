@@ -166,8 +166,14 @@ __global__ __launch_bounds__(Tiling::THREADS, Tiling::RESIDENT) void flash_forwa
     const float total = warp_reduce(softmax.total[i / 2][i % 2], plus{}, ROW_LANES);
     const int row = sum_row(i / 2, i % 2 * 2);
     factor[i / 2][i % 2] = total == 0 ? 0 : __fdividef(drops ? (float)call.dropout.gain : 1, total);
-    if (row < rows && lane() % ROW_LANES == 0)
-      lse[row] = softmax.shift[i / 2][i % 2] * scale + logf(total);
+    if (row < rows && lane() % ROW_LANES == 0) {
+      const float shift = softmax.shift[i / 2][i % 2] * scale;
+      const float rounded = shift + logf(total);
+      lse[row] = rounded;
+      if (Tiling::VERSATILE && call.correction)
+        ((float *)call.correction)[lse + row - (float *)call.lse] =
+            total == 0 ? 1 : expf(rounded - shift) / total;
+    }
   }
   query_tile.from_row(warp_row).template put<T>(out, 0,
                                                 [&](int m, int e) { return factor[m][e / 2]; });

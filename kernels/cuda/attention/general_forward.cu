@@ -51,9 +51,13 @@ DEVICE void forward_tile(const attention_call &call, const block_place &place,
 #pragma unroll
     for (int j = 0; j < PATCH; j++)
       out[i][j] *= inverse;
-    if (blockIdx.y == 0 && patch_column() == 0 && first_query + i < tile.of.queries)
-      ((C *)call.lse)[call.query_number(place.row, place.head, base + first_query + i)] =
-          most[i] + log(total[i]);
+    if (blockIdx.y == 0 && patch_column() == 0 && first_query + i < tile.of.queries) {
+      const int64_t number = call.query_number(place.row, place.head, base + first_query + i);
+      const C lse = most[i] + log(total[i]);
+      ((C *)call.lse)[number] = lse;
+      if (call.correction)
+        ((C *)call.correction)[number] = total[i] == 0 ? 1 : exp(lse - most[i]) * inverse;
+    }
   }
   write_patch({call.out, place.row, place.head, base + tile.first, {0, base + tile.of.queries}},
               call.dtype, blockIdx.y * TILE, out);
