@@ -2,6 +2,7 @@
 
 #include "comm/world.h"
 #include "engine/graph/step_log.h"
+#include "engine/link.h"
 #include "runtime/list.h"
 
 /* An id is a slot's generation, from 1, above its index. */
@@ -87,13 +88,22 @@ tensor *handle_resolve(const char *caller, gt_tensor handle) {
   return NULL;
 }
 
+/* A graph cannot know whether the base will be written between its replays, so its step takes a
+ * live view from before it again. */
+static bool is_up_to_date(const char *caller, tensor *t) {
+  const tensor_link *link = t->version.link;
+  if (link && link->retake && (tensor_is_stale(t) || step_has_yet_to_use(t)))
+    return link->retake(caller, t);
+  return tensor_check_fresh(caller, t);
+}
+
 tensor *handle_use(const char *caller, gt_tensor handle) {
   tensor *t = handle_resolve(caller, handle);
   if (!t)
     return NULL;
   if (!t->value.memory)
     gt_fail("%s: a parameter has no values yet. Call gt_model_initialize first", caller);
-  else if (tensor_check_fresh(caller, t) && step_note_read(caller, t))
+  else if (is_up_to_date(caller, t) && step_note_read(caller, t))
     return t;
   return NULL;
 }

@@ -30,7 +30,8 @@ void scope_return_all(gt_scope scope, const gt_tensor *results, int count);
 tensor *handle_peek(gt_tensor handle);
 /* The tensor, to look at its shape and layout. Raises an error and gives NULL if there is none. */
 tensor *handle_resolve(const char *caller, gt_tensor handle);
-/* The same, to use its elements: it must also have some, and must not be a stale view. */
+/* The same, to use its elements: it must also have some, and must not be a stale view. A live view
+ * is brought up to date, which may communicate. */
 tensor *handle_use(const char *caller, gt_tensor handle);
 
 void handles_release_all(void);

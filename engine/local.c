@@ -5,6 +5,7 @@
 #include "engine/convert.h"
 #include "engine/graph/step_log.h"
 #include "engine/launch.h"
+#include "engine/live_view.h"
 #include "gestalt/creation.h"
 #include "runtime/error.h"
 #include "sbp/boxing.h"
@@ -207,5 +208,6 @@ gt_tensor gt_to_local(gt_tensor t) {
     global_release(&value);
     return FAILED;
   }
-  return tape_record_unary(&TO_LOCAL, NULL, source, tensor_create_independent(&value));
+  return tape_record_unary(&TO_LOCAL, NULL, source,
+                           live_view_link_part(source, tensor_create_independent(&value)));
 }

@@ -6,6 +6,7 @@
 #include "engine/check.h"
 #include "engine/convert.h"
 #include "engine/launch.h"
+#include "engine/live_view.h"
 #include "engine/op_plan.h"
 #include "engine/parameter/cached_cast.h"
 #include "engine/parameter/layouts.h"
@@ -74,8 +75,8 @@ static bool make_view(op_state *s) {
   }
   // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a view's base is never optional
   view.memory = storage_retain(s->used[0]->memory);
-  s->outputs[0] = tensor_create_view(&view, s->inputs[0]);
-  return true;
+  s->outputs[0] = live_view_link(s->call, s->inputs[0], tensor_create_view(&view, s->inputs[0]));
+  return s->outputs[0] != NULL;
 }
 
 static element_order output_order(const op_state *s, int o) {
@@ -188,8 +189,10 @@ static bool run_composed(const op_call *call, tensor *const *inputs, gt_tensor *
   tensor *results[MOST_OUTPUTS];
   for (int o = 0; o < MOST_OUTPUTS; o++) {
     results[o] = handle_peek(outputs[o]);
-    if (results[o])
-      results[o]->version.is_view = false; /* its base, if any, was a temporary */
+    if (results[o] && results[o]->version.is_view) { /* its base was a temporary */
+      results[o]->version.is_view = false;
+      link_remove(results[o]);
+    }
   }
   if (tape_wants(definition, inputs))
     tape_record(definition, call->attributes, inputs, NULL, results);

@@ -92,6 +92,10 @@ struct op {
    * an input. */
   bool (*compose)(const op_call *call, const gt_dtype *dtypes, gt_tensor *outputs);
 
+  /* For a view: does to `base` what gt_write(view, start, source) stands for. */
+  bool (*write_back)(const void *attributes, gt_tensor view, gt_tensor base, const int64_t *start,
+                     gt_tensor source);
+
   /* Optional. Whether a constant among the attributes is infinite, for GESTALT_CHECK=finite. */
   bool (*has_infinite_constant)(const op_run *run);
 

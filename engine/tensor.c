@@ -1,6 +1,7 @@
 #include "engine/tensor.h"
 
 #include "engine/autograd/node.h"
+#include "engine/link.h"
 #include "runtime/error.h"
 #include "runtime/recycler.h"
 
@@ -82,6 +83,7 @@ static tensor *destroy(tensor *t) {
     free(t->parameter.sharding);
   }
   node_release(t->autograd.node);
+  link_remove(t);
   release_count(t->version.writes);
   recycler_give(&tensors, t);
   return successor;
@@ -91,6 +93,8 @@ static tensor *destroy(tensor *t) {
 void tensor_release(tensor *t) {
   while (t && --t->references == 0)
     t = destroy(t);
+  if (t && t->version.anchor)
+    anchor_drop_history(t->version.anchor);
 }
 
 bool tensor_check_fresh(const char *caller, const tensor *t) {

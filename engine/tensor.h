@@ -14,11 +14,15 @@ typedef struct write_count {
   int references;
 } write_count;
 
-/* A view or a loan is stale, and may not be used, once the count has moved on from `seen`. */
+/* A view or a loan is stale once the count has moved on from `seen`. It may then not be used,
+ * unless it has a link, by which it is taken again. */
 typedef struct version_state {
   write_count *writes;
   uint64_t seen; /* the count when a view was made, or when a loan was last refreshed */
   bool is_view;
+  bool was_linked_to;       /* unlike `anchor`, it does not depend on when handles are released */
+  struct tensor_link *link; /* to its base (link.h) */
+  struct anchor *anchor;    /* while any link leads here */
 } version_state;
 
 typedef struct tensor {
@@ -38,7 +42,7 @@ tensor *tensor_create(const global *value);
 tensor *tensor_create_independent(global *value);
 /* A read-only tensor that goes stale when `base` is written. */
 tensor *tensor_create_view(const global *value, const tensor *base);
-/* Makes a new tensor share `base`'s count of writes, and take its present value as seen. */
+/* Makes a tensor share `base`'s count of writes, and take its present value as seen. */
 void tensor_follow(tensor *t, const tensor *base);
 tensor *tensor_retain(tensor *t);
 /* Accepts NULL. */
@@ -56,8 +60,12 @@ static inline bool tensor_is_stale(const tensor *t) {
 /* Raises an error if it is stale. */
 bool tensor_check_fresh(const char *caller, const tensor *t);
 
+/* Whether it is a stale live view that will need a gradient once it has been taken again. */
+bool tensor_will_require_grad(const tensor *t);
+
 static inline bool tensor_requires_grad(const tensor *t) {
-  return t->autograd.is_leaf || t->autograd.node;
+  return t->autograd.is_leaf || t->autograd.node ||
+         (t->version.link && tensor_will_require_grad(t));
 }
 
 /* The layout that ops see. Under ZeRO 3 it is not the one that the value is stored in. */

@@ -101,6 +101,20 @@ bool fail_alone(const char *format, ...) {
   return false;
 }
 
+void warn_once(bool *warned, const char *format, ...) {
+  if (*warned)
+    return;
+  *warned = true;
+  char text[MESSAGE_BYTES];
+  char message[sizeof errors.first];
+  va_list arguments;
+  va_start(arguments, format);
+  write_message(text, format, arguments);
+  va_end(arguments);
+  with_rank(message, sizeof message, text);
+  fprintf(stderr, "gestalt: warning: %s\n", message);
+}
+
 void fatal(const char *format, ...) {
   char text[MESSAGE_BYTES];
   va_list arguments;

@@ -10,6 +10,9 @@ GT_BEGIN_DECLS
  * returned only in a job of one rank. Always gives false. */
 bool fail_alone(const char *format, ...) GT_PRINTF(1, 2);
 
+/* Prints a warning unless *warned is set, and sets it. */
+void warn_once(bool *warned, const char *format, ...) GT_PRINTF(2, 3);
+
 /* Ends the job whatever the error mode. */
 __attribute__((noreturn)) void fatal(const char *format, ...) GT_PRINTF(1, 2);
 

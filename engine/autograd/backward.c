@@ -112,7 +112,7 @@ static bool prepare_pass(int position, op_backward *pass, tensor **offered) {
     tensor *leaf = n->edges[i].leaf;
     pass->in[i] = saved_input(n, i);
     regathers |= n->regathered[i] != GT_DTYPE_DEFAULT;
-    pass->needs[i] = leaf || n->edges[i].node;
+    pass->needs[i] = leaf ? leaf->autograd.is_leaf : n->edges[i].node != NULL; /* or frozen since */
     if (leaf && !step_note_gradient("gt_backward", leaf, true))
       return false;
     tensor *so_far = gradient_so_far(&n->edges[i]);
@@ -251,6 +251,8 @@ static tensor *seed_gradient(const tensor *root, gt_tensor given) {
 bool gt_backward_with(gt_tensor t, const gt_backward_options *options) {
   gt_backward_options chosen;
   tensor *root = handle_resolve("gt_backward", t);
+  if (root && root->version.is_view)
+    root = handle_use("gt_backward", t);
   if (!root || !options_read("gt_backward", &chosen, sizeof chosen, options))
     return false;
   if (backward_under_way)

@@ -1,5 +1,6 @@
 /* Which tensors need gradients, and which can be leaves. */
 #include "engine/autograd/tape.h"
+#include "engine/live_view.h"
 #include "gestalt/autograd.h"
 #include "gestalt/shaping.h"
 #include "runtime/error.h"
@@ -32,6 +33,8 @@ bool gt_set_requires_grad(gt_tensor t, bool on) {
   if (leaf->autograd.node || leaf->version.is_view)
     return gt_fail("gt_set_requires_grad: %s is not a leaf. Make one with gt_parameter",
                    global_text(&leaf->value).text);
+  if (on) /* the tape may hold a leaf, which must then not hold a tensor that leads to the tape */
+    link_remove(leaf);
   leaf->autograd.is_leaf = on;
   return true;
 }
@@ -39,6 +42,11 @@ bool gt_set_requires_grad(gt_tensor t, bool on) {
 bool gt_requires_grad(gt_tensor t) {
   const tensor *found = handle_resolve("gt_requires_grad", t);
   return found && tensor_requires_grad(found);
+}
+
+bool gt_is_leaf(gt_tensor t) {
+  const tensor *found = handle_resolve("gt_is_leaf", t);
+  return found && (found->autograd.is_leaf || !tensor_requires_grad(found));
 }
 
 bool gt_is_view(gt_tensor x) {
@@ -53,5 +61,6 @@ gt_tensor gt_detach(gt_tensor t) {
   if (!base)
     return FAILED;
   global value = global_share(&base->value);
-  return tape_record_unary(&DETACH, NULL, base, tensor_create_view(&value, base));
+  return tape_record_unary(&DETACH, NULL, base,
+                           live_view_link_detached(base, tensor_create_view(&value, base)));
 }

@@ -48,6 +48,9 @@ static bool add_in_layout(tensor **sum, tensor *term, const tensor *leaf, const 
 }
 
 bool leaf_add_gradient(tensor *leaf, tensor *term, const char *op_name) {
+  tensor *before = leaf->autograd.gradient;
+  if (before && before->autograd.is_gradient && before->references > 1)
+    before->autograd.is_superseded = true;
   if (step_note_gradient("gt_backward", leaf, true))
     return add_in_layout(leaf_gradient_so_far(leaf), term, leaf, tensor_layout(leaf), op_name);
   tensor_release(term);

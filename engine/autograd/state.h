@@ -14,6 +14,8 @@ typedef struct autograd_state {
   bool is_gradient;    /* it is a leaf's gradient */
   int tape_references; /* the nodes and recomputed regions that hold it */
 
+  bool is_superseded; /* it was a leaf's gradient, until a backward pass added to that */
+
   struct tensor *gradient; /* a leaf's gradient, or NULL */
   int uses_left;           /* how many nodes of this backward pass have yet to add to that */
 } autograd_state;

@@ -92,6 +92,8 @@ static void drop_unfinished(const gt_graph *graph) {
     global_release(&record->tensor->parameter.cast);
     if (record->tensor->parameter.is_loan)
       loan_expire(record->tensor);
+    if (record->tensor->version.link)
+      record->tensor->version.seen = tensor_writes(record->tensor) - 1;
     if (record->gradient_touched)
       leaf_drop_gradient(record->tensor);
   }
@@ -131,7 +133,7 @@ static bool capture(gt_graph *graph) {
 
 static bool prepare_replay(const outside_tensor *record) {
   tensor *t = record->tensor;
-  const bool is_refreshed = t->parameter.is_loan && record->written;
+  const bool is_refreshed = t->version.link || (t->parameter.is_loan && record->written);
   if (!is_refreshed && !tensor_check_fresh("gt_graph_run", t))
     return false;
   if (record->gradient_must_be_absent && t->autograd.gradient)

@@ -10,13 +10,16 @@ GT_BEGIN_DECLS
  * split parameter where it is, and autocast casts it once until it next changes.
  * @python nn.Parameter */
 gt_tensor gt_parameter(gt_tensor t);
-/* Makes a leaf need a gradient, or freezes it. It must be neither a view nor the result of an op
- * that was recorded.
+/* Makes a leaf need a gradient, or freezes it, even for ops already recorded. It must be neither a
+ * view nor the result of an op that was recorded.
  * @python Tensor.requires_grad_ */
 bool gt_set_requires_grad(gt_tensor t, bool on);
 /* Local.
  * @python Tensor.requires_grad */
 bool gt_requires_grad(gt_tensor t);
+/* Local. Whether no recorded op made it, so that it keeps its own gradient if it needs one.
+ * @python Tensor.is_leaf */
+bool gt_is_leaf(gt_tensor t);
 /* A view of `t` that needs no gradient.
  * @op keep @python Tensor.detach(input) */
 gt_tensor gt_detach(gt_tensor t);

@@ -60,11 +60,16 @@ gt_tensor gt_to_device(gt_tensor t, gt_device device);
 
 /* Copies `source` into the region of `base` that begins at `start` (a position for each dimension,
  * or NULL for the origin) and has the source's shape. The source is converted to the base's dtype.
- * The base must not be a view, and its views become stale. A leaf that needs a gradient may be
- * written only while gradients are off. A frozen one that the tape still holds takes no source that
- * needs a gradient.
+ * The base must not be a view, and its views become stale, unless they are live
+ * (gt_set_live_views). A leaf that needs a gradient may be written only while gradients are off. A
+ * frozen one that the tape still holds takes no source that needs a gradient.
  * @op keep @python Tensor.copy_ */
 bool gt_write(gt_tensor base, const int64_t *start, gt_tensor source);
+/* Gives `t` the values of `value`, which has its shape, as assigning to `t.data` does in PyTorch.
+ * Nothing is recorded, so `t` keeps its history or its gradient, and also its dtype and layout. Its
+ * live views keep the old values. If it is a view, it stops being one, and its base is left alone.
+ * @python Tensor.data */
+bool gt_set_data(gt_tensor t, gt_tensor value);
 
 GT_END_DECLS
 #endif

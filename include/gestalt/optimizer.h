@@ -6,8 +6,10 @@
 
 GT_BEGIN_DECLS
 
-/* Keeps f16 gradients from underflowing. Give it to one optimiser, whose step then divides the
- * gradients by the scale, and on every rank skips a step in which any of them overflowed. */
+/* Keeps f16 gradients from underflowing. Give it to an optimiser, whose step then divides the
+ * gradients by the scale, on every rank skips a step in which any of them overflowed, and updates
+ * the scale. Several optimisers may share one: the steps of one iteration then all divide by the
+ * same scale, and count as one step for its growth and backoff. */
 typedef struct gt_scaler gt_scaler;
 
 typedef struct gt_scaler_options {
@@ -16,6 +18,7 @@ typedef struct gt_scaler_options {
   double growth_factor;    /* 2 */
   double backoff_factor;   /* 0.5, applied on overflow */
   int64_t growth_interval; /* 2000 clean steps */
+  int64_t optimizer_count; /* 1, or as many as have it: how many may step in the first iteration */
 } gt_scaler_options;
 
 /* @python amp.GradScaler */
@@ -26,7 +29,11 @@ gt_tensor gt_scaler_scale(gt_scaler *scaler, gt_tensor loss);
 /* Local. Waits for the device.
  * @python amp.GradScaler.get_scale */
 double gt_scaler_value(gt_scaler *scaler);
-/* After its optimiser is destroyed. */
+/* Local. Ends an iteration. Without this call, one ends when an optimiser steps a second time, so
+ * it is needed only to go on after gradients were unscaled and their step was then left out.
+ * @python amp.GradScaler.update */
+bool gt_scaler_update(gt_scaler *scaler);
+/* After the optimisers that were given it are destroyed. */
 void gt_scaler_destroy(gt_scaler *scaler);
 
 typedef struct gt_optimizer gt_optimizer;
@@ -80,13 +87,17 @@ bool gt_optimizer_step(gt_optimizer *optimizer);
 /* Takes effect at the next step, captured or not.
  * @python optim.Optimizer */
 bool gt_optimizer_set_lr(gt_optimizer *optimizer, double lr);
-/* Local. Gives a scaler to an optimiser that was made without one.
- * @python amp.GradScaler.step */
+/* Local. Gives a scaler to an optimiser that was made without one. */
 bool gt_optimizer_set_scaler(gt_optimizer *optimizer, gt_scaler *scaler);
 /* Divides the gradients by the scale now, so that they can be read or clipped, and the next step
- * does not. It may be called once before each step.
- * @python amp.GradScaler.unscale_ */
+ * does not. It may be called once before each step, and decides whether that step is skipped. */
 bool gt_optimizer_unscale(gt_optimizer *optimizer);
+/* As gt_optimizer_step, with a scaler for this step alone.
+ * @python amp.GradScaler.step */
+bool gt_scaler_step(gt_scaler *scaler, gt_optimizer *optimizer);
+/* As gt_optimizer_unscale, before gt_scaler_step.
+ * @python amp.GradScaler.unscale_ */
+bool gt_scaler_unscale(gt_scaler *scaler, gt_optimizer *optimizer);
 /* A parameter's "step", AdamW's "mean" and "square", or SGD's "momentum": the state itself, which
  * gt_write sets and each step changes. GT_NONE if the optimiser keeps no such thing. It does not
  * communicate.

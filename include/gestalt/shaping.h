@@ -11,6 +11,14 @@ GT_BEGIN_DECLS
 
 /* Local. Also true of what gt_detach gives. */
 bool gt_is_view(gt_tensor x);
+/* Local. Makes the views that are taken from now on live, or not, and gives the setting before. It
+ * is off at first, and on in Python. A live view behaves as in PyTorch, on every layout: gt_write
+ * passes through it to its base, and it sees its base's later values, for which it is taken again
+ * at its next use. A reshape that one rank would have to copy is then no view. A write to what
+ * gt_to_local gives also reaches the global tensor, unless that has been written since. */
+bool gt_set_live_views(bool on);
+/* Local. Whether `x` is a live view or such a part, or has ever had one taken from it. */
+bool gt_is_linked(gt_tensor x);
 
 /* One size may be -1, for whatever is left.
  * @op follow @python Tensor.reshape */

@@ -17,13 +17,20 @@ bool option_in_range(const char *caller, const char *name, double value, double 
          gt_fail("%s: %s must be in [0, %g), not %g", caller, name, limit, value);
 }
 
+bool optimizer_fits_scaler(const char *caller, const gt_optimizer *optimizer,
+                           const gt_scaler *scaler) {
+  if (optimizer->scaler && optimizer->scaler != scaler)
+    return gt_fail("%s: the optimiser has another scaler", caller);
+  return scaler->device == optimizer->list.device ||
+         gt_fail("%s: the scaler is on %s and the parameters are on %s", caller,
+                 gt_device_name(scaler->device), gt_device_name(optimizer->list.device));
+}
+
 static bool adopt_scaler(const char *caller, gt_optimizer *optimizer, gt_scaler *scaler) {
-  if (scaler->has_optimizer)
-    return gt_fail("%s: another optimiser has this scaler. Give each its own", caller);
-  if (scaler->device != optimizer->list.device)
-    return gt_fail("%s: the scaler is on %s and the parameters are on %s", caller,
-                   gt_device_name(scaler->device), gt_device_name(optimizer->list.device));
-  scaler->has_optimizer = true;
+  if (!optimizer_fits_scaler(caller, optimizer, scaler))
+    return false;
+  scaler->owners++;
+  scaler->usual_steps = max64(scaler->usual_steps, scaler->owners);
   optimizer->scaler = scaler;
   return true;
 }
@@ -67,10 +74,12 @@ gt_optimizer *optimizer_create(const char *caller, const gt_optimizer *settings,
   optimizer->places = sorted_places(&list);
   optimizer->lr = gt_retain(gt_full(GT_SCALAR, option_or(lr, 1e-3), GT_F64, here));
   optimizer->steps = gt_retain(gt_zeros(GT_SHAPE(count), GT_F64, here));
+  optimizer->finite = gt_retain(gt_ones(GT_SCALAR, GT_BOOL, here));
   optimizer->items = checked_calloc((size_t)count, sizeof(update_item));
   for (int i = 0; i < count; i++)
     optimizer->states[i] = (update_state){.lr_factor = 1, .weight_decay = settings->weight_decay};
   if (!gt_is_null(optimizer->lr) && !gt_is_null(optimizer->steps) &&
+      !gt_is_null(optimizer->finite) &&
       (!settings->scaler || adopt_scaler(caller, optimizer, settings->scaler)))
     return optimizer;
   gt_optimizer_destroy(optimizer);
@@ -81,12 +90,13 @@ void gt_optimizer_destroy(gt_optimizer *optimizer) {
   if (!optimizer)
     return;
   if (optimizer->scaler)
-    optimizer->scaler->has_optimizer = false;
+    optimizer->scaler->owners--;
   for (int i = 0; i < optimizer->list.count; i++)
     for (int m = 0; m < MOST_MOMENTS; m++)
       handle_disown(optimizer->states[i].moments[m]);
   handle_disown(optimizer->lr);
   handle_disown(optimizer->steps);
+  handle_disown(optimizer->finite);
   parameter_list_destroy(&optimizer->list);
   free(optimizer->states);
   free(optimizer->places);

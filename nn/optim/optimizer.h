@@ -33,7 +33,10 @@ struct gt_optimizer {
   gt_tensor steps;         /* local f64: how many each parameter has taken */
   update_item *items;      /* room for a step's updates, one for each parameter */
   bool has_stepped;
-  bool is_unscaled; /* gt_optimizer_unscale has been called since the last step */
+
+  uint64_t last_stepped; /* the scaler's iteration (scaler.h) at the last step that had one */
+  uint64_t unscaled_in;  /* the scaler's period, if the gradients have been unscaled since then */
+  gt_tensor finite;      /* a local bool scalar: whether they were all finite at that time */
 };
 
 /* Only the fields of `settings` from `name` to `scaler` are set. A zero there, or in `lr`, may
@@ -41,6 +44,8 @@ struct gt_optimizer {
 gt_optimizer *optimizer_create(const char *caller, const gt_optimizer *settings, double lr,
                                const gt_tensor *parameters, int count);
 bool optimizer_check(const char *caller, const gt_optimizer *optimizer);
+bool optimizer_fits_scaler(const char *caller, const gt_optimizer *optimizer,
+                           const gt_scaler *scaler);
 /* The parameter's index in the optimiser's list, or -1. */
 int optimizer_find(const gt_optimizer *optimizer, const tensor *parameter);
 bool optimizer_make_moments(const gt_optimizer *optimizer, int index);

@@ -11,6 +11,8 @@
 
 #include <stdlib.h>
 
+static uint64_t last_number;
+
 static bool read_options(gt_scaler_options *chosen, const gt_scaler_options *options) {
   if (!options_read("gt_scaler_create", chosen, sizeof *chosen, options))
     return false;
@@ -27,6 +29,8 @@ static bool read_options(gt_scaler_options *chosen, const gt_scaler_options *opt
     problem = "backoff_factor must be more than 0 and at most 1";
   else if (chosen->growth_interval < 1)
     problem = "growth_interval must be at least 1";
+  else if (chosen->optimizer_count < 0)
+    problem = "optimizer_count must not be negative";
   return !problem || gt_fail("gt_scaler_create: %s", problem);
 }
 
@@ -36,23 +40,39 @@ gt_scaler *gt_scaler_create(gt_device device, const gt_scaler_options *options) 
       !read_options(&chosen, options) || !gt_placement_local(device))
     return NULL;
   gt_scaler *scaler = checked_calloc(1, sizeof *scaler);
-  scaler->options = chosen;
-  scaler->device = device;
-  scaler->scale = gt_retain(gt_full(GT_SCALAR, chosen.initial_scale, GT_F64, GT_LOCAL(device)));
-  scaler->clean_steps = gt_retain(gt_zeros(GT_SCALAR, GT_F64, GT_LOCAL(device)));
-  if (!gt_is_null(scaler->scale) && !gt_is_null(scaler->clean_steps))
+  *scaler = (gt_scaler){.options = chosen,
+                        .device = device,
+                        .period = ++last_number,
+                        .usual_steps = max64(chosen.optimizer_count, 1)};
+  const uint64_t errors = error_count();
+  const gt_layout here = GT_LOCAL(device);
+  scaler->scale = gt_retain(gt_full(GT_SCALAR, chosen.initial_scale, GT_F64, here));
+  scaler->clean_steps = gt_retain(gt_zeros(GT_SCALAR, GT_F64, here));
+  scaler->applied = gt_retain(gt_contiguous(scaler->scale));
+  scaler->scale_before = gt_retain(gt_contiguous(scaler->scale));
+  scaler->clean_steps_before = gt_retain(gt_contiguous(scaler->clean_steps));
+  scaler->finite = gt_retain(gt_ones(GT_SCALAR, GT_BOOL, here));
+  if (error_count() == errors)
     return scaler;
   gt_scaler_destroy(scaler);
   return NULL;
 }
 
 void gt_scaler_destroy(gt_scaler *scaler) {
-  if (!scaler || (scaler->has_optimizer &&
+  if (!scaler || (scaler->owners > 0 &&
                   !gt_fail("gt_scaler_destroy: an optimiser still uses it. Destroy that first")))
     return;
-  handle_disown(scaler->scale);
-  handle_disown(scaler->clean_steps);
+  const gt_tensor own[] = {scaler->scale,        scaler->clean_steps,        scaler->applied,
+                           scaler->scale_before, scaler->clean_steps_before, scaler->finite};
+  for (size_t i = 0; i < sizeof own / sizeof *own; i++)
+    handle_disown(own[i]);
   free(scaler);
+}
+
+/* An optimiser that has yet to step may hold gradients with the old scale, so until then any new
+ * ones must get the same. */
+static bool awaits_a_step(const gt_scaler *scaler) {
+  return scaler->iteration && (scaler->ends_by_update || scaler->steps < scaler->usual_steps);
 }
 
 gt_tensor gt_scaler_scale(gt_scaler *scaler, gt_tensor loss) {
@@ -66,9 +86,12 @@ gt_tensor gt_scaler_scale(gt_scaler *scaler, gt_tensor loss) {
             gt_device_name(placement->device));
     return FAILED;
   }
+  if (!awaits_a_step(scaler) && !gt_write(scaler->applied, NULL, scaler->scale))
+    return FAILED;
+  scaler->has_scaled = true;
   gt_scope scope = gt_scope_begin();
   gt_dtype dtype = dtype_compute(t->value.local.dtype);
-  gt_tensor scale = convert_replicas(gt_cast(scaler->scale, dtype), placement);
+  gt_tensor scale = convert_replicas(gt_cast(scaler->applied, dtype), placement);
   return gt_scope_return(scope, mul_by_finite(gt_cast(loss, dtype), scale));
 }
 
@@ -78,13 +101,55 @@ double gt_scaler_value(gt_scaler *scaler) {
   return scaler && step_allows("gt_scaler_value") ? gt_item(scaler->scale) : NAN;
 }
 
-bool scaler_update(gt_scaler *scaler, gt_tensor finite) {
+bool scaler_join(gt_scaler *scaler, uint64_t last_stepped) {
+  if (scaler->iteration && scaler->iteration != last_stepped)
+    return true;
+  if (scaler->iteration) {
+    scaler->ends_by_update = false;
+    scaler->usual_steps = scaler->steps;
+  }
+  scaler->iteration = ++last_number;
+  scaler->steps = 0;
+  /* A program that never calls gt_scaler_scale multiplies by gt_scaler_value itself. */
+  return (scaler->has_scaled || gt_write(scaler->applied, NULL, scaler->scale)) &&
+         gt_write(scaler->scale_before, NULL, scaler->scale) &&
+         gt_write(scaler->clean_steps_before, NULL, scaler->clean_steps) &&
+         gt_write(scaler->finite, NULL, gt_ones(GT_SCALAR, GT_BOOL, GT_LOCAL(scaler->device)));
+}
+
+bool scaler_note(gt_scaler *scaler, gt_tensor finite) {
+  scaler->has_news = true;
+  return gt_write(scaler->finite, NULL, gt_logical_and(scaler->finite, finite));
+}
+
+static bool set_scale(gt_scaler *scaler) {
   const gt_scaler_options *options = &scaler->options;
-  gt_tensor scale = scaler->scale;
-  gt_tensor clean = gt_where(finite, gt_add(scaler->clean_steps, gt_scalar(1)), gt_scalar(0));
+  gt_tensor scale = scaler->scale_before;
+  gt_tensor clean =
+      gt_where(scaler->finite, gt_add(scaler->clean_steps_before, gt_scalar(1)), gt_scalar(0));
   gt_tensor grows = gt_ge(clean, gt_integer(options->growth_interval));
   gt_tensor grown = gt_where(grows, gt_mul(scale, gt_scalar(options->growth_factor)), scale);
   gt_tensor shrunk = gt_mul(scale, gt_scalar(options->backoff_factor));
-  return gt_write(scale, NULL, gt_where(finite, grown, shrunk)) &&
+  scaler->has_news = false;
+  return gt_write(scaler->scale, NULL, gt_where(scaler->finite, grown, shrunk)) &&
          gt_write(scaler->clean_steps, NULL, gt_where(grows, gt_scalar(0), clean));
+}
+
+bool scaler_end_step(gt_scaler *scaler) {
+  scaler->steps++;
+  return set_scale(scaler);
+}
+
+bool gt_scaler_update(gt_scaler *scaler) {
+  if (!scaler)
+    return gt_fail("gt_scaler_update: the scaler is NULL");
+  if (!job_check("gt_scaler_update"))
+    return false;
+  gt_scope scope = gt_scope_begin();
+  bool done = !scaler->has_news || set_scale(scaler);
+  gt_scope_end(scope);
+  scaler->iteration = 0;
+  scaler->period = ++last_number;
+  scaler->ends_by_update = true;
+  return done;
 }

@@ -33,36 +33,52 @@ static void *data_of(gt_tensor handle) {
 /* The factor that unscales and clips the gradients, or GT_NONE for 1. With a scaler, *taken says
  * whether the gradients are finite. If they are not, the factor is negative, which makes the kernel
  * skip the step. */
-static gt_tensor gradient_scale(const gt_optimizer *optimizer, gt_tensor *taken) {
-  gt_scaler *scaler = optimizer->scaler;
-  double max_norm = optimizer->max_grad_norm;
-  if (!scaler && isinf(max_norm))
-    return GT_NONE;
-  gt_tensor norm = gradient_norm(STEP, &optimizer->list);
+static gt_tensor gradient_scale(const gt_optimizer *optimizer, gt_scaler *scaler,
+                                gt_tensor *taken) {
+  const double max_norm = optimizer->max_grad_norm;
   if (!scaler)
-    return clipping_factor(norm, max_norm);
+    return isinf(max_norm) ? GT_NONE
+                           : clipping_factor(gradient_norm(STEP, &optimizer->list), max_norm);
+  const bool is_unscaled = optimizer->unscaled_in == scaler->period;
+  if (!scaler_join(scaler, optimizer->last_stepped))
+    return FAILED;
+  gt_tensor norm = is_unscaled && isinf(max_norm) ? GT_NONE : gradient_norm(STEP, &optimizer->list);
   gt_tensor scale =
-      optimizer->is_unscaled ? gt_ones(GT_SCALAR, GT_F64, GT_LOCAL(scaler->device)) : scaler->scale;
+      is_unscaled ? gt_ones(GT_SCALAR, GT_F64, GT_LOCAL(scaler->device)) : scaler->applied;
   gt_tensor clipped =
       isinf(max_norm) ? gt_scalar(1) : clipping_factor(gt_div(norm, scale), max_norm);
-  *taken = gt_isfinite(norm);
-  return gt_where(*taken, gt_div(clipped, scale), gt_scalar(-1));
+  *taken = is_unscaled ? optimizer->finite : gt_isfinite(norm);
+  return scaler_note(scaler, *taken) ? gt_where(*taken, gt_div(clipped, scale), gt_scalar(-1))
+                                     : FAILED;
+}
+
+/* Overflow is looked for now, since the program may drop the gradients and leave the step out. */
+static bool unscale(const char *caller, gt_optimizer *optimizer, gt_scaler *scaler) {
+  if (!scaler)
+    return gt_fail("%s: the optimiser has no scaler", caller);
+  if (optimizer->unscaled_in == scaler->period)
+    return gt_fail("%s: the gradients are unscaled already. Step first, or call gt_scaler_update",
+                   caller);
+  parameter_list *list = &optimizer->list;
+  gt_scope scope = gt_scope_begin();
+  bool done = optimizer_fits_scaler(caller, optimizer, scaler) &&
+              parameter_list_gather(caller, list) && scaler_join(scaler, optimizer->last_stepped) &&
+              gradients_multiply(caller, list, gt_div(gt_scalar(1), scaler->applied)) &&
+              gt_write(optimizer->finite, NULL, gt_isfinite(gradient_norm(caller, list))) &&
+              scaler_note(scaler, optimizer->finite);
+  gt_scope_end(scope);
+  optimizer->unscaled_in = done ? scaler->period : 0;
+  return done;
 }
 
 bool gt_optimizer_unscale(gt_optimizer *optimizer) {
-  const char *caller = "gt_optimizer_unscale";
-  if (!optimizer_check(caller, optimizer))
-    return false;
-  if (!optimizer->scaler || optimizer->is_unscaled)
-    return gt_fail("%s: %s", caller,
-                   optimizer->scaler ? "the gradients are unscaled already. Step first"
-                                     : "the optimiser has no scaler");
-  gt_scope scope = gt_scope_begin();
-  optimizer->is_unscaled =
-      parameter_list_gather(caller, &optimizer->list) &&
-      gradients_multiply(caller, &optimizer->list, gt_div(gt_scalar(1), optimizer->scaler->scale));
-  gt_scope_end(scope);
-  return optimizer->is_unscaled;
+  return optimizer_check("gt_optimizer_unscale", optimizer) &&
+         unscale("gt_optimizer_unscale", optimizer, optimizer->scaler);
+}
+
+bool gt_scaler_unscale(gt_scaler *scaler, gt_optimizer *optimizer) {
+  return optimizer_check("gt_scaler_unscale", optimizer) &&
+         unscale("gt_scaler_unscale", optimizer, scaler);
 }
 
 /* Adds 1, or `taken` if it is given, to the step count of each parameter that has a gradient.
@@ -139,10 +155,10 @@ static void run_update(const void *argument) {
   kernel_update(args->items->parameter.device, args);
 }
 
-static bool update(gt_optimizer *optimizer) {
+static bool update(gt_optimizer *optimizer, gt_scaler *scaler) {
   const parameter_list *list = &optimizer->list;
   gt_tensor taken = GT_NONE;
-  gt_tensor scale = gradient_scale(optimizer, &taken);
+  gt_tensor scale = gradient_scale(optimizer, scaler, &taken);
   if (scale.id == HANDLE_FAILED)
     return false;
   const array *steps = array_of(optimizer->steps);
@@ -153,9 +169,9 @@ static bool update(gt_optimizer *optimizer) {
   for (int i = 0; i < list->count; i++)
     if (list->gradients[i] && !begin_update(optimizer, i, steps, &optimizer->items[args.count++]))
       return false;
-  return count_step(list, steps, optimizer->scaler ? array_of(taken) : NULL) &&
+  return count_step(list, steps, scaler ? array_of(taken) : NULL) &&
          (args.count == 0 || launch(optimizer->name, list->device, true, run_update, &args)) &&
-         (!optimizer->scaler || scaler_update(optimizer->scaler, taken));
+         (!scaler || scaler_end_step(scaler));
 }
 
 /* Under ZeRO, gathers the updated shards of a few parameters, from *next on. They are copied into
@@ -188,15 +204,16 @@ static bool gather_some(const gt_optimizer *optimizer, int *next) {
   return done;
 }
 
-bool gt_optimizer_step(gt_optimizer *optimizer) {
-  if (!optimizer_check(STEP, optimizer))
-    return false;
+static bool step(gt_optimizer *optimizer, gt_scaler *scaler) {
   parameter_list *list = &optimizer->list;
   optimizer->has_stepped = true;
   gt_scope scope = gt_scope_begin();
-  bool done = parameter_list_gather(STEP, list) && update(optimizer);
+  bool done = parameter_list_gather(STEP, list) && update(optimizer, scaler);
   gt_scope_end(scope);
-  optimizer->is_unscaled &= !done;
+  if (done)
+    optimizer->unscaled_in = 0;
+  if (done && scaler)
+    optimizer->last_stepped = scaler->iteration;
   for (int i = 0; i < list->count; i++) {
     global_release(&optimizer->states[i].gradient);
     if (done)
@@ -207,4 +224,15 @@ bool gt_optimizer_step(gt_optimizer *optimizer) {
   for (int i = 0; i < list->count; i++)
     global_release(&optimizer->states[i].shard);
   return done;
+}
+
+bool gt_optimizer_step(gt_optimizer *optimizer) {
+  return optimizer_check(STEP, optimizer) && step(optimizer, optimizer->scaler);
+}
+
+bool gt_scaler_step(gt_scaler *scaler, gt_optimizer *optimizer) {
+  if (!scaler)
+    return gt_optimizer_step(optimizer);
+  return optimizer_check("gt_scaler_step", optimizer) &&
+         optimizer_fits_scaler("gt_scaler_step", optimizer, scaler) && step(optimizer, scaler);
 }

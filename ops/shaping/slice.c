@@ -87,6 +87,34 @@ static bool slice_view(const op_run *run, array *out) {
   return true;
 }
 
+/* A region has no gaps, so the elements that a step skips are written as they are. */
+static gt_tensor fill_gaps(const stretch *s, gt_tensor base, const int64_t *start,
+                           gt_tensor source) {
+  const gt_shape shape = gt_shape_of(source);
+  const int64_t span = (shape.dims[s->dim] - 1) * s->step + 1;
+  const gt_tensor step = gt_integer(s->step);
+  gt_shape along = shape;
+  for (int d = 0; d < shape.ndim; d++) {
+    base = gt_slice(base, d, start[d], start[d] + (d == s->dim ? span : shape.dims[d]), 1);
+    along.dims[d] = d == s->dim ? span : 1;
+  }
+  gt_tensor place =
+      gt_arange(0, (double)span, 1, GT_F64, gt_layout_broadcast(gt_layout_of(source).placement));
+  gt_tensor index = gt_cast(gt_div(gt_add(place, gt_scalar(0.5)), step), GT_I64);
+  return gt_where(gt_reshape(gt_eq(gt_mul(index, step), place), along),
+                  gt_index_select(as_dtype(source, gt_dtype_of(base)), s->dim, index), base);
+}
+
+static bool slice_write_back(const void *attributes, gt_tensor view, gt_tensor base,
+                             const int64_t *start, gt_tensor source) {
+  const stretch *s = attributes;
+  int64_t moved[GT_MAX_DIMS];
+  memcpy(moved, start, (size_t)gt_shape_of(view).ndim * sizeof *start);
+  moved[s->dim] = s->start + start[s->dim] * s->step;
+  bool has_gaps = s->step > 1 && gt_size(source, s->dim) > 1;
+  return gt_write(base, moved, has_gaps ? fill_gaps(s, base, moved, source) : source);
+}
+
 static void slice_backward(op_backward *pass) {
   stretch s = *(const stretch *)pass->attributes;
   bool is_whole = s.length == pass->input[0].shape.dims[s.dim];
@@ -96,7 +124,8 @@ static void slice_backward(op_backward *pass) {
 
 static const op SLICE = {
     STRETCH("slice", "the dimension is kept whole, unless all is taken; linear"),
-    .view = slice_view, .backward = slice_backward, .narrow_gradient = true};
+    .view = slice_view, .write_back = slice_write_back, .backward = slice_backward,
+    .narrow_gradient = true};
 
 static int64_t clip_position(int64_t position, int64_t size) {
   return position < 0 ? max64(position + size, 0) : min64(position, size);

@@ -1,12 +1,14 @@
 /* Views that keep every element: reshape, permute, expand and their special cases. The attribute
  * of each is a shape, or an order of dimensions, that has been checked. */
 #include "ops/common.h"
+#include "runtime/error.h"
 
 #define VIEW(op_name, kind, rule)                                                                  \
   {                                                                                                \
     .name = (op_name), .operands = "x", .inputs = 1, .attribute_bytes = sizeof(gt_shape),          \
     .planned_bytes = sizeof(gt_shape), .linear = "0", .rule_text = (rule), .infer = kind##_infer,  \
-    .view = kind##_view, .backward = kind##_backward, .narrow_gradient = true                      \
+    .view = kind##_view, .write_back = kind##_write_back, .backward = kind##_backward,             \
+    .narrow_gradient = true                                                                        \
   }
 
 static gt_tensor apply(const op *definition, gt_tensor x, const gt_shape *attribute) {
@@ -38,6 +40,37 @@ static bool reshape_infer(const op_call *call, layout_rule *rule) {
 
 static bool reshape_view(const op_run *run, array *out) {
   return array_reshape(run->in[0], &run->out_box[0].shape, out);
+}
+
+/* Finds the base's region for one of the view, if the shapes differ only in dimensions of size 1.
+ */
+static bool region_in_base(const gt_shape *view, const gt_shape *base, const box *region,
+                           box *found) {
+  *found = (box){.shape = *base};
+  for (int d = 0, v = 0; d < base->ndim; d++) {
+    if (base->dims[d] == 1)
+      continue;
+    while (v < view->ndim && view->dims[v] == 1)
+      v++;
+    if (v == view->ndim || view->dims[v] != base->dims[d])
+      return false;
+    found->offset[d] = region->offset[v];
+    found->shape.dims[d] = region->shape.dims[v++];
+  }
+  return true;
+}
+
+static bool reshape_write_back(const void *attributes, gt_tensor view, gt_tensor base,
+                               const int64_t *start, gt_tensor source) {
+  const gt_shape whole = gt_shape_of(base);
+  box region = {.shape = gt_shape_of(source)};
+  box found;
+  memcpy(region.offset, start, (size_t)region.shape.ndim * sizeof *start);
+  if (region_in_base(attributes, &whole, &region, &found))
+    return gt_write(base, found.offset, gt_reshape(source, found.shape));
+  gt_tensor all = shape_equal(&region.shape, attributes) ? source : gt_contiguous(view);
+  return (all.id == source.id || gt_write(all, start, source)) &&
+         gt_write(base, NULL, gt_reshape(all, whole));
 }
 
 static void reshape_backward(op_backward *pass) {
@@ -116,12 +149,25 @@ static bool permute_view(const op_run *run, array *out) {
   return true;
 }
 
-static void permute_backward(op_backward *pass) {
-  const gt_dims *order = pass->attributes;
+static gt_tensor permute_back(gt_tensor x, const gt_dims *order) {
   gt_dims inverse = {.ndim = order->ndim};
   for (int d = 0; d < order->ndim; d++)
     inverse.dims[order->dims[d]] = d;
-  pass->din[0] = gt_permute(pass->dout[0], inverse);
+  return gt_permute(x, inverse);
+}
+
+static bool permute_write_back(const void *attributes, gt_tensor view, gt_tensor base,
+                               const int64_t *start, gt_tensor source) {
+  (void)view;
+  const gt_dims *order = attributes;
+  int64_t moved[GT_MAX_DIMS] = {0};
+  for (int d = 0; d < order->ndim; d++)
+    moved[order->dims[d]] = start[d];
+  return gt_write(base, moved, permute_back(source, order));
+}
+
+static void permute_backward(op_backward *pass) {
+  pass->din[0] = permute_back(pass->dout[0], pass->attributes);
 }
 
 static const op PERMUTE = VIEW("permute", permute, "each split follows its dimension");
@@ -173,6 +219,25 @@ static bool expand_infer(const op_call *call, layout_rule *rule) {
 static bool expand_view(const op_run *run, array *out) {
   *out = array_expand(run->in[0], &run->out_box[0].shape);
   return true;
+}
+
+static bool expand_write_back(const void *attributes, gt_tensor view, gt_tensor base,
+                              const int64_t *start, gt_tensor source) {
+  (void)attributes;
+  (void)view;
+  const gt_shape written = gt_shape_of(source);
+  box region = {.shape = gt_shape_of(base)};
+  const int64_t added = written.ndim - region.shape.ndim;
+  for (int64_t d = 0; d < written.ndim; d++) {
+    if (d >= added && region.shape.dims[d - added] != 1) {
+      region.offset[d - added] = start[d];
+      region.shape.dims[d - added] = written.dims[d];
+    } else if (written.dims[d] > 1) {
+      return gt_fail("write: the view is expanded, so several of the elements to write are one "
+                     "element of its base. Write into the base, or into a gt_contiguous copy");
+    }
+  }
+  return gt_write(base, region.offset, gt_reshape(source, region.shape));
 }
 
 /* The sum is taken in the input's dtype, even if the gradient came in a narrower one. */

@@ -2,6 +2,7 @@
 #include "engine/write.h"
 #include "engine/autograd/tape.h"
 #include "engine/launch.h"
+#include "engine/link.h"
 #include "engine/op_plan.h"
 #include "ops/common.h"
 #include "sbp/boxing.h"
@@ -79,23 +80,104 @@ static bool may_overlap(const storage *a, const storage *b) {
   return a == b || (a->fixed && b->fixed);
 }
 
-bool gt_write(gt_tensor base, const int64_t *start, gt_tensor source) {
-  op_call call = {.op = &WRITE, .in = {base, source}};
-  tensor *inputs[] = {handle_use("write", base), handle_use("write", source)};
-  box region;
-  if (!inputs[0] || !inputs[1] || !op_placement(&call, inputs) ||
-      !find_region(&call, inputs, start, &region))
-    return false;
-  const global *target = &inputs[0]->value;
-  gt_layout layout = source_layout(target, &region);
-  global value = global_share(&inputs[1]->value);
+static bool write_memory(tensor *base, const tensor *source, const box *region) {
+  const global *target = &base->value;
+  gt_layout layout = source_layout(target, region);
+  global value = global_share(&source->value);
   bool done =
       global_convert(&value, target->local.dtype, &layout,
                      &(boxing_cause){"write", "source", false}) &&
       (!may_overlap(value.memory, target->memory) || global_copy(&value, value.local.dtype)) &&
-      tensor_begin_write("write", inputs[0]) && copy_region(target, &value, &region);
+      tensor_begin_write("write", base) && copy_region(target, &value, region);
   global_release(&value);
-  if (done && !inputs[0]->autograd.is_gradient && tape_wants(&WRITE, inputs))
+  return done;
+}
+
+static gt_tensor base_handle(const tensor *t) {
+  return handle_create(tensor_retain(link_base(t)));
+}
+
+static bool write_view(const op_call *call, const box *region) {
+  const tensor *view = handle_peek(call->in[0]);
+  const tensor_link *link = view->version.link;
+  if (tape_recording && !link->recorded && tensor_requires_grad(link_base(view)))
+    return op_refuse(call, "Take the view again, or switch gradients off with gt_set_grad_enabled",
+                     "the view was taken with gradients off, from a tensor that needs one");
+  return shape_count(&region->shape) == 0 ||
+         link->op->write_back(link->attributes, call->in[0], base_handle(view), region->offset,
+                              call->in[1]);
+}
+
+/* The base gets the values, and keeps its history. */
+static bool write_detached(const op_call *call, const box *region) {
+  bool recording = gt_set_grad_enabled(false);
+  bool done = gt_write(base_handle(handle_peek(call->in[0])), region->offset, call->in[1]);
+  gt_set_grad_enabled(recording);
+  return done;
+}
+
+static void join_backward(op_backward *pass) {
+  pass->din[0] = gt_to_local(pass->dout[0]);
+}
+
+/* Undoes gt_to_local. The shape is known, so unlike gt_to_global it does not communicate. */
+static gt_tensor join_part(gt_tensor part, const global *like) {
+  static const op JOIN = {
+      .name = "join_part", .inputs = 1, .internal = true, .backward = join_backward};
+  tensor *local = handle_use("write", part);
+  if (!local)
+    return FAILED;
+  global value = global_share(&local->value);
+  value.shape = like->shape;
+  value.layout = like->layout;
+  return tape_record_unary(&JOIN, NULL, local, tensor_create_independent(&value));
+}
+
+/* A part that its base has moved on from is only a copy, of which tensor_begin_write warns. */
+static bool write_part(const op_call *call, const box *region) {
+  tensor *part = handle_peek(call->in[0]);
+  tensor_link *link = part->version.link;
+  const tensor *base = link_base(part);
+  if (link->base_writes != tensor_writes(base) || !link_base_is_seen(part))
+    return write_memory(part, handle_peek(call->in[1]), region);
+  gt_tensor all = shape_equal(&region->shape, &part->value.shape)
+                      ? as_dtype(call->in[1], part->value.local.dtype)
+                      : gt_contiguous(call->in[0]);
+  if (!shape_equal(&region->shape, &part->value.shape) &&
+      !gt_write(all, region->offset, call->in[1]))
+    return false;
+  bool recording = gt_set_grad_enabled(tape_recording && link->recorded);
+  bool done = gt_write(base_handle(part), NULL, join_part(all, &base->value));
+  gt_set_grad_enabled(recording);
+  link->base_writes = tensor_writes(base);
+  part->version.link = NULL;
+  done = done && write_memory(part, handle_peek(call->in[1]), region);
+  part->version.link = link;
+  return done;
+}
+
+bool gt_write(gt_tensor base, const int64_t *start, gt_tensor source) {
+  static bool (*const through_link[])(const op_call *, const box *) = {
+      [LINK_VIEW] = write_view, [LINK_DETACHED] = write_detached, [LINK_PART] = write_part};
+  const op_call call = {.op = &WRITE, .in = {base, source}};
+  tensor *target = handle_peek(base);
+  /* Its present values are not needed, and taking it again could communicate. */
+  const bool is_live_view = target && tensor_has_link(target, LINK_VIEW);
+  tensor *inputs[] = {is_live_view ? target : handle_use("write", base),
+                      handle_use("write", source)};
+  box region;
+  if (!inputs[0] || !inputs[1] || !op_placement(&call, inputs) ||
+      !find_region(&call, inputs, start, &region))
+    return false;
+  bool done = false;
+  if (inputs[0]->version.link) {
+    gt_scope scope = gt_scope_begin();
+    done = through_link[inputs[0]->version.link->kind](&call, &region);
+    gt_scope_end(scope);
+  } else {
+    done = write_memory(inputs[0], inputs[1], &region);
+  }
+  if (done && !is_live_view && !inputs[0]->autograd.is_gradient && tape_wants(&WRITE, inputs))
     tape_record(&WRITE, &region, inputs, NULL, (tensor *[MOST_OUTPUTS]){inputs[0]});
   return done;
 }

@@ -339,6 +339,14 @@ CALL(index_select) {
   out[0].tensor = gt_index_select(in[0].tensor, in[1].integer, in[2].tensor);
 }
 
+CALL(is_leaf) {
+  out[0].integer = gt_is_leaf(in[0].tensor);
+}
+
+CALL(is_linked) {
+  out[0].integer = gt_is_linked(in[0].tensor);
+}
+
 CALL(is_view) {
   out[0].integer = gt_is_view(in[0].tensor);
 }
@@ -520,20 +528,12 @@ CALL(optimizer_set_lr) {
   out[0].integer = gt_optimizer_set_lr(in[0].address, in[1].real);
 }
 
-CALL(optimizer_set_scaler) {
-  out[0].integer = gt_optimizer_set_scaler(in[0].address, in[1].address);
-}
-
 CALL(optimizer_state) {
   out[0].tensor = gt_optimizer_state(in[0].address, in[1].tensor, in[2].text);
 }
 
 CALL(optimizer_step) {
   out[0].integer = gt_optimizer_step(in[0].address);
-}
-
-CALL(optimizer_unscale) {
-  out[0].integer = gt_optimizer_unscale(in[0].address);
 }
 
 CALL(outer) {
@@ -630,7 +630,8 @@ CALL(scaler_create) {
       .initial_scale = in[1].real,
       .growth_factor = in[2].real,
       .backoff_factor = in[3].real,
-      .growth_interval = in[4].integer));
+      .growth_interval = in[4].integer,
+      .optimizer_count = in[5].integer));
 }
 
 CALL(scaler_destroy) {
@@ -641,6 +642,18 @@ CALL(scaler_scale) {
   out[0].tensor = gt_scaler_scale(in[0].address, in[1].tensor);
 }
 
+CALL(scaler_step) {
+  out[0].integer = gt_scaler_step(in[0].address, in[1].address);
+}
+
+CALL(scaler_unscale) {
+  out[0].integer = gt_scaler_unscale(in[0].address, in[1].address);
+}
+
+CALL(scaler_update) {
+  out[0].integer = gt_scaler_update(in[0].address);
+}
+
 CALL(scaler_value) {
   out[0].real = gt_scaler_value(in[0].address);
 }
@@ -649,12 +662,20 @@ CALL(scatter_add) {
   out[0].tensor = gt_scatter_add(in[0].tensor, in[1].integer, in[2].tensor, in[3].tensor);
 }
 
+CALL(set_data) {
+  out[0].integer = gt_set_data(in[0].tensor, in[1].tensor);
+}
+
 CALL(set_deterministic) {
   gt_set_deterministic(in[0].integer);
 }
 
 CALL(set_grad_enabled) {
   out[0].integer = gt_set_grad_enabled(in[0].integer);
+}
+
+CALL(set_live_views) {
+  out[0].integer = gt_set_live_views(in[0].integer);
 }
 
 CALL(set_requires_grad) {
@@ -914,6 +935,8 @@ binding bindings[] = {
   {BOUND(image_loader_position), "gt_image_loader_position", 1, {INTEGER}, ARGUMENTS({"loader", ADDRESS})},
   {BOUND(image_loader_seek), "gt_image_loader_seek", 2, {FLAG}, ARGUMENTS({"loader", ADDRESS}, {"position", INTEGER})},
   {BOUND(index_select), "gt_index_select", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER}, {"index", TENSOR})},
+  {BOUND(is_leaf), "gt_is_leaf", 1, {FLAG}, ARGUMENTS({"t", TENSOR})},
+  {BOUND(is_linked), "gt_is_linked", 1, {FLAG}, ARGUMENTS({"x", TENSOR})},
   {BOUND(is_view), "gt_is_view", 1, {FLAG}, ARGUMENTS({"x", TENSOR})},
   {BOUND(isfinite), "gt_isfinite", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(item), "gt_item", 1, {REAL}, ARGUMENTS({"t", TENSOR})},
@@ -957,10 +980,8 @@ binding bindings[] = {
   {BOUND(optimizer_destroy), "gt_optimizer_destroy", 1, {NOTHING}, ARGUMENTS({"optimizer", ADDRESS})},
   {BOUND(optimizer_group), "gt_optimizer_group", 2, {FLAG}, ARGUMENTS({"optimizer", ADDRESS}, {"parameters", TENSORS}, {"lr_factor", REAL}, {"weight_decay", REAL})},
   {BOUND(optimizer_set_lr), "gt_optimizer_set_lr", 2, {FLAG}, ARGUMENTS({"optimizer", ADDRESS}, {"lr", REAL})},
-  {BOUND(optimizer_set_scaler), "gt_optimizer_set_scaler", 2, {FLAG}, ARGUMENTS({"optimizer", ADDRESS}, {"scaler", ADDRESS})},
   {BOUND(optimizer_state), "gt_optimizer_state", 3, {TENSOR}, ARGUMENTS({"optimizer", ADDRESS}, {"parameter", TENSOR}, {"name", TEXT})},
   {BOUND(optimizer_step), "gt_optimizer_step", 1, {FLAG}, ARGUMENTS({"optimizer", ADDRESS})},
-  {BOUND(optimizer_unscale), "gt_optimizer_unscale", 1, {FLAG}, ARGUMENTS({"optimizer", ADDRESS})},
   {BOUND(outer), "gt_outer", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(pad), "gt_pad", 5, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER}, {"before", INTEGER}, {"after", INTEGER}, {"value", REAL})},
   {BOUND(parameter), "gt_parameter", 1, {TENSOR}, ARGUMENTS({"t", TENSOR})},
@@ -982,13 +1003,18 @@ binding bindings[] = {
   {BOUND(rotary_embedding), "gt_rotary_embedding", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"frequencies", TENSOR}, {"positions", TENSOR}, {"pairing", INTEGER})},
   {BOUND(rsqrt), "gt_rsqrt", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(save), "gt_save", 2, {FLAG}, ARGUMENTS({"path", TEXT}, {"tensors", NAMED_TENSORS}, {"dtype", INTEGER}, {"file_bytes", INTEGER}, {"alone", FLAG})},
-  {BOUND(scaler_create), "gt_scaler_create", 1, {ADDRESS}, ARGUMENTS({"device", INTEGER}, {"initial_scale", REAL}, {"growth_factor", REAL}, {"backoff_factor", REAL}, {"growth_interval", INTEGER})},
+  {BOUND(scaler_create), "gt_scaler_create", 1, {ADDRESS}, ARGUMENTS({"device", INTEGER}, {"initial_scale", REAL}, {"growth_factor", REAL}, {"backoff_factor", REAL}, {"growth_interval", INTEGER}, {"optimizer_count", INTEGER})},
   {BOUND(scaler_destroy), "gt_scaler_destroy", 1, {NOTHING}, ARGUMENTS({"scaler", ADDRESS})},
   {BOUND(scaler_scale), "gt_scaler_scale", 2, {TENSOR}, ARGUMENTS({"scaler", ADDRESS}, {"loss", TENSOR})},
+  {BOUND(scaler_step), "gt_scaler_step", 2, {FLAG}, ARGUMENTS({"scaler", ADDRESS}, {"optimizer", ADDRESS})},
+  {BOUND(scaler_unscale), "gt_scaler_unscale", 2, {FLAG}, ARGUMENTS({"scaler", ADDRESS}, {"optimizer", ADDRESS})},
+  {BOUND(scaler_update), "gt_scaler_update", 1, {FLAG}, ARGUMENTS({"scaler", ADDRESS})},
   {BOUND(scaler_value), "gt_scaler_value", 1, {REAL}, ARGUMENTS({"scaler", ADDRESS})},
   {BOUND(scatter_add), "gt_scatter_add", 4, {TENSOR}, ARGUMENTS({"base", TENSOR}, {"dim", INTEGER}, {"index", TENSOR}, {"source", TENSOR})},
+  {BOUND(set_data), "gt_set_data", 2, {FLAG}, ARGUMENTS({"t", TENSOR}, {"value", TENSOR})},
   {BOUND(set_deterministic), "gt_set_deterministic", 1, {NOTHING}, ARGUMENTS({"on", FLAG})},
   {BOUND(set_grad_enabled), "gt_set_grad_enabled", 1, {FLAG}, ARGUMENTS({"on", FLAG})},
+  {BOUND(set_live_views), "gt_set_live_views", 1, {FLAG}, ARGUMENTS({"on", FLAG})},
   {BOUND(set_requires_grad), "gt_set_requires_grad", 2, {FLAG}, ARGUMENTS({"t", TENSOR}, {"on", FLAG})},
   {BOUND(sgd), "gt_sgd", 1, {ADDRESS}, ARGUMENTS({"parameters", TENSORS}, {"lr", REAL}, {"momentum", REAL}, {"weight_decay", REAL}, {"max_grad_norm", REAL}, {"scaler", ADDRESS}, {"nesterov", FLAG})},
   {BOUND(shape_of), "gt_shape_of", 1, {SHAPE}, ARGUMENTS({"t", TENSOR})},
@@ -1041,6 +1067,7 @@ const python_name python_names[] = {
   {"gt_parameter", "nn.Parameter"},
   {"gt_set_requires_grad", "Tensor.requires_grad_"},
   {"gt_requires_grad", "Tensor.requires_grad"},
+  {"gt_is_leaf", "Tensor.is_leaf"},
   {"gt_detach", "Tensor.detach"},
   {"gt_set_grad_enabled", "gestalt.set_grad_enabled"},
   {"gt_backward", "Tensor.backward"},
@@ -1059,6 +1086,7 @@ const python_name python_names[] = {
   {"gt_to_local", "Tensor.to_local"},
   {"gt_to_device", "Tensor.to"},
   {"gt_write", "Tensor.copy_"},
+  {"gt_set_data", "Tensor.data"},
   {"gt_add", "Tensor.add"},
   {"gt_sub", "Tensor.sub"},
   {"gt_mul", "Tensor.mul"},
@@ -1122,13 +1150,14 @@ const python_name python_names[] = {
   {"gt_scaler_create", "amp.GradScaler"},
   {"gt_scaler_scale", "amp.GradScaler.scale"},
   {"gt_scaler_value", "amp.GradScaler.get_scale"},
+  {"gt_scaler_update", "amp.GradScaler.update"},
   {"gt_adamw", "optim.AdamW"},
   {"gt_sgd", "optim.SGD"},
   {"gt_optimizer_group", "optim.Optimizer"},
   {"gt_optimizer_step", "optim.Optimizer.step"},
   {"gt_optimizer_set_lr", "optim.Optimizer"},
-  {"gt_optimizer_set_scaler", "amp.GradScaler.step"},
-  {"gt_optimizer_unscale", "amp.GradScaler.unscale_"},
+  {"gt_scaler_step", "amp.GradScaler.step"},
+  {"gt_scaler_unscale", "amp.GradScaler.unscale_"},
   {"gt_optimizer_state", "optim.Optimizer.state_dict"},
   {"gt_clip_grad_norm", "nn.utils.clip_grad_norm_"},
   {"gt_placement_create", "gestalt.placement"},

@@ -62,13 +62,28 @@ static void read_list(PyObject *object, bool named, value *out) {
   }
 }
 
+/* PyTorch refuses such a tensor, since no gradient can reach it. */
+static double read_real(PyObject *object) {
+  if (!PyObject_TypeCheck(object, tensor_base))
+    return PyFloat_AsDouble(object);
+  const bool recording = gt_set_grad_enabled(true);
+  gt_set_grad_enabled(recording);
+  if (recording && gt_requires_grad(((tensor_object *)object)->handle) &&
+      PyErr_WarnEx(PyExc_UserWarning,
+                   "a tensor that needs a gradient was given where a number is taken, so it gets "
+                   "none from this call. Pass its item() if that is meant",
+                   2) < 0)
+    return 0;
+  return PyFloat_AsDouble(object);
+}
+
 static void read_value(value_kind kind, PyObject *object, value *out) {
   if (kind == TENSOR)
     read_tensor(object, &out->tensor);
   else if (kind == INTEGER || kind == FLAG)
     out->integer = PyLong_AsLongLong(object);
   else if (kind == REAL)
-    out->real = PyFloat_AsDouble(object);
+    out->real = read_real(object);
   else if (kind == TEXT)
     PyArg_Parse(object, PyBytes_Check(object) ? "y" : "s", &out->text);
   else if (kind == ADDRESS)

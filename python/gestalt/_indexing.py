@@ -9,14 +9,16 @@ import numpy
 
 from gestalt import _core
 from gestalt._types import DType
-from gestalt._writing import as_source, broadcast_beside, write_region
+from gestalt._writing import as_source, broadcast_beside
 
 if TYPE_CHECKING:
     from gestalt._tensor import Operand, Tensor
 
 
 def _is_array(item: object) -> bool:
-    return isinstance(item, _core.TensorBase | list | numpy.ndarray)
+    if isinstance(item, numpy.ndarray):
+        return item.ndim > 0 or item.dtype.kind not in "iu"
+    return isinstance(item, _core.TensorBase | list)
 
 
 def _spell_out(tensor: Tensor, index: Any) -> list[Any]:
@@ -52,7 +54,12 @@ def _select(tensor: Tensor, dim: int, item: Any) -> Tensor:
     shape = tensor.shape
     index = _core.where(index < 0, index + shape[dim], index)
     chosen = tensor.index_select(dim, index.flatten())
-    return chosen.reshape((*shape[:dim], *index.shape, *shape[dim + 1 :]))
+    # In PyTorch a single position gives a view. Here it is a copy, so it must refuse writes.
+    was_live = _core.set_live_views(index.ndim > 0)
+    try:
+        return chosen.reshape((*shape[:dim], *index.shape, *shape[dim + 1 :]))
+    finally:
+        _core.set_live_views(was_live)
 
 
 def read(tensor: Tensor, index: Any) -> Tensor:
@@ -75,7 +82,7 @@ def read(tensor: Tensor, index: Any) -> Tensor:
         else:
             tensor = tensor.narrow(dim, _position(item, tensor.shape[dim]), 1).squeeze(dim)
     if tensor is not base and not arrays:
-        tensor._region = base, index
+        tensor._is_slice_or_data = True
     return tensor
 
 
@@ -93,11 +100,18 @@ def write(tensor: Tensor, index: Any, value: Operand) -> None:
     if getattr(index, "dtype", None) is DType.bool:
         _write_under_mask(tensor, index, source)
         return
+    items = _spell_out(tensor, index)
+    if any(map(_is_array, items)):
+        raise NotImplementedError("only integers, slices and a mask can be written to")
+    if (extra := source.ndim - sum(isinstance(item, slice | None) for item in items)) > 0:
+        source = source.squeeze(range(extra))
+    if any(getattr(item, "step", None) not in (None, 1) for item in items):
+        read(tensor, index).copy_(source)
+        return
+    # Taking the view could communicate, so without steps the region is written directly.
     region: list[int] = []
     starts, seen = [], []
-    for item in _spell_out(tensor, index):
-        if _is_array(item) or getattr(item, "step", None) not in (None, 1):
-            raise NotImplementedError("only integers and slices with no step can be written to")
+    for item in items:
         if item is None:
             seen.append(1)
             continue
@@ -109,5 +123,4 @@ def write(tensor: Tensor, index: Any, value: Operand) -> None:
             span = range(_position(item, length), length)[:1]
         starts.append(span.start)
         region.append(len(span))
-    source = source.squeeze(range(extra)) if (extra := source.ndim - len(seen)) > 0 else source
-    write_region(tensor, starts, source.expand(seen).reshape(region))
+    _core.write(tensor, starts, source.expand(seen).reshape(region))

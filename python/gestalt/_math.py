@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from gestalt import _core
 from gestalt._types import DType, Ints, is_rounded
-from gestalt._writing import update
+from gestalt._writing import as_source, has_gradient, update
 
 if TYPE_CHECKING:
     from gestalt._tensor import Operand, Tensor
@@ -57,36 +57,53 @@ def min(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -
     return _extreme(input, _core.argmin(input, (dim,), True), dim, keepdim)
 
 
-def add(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
+def _as_tensor(input: Operand, other: Operand) -> Operand:
+    """Two numbers give a tensor, as in PyTorch."""
+    from gestalt._creation import tensor
+
+    is_tensor = isinstance(input, _core.TensorBase) or isinstance(other, _core.TensorBase)
+    return input if is_tensor else tensor(input)
+
+
+def _times(other: Operand, alpha: Operand) -> Operand:
+    return other if not isinstance(alpha, _core.TensorBase) and alpha == 1 else other * alpha
+
+
+def add(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
     """`input + alpha * other`."""
-    return input + (other if alpha == 1 else other * alpha)
+    return cast("Tensor", _as_tensor(input, other) + _times(other, alpha))
 
 
-def sub(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
+def sub(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
     """`input - alpha * other`."""
-    return input - (other if alpha == 1 else other * alpha)
+    return cast("Tensor", _as_tensor(input, other) - _times(other, alpha))
 
 
-def mul(input: Tensor, other: Operand) -> Tensor:
+def mul(input: Operand, other: Operand) -> Tensor:
     """`input * other`."""
-    return input * other
+    return cast("Tensor", _as_tensor(input, other) * other)
 
 
-def pow(input: Tensor, other: Operand) -> Tensor:
+def pow(input: Operand, other: Operand) -> Tensor:
     """`input` to the power `other`."""
-    return input**other
+    return cast("Tensor", _as_tensor(input, other) ** other)
 
 
 def square(input: Tensor) -> Tensor:
-    """`input * input`."""
-    return input * input
+    """`input * input`. A bool tensor gives int64."""
+    return input.long() if input.dtype == DType.bool else input * input
 
 
-def masked_fill(input: Tensor, mask: Tensor, value: float) -> Tensor:
-    """`input` with `value` where the bool `mask` is true. The mask broadcasts to its shape."""
-    if is_rounded(value) and input.dtype == DType.int64:
-        return _core.where(mask.expand(input.shape), value, input)
-    return _core.masked_fill(input, mask, value)
+def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
+    """`input` with `value` where the bool `mask` is true. The mask broadcasts to its shape.
+
+    `value` is a number, or a tensor of one element.
+    """
+    if has_gradient(value):
+        value = as_source(input, value).reshape(()).to(input.dtype)
+    elif not (is_rounded(value) and input.dtype == DType.int64):
+        return _core.masked_fill(input, mask, value)  # type: ignore[arg-type]
+    return _core.where(mask.expand(input.shape), value, input)
 
 
 def var(
@@ -169,6 +186,6 @@ def pow_(input: Tensor, other: Operand) -> Tensor:
     return update(pow, input, other)
 
 
-def masked_fill_(input: Tensor, mask: Tensor, value: float) -> Tensor:
+def masked_fill_(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     """As `masked_fill`, but writes the result into `input`, and gives that."""
     return update(masked_fill, input, mask, value)

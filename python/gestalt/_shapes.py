@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from gestalt import _core
-from gestalt._types import Ints, ints
+from gestalt._types import Ints, ints, is_empty_list
 
 if TYPE_CHECKING:
     from gestalt._tensor import Tensor
@@ -48,7 +49,7 @@ def t(input: Tensor) -> Tensor:
 
 def squeeze(input: Tensor, dim: Ints | None = None) -> Tensor:
     """A view without those of the dimensions, by default all, that have size 1."""
-    return _core.squeeze(input, dim)
+    return input.reshape(input.shape) if is_empty_list(dim) else _core.squeeze(input, dim)
 
 
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
@@ -62,6 +63,7 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
 
 def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     """A view of `length` positions along `dim`, from `start`."""
+    start, length = operator.index(start), operator.index(length)
     start += input.shape[dim] if start < 0 else 0
     if not 0 <= start <= start + length <= input.shape[dim]:
         raise IndexError(f"narrow: {length} from {start} do not fit in {input.shape[dim]}")
@@ -72,9 +74,10 @@ def split(input: Tensor, split_size_or_sections: Ints, dim: int = 0) -> tuple[Te
     """Views of pieces along `dim`: of one size but for a shorter last one, or of listed sizes."""
     lengths, total = split_size_or_sections, input.shape[dim]
     if not isinstance(lengths, Sequence):
-        if lengths < 1:
+        lengths = operator.index(lengths)
+        if lengths < min(total, 1):
             raise ValueError(f"split: the size must be at least 1, not {lengths}")
-        lengths = [min(lengths, total - at) for at in range(0, total, lengths)] or [0]
+        lengths = [min(lengths, total - at) for at in range(0, total, lengths or 1)] or [0]
     if sum(lengths) != total:
         raise ValueError(f"split: the sections {lengths} do not add up to {total}")
     ends = accumulate(lengths)
@@ -85,7 +88,7 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """Views of up to `chunks` pieces along `dim`, of one size but for a shorter last one."""
     if chunks < 1:
         raise ValueError(f"chunk: there must be at least 1 chunk, not {chunks}")
-    return input.split(max(math.ceil(input.shape[dim] / chunks), 1), dim)
+    return input.split(-(-input.shape[dim] // chunks) or [0] * chunks, dim)
 
 
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from copy import deepcopy
 from typing import Any, TypeAlias
 
 import numpy
@@ -29,6 +30,7 @@ from gestalt._types import (
 )
 
 Operand: TypeAlias = "Tensor | float"
+_MARKS = "_is_slice_or_data", "_is_borrowed"
 
 
 class Tensor(_ops.Methods):
@@ -36,9 +38,8 @@ class Tensor(_ops.Methods):
 
     __array_ufunc__ = None  # so that a NumPy scalar on the left defers to our operators
     _is_parameter = False
-    _owner: Tensor | None = None  # the tensor whose `data` this is
-    _data: Callable[[], Tensor | None] | None = None  # a weak reference to this tensor's `data`
-    _region: tuple[Tensor, Any] | None = None  # the tensor and the index that this is a slice of
+    _is_slice_or_data = False  # the views that an activation with `inplace=True` writes through
+    _is_borrowed = False  # a gradient or an optimiser's state, which the library goes on using
 
     @takes_options
     def __init__(self, *data: Any, **where: Any) -> None:
@@ -143,7 +144,11 @@ class Tensor(_ops.Methods):
         return _core.box_gradient(moved, layout(where, grad_sbp)) if grad_sbp else moved
 
     def to_local(input, *, copy: Flag = False) -> Tensor:
-        """This rank's part, as a local tensor. It is empty on a rank outside the placement."""
+        """This rank's part, as a local tensor. It is empty on a rank outside the placement.
+
+        A write to it changes the global tensor too. Once anything else has written to that, the
+        part is a copy that keeps its old value.
+        """
         part = input if input.is_local else _core.to_local(input)
         return part.clone() if copy else part
 
@@ -273,6 +278,10 @@ class Tensor(_ops.Methods):
     def __deepcopy__(self, memo: dict[Int, Any]) -> Tensor:
         made = object.__new__(type(self))
         _core.swap(made, self._leaf_like(self.detach().clone()))
+        memo[id(self)] = made
+        vars(made).update(deepcopy({k: v for k, v in vars(self).items() if k not in _MARKS}, memo))
+        if self.is_leaf and self.requires_grad and not self._is_parameter:
+            made.grad = self.grad
         return made
 
     # Gradients.
@@ -292,19 +301,30 @@ class Tensor(_ops.Methods):
             return self
         if requires_grad and _core.is_view(self):  # a view cannot be a leaf
             _core.swap(self, self.clone())
-            self._owner = self._region = None
         _core.set_requires_grad(self, requires_grad)
         return self
 
     @property
+    def is_leaf(self) -> Flag:
+        """Whether no recorded op made this tensor."""
+        return _core.is_leaf(self)
+
+    @property
     def grad(self) -> Tensor | None:
         """A leaf's gradient, or None. It has the leaf's SBP, with broadcast for partial_sum."""
-        return _core.grad(self)
+        gradient = _core.grad(self)
+        if gradient is not None:
+            gradient._is_borrowed = True
+        return gradient
 
     @grad.setter
     def grad(self, gradient: Tensor | None) -> None:
-        if gradient is not None and (gradient.shape != self.shape or not self.requires_grad):
-            raise ValueError("a gradient must have the shape of a tensor that needs one")
+        if gradient is not None:
+            if gradient.shape != self.shape or not (self.requires_grad and self.is_leaf):
+                raise ValueError("a gradient must have the shape of a leaf that needs one")
+            if gradient.is_local != self.is_local or not gradient.is_floating_point():
+                raise ValueError("a gradient must be a float, and local only if its leaf is")
+            gradient = _writing.as_source(self, gradient.detach())
         _core.zero_grad(self)
         if gradient is not None:
             self.backward(gradient)
@@ -330,7 +350,9 @@ class Tensor(_ops.Methods):
     @property
     def data(self) -> Tensor:
         """A view that needs no gradient, through which the tensor can be changed."""
-        return _writing.get_data(self)
+        view = self.detach()
+        view._is_slice_or_data = True
+        return view
 
     @data.setter
     def data(self, value: Tensor) -> None:
@@ -441,3 +463,4 @@ class Tensor(_ops.Methods):
 
 
 _core.adopt_class(Tensor)
+_core.set_live_views(True)

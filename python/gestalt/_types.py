@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import enum
 import functools
+import inspect
 import math
+import warnings
 from collections.abc import Sequence
 from typing import Any, Literal, NoReturn, SupportsIndex, TypeAlias, overload
 
@@ -205,9 +207,22 @@ def ints(given: Sequence[Ints | None]) -> Sequence[int]:
     return given  # type: ignore[return-value]
 
 
+def is_empty_list(dims: object) -> bool:
+    """The library takes that for all dimensions, but a few functions take it for none."""
+    return isinstance(dims, Sequence) and not dims
+
+
 def is_rounded(number: object) -> bool:
     """Whether this is an integer that changes on its way to the library, as a double."""
     return isinstance(number, int | numpy.integer) and float(number) != int(number)
+
+
+def warn(message: str) -> None:
+    """A warning that points at the first caller outside the package."""
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "gestalt":
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, stacklevel=level)
 
 
 def refuse(caller: str, **unsupported: object) -> None:

@@ -1,15 +1,14 @@
-"""Changing a tensor in place, directly or through a slice of it or its `data`."""
+"""Changing a tensor in place, and assigning to its `data`."""
 
 from __future__ import annotations
 
-import weakref
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from gestalt import _core
-from gestalt._modes import is_grad_enabled, no_grad
-from gestalt._types import Array, DType, Layout, is_rounded
-from gestalt.sbp import broadcast
+from gestalt._modes import enable_grad, is_grad_enabled, no_grad
+from gestalt._types import Array, DType, Layout, is_rounded, warn
+from gestalt.sbp import broadcast, partial_sum
 
 if TYPE_CHECKING:
     from gestalt._tensor import Operand, Tensor
@@ -36,26 +35,9 @@ def as_source(tensor: Tensor, value: Any) -> Tensor:
     return _core.to_global(source, broadcast_beside(tensor))
 
 
-def write_region(tensor: Tensor, start: Sequence[int], source: Tensor) -> None:
-    """A view that is written through is taken again, so that it does not go stale."""
-    if tensor._region:
-        base, index = tensor._region
-        if source.shape != tensor.shape:
-            part, source = source, tensor.clone()
-            _core.write(source, start, part)
-        base[index] = source
-        _core.swap(tensor, base[index])
-    elif tensor._owner is not None:
-        with no_grad():
-            write_region(tensor._owner, start, source.detach())
-        _core.swap(tensor, tensor._owner.detach())
-    else:
-        _core.write(tensor, start, source)
-
-
 def copy_(input: Tensor, other: Operand | Array, non_blocking: bool = False) -> Tensor:
     """Overwrites `input` with `other`, broadcast and converted to fit, and gives `input`."""
-    write_region(input, [0] * input.ndim, as_source(input, other).expand(input.shape))
+    _core.write(input, [0] * input.ndim, as_source(input, other).expand(input.shape))
     return input
 
 
@@ -65,12 +47,22 @@ def restore(tensor: Tensor, saved: Tensor) -> None:
         tensor.copy_(saved if saved.is_local == tensor.is_local else saved._values())
 
 
-def _like(tensor: Tensor, create: Callable[..., Tensor], *arguments: float) -> Tensor:
-    return create(tensor.shape, *arguments, tensor.dtype.value, _core.layout_of(tensor))
+def _like(tensor: Tensor, create: Callable[..., Tensor], *arguments: Operand) -> Tensor:
+    """A new value is whole, so it is broadcast where the tensor is a partial sum."""
+    address, *axes = _core.layout_of(tensor)
+    where = address, *(broadcast.code if code == partial_sum.code else code for code in axes)
+    return create(tensor.shape, *arguments, tensor.dtype.value, where)
 
 
-def fill_(input: Tensor, value: float) -> Tensor:
-    """Sets every element to `value`, and gives `input`."""
+def has_gradient(value: object) -> TypeGuard[Tensor]:
+    """Whether this is a tensor whose use now would be recorded."""
+    return getattr(value, "requires_grad", False) and is_grad_enabled()
+
+
+def fill_(input: Tensor, value: Operand) -> Tensor:
+    """Sets every element to `value`, a number or a tensor of one element, and gives `input`."""
+    if has_gradient(value):
+        return input.copy_(value.reshape(()))
     return input.copy_(value if is_rounded(value) else _like(input, _core.full, value))
 
 
@@ -97,8 +89,7 @@ def update(op: Callable[..., Tensor], input: Tensor, *others: Any, **options: An
     """Writes `op(input, ...)` into `input`."""
     # The tape may save the operand, which the write would then spoil.
     operands = input, *others, *options.values()
-    taped = is_grad_enabled() and any(getattr(t, "requires_grad", 0) for t in operands)
-    source = input.clone() if taped else input
+    source = input.clone() if any(map(has_gradient, operands)) else input
     result = op(source, *(source if t is input else t for t in others), **options)
     if result.shape != input.shape or _category(result.dtype) > _category(input.dtype):
         raise ValueError(
@@ -112,42 +103,35 @@ def activate(op: Callable[[Tensor], Tensor], input: Tensor, inplace: bool) -> Te
     """For `inplace=True`, which is given to save memory, and so is never worth a refusal."""
     if not inplace:
         return op(input)
-    if input._region or input._owner is not None or input._is_parameter:
+    is_view = _core.is_view(input)
+    if input._is_slice_or_data or input._is_parameter or (_core.is_linked(input) and not is_view):
         return update(op, input)
     result = op(input)
-    if not result.requires_grad and not _core.is_view(input):
+    if not result.requires_grad and not is_view:
         return input.copy_(result)
     _core.swap(input, result)  # the tape, or the view's base, keeps the old value
     return input
 
 
-def _lent_data(tensor: Tensor) -> Tensor | None:
-    view = tensor._data and tensor._data()
-    return view if view is not None and view._owner is tensor else None
-
-
-def get_data(tensor: Tensor) -> Tensor:
-    """A detached view, through which this tensor can be changed in place."""
-    if tensor._owner is not None:
-        return get_data(tensor._owner)
-    fresh, view = tensor.detach(), _lent_data(tensor)
-    if view is not None:
-        _core.swap(view, fresh)
-        return view
-    fresh._owner, tensor._data = tensor, weakref.ref(fresh)
-    return fresh
+def _form(tensor: Tensor) -> object:
+    return tensor.shape, tensor.dtype, _core.layout_of(tensor)
 
 
 def set_data(tensor: Tensor, value: Tensor) -> None:
     """A value that fits is written in place, so an optimiser or a gradient still applies."""
-    view = _lent_data(tensor)
-    if value is view:
-        return
-    if view is not None:  # whoever took `data` before keeps the old value
-        _core.swap(view, tensor.detach().clone())
-        view._owner = None
-    forms = {(t.shape, t.dtype, _core.layout_of(t)) for t in (tensor, value)}
-    if len(forms) == 1:
-        restore(tensor, value)
+    if not isinstance(value, _core.TensorBase):
+        raise TypeError(f"data must be a tensor, not {type(value).__name__}")
+    can_stand_in = (value.shape, value.is_local) == (tensor.shape, tensor.is_local)
+    if _form(tensor) == _form(value) or tensor._is_borrowed:
+        _core.set_data(tensor, as_source(tensor, value))
+    elif not tensor.is_leaf and can_stand_in and value.is_floating_point():
+        with enable_grad():
+            moved = tensor.to(value)
+            if value.is_global and value.placement != moved.placement:
+                moved = moved.to_global(value.placement, value.sbp)
+        _core.set_data(moved, value)
+        _core.swap(tensor, moved)
     else:
+        if not tensor.is_leaf or tensor.grad is not None:
+            warn("a new shape, dtype or layout makes the tensor a new leaf, and drops its gradient")
         _core.swap(tensor, tensor._leaf_like(value))

@@ -13,7 +13,7 @@ __all__ = ["GradScaler", "autocast"]
 
 
 class GradScaler(Native):
-    """Scales the loss for one optimiser. The scale stays on the device, and `step` updates it."""
+    """Scales the loss for any optimisers. The scale stays on the device, and `step` updates it."""
 
     def __init__(
         self,
@@ -34,19 +34,18 @@ class GradScaler(Native):
             "growth_interval": growth_interval,
         }
         self._enabled = enabled
+        self._unscaled: weakref.WeakSet[Optimizer] = weakref.WeakSet()
 
     def _on_device_of(self, tensor: Tensor) -> int:
         if not self._address:
-            self._address = _core.scaler_create(tensor.device.code, **self._settings)
+            self._address = _core.scaler_create(
+                tensor.device.code, optimizer_count=len(Optimizer._yet_to_step), **self._settings
+            )
             weakref.finalize(self, _core.scaler_destroy, self._address).atexit = False
         return self._address
 
-    def _attach(self, optimizer: Optimizer) -> int:
-        address = optimizer._prepare()
-        if self not in optimizer._scalers:
-            _core.optimizer_set_scaler(address, self._on_device_of(optimizer._parameters()[0]))
-            optimizer._scalers.append(self)
-        return address
+    def _beside(self, optimizer: Optimizer) -> int:
+        return self._on_device_of(optimizer._parameters()[0])
 
     def scale(self, outputs: Tensor) -> Tensor:
         """The loss times the scale, to call `backward` on."""
@@ -57,17 +56,25 @@ class GradScaler(Native):
     def unscale_(self, optimizer: Optimizer) -> None:
         """Divides the gradients by the scale now, so that they can be read or clipped."""
         if self._enabled:
-            _core.optimizer_unscale(self._attach(optimizer))
+            _core.scaler_unscale(self._beside(optimizer), optimizer._prepare())
+            optimizer._scaler = self
+            self._unscaled.add(optimizer)
 
     def step(self, optimizer: Optimizer) -> None:
         """Every rank skips the update if a gradient overflowed on any of them."""
-        if self._enabled:
-            self._attach(optimizer)
-        optimizer.step()
+        optimizer._scaler = self if self._enabled else None
+        try:
+            optimizer.step()
+        finally:
+            optimizer._scaler = None
 
     def update(self, new_scale: float | None = None) -> None:
-        """Ends a step, as in PyTorch. `step` has already updated the scale."""
+        """Ends an iteration, as in PyTorch. `step` has already updated the scale."""
         refuse("GradScaler.update", new_scale=new_scale is not None)
+        if self._address:
+            _core.scaler_update(self._address)
+        while self._unscaled:
+            self._unscaled.pop()._scaler = None
 
     def get_scale(self) -> float:
         """The present scale. It waits for the device."""

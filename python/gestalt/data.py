@@ -1,5 +1,6 @@
 """Reading training data: folders of images, and files of tokens."""
 
+import inspect
 import math
 import os
 import weakref
@@ -9,7 +10,7 @@ import numpy
 
 from gestalt import _core
 from gestalt._tensor import Tensor
-from gestalt._types import Array, DeviceLike, Native, Placement, Sbps, layout
+from gestalt._types import Array, DeviceLike, Native, Placement, Sbps, layout, warn
 
 
 def _close(loaders: list[int], folder: int) -> None:
@@ -23,6 +24,11 @@ class ImageLoader(Native):
 
     Each loop is a new epoch, even after a `break`, unless `position` has just been set.
     """
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in inspect.signature(ImageLoader).parameters and type(self) is ImageLoader:
+            warn(f"a loader's `{name}` is fixed when it is made. Make a new loader")
+        super().__setattr__(name, value)
 
     def __init__(
         self,

@@ -86,7 +86,7 @@ static void a_freed_or_overwritten_tape_gives_no_wrong_gradient(void **state) {
       job_case("a write to tensor %d of %s", t, c->text);
       const pass f = forward();
       if (overwrite(f.tensors[t]))
-        overwritten += check_refused_or_right(&f, right, "has since been written");
+        overwritten += check_refused_or_right(&f, right, "has *been written");
       gt_scope_end(f.scope);
     }
     gt_scope_end(first.scope);

@@ -97,7 +97,9 @@ static void misuse_is_refused(void **state) {
   gt_scaler *scaler = gt_scaler_create(test_device, NULL);
   const gt_adamw_options *options = GT_OPTIONS(gt_adamw_options, .scaler = scaler);
   gt_optimizer *adamw = gt_adamw(&w, 1, options);
-  CHECK_REFUSED(gt_adamw(&w, 1, options), "another optimiser has this scaler");
+  gt_scaler *other = gt_scaler_create(test_device, NULL);
+  CHECK_REFUSED(gt_scaler_step(other, adamw), "has another scaler");
+  gt_scaler_destroy(other);
   CHECK_NO_TENSOR(gt_scaler_scale(scaler, gt_cast(w, GT_I32)), "the loss must be a float");
   CHECK_RAISES(gt_scaler_destroy(scaler), "Destroy that first");
   gt_optimizer_destroy(adamw);
@@ -125,6 +127,47 @@ static void gradients_can_be_unscaled_before_the_step(void **state) {
   gt_scaler_destroy(scaler);
 }
 
+/* The second loss is scaled after the first step, and both reach both parameters. */
+static void optimisers_that_share_a_scaler_divide_by_one_scale(void **state) {
+  for (int updates = 0; updates < 2; updates++) {
+    gt_tensor w[] = {gt_parameter(VECTOR(HERE, 0)), gt_parameter(VECTOR(HERE, 0))};
+    gt_scaler *scaler = gt_scaler_create(
+        test_device, GT_OPTIONS(gt_scaler_options, .initial_scale = 8, .growth_interval = 1));
+    const gt_sgd_options *options = GT_OPTIONS(gt_sgd_options, .lr = 1, .scaler = scaler);
+    gt_optimizer *sgd[] = {gt_sgd(&w[0], 1, options), gt_sgd(&w[1], 1, options)};
+    const double scales[] = {16, 8, 16};
+    for (int step = 0; step < COUNT_OF(scales); step++) {
+      gt_tensor first = gt_mul(w[0], gt_scalar(step == 1 ? INFINITY : 1));
+      CHECK(gt_backward(gt_scaler_scale(scaler, gt_add(first, w[1]))) && gt_optimizer_step(sgd[0]));
+      CHECK(gt_backward(gt_scaler_scale(scaler, w[1])) && gt_optimizer_step(sgd[1]));
+      CHECK(!updates || gt_scaler_update(scaler));
+      CHECK_EQUAL(gt_scaler_value(scaler), scales[step]);
+    }
+    CHECK_VALUES(w[0], -2);
+    CHECK_VALUES(w[1], -6);
+    gt_optimizer_destroy(sgd[0]);
+    gt_optimizer_destroy(sgd[1]);
+    gt_scaler_destroy(scaler);
+  }
+}
+
+static void a_step_may_be_left_out_or_taken_without_the_scaler(void **state) {
+  gt_tensor w = gt_parameter(VECTOR(ALL(GT_S(0)), 0, 0));
+  gt_tensor ones = VECTOR(ALL(GT_S(0)), 1, 1);
+  gt_scaler *scaler = gt_scaler_create(test_device, NULL);
+  gt_optimizer *sgd = gt_sgd(&w, 1, GT_OPTIONS(gt_sgd_options, .lr = 1));
+  CHECK(gt_backward(gt_scaler_scale(scaler, dot(w, VECTOR(ALL(GT_S(0)), 1, INFINITY)))));
+  CHECK(gt_scaler_unscale(scaler, sgd) && gt_zero_grad(w));
+  CHECK_EQUAL(gt_scaler_value(scaler), 65536);
+  CHECK(gt_scaler_update(scaler));
+  CHECK_EQUAL(gt_scaler_value(scaler), 32768);
+  CHECK(gt_backward(gt_scaler_scale(scaler, dot(w, ones))) && gt_scaler_step(scaler, sgd));
+  CHECK(gt_backward(dot(w, ones)) && gt_optimizer_step(sgd));
+  CHECK_VALUES(w, -2, -2);
+  gt_scaler_destroy(scaler);
+  gt_optimizer_destroy(sgd);
+}
+
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       JOB_TEST(the_scale_halves_on_overflow_and_grows_after_clean_steps),
@@ -132,6 +175,8 @@ int main(int argc, char **argv) {
       JOB_TEST(overflow_on_one_rank_skips_the_step_on_all),
       JOB_TEST(scaling_moves_nothing_and_never_overflows_a_half_loss),
       JOB_TEST(gradients_can_be_unscaled_before_the_step),
+      JOB_TEST(optimisers_that_share_a_scaler_divide_by_one_scale),
+      JOB_TEST(a_step_may_be_left_out_or_taken_without_the_scaler),
       JOB_TEST(misuse_is_refused),
   };
   return job_main(argc, argv, tests, COUNT_OF(tests));

@@ -103,13 +103,6 @@ def test_each_python_name_of_the_headers_exists():
         functools.reduce(getattr, rest, roots[first])
 
 
-def stale_view():
-    base = flow.ones(2)
-    view = base.view(1, 2)
-    base.zero_()
-    view.sum()
-
-
 @pytest.mark.parametrize(
     "mistake, advice",
     [
@@ -118,7 +111,7 @@ def stale_view():
         (lambda: flow.ones(2).backward(), "^Tensor.backward: "),
         (lambda: flow.ones(2).clamp(), "both bounds are None"),
         (lambda: flow.ones(2, requires_grad=True).zero_(), "gestalt.set_grad_enabled"),
-        (stale_view, "Tensor.clone"),
+        (lambda: flow.ones(1).expand(2).zero_(), "Tensor.clone"),
     ],
 )
 def test_a_remedy_names_the_python_call(mistake, advice):

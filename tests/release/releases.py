@@ -25,4 +25,11 @@ EXCEPTIONS = [
         Pins.WORDING,
         "The message now names Tensor.item to a Python user, where it named gt_item.",
     ),
+    (
+        "8b44259",
+        "tests/python/test_tensors.py::test_bad_input_raises_and_leaves_no_trace"
+        "[x.T.zero_()-Error-read-only]",
+        Pins.MENDED_REFUSAL,
+        "Every view can now be written through.",
+    ),
 ]

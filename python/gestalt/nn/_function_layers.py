@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any, ClassVar, dataclass_transform
 
 from gestalt._tensor import Tensor
-from gestalt._types import DType, Ints, Reduction
+from gestalt._types import DType, Ints, Reduction, refuse
 from gestalt.nn import functional as F
 from gestalt.nn._module import Module
 
@@ -16,6 +16,7 @@ class _Function(Module):
 
     _function: ClassVar[Callable[..., Tensor]]
     _names: ClassVar[list[str]]
+    _unsupported: ClassVar[tuple[str, ...]] = ()  # PyTorch's other settings, which must stay None
 
     def __init_subclass__(cls, function: Callable[..., Tensor] | None = None) -> None:
         if function:
@@ -24,6 +25,8 @@ class _Function(Module):
 
     def forward(self, *tensors: Tensor) -> Tensor:
         """Calls the function on these inputs."""
+        for name in self._unsupported:
+            refuse(type(self).__name__, **{name: getattr(self, name, None) is not None})
         return type(self)._function(*tensors, **{name: getattr(self, name) for name in self._names})
 
 
@@ -88,6 +91,7 @@ class AvgPool2d(_Function, function=F.avg_pool2d):
     padding: Ints = 0
     ceil_mode: bool = False
     count_include_pad: bool = True
+    _unsupported = ("divisor_override",)
 
 
 class AdaptiveAvgPool2d(_Function, function=F.adaptive_avg_pool2d):
@@ -107,3 +111,4 @@ class BCEWithLogitsLoss(_Function, function=F.binary_cross_entropy_with_logits):
 
     _: KW_ONLY
     reduction: Reduction = "mean"
+    _unsupported = "weight", "pos_weight"

@@ -36,6 +36,10 @@ class Linear(Module):
 class Embedding(Module):
     """A table with a row of `embedding_dim` values for each of `num_embeddings` ids."""
 
+    # PyTorch's other settings, which are refused if a program assigns them.
+    padding_idx = max_norm = None
+    scale_grad_by_freq = sparse = False
+
     @takes_options
     def __init__(self, num_embeddings: int, embedding_dim: int, **options: Unpack[Options]) -> None:
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
@@ -43,6 +47,13 @@ class Embedding(Module):
 
     def forward(self, input: Tensor) -> Tensor:
         """From ids [...] to [..., embedding_dim]."""
+        refuse(
+            "Embedding",
+            padding_idx=self.padding_idx is not None,
+            max_norm=self.max_norm is not None,
+            scale_grad_by_freq=self.scale_grad_by_freq,
+            sparse=self.sparse,
+        )
         return F.embedding(input, self.weight)
 
 
@@ -66,6 +77,7 @@ class Conv2d(Module):
         refuse("Conv2d", padding_mode=padding_mode != "zeros")
         if groups < 1 or in_channels % groups or out_channels % groups:
             raise ValueError(f"{groups} groups do not divide {in_channels} and {out_channels}")
+        self.padding_mode = padding_mode
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
         self.kernel_size, self.stride, self.padding, self.dilation = map(
             F._pair, (kernel_size, stride, padding, dilation)
@@ -76,6 +88,7 @@ class Conv2d(Module):
 
     def forward(self, input: Tensor) -> Tensor:
         """From [N, in_channels, H, W] to [N, out_channels, H', W']."""
+        refuse("Conv2d", padding_mode=self.padding_mode != "zeros")
         return F.conv2d(
             input, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups
         )
@@ -139,6 +152,7 @@ class _BatchNorm(Module):
     ) -> None:
         refuse("BatchNorm", momentum=momentum is None)
         self.num_features, self.eps, self.momentum = num_features, eps, momentum
+        self.affine, self.track_running_stats = affine, track_running_stats
         self.weight = Parameter(ones(num_features, **options)) if affine else None
         self.bias = Parameter(zeros(num_features, **options)) if affine else None
         for name, make in ("running_mean", zeros), ("running_var", ones):
@@ -151,8 +165,11 @@ class _BatchNorm(Module):
         if input.ndim not in self._dimensions:
             allowed = " or ".join(map(str, self._dimensions))
             raise ValueError(f"{type(self).__name__} takes {allowed} dimensions, not {input.shape}")
-        tensors = self.running_mean, self.running_var, self.weight, self.bias
-        return F.batch_norm(input, *tensors, self.training, self.momentum, self.eps)
+        keeps_running = self.track_running_stats or not self.training
+        running = (self.running_mean, self.running_var) if keeps_running else (None, None)
+        return F.batch_norm(
+            input, *running, self.weight, self.bias, self.training, self.momentum, self.eps
+        )
 
 
 class BatchNorm1d(_BatchNorm):

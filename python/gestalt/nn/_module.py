@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 from gestalt import _core
 from gestalt._modes import no_grad
 from gestalt._tensor import Tensor
-from gestalt._types import DeviceLike, DType, Flag, Placement, Sbps, refuse
+from gestalt._types import DeviceLike, DType, Flag, Placement, Sbps, refuse, warn
 from gestalt._writing import restore
 
 
@@ -61,6 +61,8 @@ class Module:
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         """Sets the attribute `name` to a parameter."""
+        if not isinstance(param, Parameter | None):
+            warn(f"{name} is not an nn.Parameter, so it is neither trained, moved nor saved")
         setattr(self, name, param)
 
     def add_module(self, name: str, module: Module | None) -> None:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from gestalt import _core
 from gestalt._tensor import Tensor
-from gestalt._types import DType, Ints, Reduction, ints, reduction_code, refuse
-from gestalt._writing import activate
+from gestalt._types import DType, Ints, Reduction, ints, reduction_code, refuse, warn
+from gestalt._writing import activate, has_gradient
 from gestalt.nn._ops import *  # noqa: F403
 
 sigmoid = Tensor.sigmoid
@@ -114,6 +114,7 @@ def batch_norm(
     In training it uses the statistics of the whole batch, however that is split, and moves the
     running ones towards them.
     """
+    refuse("batch_norm", momentum=momentum is None and training and running_mean is not None)
     return _core.batch_norm(
         input,
         weight,
@@ -241,6 +242,8 @@ def cross_entropy(
     label_smoothing: float = 0.0,
 ) -> Tensor:
     """The loss of logits whose classes are dimension 1. `target` holds the classes' numbers."""
+    if has_gradient(weight):
+        warn("cross_entropy gives its class weights no gradient. Detach them if that is meant")
     if input.ndim > 2:
         input = input.permute(0, *range(2, input.ndim), 1)
     return _core.cross_entropy(

@@ -5,19 +5,28 @@ from __future__ import annotations
 import math
 import weakref
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 from gestalt import _core
+from gestalt._modes import enable_grad
 from gestalt._tensor import Tensor
-from gestalt._types import Native, refuse
+from gestalt._types import Native, refuse, warn
 from gestalt._writing import restore
+
+if TYPE_CHECKING:
+    from gestalt.amp import GradScaler
 
 Parameters: TypeAlias = Iterable[Tensor | dict[str, Any]]
 
+# PyTorch's other settings, with the value that is supported. A program may put them into a group.
+_FIXED = {"dampening": 0, "maximize": False, "amsgrad": False, "do_bias_correction": True}
 
-def _destroy(address: int, scalers: list[object]) -> None:
-    """Holding the scaler until now makes it outlast the C optimiser, which points to it."""
-    _core.optimizer_destroy(address)
+
+def _value_of(setting: Any) -> Any:
+    """A list or a tensor can change in place, which a comparison with itself would miss."""
+    if isinstance(setting, list | tuple):
+        return tuple(map(_value_of, setting))
+    return setting.item() if isinstance(setting, Tensor) else setting
 
 
 class Optimizer(Native):
@@ -25,6 +34,7 @@ class Optimizer(Native):
     and all by the same factor."""
 
     _stepped: ClassVar[weakref.WeakSet[Optimizer]] = weakref.WeakSet()  # for `capture` to watch
+    _yet_to_step: ClassVar[weakref.WeakSet[Optimizer]] = weakref.WeakSet()  # for a new scaler
     _state_names: tuple[str, ...] = ()
 
     def __init__(self, params: Parameters, **defaults: Any) -> None:
@@ -43,7 +53,13 @@ class Optimizer(Native):
         self._fixed: list[Any] = []
         self._factors: list[float] = []
         self._lr = math.nan
-        self._scalers: list[object] = []
+        self._scaler: GradScaler | None = None  # for the next step alone
+        self._yet_to_step.add(self)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "state" and self._address:
+            warn("assigning `state` does not change an optimiser's state. Use load_state_dict")
+        super().__setattr__(name, value)
 
     def _check_groups(self) -> None:
         shared = self._settings("lr", "weight_decay")
@@ -61,18 +77,24 @@ class Optimizer(Native):
         return [parameter for group in self.param_groups for parameter in group["params"]]
 
     def _settings(self, *but: str) -> list[list[Any]]:
-        return [[g[name] for name in self.defaults if name not in but] for g in self.param_groups]
+        return [
+            [_value_of(group[name]) for name in self.defaults if name not in but]
+            for group in self.param_groups
+        ]
 
     def _prepare(self) -> int:
         """Makes the C optimiser at first use, so that a model may move until then."""
-        rates = [group["lr"] for group in self.param_groups]
+        rates = [float(group["lr"]) for group in self.param_groups]
+        for group in self.param_groups:
+            for name in group.keys() & _FIXED.keys():
+                refuse(type(self).__name__, **{name: group[name] != _FIXED[name]})
         fixed = [self._settings("lr"), [*map(_core.identity, self._parameters())]]
         if not self._address:
             self._check_groups()
-            peaks = [group.get("initial_lr", group["lr"]) for group in self.param_groups]
+            peaks = [float(group.get("initial_lr", group["lr"])) for group in self.param_groups]
             self._factors = [peak / max(peaks) if max(peaks) else 1.0 for peak in peaks]
             self._address, self._fixed = self._create(self.param_groups[0]), fixed
-            weakref.finalize(self, _destroy, self._address, self._scalers).atexit = False
+            weakref.finalize(self, _core.optimizer_destroy, self._address).atexit = False
             for group, factor in zip(self.param_groups, self._factors, strict=True):
                 _core.optimizer_group(
                     self._address,
@@ -94,8 +116,13 @@ class Optimizer(Native):
 
     def step(self, closure: Callable[[], Tensor] | None = None) -> Tensor | None:
         """Updates every parameter that has a gradient, and then drops the gradients."""
-        loss = closure() if closure else None
-        _core.optimizer_step(self._prepare())
+        loss = enable_grad()(closure)() if closure else None
+        if self._scaler:
+            _core.scaler_step(self._scaler._beside(self), self._prepare())
+        else:
+            _core.optimizer_step(self._prepare())
+        self._scaler = None
+        self._yet_to_step.discard(self)
         self._stepped.add(self)
         return loss
 
@@ -113,15 +140,36 @@ class Optimizer(Native):
             for index, parameter in enumerate(self._parameters())
             for name in ("step", *self._state_names)
         }
-        return {name: state for name, state in entries.items() if state is not None}
+        own = {name: state for name, state in entries.items() if state is not None}
+        for state in own.values():
+            state._is_borrowed = True
+        return own
 
     def load_state_dict(self, state_dict: Mapping[str, Tensor]) -> None:
-        """Takes what `state_dict` gave, on any layout."""
-        own = self.state_dict()
-        if {k: t.shape for k, t in own.items()} != {k: t.shape for k, t in state_dict.items()}:
+        """Takes what `state_dict` gave, on any layout, whatever was frozen then or is now.
+
+        A parameter that had no state then starts afresh.
+        """
+        # The library makes no state for a frozen parameter.
+        thawed = [
+            parameter.requires_grad_(True)
+            for index, parameter in enumerate(self._parameters())
+            if f"{index}.step" in state_dict and not parameter.requires_grad
+        ]
+        try:
+            own = self.state_dict()
+        finally:
+            for parameter in thawed:
+                parameter.requires_grad_(False)
+        saved = {name.partition(".")[0] for name in state_dict}
+        needed = {k: t.shape for k, t in own.items() if not saved or k.partition(".")[0] in saved}
+        if needed != {k: t.shape for k, t in state_dict.items()}:
             raise ValueError("the state is that of another optimiser, or of other parameters")
         for name, state in own.items():
-            restore(state, state_dict[name])
+            if name in state_dict:
+                restore(state, state_dict[name])
+            else:
+                state.zero_()
 
 
 class SGD(Optimizer):
