@@ -19,6 +19,10 @@ gt_checkpoint *gt_checkpoint_open(const char *folder);
 /* gt_checkpoint_wait, then frees it even if that fails. Accepts NULL. gt_finalize also waits. */
 bool gt_checkpoint_close(gt_checkpoint *checkpoint);
 
+/* Has each later save leave this many in the folder, itself included, and remove any older. Without
+ * this call a save replaces the latest one. It does not communicate. */
+bool gt_checkpoint_keep(gt_checkpoint *checkpoint, int saves);
+
 /* These add to the list, without communicating. Names are copied. Whatever else they are given must
  * last until the last save or restore. */
 
@@ -36,12 +40,14 @@ bool gt_checkpoint_add_real(gt_checkpoint *checkpoint, const char *name, double 
 /* Local. Whether the folder held a save when it was opened, or one has been committed since. */
 bool gt_checkpoint_exists(const gt_checkpoint *checkpoint);
 /* Sets everything on the list from the latest save, which must have exactly those weights. What is
- * missing or misshapen is reported before anything changes. */
+ * missing, misshapen or damaged is reported before anything changes. */
 bool gt_checkpoint_restore(gt_checkpoint *checkpoint);
 
 /* Waits for the save before, copies everything on the list to host memory, spread over the ranks,
  * and starts writing it in the background. Training may go on at once. The new save replaces the
- * old one atomically, once gt_checkpoint_poll or gt_checkpoint_wait finds every rank done. */
+ * old one atomically, once gt_checkpoint_poll or gt_checkpoint_wait finds every rank done.
+ *
+ * The first save claims the folder until gt_checkpoint_close, and fails if another job has it. */
 bool gt_checkpoint_save(gt_checkpoint *checkpoint);
 /* Call this every step. It waits for neither the disk nor the GPU, and communicates only while a
  * save is under way. Gives false if that save has failed, which leaves the one before in place. */
@@ -49,7 +55,9 @@ bool gt_checkpoint_poll(gt_checkpoint *checkpoint);
 /* The same, but returns only when the save is on the disk. */
 bool gt_checkpoint_wait(gt_checkpoint *checkpoint);
 
-/* Local. From now on SIGUSR1 and SIGTERM do not end this process, but ask the job to stop. */
+/* Local. From now on SIGUSR1 and SIGTERM do not end this process, but ask the job to stop. So
+ * does Ctrl-C, unless the program handles or ignores SIGINT; but pressed again after a second or
+ * more, it ends the process. */
 void gt_catch_stop_signals(void);
 /* Whether any rank has caught one since the last call. All ranks get the same answer. It costs one
  * small all-reduce on the host and does not wait for the GPU, so it can be asked every step. */

@@ -20,11 +20,13 @@ typedef struct gt_save_options {
   int64_t file_bytes; /* of tensors in one file of a set, unless it has only one: 5 GB */
   /* Makes the call local: this rank writes its own local tensors, as one file of any name. */
   bool alone;
+  int64_t keep; /* how many saves a set's folder keeps, as for gt_checkpoint_keep */
 } gt_save_options;
 
 /* Writes whole tensors, and replaces what was there atomically. A path that ends in ".safetensors"
  * is one file, which rank 0 writes a tensor at a time. Any other is the folder of a set, which the
- * ranks write together. Of a local tensor, rank 0's value is saved.
+ * ranks write together. Of a local tensor, rank 0's value is saved. A folder that another job
+ * is saving to is refused.
  * @python gestalt.save */
 bool gt_save(const char *path, const gt_named_tensor *tensors, int count,
              const gt_save_options *options);
@@ -50,8 +52,11 @@ const char *gt_weights_name(const gt_weights *weights, int index);
 /* Local. Gives false, with no error, if nothing has that name. Either output may be NULL. A dtype
  * that Gestalt lacks is given as GT_DTYPE_DEFAULT. */
 bool gt_weights_find(const gt_weights *weights, const char *name, gt_shape *shape, gt_dtype *dtype);
+/* Local. The same for one of a checkpoint's variables, whether it is an integer or a real. */
+bool gt_weights_find_variable(const gt_weights *weights, const char *name, double *value);
 
-/* A new tensor, by default in the stored dtype. Each rank reads only its own shard.
+/* A new tensor, by default in the stored dtype. Each rank reads only its own shard, and its share
+ * of what must be read to verify the checksums.
  * @python gestalt.load */
 gt_tensor gt_weights_read(const gt_weights *weights, const char *name, gt_dtype dtype,
                           gt_layout layout);
@@ -79,9 +84,9 @@ typedef struct gt_load_options {
   bool refuse_unused; /* a stored tensor that nothing comes from is an error */
 } gt_load_options;
 
-/* Overwrites tensors, converting to their dtypes. Each rank reads only its own shards. Missing and
- * misshapen tensors are listed before anything changes. A parameter may be only declared, and
- * gt_model_initialize then leaves it alone.
+/* Overwrites tensors, converting to their dtypes. Missing and misshapen tensors are listed, and the
+ * ranks share the work of verifying checksums, before anything changes. Each rank then reads only
+ * its own shards. A parameter may be only declared, and gt_model_initialize then leaves it alone.
  * @python gestalt.load_into */
 bool gt_weights_load(const gt_weights *weights, const gt_named_tensor *tensors, int count,
                      const gt_load_options *options);

@@ -6,7 +6,8 @@
 #include "engine/launch.h"
 #include "engine/write.h"
 #include "nn/checkpoint/contents.h"
-#include "nn/checkpoint/folder.h"
+#include "nn/checkpoint/disk/folder.h"
+#include "runtime/process.h"
 
 static gt_checkpoint *open_checkpoints;
 
@@ -20,22 +21,36 @@ static bool advance(const char *caller, gt_checkpoint *checkpoint, bool wait) {
   return progress != WRITER_FAILED;
 }
 
-static void wait_for_all(void) {
-  for (gt_checkpoint *c = open_checkpoints; c; c = c->next)
+static void finish_all(void) {
+  for (gt_checkpoint *c = open_checkpoints; c; c = c->next) {
     advance("gt_finalize", c, true);
+    lock_release(c->claim);
+    c->claim = NULL;
+  }
+}
+
+/* A forked child has none of the threads, and must not commit what its parent is writing. */
+static void leave_saves_to_parent(void) {
+  for (gt_checkpoint *c = open_checkpoints; c; c = c->next)
+    c->writer = NULL;
 }
 
 gt_checkpoint *gt_checkpoint_open(const char *folder) {
   const char *caller = "gt_checkpoint_open";
-  int64_t generation = 0;
-  if (!job_check(caller) || !step_allows(caller) || !folder_prepare(caller, folder) ||
-      !folder_generation(caller, folder, true, &generation))
+  if (!job_check_peers(caller) || !step_allows(caller) || !folder_prepare(caller, folder))
+    return NULL;
+  problem p = {0};
+  int64_t generation = reads_for_all() ? folder_generation(folder, true, &p) : 0;
+  share_from(0, &generation, sizeof generation);
+  if (!problem_agree(caller, &p))
     return NULL;
   gt_checkpoint *checkpoint = checked_calloc(1, sizeof *checkpoint);
   *checkpoint = (gt_checkpoint){
       .folder = checked_strdup(folder), .exists = generation > 0, .next = open_checkpoints};
   open_checkpoints = checkpoint;
-  job_finish_saves = wait_for_all;
+  if (!job_finish_saves)
+    in_forked_children(leave_saves_to_parent);
+  job_finish_saves = finish_all;
   return checkpoint;
 }
 
@@ -47,10 +62,21 @@ bool gt_checkpoint_close(gt_checkpoint *checkpoint) {
   while (*link != checkpoint)
     link = &(*link)->next;
   *link = checkpoint->next;
+  lock_release(checkpoint->claim);
   contents_clear(checkpoint);
   free(checkpoint->folder);
   free(checkpoint);
   return saved;
+}
+
+bool gt_checkpoint_keep(gt_checkpoint *checkpoint, int saves) {
+  const char *caller = "gt_checkpoint_keep";
+  if (!checkpoint_check(caller, checkpoint))
+    return false;
+  if (saves < 1)
+    return gt_fail("%s: the number of saves must be at least 1, not %d", caller, saves);
+  checkpoint->keep = saves;
+  return true;
 }
 
 bool gt_checkpoint_exists(const gt_checkpoint *checkpoint) {
@@ -70,11 +96,11 @@ bool gt_checkpoint_wait(gt_checkpoint *checkpoint) {
 static bool start_saving(const char *caller, gt_checkpoint *checkpoint, const named_list *all) {
   set_contents contents = {
       outgoing_list(caller, all->items, all->count, checkpoint->weights.count, GT_DTYPE_DEFAULT),
-      all->count};
+      all->count, .keep = checkpoint->keep};
   if (!contents.tensors)
     return false;
   contents.training = training_record(&checkpoint->variables);
-  checkpoint->writer = writer_start(caller, checkpoint->folder, &contents);
+  checkpoint->writer = writer_start(caller, checkpoint->folder, &contents, &checkpoint->claim);
   json_decref(contents.training);
   free(contents.tensors);
   return checkpoint->writer != NULL;
@@ -95,6 +121,8 @@ bool gt_checkpoint_save(gt_checkpoint *checkpoint) {
 
 static bool restore_from(const char *caller, gt_checkpoint *checkpoint, const gt_weights *saved) {
   problem p = {0};
+  if (!weights_training_is_intact(caller, saved))
+    return false;
   if (!training_check(saved->index.training, &checkpoint->variables, &p))
     return gt_fail("%s: %s does not fit, so nothing was loaded: %s", caller, saved->path, p.text);
   named_list all = {0};

@@ -2,7 +2,7 @@
 
 #include "engine/graph/step_log.h"
 #include "engine/job.h"
-#include "nn/checkpoint/file.h"
+#include "nn/checkpoint/disk/file.h"
 #include "nn/model.h"
 #include "nn/optim/optimizer.h"
 #include "nn/optim/state.h"
@@ -13,7 +13,7 @@
 bool checkpoint_check(const char *caller, const gt_checkpoint *checkpoint) {
   if (!checkpoint)
     gt_fail("%s: the checkpoint is NULL", caller);
-  return checkpoint && job_check(caller) && step_allows(caller);
+  return checkpoint && job_check_peers(caller) && step_allows(caller);
 }
 
 static bool name_is_valid(const char *caller, const char *name) {

@@ -26,6 +26,8 @@ struct gt_checkpoint {
 
   char *folder;
   bool exists;
+  int keep;
+  file_lock *claim;    /* on rank 0, from the first save on */
   set_writer *writer;  /* of the save under way */
   gt_checkpoint *next; /* of those that are open */
 };

@@ -1,10 +1,12 @@
 /* Loading: every check that can be made comes before the first tensor changes. */
 #include "engine/graph/step_log.h"
 #include "engine/host_sharing.h"
+#include "engine/job.h"
 #include "engine/launch.h"
 #include "engine/write.h"
-#include "nn/checkpoint/file.h"
+#include "nn/checkpoint/disk/file.h"
 #include "nn/checkpoint/source.h"
+#include "nn/checkpoint/verify.h"
 #include "nn/model.h"
 #include "runtime/options.h"
 
@@ -88,8 +90,8 @@ static bool reads_here(const global *value) {
          member_is_first(&value->layout, value->layout.placement->me, GT_P);
 }
 
-static bool files_are_readable(const char *caller, const gt_weights *weights, const target *targets,
-                               int count) {
+static bool files_are_sound(const char *caller, const gt_weights *weights, const target *targets,
+                            int count) {
   problem p = {0};
   bool *checked = checked_calloc((size_t)weights->files.count, sizeof(bool));
   for (int i = 0; i < count; i++) {
@@ -99,11 +101,16 @@ static bool files_are_readable(const char *caller, const gt_weights *weights, co
     checked[stored->file] = true;
     const stored_file *expected = &weights->files.items[stored->file];
     open_file file;
-    if (file_open(&file, expected->path, &p) && file.bytes != expected->bytes)
+    if (weights_open_file(weights, stored->file, &file, &p) && file.bytes != expected->bytes)
       problem_set(&p, "%s has changed since it was opened", expected->path);
     file_close(&file);
   }
   free(checked);
+  wanted_tensor *wanted = checked_calloc((size_t)count, sizeof *wanted);
+  for (int i = 0; i < count; i++)
+    wanted[i] = (wanted_tensor){targets[i].from.stored, targets[i].tensor->value.layout.placement};
+  verify_share(weights, wanted, count, &p);
+  free(wanted);
   return problem_agree(caller, &p);
 }
 
@@ -162,8 +169,8 @@ static bool all_are_local(const char *caller, const gt_named_tensor *tensors, in
 bool weights_load(const char *caller, const gt_weights *weights, const gt_named_tensor *tensors,
                   int count, const gt_load_options *options) {
   gt_load_options chosen;
-  if (!weights_check(caller, weights) || !step_allows(caller) ||
-      !options_read(caller, &chosen, sizeof chosen, options) ||
+  if (!weights_check(caller, weights) || (!weights->alone && !job_check_peers(caller)) ||
+      !step_allows(caller) || !options_read(caller, &chosen, sizeof chosen, options) ||
       !rules_check(caller, chosen.rules, chosen.rule_count) || !names_check(caller, tensors, count))
     return false;
   target *targets = checked_calloc((size_t)count, sizeof *targets);
@@ -171,7 +178,7 @@ bool weights_load(const char *caller, const gt_weights *weights, const gt_named_
   bool done = find_targets(caller, tensors, count, targets) &&
               (!weights->alone || all_are_local(caller, tensors, count)) &&
               find_sources(caller, weights, tensors, count, &chosen, targets) &&
-              files_are_readable(caller, weights, targets, count) &&
+              files_are_sound(caller, weights, targets, count) &&
               load_all(caller, weights, targets, count);
   set_acting_alone(false);
   free(targets);

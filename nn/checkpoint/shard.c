@@ -2,7 +2,7 @@
  * it is a few boxes: the rest of one block, whole blocks, and the start of another, at each level.
  */
 #include "engine/launch.h"
-#include "nn/checkpoint/file.h"
+#include "nn/checkpoint/disk/file.h"
 #include "nn/checkpoint/source.h"
 #include "runtime/allocator.h"
 #include "runtime/settings.h"
@@ -99,7 +99,7 @@ bool source_read(const gt_weights *weights, const source *from, const box *part,
     return true;
   reading r = {from, part, to, .problem = p};
   piece whole = {{.shape = from->view}, array_dense(to->data, to->dtype, GT_CPU, &from->view)};
-  bool done = file_open(&r.file, weights->files.items[from->stored->file].path, p) &&
+  bool done = weights_open_file(weights, from->stored->file, &r.file, p) &&
               read_from_dimension(&r, 0, whole);
   file_close(&r.file);
   return done;

@@ -8,6 +8,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
+#include <xxhash.h>
 
 /* JSON has no number for these. */
 static json_t *real_to_json(double value) {
@@ -36,6 +37,42 @@ static json_t *random_record(void) {
                    (json_int_t)random_state.stream[STREAM_GLOBAL].draws, "local_draws", local);
 }
 
+/* It hashes values and not their text, so an index may be formatted anew, and its keys sorted. */
+static uint64_t hash_of(const json_t *value, uint64_t seed) {
+  if (json_is_string(value))
+    return XXH3_64bits_withSeed(json_string_value(value), json_string_length(value), seed);
+  if (json_is_integer(value))
+    return XXH3_64bits_withSeed(&(int64_t){json_integer_value(value)}, sizeof(int64_t), seed);
+  if (json_is_real(value))
+    return XXH3_64bits_withSeed(&(double){json_real_value(value)}, sizeof(double), seed);
+  uint64_t hash = seed;
+  for (size_t i = 0; i < json_array_size(value); i++)
+    hash = hash_of(json_array_get(value, i), hash);
+  const char *key = NULL;
+  json_t *member = NULL;
+  json_object_foreach((json_t *)value, key, member) {
+    hash += hash_of(member, XXH3_64bits_withSeed(key, strlen(key), seed));
+  }
+  return hash;
+}
+
+static json_t *record_checksum(const json_t *variables, const json_t *random) {
+  return json_sprintf("%016" PRIx64, hash_of(random, hash_of(variables, 0)));
+}
+
+bool training_is_intact(const json_t *record) {
+  const json_t *stated = json_object_get(record, "checksum");
+  json_t *found =
+      record_checksum(json_object_get(record, "variables"), json_object_get(record, "random"));
+  const bool intact = !stated || json_equal(stated, found);
+  json_decref(found);
+  return intact;
+}
+
+bool training_find(const json_t *record, const char *name, double *value) {
+  return real_from_json(json_object_get(json_object_get(record, "variables"), name), value);
+}
+
 json_t *training_record(const variable_list *variables) {
   json_t *values = json_object();
   for (int i = 0; i < variables->count; i++) {
@@ -43,7 +80,9 @@ json_t *training_record(const variable_list *variables) {
     json_object_set_new(values, v->name,
                         v->integer ? json_integer(*v->integer) : real_to_json(*v->real));
   }
-  return json_pack("{so so}", "variables", values, "random", random_record());
+  json_t *random = random_record();
+  return json_pack("{so so so}", "variables", values, "random", random, "checksum",
+                   record_checksum(values, random));
 }
 
 static bool random_is_valid(const json_t *random) {

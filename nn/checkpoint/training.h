@@ -2,7 +2,7 @@
 #ifndef NN_CHECKPOINT_TRAINING_H
 #define NN_CHECKPOINT_TRAINING_H
 
-#include "nn/checkpoint/format.h"
+#include "nn/checkpoint/format/format.h"
 
 /* One of the two pointers is set. */
 typedef struct variable {
@@ -15,6 +15,10 @@ typedef LIST(variable) variable_list;
 
 /* Collective. */
 json_t *training_record(const variable_list *variables);
+/* Whether a record matches its checksum, if it has one. */
+bool training_is_intact(const json_t *record);
+/* Gives false if the record has no such variable. */
+bool training_find(const json_t *record, const char *name, double *value);
 /* Whether a record has the random state and every variable. */
 bool training_check(const json_t *record, const variable_list *variables, problem *p);
 /* Sets them from a record that has been checked. */

@@ -1,13 +1,14 @@
 /* Opening stored weights. Rank 0 alone reads the index and the headers, and passes their bytes on:
- * so all ranks reach one verdict, and a large job does not open every file from every rank. */
+ * so all ranks reach one verdict, and a large job does not read every header on every rank. */
 #include "nn/checkpoint/weights.h"
 
 #include "engine/host_sharing.h"
 #include "engine/job.h"
-#include "nn/checkpoint/file.h"
 #include "runtime/shape.h"
 
 #include <string.h>
+
+enum { MOST_HELD_FILES = 128, MOST_REREADS = 100 };
 
 static void share_blob(blob *b) {
   share_from(0, &b->size, sizeof b->size);
@@ -16,27 +17,62 @@ static void share_blob(blob *b) {
   share_from(0, b->data, b->size);
 }
 
-static void read_header(const char *path, blob *header, int64_t *file_bytes, problem *p) {
+bool weights_open_file(const gt_weights *weights, int number, open_file *file, problem *p) {
+  const stored_file *stored = &weights->files.items[number];
+  return stored->held.descriptor >= 0 ? file_duplicate(file, &stored->held, p)
+                                      : file_open(file, stored->path, p);
+}
+
+static void add_file(gt_weights *weights, char *path, const char *name, const json_t *map) {
+  LIST_PUSH(weights->files, (stored_file){path, .held.descriptor = -1, .name = name, .map = map});
+}
+
+static void drop_files(gt_weights *weights) {
+  for (int i = 0; i < weights->files.count; i++) {
+    file_close(&weights->files.items[i].held);
+    free(weights->files.items[i].path);
+  }
+  LIST_CLEAR(weights->files);
+  json_decref(weights->index.root);
+  weights->index = (set_index){0};
+}
+
+/* An open file can still be read after a later save has replaced it. Gives false if one could not
+ * be opened, which is an error only once a rank needs it. */
+static bool hold_files(gt_weights *weights) {
+  bool all = true;
+  for (int i = 0; weights->files.count <= MOST_HELD_FILES && i < weights->files.count; i++) {
+    stored_file *file = &weights->files.items[i];
+    if (!file_open(&file->held, file->path, &(problem){0})) {
+      file_close(&file->held);
+      all = false;
+    }
+  }
+  return all;
+}
+
+static void read_header(gt_weights *weights, int number, blob *header, problem *p) {
   char start[64];
   open_file file;
   problem cause = {0};
-  bool good = file_open(&file, path, p);
+  bool good = weights_open_file(weights, number, &file, p);
   size_t size = (size_t)min64(file.bytes, sizeof start);
-  *file_bytes = file.bytes;
+  weights->files.items[number].bytes = file.bytes;
   if (good && file_read(&file, start, size, 0, p) &&
       (header_measure(start, size, file.bytes, &header->size, &cause) ||
-       problem_set(p, "%s: %s", path, cause.text))) {
+       problem_set(p, "%s: %s", file.path, cause.text))) {
     header->data = checked_calloc(header->size, 1);
     file_read(&file, header->data, header->size, 0, p);
   }
   file_close(&file);
 }
 
-static bool list_file(const char *caller, stored_file *file, stored_list *tensors) {
+static bool list_file(const char *caller, gt_weights *weights, int number, stored_list *tensors) {
+  stored_file *file = &weights->files.items[number];
   blob header = {0};
   problem p = {0};
   if (reads_for_all())
-    read_header(file->path, &header, &file->bytes, &p);
+    read_header(weights, number, &header, &p);
   bool good = problem_agree(caller, &p);
   if (good) {
     share_blob(&header);
@@ -48,53 +84,46 @@ static bool list_file(const char *caller, stored_file *file, stored_list *tensor
   return good;
 }
 
-static bool add_single_file(const char *caller, gt_weights *weights, const char *path) {
-  LIST_PUSH(weights->files, (stored_file){checked_strdup(path)});
-  return list_file(caller, weights->files.items, &weights->tensors);
-}
-
-/* Takes those of the file's tensors that the map says are there. */
-static bool add_set_file(const char *caller, gt_weights *weights, const char *folder,
-                         const char *name, const json_t *map) {
-  const int number = weights->files.count;
+/* Of a set's file, it takes only the tensors that the map says are there. */
+static bool add_tensors(const char *caller, gt_weights *weights, int number) {
+  const stored_file *file = &weights->files.items[number];
   stored_list found = {0};
-  LIST_PUSH(weights->files, (stored_file){text_printf("%s/%s", folder, name)});
-  bool good = list_file(caller, &weights->files.items[number], &found);
+  bool good = list_file(caller, weights, number, &found);
   for (int i = 0; i < found.count; i++) {
     stored_tensor *t = &found.items[i];
-    const char *home = json_string_value(json_object_get(map, t->name));
-    if (!home || strcmp(home, name) != 0)
+    const char *home = json_string_value(json_object_get(file->map, t->name));
+    if (file->map && (!home || strcmp(home, file->name) != 0))
       continue;
     t->file = number;
-    t->is_state = map == weights->index.state_map;
+    t->is_state = file->map && file->map == weights->index.state_map;
     LIST_PUSH(weights->tensors, *t);
-    t->name = NULL;
+    *t = (stored_tensor){0};
   }
   stored_list_clear(&found);
   return good;
 }
 
-static bool add_map(const char *caller, gt_weights *weights, const char *folder, json_t *map) {
+static void add_files_of_map(gt_weights *weights, json_t *map) {
+  char *folder = path_parent(weights->target);
   json_t *seen = json_object();
   const char *name = NULL;
   json_t *value = NULL;
-  bool good = true;
   json_object_foreach(map, name, value) {
     const char *file = json_string_value(value);
-    if (good && !json_object_get(seen, file))
-      good = add_set_file(caller, weights, folder, file, map);
+    if (!json_object_get(seen, file))
+      add_file(weights, text_printf("%s/%s", folder, file), file, map);
     json_object_set(seen, file, value);
   }
   json_decref(seen);
-  return good;
+  free(folder);
 }
 
-static bool add_set(const char *caller, gt_weights *weights, const char *path, bool with_state) {
+static bool share_index(const char *caller, gt_weights *weights, bool with_state) {
   blob text = {0};
   problem p = {0};
   set_index *index = &weights->index;
   if (reads_for_all())
-    index_read(path, index, &text, &p);
+    index_read(weights->target, index, &text, &p);
   bool good = problem_agree(caller, &p);
   if (good)
     share_blob(&text);
@@ -103,11 +132,28 @@ static bool add_set(const char *caller, gt_weights *weights, const char *path, b
   free(text.data);
   if (!with_state)
     index->state_map = NULL;
-  char *folder = path_parent(path);
-  good = good && add_map(caller, weights, folder, index->weight_map) &&
-         add_map(caller, weights, folder, index->state_map);
-  free(folder);
+  add_files_of_map(weights, index->weight_map);
+  add_files_of_map(weights, index->state_map);
   return good;
+}
+
+/* A job that is saving there may remove the files just after the index has been read. */
+static bool find_set(const char *caller, gt_weights *weights, bool with_state) {
+  int64_t last_seen = 0;
+  for (int rereads = 0; share_index(caller, weights, with_state); rereads++) {
+    if (first_rank_where(!hold_files(weights)) < 0 || weights->index.generation == last_seen ||
+        rereads == MOST_REREADS)
+      return true;
+    last_seen = weights->index.generation;
+    drop_files(weights);
+  }
+  return false;
+}
+
+static bool find_single_file(gt_weights *weights) {
+  add_file(weights, checked_strdup(weights->target), NULL, NULL);
+  hold_files(weights);
+  return true;
 }
 
 static bool map_is_true(const char *caller, const gt_weights *weights, json_t *map) {
@@ -137,10 +183,6 @@ static char *locate(const char *caller, const char *path) {
   return NULL;
 }
 
-static int by_name(const void *a, const void *b) {
-  return strcmp(((const stored_tensor *)a)->name, ((const stored_tensor *)b)->name);
-}
-
 gt_weights *weights_open(const char *caller, const char *path, bool with_state) {
   if (!job_check(caller) || ((!path || !*path) && !gt_fail("%s: the path is empty", caller)))
     return NULL;
@@ -149,11 +191,14 @@ gt_weights *weights_open(const char *caller, const char *path, bool with_state) 
     return NULL;
   gt_weights *weights = checked_calloc(1, sizeof *weights);
   weights->path = checked_strdup(path);
-  bool good = path_ends_in(target, ".json") ? add_set(caller, weights, target, with_state)
-                                            : add_single_file(caller, weights, target);
-  free(target);
+  weights->target = target;
+  bool good = path_ends_in(target, ".json") ? find_set(caller, weights, with_state)
+                                            : find_single_file(weights);
+  for (int i = 0; good && i < weights->files.count; i++)
+    good = add_tensors(caller, weights, i);
   if (weights->tensors.count > 0)
-    qsort(weights->tensors.items, (size_t)weights->tensors.count, sizeof(stored_tensor), by_name);
+    qsort(weights->tensors.items, (size_t)weights->tensors.count, sizeof(stored_tensor),
+          stored_by_name);
   if (good && map_is_true(caller, weights, weights->index.weight_map) &&
       map_is_true(caller, weights, weights->index.state_map))
     return weights;
@@ -162,7 +207,7 @@ gt_weights *weights_open(const char *caller, const char *path, bool with_state) 
 }
 
 gt_weights *gt_weights_open(const char *path) {
-  return weights_open("gt_weights_open", path, false);
+  return job_check_peers("gt_weights_open") ? weights_open("gt_weights_open", path, false) : NULL;
 }
 
 gt_weights *gt_weights_open_alone(const char *path) {
@@ -177,48 +222,9 @@ gt_weights *gt_weights_open_alone(const char *path) {
 void gt_weights_close(gt_weights *weights) {
   if (!weights)
     return;
-  for (int i = 0; i < weights->files.count; i++)
-    free(weights->files.items[i].path);
-  free(weights->files.items);
+  drop_files(weights);
   stored_list_clear(&weights->tensors);
-  json_decref(weights->index.root);
+  free(weights->target);
   free(weights->path);
   free(weights);
-}
-
-bool weights_check(const char *caller, const gt_weights *weights) {
-  if (!weights)
-    gt_fail("%s: the weights are NULL", caller);
-  return weights && job_check(caller);
-}
-
-const stored_tensor *weights_find(const gt_weights *weights, const char *name) {
-  if (!name || weights->tensors.count == 0)
-    return NULL;
-  return bsearch(&(stored_tensor){.name = (char *)name}, weights->tensors.items,
-                 (size_t)weights->tensors.count, sizeof(stored_tensor), by_name);
-}
-
-int gt_weights_count(const gt_weights *weights) {
-  return weights_check("gt_weights_count", weights) ? weights->tensors.count : 0;
-}
-
-const char *gt_weights_name(const gt_weights *weights, int index) {
-  if (!weights_check("gt_weights_name", weights))
-    return NULL;
-  if (index >= 0 && index < weights->tensors.count)
-    return weights->tensors.items[index].name;
-  gt_fail("gt_weights_name: there is no tensor %d among %d", index, weights->tensors.count);
-  return NULL;
-}
-
-bool gt_weights_find(const gt_weights *weights, const char *name, gt_shape *shape,
-                     gt_dtype *dtype) {
-  const stored_tensor *t =
-      weights_check("gt_weights_find", weights) ? weights_find(weights, name) : NULL;
-  if (t && shape)
-    *shape = t->shape;
-  if (t && dtype)
-    *dtype = t->dtype;
-  return t != NULL;
 }

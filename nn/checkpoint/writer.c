@@ -1,14 +1,14 @@
-/* A save has two stages on libuv's threads: each rank writes its own files, and then rank 0 commits
+/* A save has two stages in the background: each rank writes its own files, and then rank 0 commits
  * the index. Only the main thread may use MPI, so it is there that the ranks agree that a stage is
  * over. The threads touch nothing but the writer's own memory. */
 #include "nn/checkpoint/writer.h"
 
 #include "engine/host_sharing.h"
 #include "gestalt/job.h"
-#include "nn/checkpoint/file.h"
-#include "nn/checkpoint/folder.h"
-
-#include <uv.h>
+#include "nn/checkpoint/disk/background.h"
+#include "nn/checkpoint/disk/folder.h"
+#include "nn/checkpoint/disk/generation.h"
+#include "nn/checkpoint/disk/output.h"
 
 #define DEFAULT_FILE_BYTES INT64_C(5000000000)
 
@@ -18,8 +18,6 @@ typedef struct set_file {
   int64_t bytes;
   char *name;
   /* The rest are used on its rank alone. */
-  uv_work_t request;
-  const char *folder;
   stored_list tensors; /* until the header is made; the names are the caller's */
   blob header;
   LIST(global) snapshots;
@@ -28,11 +26,11 @@ typedef struct set_file {
 
 struct set_writer {
   char *folder;
-  int64_t generation;
+  generation generation;
   LIST(set_file) files;
+  LIST(set_file *) own_files;
   blob index;
-  uv_loop_t loop;
-  uv_work_t conclusion;
+  background stage;
   bool is_concluding, some_rank_failed;
   problem problem;
 };
@@ -58,7 +56,7 @@ static void assign_files(set_writer *w, const set_contents *contents, bool is_st
       continue;
     int rank = least_loaded(contents->tensors[i].value->layout.placement, loads);
     if (!latest[rank] || w->files.items[latest[rank] - 1].bytes + stored->bytes > most) {
-      LIST_PUSH(w->files, (set_file){rank, is_state, .folder = w->folder});
+      LIST_PUSH(w->files, (set_file){rank, is_state});
       latest[rank] = w->files.count;
     }
     stored->file = latest[rank] - 1;
@@ -67,7 +65,7 @@ static void assign_files(set_writer *w, const set_contents *contents, bool is_st
   }
   for (int i = first; i < w->files.count; i++)
     w->files.items[i].name =
-        generation_file_name(is_state, i - first + 1, w->files.count - first, w->generation);
+        generation_file_name(&w->generation, is_state, i - first + 1, w->files.count - first);
   free(loads);
   free(latest);
 }
@@ -80,15 +78,17 @@ static void make_headers(set_writer *w, const set_contents *contents, problem *p
   }
   for (int i = 0; i < w->files.count; i++) {
     set_file *file = &w->files.items[i];
-    if (file->rank == gt_rank())
+    if (file->rank == gt_rank()) {
       header_write(&file->tensors, &file->header, p);
+      LIST_PUSH(w->own_files, file);
+    }
     LIST_CLEAR(file->tensors);
   }
 }
 
 static void make_index(set_writer *w, const set_contents *contents, problem *p) {
   set_index index = {.weight_map = json_object(),
-                     .generation = w->generation,
+                     .generation = w->generation.number,
                      .state_map = contents->training ? json_object() : NULL,
                      .training = contents->training};
   int64_t weight_bytes = 0;
@@ -103,7 +103,22 @@ static void make_index(set_writer *w, const set_contents *contents, problem *p) 
   json_decref(index.state_map);
 }
 
-/* What a killed save left behind goes now, before any rank needs the room or the names. */
+static bool owns_folder(void) {
+  return gt_rank() == 0 && saves_are_written();
+}
+
+/* A folder that holds something else is refused before any file is made in it. */
+static bool begin(const char *caller, set_writer *w, bool for_checkpoint, file_lock **claim) {
+  problem p = {0};
+  w->generation.number =
+      (reads_for_all() ? folder_generation(w->folder, for_checkpoint, &p) : 0) + 1;
+  if (owns_folder() && !problem_exists(&p) && folder_claim(w->folder, claim, &p) &&
+      !generation_begin(w->folder, for_checkpoint, &w->generation, &p))
+    generation_abandon(w->folder, &w->generation);
+  share_from(0, &w->generation, sizeof w->generation);
+  return problem_agree(caller, &p);
+}
+
 static bool prepare(const char *caller, set_writer *w, const set_contents *contents) {
   problem cause = {0};
   problem p = {0};
@@ -114,12 +129,6 @@ static bool prepare(const char *caller, set_writer *w, const set_contents *conte
     make_index(w, contents, &cause);
   if (problem_exists(&cause))
     problem_set(&p, "a file in %s could not be read back: %s", w->folder, cause.text);
-  if (gt_rank() == 0 && saves_are_written())
-    folder_sweep(w->folder, w->generation - 1);
-  int status = uv_loop_init(&w->loop);
-  if (status)
-    problem_set(&p, "cannot start writing to %s: %s", w->folder, uv_strerror(status));
-  w->loop.data = status ? NULL : w;
   return problem_agree(caller, &p);
 }
 
@@ -135,35 +144,30 @@ static bool take_snapshots(const char *caller, set_writer *w, const set_contents
   return true;
 }
 
-static void write_file(uv_work_t *request) {
-  set_file *file = request->data;
+static void write_file(void *writer, int number) {
+  const set_writer *w = writer;
+  set_file *file = w->own_files.items[number];
   problem *p = &file->problem;
-  char *path = text_printf("%s/%s", file->folder, file->name);
-  open_file out;
-  bool good =
-      file_create(&out, path, p) && file_append(&out, file->header.data, file->header.size, p);
+  char *path = text_printf("%s/%s", w->folder, file->name);
+  output out;
+  bool good = output_begin(&out, path, &file->header, p);
   for (int i = 0; good && i < file->snapshots.count; i++) {
     const array *elements = &file->snapshots.items[i].local;
-    good = file_append(&out, elements->data, array_bytes(elements), p);
+    good = output_tensor(&out, elements->data, array_bytes(elements), p);
   }
-  if (good && file_finish(&out, p))
-    folder_sync(file->folder, p);
-  file_close(&out);
+  if (good && output_finish(&out, p))
+    folder_sync(w->folder, p);
+  file_close(&out.file);
   free(path);
 }
 
-static void conclude(uv_work_t *request) {
-  set_writer *w = request->data;
+static void conclude(void *writer, int unused) {
+  (void)unused;
+  set_writer *w = writer;
   if (w->some_rank_failed)
-    folder_sweep(w->folder, w->generation - 1);
+    generation_abandon(w->folder, &w->generation);
   else
-    folder_commit(w->folder, w->generation, &w->index, &w->problem);
-}
-
-static void in_background(set_writer *w, uv_work_t *request, uv_work_cb work, void *data) {
-  request->data = data;
-  if (saves_are_written())
-    uv_queue_work(&w->loop, request, work, NULL);
+    generation_commit(w->folder, &w->generation, &w->index, &w->problem);
 }
 
 static void drop_files(set_writer *w) {
@@ -178,37 +182,35 @@ static void drop_files(set_writer *w) {
     free(file->name);
   }
   LIST_CLEAR(w->files);
+  LIST_CLEAR(w->own_files);
 }
 
 static void destroy(set_writer *w) {
   drop_files(w);
-  if (w->loop.data)
-    uv_loop_close(&w->loop);
   free(w->index.data);
   free(w->folder);
   free(w);
 }
 
-set_writer *writer_start(const char *caller, const char *folder, const set_contents *contents) {
-  int64_t current = 0;
-  if (!folder_generation(caller, folder, contents->training != NULL, &current))
-    return NULL;
+set_writer *writer_start(const char *caller, const char *folder, const set_contents *contents,
+                         file_lock **claim) {
   set_writer *w = checked_calloc(1, sizeof *w);
   w->folder = checked_strdup(folder);
-  w->generation = current + 1;
-  if (!prepare(caller, w, contents) || !take_snapshots(caller, w, contents)) {
+  w->generation.keep = contents->keep;
+  const bool began = begin(caller, w, contents->training != NULL, claim);
+  if (!began || !prepare(caller, w, contents) || !take_snapshots(caller, w, contents)) {
+    if (began && owns_folder())
+      generation_abandon(w->folder, &w->generation);
     destroy(w);
     return NULL;
   }
-  for (set_file *file = w->files.items; file != w->files.items + w->files.count; file++)
-    if (file->rank == gt_rank())
-      in_background(w, &file->request, write_file, file);
+  if (saves_are_written())
+    background_start(&w->stage, write_file, w, w->own_files.count);
   return w;
 }
 
 static bool stage_is_over(set_writer *w, bool wait) {
-  bool busy = uv_run(&w->loop, wait ? UV_RUN_DEFAULT : UV_RUN_NOWAIT) != 0;
-  return first_rank_where(busy) < 0;
+  return first_rank_where(!background_is_done(&w->stage, wait)) < 0;
 }
 
 writer_progress writer_advance(const char *caller, set_writer *writer, bool wait) {
@@ -218,8 +220,8 @@ writer_progress writer_advance(const char *caller, set_writer *writer, bool wait
     drop_files(writer);
     writer->is_concluding = true;
     writer->some_rank_failed = first_rank_where(problem_exists(&writer->problem)) >= 0;
-    if (gt_rank() == 0)
-      in_background(writer, &writer->conclusion, conclude, writer);
+    if (owns_folder())
+      background_start(&writer->stage, conclude, writer, 1);
   }
   if (!stage_is_over(writer, wait))
     return WRITER_BUSY;

@@ -622,7 +622,8 @@ CALL(save) {
   out[0].integer = gt_save(in[0].text, in[1].list.items, in[1].list.count, GT_OPTIONS(gt_save_options,
       .dtype = (gt_dtype)in[2].integer,
       .file_bytes = in[3].integer,
-      .alone = in[4].integer));
+      .alone = in[4].integer,
+      .keep = in[5].integer));
 }
 
 CALL(scaler_create) {
@@ -1002,7 +1003,7 @@ binding bindings[] = {
   {BOUND(rms_norm), "gt_rms_norm", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"weight", TENSOR}, {"epsilon", REAL}, {"dims", INTEGER})},
   {BOUND(rotary_embedding), "gt_rotary_embedding", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"frequencies", TENSOR}, {"positions", TENSOR}, {"pairing", INTEGER})},
   {BOUND(rsqrt), "gt_rsqrt", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
-  {BOUND(save), "gt_save", 2, {FLAG}, ARGUMENTS({"path", TEXT}, {"tensors", NAMED_TENSORS}, {"dtype", INTEGER}, {"file_bytes", INTEGER}, {"alone", FLAG})},
+  {BOUND(save), "gt_save", 2, {FLAG}, ARGUMENTS({"path", TEXT}, {"tensors", NAMED_TENSORS}, {"dtype", INTEGER}, {"file_bytes", INTEGER}, {"alone", FLAG}, {"keep", INTEGER})},
   {BOUND(scaler_create), "gt_scaler_create", 1, {ADDRESS}, ARGUMENTS({"device", INTEGER}, {"initial_scale", REAL}, {"growth_factor", REAL}, {"backoff_factor", REAL}, {"growth_interval", INTEGER}, {"optimizer_count", INTEGER})},
   {BOUND(scaler_destroy), "gt_scaler_destroy", 1, {NOTHING}, ARGUMENTS({"scaler", ADDRESS})},
   {BOUND(scaler_scale), "gt_scaler_scale", 2, {TENSOR}, ARGUMENTS({"scaler", ADDRESS}, {"loss", TENSOR})},

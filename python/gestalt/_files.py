@@ -34,16 +34,20 @@ def save(
     global_dst_rank: int | None = None,
     *,
     dtype: DType | None = None,
+    keep: int | None = None,
 ) -> None:
     """Floats are written as `dtype`, if it is given.
 
     A rank saves local tensors alone, as one file. If any tensor is global, or `global_dst_rank` is
-    given, all ranks must call this, and a path that does not end in .safetensors is a folder.
+    given, all ranks must call this, and a path that does not end in .safetensors is a folder. A
+    folder can `keep` its last few saves, where each would replace the one before.
     """
     refuse("save", global_dst_rank=global_dst_rank)
+    if keep is not None and keep < 1:
+        raise ValueError(f"save: keep must be at least 1, not {keep}")
     named = _named(obj)
     alone = global_dst_rank is None and all(tensor.is_local for _, tensor in named)
-    _core.save(os.fsencode(path), named, dtype=dtype_code(dtype), alone=alone)
+    _core.save(os.fsencode(path), named, dtype=dtype_code(dtype), alone=alone, keep=keep)
 
 
 def load(
@@ -69,8 +73,11 @@ def load(
         return {name: _core.weights_read(weights, name, dtype_code(None), where) for name in names}
 
 
-def load_into(tensors: Mapping[str, Tensor], path: Path) -> None:
-    """Overwrites tensors, such as a state_dict's. Each rank reads only its own shards."""
+def load_into(tensors: Mapping[str, Tensor], path: Path, *, strict: bool = True) -> None:
+    """Overwrites tensors, such as a state_dict's. Each rank loads only its own shards.
+
+    Without `strict`, a tensor that is not stored is left as it is.
+    """
     named = _named(tensors)
     with _opened(path, all(tensor.is_local for _, tensor in named)) as weights:
-        _core.weights_load(weights, named)
+        _core.weights_load(weights, named, allow_missing=not strict)

@@ -13,13 +13,14 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 int (*_Atomic disk_before)(const char *call, const char *path);
 _Atomic int64_t disk_bytes_read, disk_bytes_written;
-_Atomic bool disk_is_unreadable;
+_Atomic bool disk_is_unreadable, disk_ignores_locks;
 
 static bool allows(const char *call, const char *path) {
   int (*before)(const char *, const char *) = disk_before;
@@ -57,6 +58,10 @@ ssize_t pread(int descriptor, void *data, size_t bytes, off_t offset) {
 /* Nothing here cuts the power, so there is no need to wait for the real disk. */
 int fsync(int descriptor) {
   return allows("fsync", path_of(descriptor).text) ? 0 : -1;
+}
+
+int flock(int descriptor, int operation) {
+  return disk_ignores_locks ? 0 : (int)syscall(SYS_flock, descriptor, operation);
 }
 
 int rename(const char *from, const char *to) {

@@ -10,6 +10,9 @@
 extern int (*_Atomic disk_before)(const char *call, const char *path);
 extern _Atomic int64_t disk_bytes_read, disk_bytes_written;
 extern _Atomic bool disk_is_unreadable;
+/* Whether flock claims to succeed but does nothing, as on a file system whose locks do not reach
+ * other hosts. */
+extern _Atomic bool disk_ignores_locks;
 
 /* Collective. A new path in a folder that is removed at exit. */
 label scratch_path(const char *name);

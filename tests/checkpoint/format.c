@@ -1,5 +1,5 @@
 /* The parsers, on bytes alone. */
-#include "nn/checkpoint/format.h"
+#include "nn/checkpoint/format/format.h"
 
 #include "tests/support/testing.h"
 

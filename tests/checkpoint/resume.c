@@ -201,14 +201,15 @@ static void a_full_disk_leaves_the_last_save(void **state) {
     CHECK(gt_checkpoint_save(r->checkpoint));
     CHECK_REFUSED(gt_checkpoint_wait(r->checkpoint), "cannot write*No space left");
     disk_before = NULL;
-    CHECK_EQUAL(count_files(path.text, "*"), files);
+    CHECK_EQUAL(count_files(path.text, "*") - count_files(path.text, ".save2.begun"), files);
     CHECK(gt_checkpoint_restore(r->checkpoint));
     CHECK_EQUAL(run_step(r), loss);
     CHECK(gt_checkpoint_restore(r->checkpoint));
   }
   CHECK(gt_checkpoint_save(r->checkpoint) && gt_checkpoint_wait(r->checkpoint));
   CHECK_EQUAL(count_files(path.text, "*"), files);
-  CHECK_EQUAL(count_files(path.text, "*.save2.*"), files - 1);
+  CHECK_EQUAL(count_files(path.text, "*.save2.*"), files - 2); /* all but the index and the lock */
+  ;
   CHECK(run_destroy(r));
 }
 
@@ -228,15 +229,17 @@ static void a_full_disk_leaves_the_last_file(void **state) {
 }
 
 static void a_signal_to_one_rank_reaches_all(void **state) {
-  const int signals[] = {SIGUSR1, SIGTERM};
+  const int signals[] = {SIGUSR1, SIGTERM, SIGINT};
+  signal(SIGINT, SIG_DFL); /* a shell ignores it for a job in the background */
   gt_catch_stop_signals();
   for (int i = 0; i < COUNT_OF(signals); i++) {
     CHECK(!gt_stop_requested());
-    if (gt_rank() == i * (gt_world_size() - 1))
+    if (gt_rank() == i % gt_world_size())
       raise(signals[i]);
     CHECK(gt_stop_requested());
   }
   signal(SIGTERM, SIG_DFL);
+  signal(SIGINT, SIG_DFL);
 }
 
 int main(int argc, char **argv) {

@@ -17,6 +17,8 @@ DRIVER = "test_checkpoint_driver"
 INDEX = "model.safetensors.index.json"
 # Written by release 0.1.0 on two ranks, after step 3. Never write it again.
 VERSION_1 = Path(__file__).parent / "version1"
+# The same, once files had checksums. Never write it again either.
+WITH_CHECKSUMS = Path(__file__).parent / "version1_checksums"
 
 
 def train(folder, steps, ranks=1):
@@ -57,6 +59,29 @@ class Files(unittest.TestCase):
     def test_version_1_still_opens(self):
         shutil.copytree(VERSION_1, self.folder)
         self.assert_continues(train(self.folder, 6)[0], 4, 6)
+
+    def test_stored_checksums_still_pass_and_still_find_damage(self):
+        shutil.copytree(WITH_CHECKSUMS, self.folder)
+        for path in self.folder.glob("*.safetensors"):
+            data = path.read_bytes()
+            path.write_bytes(data[:-1] + bytes([data[-1] ^ 0x40]))
+            self.assertIn(f"{path} is damaged", run(DRIVER, "train", self.folder, 6).stderr)
+            path.write_bytes(data)
+        self.assert_continues(train(self.folder, 6, ranks=3)[0], 4, 6)
+
+    def test_another_tool_may_rewrite_the_files_and_keep_the_metadata(self):
+        shutil.copytree(WITH_CHECKSUMS, self.folder)
+        index = json.loads((self.folder / INDEX).read_text())
+        (self.folder / INDEX).write_text(json.dumps(index, sort_keys=True))
+        self.assertEqual(succeed(DRIVER, "train", self.folder, 3).stderr, "")
+        original = next(WITH_CHECKSUMS.glob("model-00002*")).read_bytes()
+        header = json.loads(original[8:-8])
+        rewritten = SCRATCH / "rewritten.safetensors"
+        for style in {"separators": (",", ":")}, {}, {"indent": "\t"}:
+            text = json.dumps(header, **style).encode()
+            rewritten.write_bytes(struct.pack("<Q", len(text)) + text + struct.pack("<2f", 3, 4))
+            succeed(DRIVER, "copy", rewritten, SCRATCH / "copied")
+            self.assertEqual(read_floats(SCRATCH / "copied", "layer.bias"), (3, 4))
 
     def test_the_weights_follow_hugging_faces_convention(self):
         train(self.folder, 3)
@@ -101,7 +126,7 @@ class Files(unittest.TestCase):
                 self.assertTrue(INDEX in name or flush_folder in calls[flushed:commit])
             if call == "unlink":
                 self.assertIn(flush_folder, calls[commit:i])
-        self.assertEqual(sum(call == "unlink" for call, _ in calls), 2)
+        self.assertEqual(sum(call == "unlink" and "-of-" in name for call, name in calls), 2)
 
     def test_a_kill_at_any_call_leaves_a_checkpoint(self):
         before = SCRATCH / "before"

@@ -108,7 +108,8 @@ static void ranks_share_the_writing_and_read_their_own(void **state) {
     own_bytes += 4 * shard_elements(saved[i].tensor);
   disk_bytes_read = 0;
   CHECK(gt_weights_load(weights, saved, COUNT, NULL));
-  CHECK_EQUAL(disk_bytes_read, own_bytes);
+  CHECK_EQUAL(disk_bytes_read,
+              own_bytes + (int64_t)share * BYTES); /* and its share of the checking */
   gt_weights_close(weights);
 }
 
@@ -137,7 +138,8 @@ static void rules_split_permute_and_merge(void **state) {
       disk_bytes_read = 0;
       CHECK(gt_weights_load(weights, &(gt_named_tensor){"ours.1.2.wx", ours}, 1,
                             GT_OPTIONS(gt_load_options, .rules = &rule, .rule_count = 1)));
-      CHECK_EQUAL(disk_bytes_read, 8 * shard_elements(ours));
+      const int64_t checked = sbp == 2 || gt_rank() == 0 ? shape_count(&rule.view) : 0;
+      CHECK_EQUAL(disk_bytes_read, 8 * (checked + shard_elements(ours)));
       CHECK_SAME(ours, expected, 0);
     }
     gt_weights_close(weights);

@@ -1,5 +1,5 @@
 /* Safetensors files. An accepted one's tensors tile its data, and survive being written again. */
-#include "nn/checkpoint/format.h"
+#include "nn/checkpoint/format/format.h"
 #include "runtime/shape.h"
 #include "tests/fuzz/harness.h"
 

@@ -1,5 +1,5 @@
 /* A set's index. An accepted one names only files in its folder, and survives being rewritten. */
-#include "nn/checkpoint/format.h"
+#include "nn/checkpoint/format/format.h"
 #include "tests/fuzz/harness.h"
 
 static void add_index(const set_index *index) {

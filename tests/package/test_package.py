@@ -118,7 +118,7 @@ class Library(unittest.TestCase):
         )
         self.assertEqual(ours, theirs)
         depends = succeed("dpkg-deb", "--field", package, "Depends")
-        for name in "libc6", "mpi", "openblas", "libuv", "jansson", "jpeg", "png":
+        for name in "libc6", "mpi", "openblas", "libuv", "jansson", "xxhash", "jpeg", "png":
             self.assertIn(name, depends)
         with_cuda = "libcudart" in succeed("objdump", "-p", installed(SONAME))
         self.assertEqual("cudart" in depends, with_cuda)

@@ -1,7 +1,7 @@
 /* The bytes of a safetensors header and of a set's index. Everything here is a pure function: it
  * opens no file, raises no error and needs no job. */
-#ifndef NN_CHECKPOINT_FORMAT_H
-#define NN_CHECKPOINT_FORMAT_H
+#ifndef NN_CHECKPOINT_FORMAT_FORMAT_H
+#define NN_CHECKPOINT_FORMAT_FORMAT_H
 
 #include "nn/checkpoint/problem.h"
 #include "runtime/list.h"
@@ -15,6 +15,7 @@ enum {
   MOST_JSON_DEPTH = 8,
   MOST_JSON_VALUES = 10000000,
   MOST_TENSORS = 1000000,
+  BLOCK_BYTES = 4 << 20, /* of a tensor, for each checksum */
 };
 
 #define INDEX_NAME "model.safetensors.index.json"
@@ -36,6 +37,7 @@ typedef struct stored_tensor {
   int64_t offset, bytes; /* within the file */
   int file;              /* within its set */
   bool is_state;         /* of a checkpoint's optimiser */
+  uint64_t *checksums;   /* of each block; NULL if its file has none */
 } stored_tensor;
 
 typedef LIST(stored_tensor) stored_list;
@@ -47,8 +49,19 @@ bool header_measure(const char *start, size_t size, int64_t file_bytes, size_t *
 /* Fills an empty list with tensors that tile the rest of the file exactly, in order. */
 bool header_parse(const char *start, size_t size, int64_t file_bytes, stored_list *tensors,
                   problem *p);
-/* What comes before the data of these tensors, laid end to end whatever their offsets. */
+/* What comes before the data of these tensors, laid end to end whatever their offsets. Its
+ * blocks' checksums are still to be set. */
 bool header_write(const stored_list *tensors, blob *header, problem *p);
+
+uint64_t checksum_of(const void *data, size_t bytes);
+int64_t block_count(int64_t bytes);
+/* Blocks are numbered through the whole file. checksums_seal follows the last. */
+void checksums_set(blob *header, int64_t block, uint64_t checksum);
+void checksums_seal(blob *header);
+/* For header_write: a header up to the next key of its metadata, with room for the checksums. */
+blob checksums_begin_header(const stored_list *tensors);
+/* For header_parse: checks the header's own checksum, and gives the tensors theirs. */
+bool checksums_read(const char *header, size_t size, stored_list *tensors, problem *p);
 
 /* The other fields point into `root`. A map goes from a tensor's name to that of its file. */
 typedef struct set_index {

@@ -1,5 +1,5 @@
 /* A set's index: Hugging Face's "weight_map", and beside it a "gestalt" object that others skip. */
-#include "nn/checkpoint/format.h"
+#include "nn/checkpoint/format/format.h"
 
 #include <string.h>
 

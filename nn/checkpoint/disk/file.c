@@ -1,13 +1,17 @@
-#include "nn/checkpoint/file.h"
+#include "nn/checkpoint/disk/file.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <regex.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <uv.h>
 
 char *text_printf(const char *format, ...) {
   char *text = NULL;
@@ -47,20 +51,34 @@ static bool cannot(const char *action, const char *path, problem *p) {
   return problem_set(p, "cannot %s %s: %s", action, path, strerror_r(errno, reason, sizeof reason));
 }
 
-bool file_open(open_file *file, const char *path, problem *p) {
+static bool measure(open_file *file, problem *p) {
   struct stat status;
+  if (file->descriptor < 0 || fstat(file->descriptor, &status))
+    return cannot("open", file->path, p);
+  file->bytes = status.st_size;
+  return S_ISREG(status.st_mode) || problem_set(p, "%s is not a regular file", file->path);
+}
+
+bool file_open(open_file *file, const char *path, problem *p) {
   /* Opening a pipe would otherwise wait for its writer. */
   *file = (open_file){path, open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
-  if (file->descriptor < 0 || fstat(file->descriptor, &status))
-    return cannot("open", path, p);
-  file->bytes = status.st_size;
-  return S_ISREG(status.st_mode) || problem_set(p, "%s is not a regular file", path);
+  return measure(file, p);
 }
 
 bool file_create(open_file *file, const char *path, problem *p) {
   unlink(path);
   *file = (open_file){path, open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)};
   return file->descriptor >= 0 || cannot("create", path, p);
+}
+
+bool file_reopen(open_file *file, const char *path, problem *p) {
+  *file = (open_file){path, open(path, O_WRONLY | O_CLOEXEC)};
+  return file->descriptor >= 0 || cannot("open", path, p);
+}
+
+bool file_duplicate(open_file *file, const open_file *original, problem *p) {
+  *file = (open_file){original->path, fcntl(original->descriptor, F_DUPFD_CLOEXEC, 0)};
+  return measure(file, p);
 }
 
 void file_close(open_file *file) {
@@ -91,6 +109,10 @@ bool file_append(const open_file *file, const void *data, size_t bytes, problem 
   return true;
 }
 
+bool file_rewind(const open_file *file, problem *p) {
+  return lseek(file->descriptor, 0, SEEK_SET) == 0 || cannot("write", file->path, p);
+}
+
 /* A network file system may report a full disk only at one of these two calls. */
 bool file_finish(open_file *file, problem *p) {
   if (fsync(file->descriptor))
@@ -98,6 +120,11 @@ bool file_finish(open_file *file, problem *p) {
   int descriptor = file->descriptor;
   file->descriptor = -1;
   return close(descriptor) == 0 || cannot("write", file->path, p);
+}
+
+bool file_make_if_absent(const char *path) {
+  const int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  return descriptor >= 0 && close(descriptor) == 0;
 }
 
 bool file_rename(const char *from, const char *to, problem *p) {
@@ -125,20 +152,59 @@ bool folder_make(const char *folder, problem *p) {
   return made;
 }
 
-bool index_read(const char *path, set_index *index, blob *text, problem *p) {
+void name_list_clear(name_list *list) {
+  for (int i = 0; i < list->count; i++)
+    free(list->items[i]);
+  LIST_CLEAR(*list);
+}
+
+bool folder_list(const char *folder, const char *pattern, name_list *names) {
+  regex_t wanted;
+  if (regcomp(&wanted, pattern, REG_EXTENDED | REG_NOSUB))
+    return false;
+  struct dirent **entries = NULL;
+  const int count = scandir(folder, &entries, NULL, NULL);
+  for (int i = 0; i < count; i++) {
+    if (regexec(&wanted, entries[i]->d_name, 0, NULL, 0) == 0)
+      LIST_PUSH(*names, checked_strdup(entries[i]->d_name));
+    free(entries[i]);
+  }
+  free(entries);
+  regfree(&wanted);
+  return count >= 0;
+}
+
+void folder_remove(const char *folder, const char *name) {
+  char *path = text_printf("%s/%s", folder, name);
+  unlinkat(AT_FDCWD, path, 0);
+  free(path);
+}
+
+uint64_t random_token(void) {
+  uint64_t token = 0;
+  return getrandom(&token, sizeof token, GRND_NONBLOCK) == sizeof token ? token : uv_hrtime();
+}
+
+bool file_read_text(const char *path, blob *text, problem *p) {
   open_file file;
-  blob contents = {0};
-  problem cause = {0};
-  *index = (set_index){0};
+  *text = (blob){0};
   bool good = file_open(&file, path, p);
   if (good && file.bytes > MOST_JSON_BYTES)
     good = problem_set(p, "%s has more than the limit of %d bytes", path, MOST_JSON_BYTES);
   if (good)
-    contents = (blob){checked_calloc((size_t)file.bytes, 1), (size_t)file.bytes};
-  good = good && file_read(&file, contents.data, contents.size, 0, p) &&
-         (index_parse(contents.data, contents.size, index, &cause) ||
-          problem_set(p, "%s: %s", path, cause.text));
+    *text = (blob){checked_calloc((size_t)file.bytes, 1), (size_t)file.bytes};
+  good = good && file_read(&file, text->data, text->size, 0, p);
   file_close(&file);
+  return good;
+}
+
+bool index_read(const char *path, set_index *index, blob *text, problem *p) {
+  blob contents;
+  problem cause = {0};
+  *index = (set_index){0};
+  const bool good = file_read_text(path, &contents, p) &&
+                    (index_parse(contents.data, contents.size, index, &cause) ||
+                     problem_set(p, "%s: %s", path, cause.text));
   if (text)
     *text = contents;
   else

@@ -1,4 +1,4 @@
-#include "nn/checkpoint/format.h"
+#include "nn/checkpoint/format/format.h"
 
 /* One pass that allocates nothing, so that text past a limit costs little. A header has an object
  * for each tensor, besides itself and its metadata. An index has a key for each, in its maps. */

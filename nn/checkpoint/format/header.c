@@ -1,5 +1,5 @@
 /* A safetensors file is a 64-bit length, that many bytes of JSON, and the tensors' elements. */
-#include "nn/checkpoint/format.h"
+#include "nn/checkpoint/format/format.h"
 #include "runtime/dtype.h"
 
 #include <inttypes.h>
@@ -22,8 +22,10 @@ static gt_dtype dtype_named(const char *name) {
 }
 
 void stored_list_clear(stored_list *list) {
-  for (int i = 0; i < list->count; i++)
+  for (int i = 0; i < list->count; i++) {
     free(list->items[i].name);
+    free(list->items[i].checksums);
+  }
   LIST_CLEAR(*list);
 }
 
@@ -159,7 +161,8 @@ bool header_parse(const char *start, size_t size, int64_t file_bytes, stored_lis
     return problem_set(p, "it is truncated within its header");
   json_t *root = json_parse_object(start + LENGTH_BYTES, bytes - LENGTH_BYTES, p);
   bool good = root && parse_tensors(root, tensors, p) &&
-              lay_out(tensors, (int64_t)bytes, file_bytes - (int64_t)bytes, p);
+              lay_out(tensors, (int64_t)bytes, file_bytes - (int64_t)bytes, p) &&
+              checksums_read(start, bytes, tensors, p);
   json_decref(root);
   if (!good)
     stored_list_clear(tensors);
@@ -184,13 +187,21 @@ bool header_write(const stored_list *tensors, blob *header, problem *p) {
     json_object_set_new(root, tensors->items[i].name, describe(&tensors->items[i], data_bytes));
     data_bytes += tensors->items[i].bytes;
   }
-  /* Spaces pad it, so that the data is aligned. */
-  uint64_t length = (json_dumpb(root, NULL, 0, JSON_COMPACT) + 7) / 8 * 8;
-  *header = (blob){checked_calloc(LENGTH_BYTES + length, 1), LENGTH_BYTES + length};
-  memcpy(header->data, &length, LENGTH_BYTES);
-  memset(header->data + LENGTH_BYTES, ' ', length);
-  json_dumpb(root, header->data + LENGTH_BYTES, length, JSON_COMPACT);
+  /* The checksums open the header and its metadata, and the JSON goes on from inside that. Spaces
+   * pad it, so that the data is aligned. */
+  const size_t opening = strlen("{\"" METADATA_KEY "\":{");
+  const size_t json_bytes = json_dumpb(root, NULL, 0, JSON_COMPACT);
+  char *json = checked_calloc(json_bytes, 1);
+  json_dumpb(root, json, json_bytes, JSON_COMPACT);
   json_decref(root);
+  const blob start = checksums_begin_header(tensors);
+  header->size = (start.size + json_bytes - opening + 7) / 8 * 8;
+  header->data = checked_realloc(start.data, header->size, 1);
+  memcpy(header->data, &(uint64_t){header->size - LENGTH_BYTES}, LENGTH_BYTES);
+  memset(header->data + start.size, ' ', header->size - start.size);
+  memcpy(header->data + start.size, json + opening, json_bytes - opening);
+  free(json);
+  checksums_seal(header);
 
   /* Nothing is written that could not be read. */
   stored_list parsed = {0};
