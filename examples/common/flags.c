@@ -14,8 +14,10 @@ const char COMMON_FLAGS_HELP[] =
     "  --seed N                 for the weights, the batches and all else that is random (0)\n"
     "  --deterministic          the same bits on every run with one seed and layout; slower\n"
     "  --graph                  captures the step as a CUDA graph and replays it\n"
-    "  --checkpoint DIR         saves there at the end, or saves and exits on SIGUSR1 or SIGTERM\n"
+    "  --checkpoint DIR         saves there at the end, or saves and exits on Ctrl-C, SIGUSR1\n"
+    "                           or SIGTERM\n"
     "  --save-every N           also saves after every N steps\n"
+    "  --keep N                 keeps the last N saves, where each would replace the one before\n"
     "  --stop-after N           saves and exits after step N\n"
     "  --resume                 goes on from the checkpoint, if there is one, on any ranks\n"
     "  --json                   prints {\"step\", \"loss\"} for each step, and the rest to stderr\n"
@@ -74,6 +76,9 @@ bool common_flags_read(const parsed_flag *given, common_flags *f) {
   case FLAG_SAVE_EVERY:
     f->save_every = read_whole(given, 1, INT32_MAX);
     break;
+  case FLAG_KEEP:
+    f->keep = read_whole(given, 1, INT32_MAX);
+    break;
   case FLAG_STOP_AFTER:
     f->stop_after = read_whole(given, 1, INT32_MAX);
     break;
@@ -108,6 +113,7 @@ void common_flags_check(const common_flags *f) {
   if (f->device == GT_CUDA && gt_default_device() != GT_CUDA && !getenv("GESTALT_DRY_RUN"))
     gt_fail("--device cuda needs a GPU for every rank, and a build with CUDA. Use --device cpu");
   require_checkpoint(f, f->save_every, "--save-every");
+  require_checkpoint(f, f->keep, "--keep");
   require_checkpoint(f, f->stop_after, "--stop-after");
   require_checkpoint(f, f->resume, "--resume");
 }

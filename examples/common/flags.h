@@ -18,6 +18,7 @@ enum {
   FLAG_WEIGHTS,
   FLAG_CHECKPOINT,
   FLAG_SAVE_EVERY,
+  FLAG_KEEP,
   FLAG_STOP_AFTER,
   FLAG_RESUME,
   FLAG_GRAPH,
@@ -41,6 +42,7 @@ enum {
   {"weights", required_argument, NULL, FLAG_WEIGHTS}, \
   {"checkpoint", required_argument, NULL, FLAG_CHECKPOINT}, \
   {"save-every", required_argument, NULL, FLAG_SAVE_EVERY}, \
+  {"keep", required_argument, NULL, FLAG_KEEP}, \
   {"stop-after", required_argument, NULL, FLAG_STOP_AFTER}, \
   {"resume", no_argument, NULL, FLAG_RESUME}, \
   {"graph", no_argument, NULL, FLAG_GRAPH}, \
@@ -58,7 +60,7 @@ typedef struct common_flags {
   gt_sharding zero;
   bool graph, json, help;
   const char *weights, *checkpoint;
-  int64_t save_every, stop_after;
+  int64_t save_every, keep, stop_after;
   bool resume;
 } common_flags;
 

@@ -11,6 +11,8 @@ void progress_begin(progress *p, const common_flags *f, const gt_model *model,
     return;
   gt_catch_stop_signals();
   p->checkpoint = gt_checkpoint_open(f->checkpoint);
+  if (f->keep)
+    gt_checkpoint_keep(p->checkpoint, (int)f->keep);
   gt_checkpoint_add_model(p->checkpoint, model);
   gt_checkpoint_add_optimizer(p->checkpoint, "optimizer", optimizer);
   gt_checkpoint_add_integer(p->checkpoint, "step", &p->step);

@@ -1,6 +1,5 @@
 #include "examples/gpt/flags.h"
 
-#include "examples/gpt/config_file.h"
 #include "examples/gpt/weights.h"
 
 #include <inttypes.h>
@@ -150,6 +149,19 @@ static void fit_to_ranks(gpt_plan *plan) {
             plan->dp, plan->tp, plan->pp, ranks, plan->dp * replica);
 }
 
+/* The weights may have come from this program, and so be of one of its presets. */
+static void guess_heads(flags *f) {
+  const int64_t head_size = 64;
+  f->config.heads = f->config.width >= head_size ? f->config.width / head_size : 1;
+  for (size_t i = 0; i < sizeof PRESETS / sizeof *PRESETS; i++)
+    if (f->config.width == PRESETS[i].config.width)
+      f->config.heads = PRESETS[i].config.heads;
+  say(&f->common,
+      "warning: %s does not say how many heads it has, so %d are assumed. Set n_head in a "
+      "config.json there",
+      f->common.weights, (int)f->config.heads);
+}
+
 static void choose_sizes(flags *f, gpt_config preset) {
   const int64_t vocabulary = f->config.vocabulary;
   f->config = f->common.weights ? gpt_stored_config(f->common.weights) : preset;
@@ -160,10 +172,11 @@ static void choose_sizes(flags *f, gpt_config preset) {
     f->config.vocabulary = vocabulary;
     return;
   }
-  /* Weights with no config.json may be this program's own, and so of one of its presets. */
-  for (size_t i = 0; i < sizeof PRESETS / sizeof *PRESETS; i++)
-    if (f->config.width == PRESETS[i].config.width && !gpt_stated_heads(f->common.weights))
-      f->config.heads = PRESETS[i].config.heads;
+  if (!f->config.heads)
+    guess_heads(f);
+  if (f->config.width % f->config.heads)
+    gt_fail("%s has a width of %d, which %d heads do not divide. Set n_head in a config.json there",
+            f->common.weights, (int)f->config.width, (int)f->config.heads);
   if (f->context > f->config.context)
     gt_fail("--context must be at most %" PRId64 ", the positions that %s has", f->config.context,
             f->common.weights);

@@ -36,7 +36,7 @@ static void watch_settings(const training *t, progress *p) {
   progress_watch(p, (setting){"--context", (double)t->flags.context});
   progress_watch(p, (setting){"--dropout", t->flags.dropout});
   progress_watch(p, (setting){"--pack", t->flags.pack, "off|on"});
-  progress_watch(p, (setting){"the number of heads", (double)t->model.config.heads});
+  progress_watch(p, (setting){GPT_HEADS_VARIABLE, (double)t->model.config.heads});
   progress_watch(
       p, (setting){"the number of tokens", (double)gt_token_file_count(t->corpus.file.tokens)});
 }

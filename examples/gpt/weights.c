@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { HEAD_SIZE = 64, NAME_BYTES = 64 };
+enum { NAME_BYTES = 64 };
 
 /* A model that was saved with its output layer has this before every other name. */
 #define PREFIX "transformer."
@@ -26,6 +26,18 @@ static bool has_block(const gt_weights *weights, int64_t index) {
   return find(weights, ours, theirs, NULL);
 }
 
+static int64_t find_heads(const gt_weights *weights, const char *path) {
+  const int64_t stated = gpt_stated_heads(path);
+  double saved = 0;
+  if (!gt_weights_find_variable(weights, GPT_HEADS_VARIABLE, &saved) ||
+      !(saved >= 1 && saved <= INT32_MAX))
+    return stated;
+  if (stated && stated != (int64_t)saved && gt_rank() == 0)
+    fprintf(stderr, "warning: %s was trained with %d heads, but config.json's %d are used\n", path,
+            (int)saved, (int)stated);
+  return stated ? stated : (int64_t)saved;
+}
+
 gpt_config gpt_stored_config(const char *path) {
   gpt_config config = {0};
   gt_shape tokens = {0};
@@ -39,12 +51,7 @@ gpt_config gpt_stored_config(const char *path) {
   config.vocabulary = tokens.dims[0];
   config.context = positions.dims[0];
   config.width = tokens.dims[1];
-  config.heads = gpt_stated_heads(path);
-  if (!config.heads)
-    config.heads = config.width >= HEAD_SIZE ? config.width / HEAD_SIZE : 1;
-  if (config.width % config.heads)
-    gt_fail("%s has a width of %d, which %d heads do not divide. Set n_head in a config.json there",
-            path, (int)config.width, (int)config.heads);
+  config.heads = find_heads(weights, path);
   while (has_block(weights, config.layers))
     config.layers++;
   gt_weights_close(weights);
@@ -53,7 +60,7 @@ gpt_config gpt_stored_config(const char *path) {
 
 /* Hugging Face keeps a layer's weight as [in, out], and all the queries before all the keys. Here
  * it is [out, in], and a head's query, key and value are together, so that a split keeps them so.
- * The output layer is the table of tokens, whether or not it is stored again as lm_head. */
+ */
 static bool load_gpt2(const gpt *model, const gt_weights *weights) {
   const int64_t width = model->config.width;
   const int64_t heads = model->config.heads;
@@ -82,6 +89,29 @@ static bool load_gpt2(const gpt *model, const gt_weights *weights) {
                        GT_OPTIONS(gt_load_options, .rules = rules, .rule_count = count));
 }
 
+/* The output layer is the table of tokens, which may be stored again as lm_head. */
+static bool output_is_tied(const gt_weights *weights, const char *path) {
+  const char *table =
+      gt_weights_find(weights, "wte.weight", NULL, NULL) ? "wte.weight" : PREFIX "wte.weight";
+  gt_shape shapes[2] = {0};
+  if (!gt_weights_find(weights, "lm_head.weight", &shapes[0], NULL) ||
+      !gt_weights_find(weights, table, &shapes[1], NULL))
+    return true;
+  bool same = shapes[0].ndim == 2 && shapes[1].ndim == 2 &&
+              shapes[0].dims[0] == shapes[1].dims[0] && shapes[0].dims[1] == shapes[1].dims[1];
+  if (same) {
+    gt_scope scope = gt_scope_begin();
+    const gt_layout rows = GT_ON(gt_placement_all(GT_CPU), GT_S(0));
+    gt_tensor head = gt_weights_read(weights, "lm_head.weight", GT_F32, rows);
+    gt_tensor differs = gt_ne(head, gt_weights_read(weights, table, GT_F32, rows));
+    same = gt_item(gt_any(differs, GT_ALL_DIMS, false)) == 0;
+    gt_scope_end(scope);
+  }
+  return same || gt_fail("%s has an lm_head.weight that differs from %s, and gpt always ties the "
+                         "two. To train it so all the same, remove that tensor",
+                         path, table);
+}
+
 bool gpt_load_weights(const gpt *model, const char *path) {
   gt_weights *weights = gt_weights_open(path);
   if (!weights)
@@ -89,7 +119,7 @@ bool gpt_load_weights(const gpt *model, const char *path) {
   bool loaded =
       has_block(weights, model->config.layers)
           ? gt_fail("%s has more than this model's %d layers", path, (int)model->config.layers)
-          : load_gpt2(model, weights);
+          : output_is_tied(weights, path) && load_gpt2(model, weights);
   gt_weights_close(weights);
   return loaded;
 }

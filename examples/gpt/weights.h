@@ -4,8 +4,11 @@
 
 #include "examples/gpt/model.h"
 
-/* The sizes of the stored model. The tensors do not show the number of heads, so with no
- * config.json this gives one for every 64 of the width, as each of OpenAI's models has. */
+/* The name under which a checkpoint of gpt's keeps that number. */
+#define GPT_HEADS_VARIABLE "the number of heads"
+
+/* The sizes of the stored model. The tensors do not show the number of heads, so that comes from
+ * config.json, or else from a checkpoint's variable. It is 0 if there is neither. */
 gpt_config gpt_stored_config(const char *path);
 
 /* Also takes weights that this GPT saved. The parameters need not have been initialised. */

@@ -109,6 +109,8 @@ class Llama(nn.Module):
 def read_config(folder: Path) -> Config:
     config: Config = json.loads((folder / "config.json").read_bytes())
     rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
+    if (config.get("rope_scaling") or rope) != rope:
+        raise ValueError(f"{folder}: rope_scaling and rope_parameters disagree. Remove one")
     is_plain = (
         config["model_type"] == "llama"
         and config.get("hidden_act", "silu") == "silu"
@@ -122,6 +124,16 @@ def read_config(folder: Path) -> Config:
     config["num_key_value_heads"] = config.get("num_key_value_heads") or heads
     config["rope_theta"] = rope.get("rope_theta", config.get("rope_theta", 10000.0))
     return config
+
+
+def load_weights(model: Llama, folder: Path) -> None:
+    flow.load_into(dict(model.named_parameters()), folder)
+    if model.lm_head.weight is model.model.embed_tokens.weight:
+        table = model.lm_head.weight.detach()
+        stored_head = table.clone()
+        flow.load_into({"lm_head.weight": stored_head}, folder, strict=False)
+        if (stored_head != table).any().item():
+            raise ValueError(f"{folder} has its own lm_head. Set tie_word_embeddings to false")
 
 
 def read_tokens(flags: argparse.Namespace) -> Any:
@@ -177,7 +189,7 @@ def main() -> None:
     mesh = flow.placement(flags.device, ranks)
     model = Llama(read_config(flags.model))
     flow.parallelize(model, mesh, PLAN, zero=flags.zero, zero_axis=1)
-    flow.load_into(dict(model.named_parameters()), flags.model)
+    load_weights(model, flags.model)
     optimizer = flow.optim.AdamW(model.parameters(), lr=flags.lr)
 
     offsets = numpy.arange(flags.batch * (flags.context + 1)).reshape(flags.batch, -1)

@@ -9,11 +9,12 @@ import unittest
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "programs"))
-from running import EXIT_SKIPPED, SCRATCH, main, succeed  # noqa: E402
+from running import EXIT_SKIPPED, SCRATCH, main, run, succeed, write_text  # noqa: E402
 
 try:
     import torch
     from huggingface_hub import try_to_load_from_cache
+    from safetensors import safe_open
     from safetensors.torch import load_file, save_file
     from transformers import GPT2Config, GPT2LMHeadModel
 except ImportError as error:
@@ -55,6 +56,28 @@ class Libraries(unittest.TestCase):
         files = json.loads((folder / "model.safetensors.index.json").read_text())["weight_map"]
         ours = {name: load_file(folder / file)[name] for name, file in files.items()}
         torch.testing.assert_close(ours, tensors, rtol=0, atol=0)
+
+    def test_a_file_may_be_changed_and_saved_with_our_metadata(self):
+        theirs, ours = SCRATCH / "c.safetensors", SCRATCH / "d.safetensors"
+        save_file({"x": torch.ones(4)}, theirs)
+        copy(theirs, ours)
+        with safe_open(ours, "pt") as file:
+            self.assertIn("gestalt_checksums", file.metadata())
+            save_file({"x": file.get_tensor("x") * 2}, theirs, file.metadata())
+        copy(theirs, ours)
+        self.assertEqual(load_file(ours)["x"].tolist(), [2] * 4)
+
+    def test_gpt_takes_a_stored_output_layer_only_if_it_is_tied(self):
+        config = GPT2Config(vocab_size=256, n_positions=8, n_embd=8, n_layer=1, n_head=2)
+        folder = SCRATCH / "tied"
+        config.save_pretrained(folder)
+        tensors = {name: t.clone() for name, t in GPT2LMHeadModel(config).state_dict().items()}
+        flags = "--weights", folder, "--text", write_text(), "--steps=1", "--device=cpu", "--json"
+        save_file(tensors, folder / "model.safetensors")
+        succeed("gpt", *flags, ranks=2)
+        tensors["lm_head.weight"][-1, -1] += 1
+        save_file(tensors, folder / "model.safetensors")
+        self.assertIn("lm_head.weight that differs", run("gpt", *flags, ranks=2).stderr)
 
     def test_transformers_and_gestalt_read_each_others_sets(self):
         torch.manual_seed(0)

@@ -33,5 +33,6 @@ if(GESTALT_SANITIZE) # each start is slow there
   set_property(TEST gpt_endurance.cpu.4 APPEND PROPERTY ENVIRONMENT KILLS=3)
 endif()
 program_test(resnet_inputs cpu)
+program_test(stopping cpu)
 program_test(scripts cpu)
 gestalt_repeats(scripts.cpu.4)

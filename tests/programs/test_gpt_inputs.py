@@ -76,6 +76,23 @@ class Inputs(unittest.TestCase):
         self.assertIn("at line 2", train('{"n_head": 2,\n}').stderr)
         self.assertIn("n_head must be a whole number", train('{"n_head": 2.5}').stderr)
 
+    def test_a_checkpoint_knows_its_number_of_heads(self):
+        """The width of 128 suggests 4 heads, as the tiny model has, or else 2."""
+        flags = *COMMON, "--text", TEXT, "--steps=1"
+        first, second = self.folder / "first", self.folder / "second"
+        succeed("gpt", *flags, "--checkpoint", first)
+        (first / "config.json").write_text('{"n_head": 8}')
+        done = succeed("gpt", *flags, "--weights", first, "--checkpoint", second)
+        self.assertIn("trained with 4 heads, but config.json's 8 are used", done.stderr)
+
+        found = succeed("gpt", *flags, "--weights", second)
+        guessed = succeed("gpt", *flags, "--weights", *second.glob("model-*"))
+        (second / "config.json").write_text('{"n_head": 8}')
+        self.assertEqual(found.stdout, succeed("gpt", *flags, "--weights", second).stdout)
+        self.assertNotIn("warning", found.stderr)
+        self.assertNotEqual(guessed.stdout, found.stdout)
+        self.assertIn("does not say how many heads it has, so 4 are assumed", guessed.stderr)
+
     def test_paragraphs_are_found_after_any_blank_line(self):
         path = SCRATCH / "paragraphs.txt"
         for gap, parts in (b"\r\r", True), (b"\n \t\n", True), (b"\r\n", False):
