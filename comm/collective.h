@@ -32,11 +32,19 @@ typedef struct collective {
   bool in_bucket;
 } collective;
 
-/* The one function that all tensor communication passes through. It counts the list, watches it,
- * and posts it as one group. It gives a ticket to pass to collectives_wait, and until then the
- * buffers must be kept and left alone. purposes[i] names the op, tensor and layouts that list[i]
- * serves, for messages. It is read only if `watching.calls` is set. */
-uint64_t collectives_start(gt_device device, const collective *list, const label *purposes,
+/* What a collective is for. Its ranks compare the two hashes. The text is made only for a message,
+ * and perhaps on another thread. */
+typedef struct purpose {
+  uint64_t form;    /* of the tensor's shape and dtype, and of its layouts before and after */
+  uint64_t lineage; /* the tensor's */
+  label (*describe)(const void *details); /* NULL if the details are text already */
+  label details;
+} purpose;
+
+/* The one function that all tensor communication passes through. It counts the list, waits until
+ * the other ranks' hosts agree on it, and posts it as one group. It gives a ticket to pass to
+ * collectives_wait, and until then the buffers must be kept and left alone. */
+uint64_t collectives_start(gt_device device, const collective *list, const purpose *purposes,
                            int count);
 /* Makes later kernels wait for the collectives of this ticket and of earlier ones. The host does
  * not wait for a GPU. Collectives on host memory finish within collectives_start, with ticket 0. */

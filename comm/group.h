@@ -9,11 +9,18 @@ struct group {
   int size;
   int me; /* this rank's index in `ranks` */
   int *ranks;
-  MPI_Comm host; /* both communicators are made on first use */
-  void *device;  /* an ncclComm_t */
+  uint64_t hash;  /* of the ranks */
+  uint64_t claim; /* 0, except while a meeting is adding up its hash for this group */
+  MPI_Comm host;  /* both communicators are made on first use */
+  void *device;   /* an ncclComm_t */
   group *next;
 };
 
+group *group_of_all(void);
+/* The rank's index in the group, or -1. */
+int group_index_of(const group *members, int rank);
+
+/* Collective among the members, the first time. */
 MPI_Comm group_on_host(group *members);
 /* `destroy_device` is called for each group that has a device communicator. */
 void groups_destroy(void (*destroy_device)(group *members));

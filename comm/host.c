@@ -130,18 +130,22 @@ static void scatter_or_gather(const collective *c, MPI_Comm communicator) {
               "MPI_Reduce_scatter");
 }
 
-static void post_transfers(const collective *c, bool sending, MPI_Comm communicator) {
+/* These go on the job's communicator. Making the group's own would wait for all its members, even
+ * those that this rank has nothing for. */
+static void post_transfers(const collective *c, bool sending) {
   const int64_t *counts = sending ? c->send_counts : c->receive_counts;
   int64_t start = 0;
   for (int peer = 0; peer < c->members->size; start += counts[peer++]) {
     for (int64_t done = 0; done < counts[peer]; done += host_message_limit) {
       int count = (int)min64(counts[peer] - done, host_message_limit);
       void *data = element_at(sending ? c->send : c->receive, start + done, c->dtype);
+      MPI_Datatype type = type_of(c->dtype);
       MPI_Request request = MPI_REQUEST_NULL;
-      mpi_check(sending
-                    ? MPI_Isend(data, count, type_of(c->dtype), peer, 0, communicator, &request)
-                    : MPI_Irecv(data, count, type_of(c->dtype), peer, 0, communicator, &request),
-                "an exchange");
+      int rank = c->members->ranks[peer];
+      mpi_check(
+          sending ? MPI_Isend(data, count, type, rank, TAG_EXCHANGE, world_communicator, &request)
+                  : MPI_Irecv(data, count, type, rank, TAG_EXCHANGE, world_communicator, &request),
+          "an exchange");
       LIST_PUSH(requests, request);
     }
   }
@@ -149,14 +153,13 @@ static void post_transfers(const collective *c, bool sending, MPI_Comm communica
 
 void host_collectives(const collective *list, int count) {
   for (const collective *c = list; c < list + count; c++) {
-    MPI_Comm communicator = group_on_host(c->members);
     if (c->kind == GT_ALL_REDUCE) {
-      all_reduce(c, communicator);
+      all_reduce(c, group_on_host(c->members));
     } else if (c->kind == GT_REDUCE_SCATTER || c->kind == GT_ALL_GATHER) {
-      scatter_or_gather(c, communicator);
+      scatter_or_gather(c, group_on_host(c->members));
     } else {
-      post_transfers(c, false, communicator);
-      post_transfers(c, true, communicator);
+      post_transfers(c, false);
+      post_transfers(c, true);
     }
   }
   if (requests.count > 0)

@@ -9,6 +9,9 @@
  * is: in a dry run, and in a program that was started without a launcher. */
 extern MPI_Comm world_communicator;
 
+/* The tags of messages on that communicator. */
+enum { TAG_COLLECT, TAG_NEW_GROUP, TAG_EXCHANGE };
+
 /* A failure in MPI ends the job. */
 void mpi_check(int status, const char *what);
 

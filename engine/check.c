@@ -1,9 +1,10 @@
 #include "engine/check.h"
 
-#include "comm/watch/watch.h"
+#include "comm/world_collectives.h"
 #include "kernels/kernels.h"
 #include "runtime/device.h"
 #include "runtime/error.h"
+#include "runtime/hash.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -31,14 +32,24 @@ static void *dense_on_host(const array *a) {
   return dense.data;
 }
 
-/* FNV-1a. */
 static uint64_t digest_of(const array *a) {
-  uint8_t *bytes = dense_on_host(a);
-  uint64_t digest = 0xCBF29CE484222325U;
-  for (size_t i = 0, count = array_bytes(a); i < count; i++)
-    digest = (digest ^ bytes[i]) * 0x100000001B3U;
-  free(bytes);
+  void *data = dense_on_host(a);
+  const uint64_t digest = hash_bytes(0, data, array_bytes(a));
+  free(data);
   return digest;
+}
+
+static void compare_along(gt_placement placement, int axis, const char *what, uint64_t digest) {
+  const int size = axis_size(placement, axis);
+  uint64_t *all = checked_calloc((size_t)size, sizeof digest);
+  group_all_gather(placement_axis_group(placement, axis), what, &digest, all, sizeof digest);
+  for (int other = 1; other < size; other++)
+    if (all[other] != all[0])
+      fatal("ranks %d and %d hold different values in %s. Give a broadcast tensor the same data on "
+            "every rank",
+            placement->ranks[member_along(placement, placement->me, axis, 0)],
+            placement->ranks[member_along(placement, placement->me, axis, other)], what);
+  free(all);
 }
 
 void check_copies(const char *caller, const char *operand, const global *value) {
@@ -51,7 +62,7 @@ void check_copies(const char *caller, const char *operand, const global *value) 
                global_text(value).text);
   for (int axis = 0; axis < placement_axes(placement); axis++)
     if (value->layout.sbp[axis] == GT_B && axis_size(placement, axis) > 1)
-      watch_copies(placement_axis_group(placement, axis), what.text, digest);
+      compare_along(placement, axis, what.text, digest);
 }
 
 static unsigned oddities_of(const array *a) {

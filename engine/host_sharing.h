@@ -18,5 +18,8 @@ int first_rank_where(bool holds);
 void share_from(int rank, void *data, size_t bytes);
 /* `all` gets every rank's bytes, in rank order. */
 void share_among_all(const void *mine, void *all, int bytes);
+/* Ends the job unless every rank is in this call, and gives the same lineage. */
+void meet_all_ranks(const char *caller, uint64_t lineage);
+bool true_on_any_rank(const char *caller, bool holds);
 
 #endif

@@ -11,6 +11,7 @@
 #include "engine/graph/step_log.h"
 #include "engine/handle.h"
 #include "engine/parameter/prefetch.h"
+#include "engine/random.h"
 #include "engine/summary.h"
 #include "runtime/device.h"
 #include "runtime/error.h"
@@ -30,6 +31,7 @@ static bool start(int *argc, char ***argv, const gt_init_options *options) {
       !world_start(argc, argv, &chosen))
     return false;
   gt_manual_seed(0);
+  random_state.unshared = 0;
   if (watch_start() && boxing_start() && summary_start() && timeline_start())
     return true;
   world_stop();

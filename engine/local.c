@@ -5,9 +5,12 @@
 #include "engine/convert.h"
 #include "engine/graph/step_log.h"
 #include "engine/launch.h"
+#include "engine/lineage.h"
 #include "engine/live_view.h"
+#include "engine/replicas.h"
 #include "gestalt/creation.h"
 #include "runtime/error.h"
+#include "runtime/options.h"
 #include "sbp/boxing.h"
 
 #include <stdlib.h>
@@ -28,6 +31,7 @@ typedef struct joined_parts {
 static gt_tensor local_handle(global *value) {
   value->shape = value->local.shape;
   value->layout = GT_LOCAL(value->local.device);
+  value->lineage = 0;
   return handle_create(tensor_create(value));
 }
 
@@ -143,6 +147,9 @@ static tensor *assemble(const tensor *source, const gt_layout *to, const offer *
     value.layout = from;
   }
   if (done) {
+    /* All ranks have just met, so they agree on this count. */
+    static uint64_t joins;
+    lineage_restart(&value, hash_mix(0, ++joins));
     boxing_cause cause = {"to_global", "local parts", true};
     *parts = locate_parts(&value, held, to, &source->value.shape);
     done =
@@ -168,7 +175,9 @@ gt_tensor convert_from_local(tensor *source, const gt_layout *layout) {
   mine.dtype = source->value.local.dtype;
   mine.needs_gradient = tape_wants(&FROM_LOCAL, &source);
   offer *offers = checked_calloc((size_t)world.size, sizeof mine);
-  world_all_gather(&mine, offers, sizeof mine);
+  label call = {""};
+  label_append(&call, "gt_to_global of a local tensor, to %s", layout_text(&to).text);
+  group_all_gather(NULL, call.text, &mine, offers, sizeof mine);
   /* Every rank records the op if any does, so that their backward passes agree. */
   bool recorded = false;
   for (int member = 0; member < to.placement->size; member++)
@@ -184,30 +193,54 @@ gt_tensor convert_from_local(tensor *source, const gt_layout *layout) {
   return handle_create(outputs[0]);
 }
 
+/* The attribute is the gradient's layout, which has no placement unless the program gave it. */
 static void to_local_backward(op_backward *pass) {
+  const gt_layout *given = pass->attributes;
   global value = global_share(&handle_peek(pass->dout[0])->value);
   value.shape = pass->input[0].shape;
-  value.layout = gradient_layout(&pass->input[0].layout);
+  value.layout = given->placement ? *given : gradient_layout(&pass->input[0].layout);
   value.local.device = value.layout.placement->device;
   pass->din[0] = handle_create(tensor_create(&value));
+  if (!given->placement)
+    replicas_check_gradient(&value);
 }
 
 static const op TO_LOCAL = {.name = "to_local",
                             .inputs = 1,
+                            .attribute_bytes = sizeof(gt_layout),
                             .rule_text = "takes this rank's part as it is",
                             .backward = to_local_backward};
 
+static bool gradient_layout_fits(const global *value, gt_layout *given) {
+  if (!layout_check("to_local", given, value->shape.ndim, GT_F32))
+    return false;
+  const gt_layout wanted = gradient_layout(&value->layout);
+  const gt_layout reduced = gradient_layout(given);
+  return layout_equal(&wanted, &reduced) ||
+         gt_fail("to_local: the parts of a tensor that is %s cannot have gradients that are %s. "
+                 "Keep its placement and its splits, and choose B or P for its other axes",
+                 layout_text(&value->layout).text, layout_text(given).text);
+}
+
 gt_tensor gt_to_local(gt_tensor t) {
+  return gt_to_local_with(t, NULL);
+}
+
+gt_tensor gt_to_local_with(gt_tensor t, const gt_to_local_options *options) {
+  gt_to_local_options chosen;
   tensor *source = handle_use("to_local", t);
-  if (!source)
+  if (!source || !options_read("to_local", &chosen, sizeof chosen, options) ||
+      (chosen.gradient_layout.placement &&
+       !gradient_layout_fits(&source->value, &chosen.gradient_layout)))
     return FAILED;
   global value = global_share(&source->value);
   value.shape = value.local.shape;
   value.layout = GT_LOCAL(value.local.device);
+  value.lineage = 0;
   if (!value.layout.placement) {
     global_release(&value);
     return FAILED;
   }
-  return tape_record_unary(&TO_LOCAL, NULL, source,
+  return tape_record_unary(&TO_LOCAL, &chosen.gradient_layout, source,
                            live_view_link_part(source, tensor_create_independent(&value)));
 }

@@ -6,6 +6,7 @@
 #include "engine/check.h"
 #include "engine/convert.h"
 #include "engine/launch.h"
+#include "engine/lineage.h"
 #include "engine/live_view.h"
 #include "engine/op_plan.h"
 #include "engine/parameter/cached_cast.h"
@@ -145,6 +146,8 @@ static bool run_planned(const op_call *call, tensor *const *inputs, gt_tensor *o
   for (int i = 0; done && i < call->op->inputs; i++)
     done = prepare_input(&s, i);
   done = done && (call->op->view ? make_view(&s) : compute(&s));
+  if (done && plan->lineage)
+    lineage_of_outputs(call, plan, inputs, s.outputs);
   if (done && tape_wants(call->op, inputs))
     tape_record(call->op, call->attributes, inputs, s.used, s.outputs);
   for (int i = 0; s.copied >> i; i++)

@@ -72,6 +72,9 @@ struct op {
 
   /* The first `planned_bytes` of the attributes, which have no padding, decide the plan. */
   size_t attribute_bytes, planned_bytes;
+  /* The first `compared_bytes` count in the lineage (engine/lineage.h). They have no padding,
+   * pointer or gt_shape, whose unused dimensions may hold anything. */
+  size_t compared_bytes;
 
   /* The layout rule, as in sbp/rule.h. Where `infer` or `compose` decides it, `rule_text` says how.
    */

@@ -1,6 +1,7 @@
 #include "engine/op_plan.h"
 
 #include "autocast/autocast.h"
+#include "engine/lineage.h"
 #include "runtime/cache.h"
 #include "runtime/error.h"
 
@@ -185,5 +186,6 @@ const op_plan *op_plan_for(const op_call *call, tensor *const *inputs) {
   op_plan plan = {0};
   if (!make_plan(call, inputs, &plan))
     return NULL;
+  plan.lineage = lineage_of_plan(call, &plan);
   return memcpy(cache_add(&plans, key, key_bytes, sizeof plan), &plan, sizeof plan);
 }

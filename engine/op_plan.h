@@ -13,6 +13,7 @@ typedef struct op_plan {
   gt_dtype in_dtype[MOST_INPUTS], out_dtype[MOST_OUTPUTS];
   gt_shape in_shape[MOST_INPUTS], out_shape[MOST_OUTPUTS];
   box in_box[MOST_INPUTS], out_box[MOST_OUTPUTS];
+  uint64_t lineage;  /* see lineage_of_plan */
   unsigned converts; /* INPUT bits of those that need a cast or boxing */
   bool replicated;   /* some output is B over several ranks */
   bool has_work;     /* this rank holds some element of an output */

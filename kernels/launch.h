@@ -11,8 +11,11 @@
 
 #ifdef GESTALT_WITH_CUDA
 #include "runtime/cuda.h"
+#include "runtime/gpu.h"
 #define LAUNCH_ON_GPU(name, args)                                                                  \
-  (process_is_forked ? gpu_start() : (cuda_##name(args), cuda_ok(cudaGetLastError(), #name)))
+  (process_is_forked ? gpu_start()                                                                 \
+                     : (gpu_blocking_begin(), cuda_##name(args), gpu_blocking_end(),               \
+                        cuda_ok(cudaGetLastError(), #name)))
 #else
 #define LAUNCH_ON_GPU(name, args) gpu_start()
 #endif

@@ -1,13 +1,15 @@
 /* Tensors made from nothing, and from host memory. */
 #include "engine/graph/step_log.h"
+#include "engine/lineage.h"
 #include "engine/random.h"
+#include "engine/replicas.h"
 #include "ops/common.h"
 
 #include <inttypes.h>
 #include <math.h>
 
 typedef struct creation {
-  gt_shape shape;
+  gt_shape shape; /* its unused dimensions are 0, so that it can count in the lineage */
   int64_t dtype;
   double value, step; /* the plan does not depend on these or the rest */
   int64_t low, high;
@@ -42,8 +44,8 @@ static void random_run(const op_run *run) {
 #define CREATION(op_name, kernel, distribution)                                                    \
   {                                                                                                \
     .name = (op_name), .variant = (distribution), .attribute_bytes = sizeof(creation),             \
-    .planned_bytes = offsetof(creation, value), .rule_text = "each rank makes its own shard",      \
-    .infer = creation_infer, .run = (kernel)                                                       \
+    .planned_bytes = offsetof(creation, value), .compared_bytes = offsetof(creation, key.replay),  \
+    .rule_text = "each rank makes its own shard", .infer = creation_infer, .run = (kernel)         \
   }
 
 static const op FULL = CREATION("full", full_run, 0);
@@ -76,7 +78,8 @@ static gt_tensor create(const op *definition, creation what, gt_shape shape, gt_
     gt_fail("%s: it makes floats, not %s. Use gt_randint", definition->name, gt_dtype_name(dtype));
     return FAILED;
   }
-  what.shape = shape;
+  what.shape.ndim = shape.ndim;
+  memcpy(what.shape.dims, shape.dims, (size_t)shape.ndim * sizeof *shape.dims);
   what.dtype = dtype;
   if (definition->run == random_run)
     what.key = random_next_key(layout.placement);
@@ -155,8 +158,12 @@ gt_tensor gt_from_host(const void *data, gt_shape shape, gt_dtype dtype, gt_layo
   box mine = global_box(&value);
   value.local = global_is_held(&value) ? array_part(&whole, &(box){.shape = shape}, &mine)
                                        : array_dense(NULL, dtype, GT_CPU, &mine.shape);
-  if (layout.placement->device == GT_CPU ? global_copy(&value, dtype)
-                                         : global_move(&value, layout.placement))
+  const bool is_dense =
+      layout.placement->device == GT_CPU ? global_copy(&value, dtype) : global_make_dense(&value);
+  if (is_dense)
+    replicas_note_host_data(&value, &whole, &layout);
+  lineage_restart(&value, hash_shape(dtype, &shape));
+  if (is_dense && global_move(&value, layout.placement))
     return finish_layout("from_host", handle_create(tensor_create(&value)), &layout);
   global_release(&value);
   return FAILED;

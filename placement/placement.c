@@ -3,6 +3,7 @@
 #include "comm/world.h"
 #include "runtime/device.h"
 #include "runtime/error.h"
+#include "runtime/hash.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -24,6 +25,7 @@ gt_placement placement_intern(gt_device device, bool local, const gt_shape *mesh
   p->size = (int)shape_count(mesh);
   p->ranks = checked_calloc((size_t)p->size, sizeof *ranks);
   memcpy(p->ranks, ranks, (size_t)p->size * sizeof *ranks);
+  p->hash = hash_bytes(hash_shape(0, mesh), ranks, (size_t)p->size * sizeof *ranks);
   p->me = placement_member(p, world.rank);
   placements = p;
   return p;

@@ -12,7 +12,8 @@ typedef struct gt_placement_info {
   gt_shape mesh;
   int size;
   int *ranks;
-  int me; /* this rank's member, or -1 */
+  uint64_t hash; /* of the mesh and its ranks */
+  int me;        /* this rank's member, or -1 */
   group *axis_groups[GT_MAX_MESH_AXES];
   struct gt_placement_info *next;
 } placement_info;

@@ -16,6 +16,8 @@ static struct {
   int rank, ranks;
   abort_hook hook;
   gt_rename_function rename;
+  gt_locate_function locate;
+  gt_warning_function on_warning;
 } errors = {.ranks = 1};
 
 void gt_set_error_names(gt_rename_function rename) {
@@ -135,6 +137,35 @@ void fatal_on_other_thread(const char *format, ...) {
   /* Not through stderr, whose lock a stuck thread may hold. */
   dprintf(STDERR_FILENO, "gestalt: %s\n", message);
   _Exit(EXIT_FAILURE);
+}
+
+void gt_set_error_locator(gt_locate_function locate) {
+  errors.locate = locate;
+}
+
+call_site error_call_site(void) {
+  call_site site = {""};
+  if (errors.locate)
+    errors.locate(site.text, sizeof site.text - 1);
+  return site;
+}
+
+void gt_set_warning_handler(gt_warning_function handler) {
+  errors.on_warning = handler;
+}
+
+bool warnings_are_heard(void) {
+  return errors.on_warning != NULL;
+}
+
+void report_warning(const char *format, ...) {
+  char text[MESSAGE_BYTES];
+  va_list arguments;
+  va_start(arguments, format);
+  write_message(text, format, arguments);
+  va_end(arguments);
+  if (errors.on_warning)
+    errors.on_warning(text);
 }
 
 uint64_t error_count(void) {

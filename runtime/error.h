@@ -23,6 +23,16 @@ __attribute__((noreturn)) void fatal_on_other_thread(const char *format, ...) GT
 /* Applies gt_set_error_names to a text of the library's own that is not a message's format. */
 void error_rename(char *out, size_t size, const char *text);
 
+typedef struct call_site {
+  char text[200];
+} call_site;
+/* Where the program is, as gt_set_error_locator's function gives it, or else empty. */
+call_site error_call_site(void);
+
+/* Whether the program has set a handler for warnings. Without one, report_warning does nothing. */
+bool warnings_are_heard(void);
+void report_warning(const char *format, ...) GT_PRINTF(1, 2);
+
 /* Grows with every error, so comparing two readings tells whether a void call failed. */
 uint64_t error_count(void);
 

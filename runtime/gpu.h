@@ -12,6 +12,13 @@ void gpu_free(void *data);
 bool gpu_copy(void *to, const void *from, size_t bytes);
 bool gpu_set_bytes(void *to, int byte, size_t bytes);
 bool gpu_wait(void);
+/* Whether the compute stream has work left. Not during a capture. */
+bool gpu_is_busy(void);
+/* These go round a CUDA call that blocks when the GPU is far behind, and may nest. */
+void gpu_blocking_begin(void);
+void gpu_blocking_end(void);
+/* For any thread. 0 outside such a call, and otherwise a number that tells it from the others. */
+uint64_t gpu_blocking_call(void);
 /* Whether kernels on a device can use the memory at this address. */
 bool memory_is_reachable(gt_device device, const void *data);
 /* NULL until the GPU has started. */

@@ -63,6 +63,14 @@ bool gpu_wait(void) {
   return gpu_start();
 }
 
+bool gpu_is_busy(void) {
+  return false;
+}
+
+uint64_t gpu_blocking_call(void) {
+  return 0;
+}
+
 bool memory_is_reachable(gt_device device, const void *data) {
   (void)data;
   return device == GT_CPU;

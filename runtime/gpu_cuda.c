@@ -130,6 +130,32 @@ fault *gpu_fault_record(void) {
   return gpu_started() ? fault_page : NULL;
 }
 
+static struct {
+  int depth;
+  uint64_t calls, present;
+} blocking;
+
+void gpu_blocking_begin(void) {
+  if (blocking.depth++ == 0)
+    __atomic_store_n(&blocking.present, ++blocking.calls, __ATOMIC_RELAXED);
+}
+
+void gpu_blocking_end(void) {
+  if (--blocking.depth == 0)
+    __atomic_store_n(&blocking.present, 0, __ATOMIC_RELAXED);
+}
+
+uint64_t gpu_blocking_call(void) {
+  return __atomic_load_n(&blocking.present, __ATOMIC_RELAXED);
+}
+
+static cudaError_t end_blocking(cudaError_t status) {
+  gpu_blocking_end();
+  return status;
+}
+
+#define BLOCKING(call) (gpu_blocking_begin(), end_blocking(call))
+
 void *gpu_allocate(size_t bytes) {
   void *data = NULL;
   cudaError_t status = cudaMalloc(&data, bytes);
@@ -144,24 +170,38 @@ void gpu_free(void *data) {
   if (process_is_forked)
     return;
   /* Kernels that use the memory may still be queued. */
-  cudaStreamSynchronize(gpu.stream);
-  cuda_ok(cudaFree(data), "cudaFree");
+  BLOCKING(cudaStreamSynchronize(gpu.stream));
+  cuda_ok(BLOCKING(cudaFree(data)), "cudaFree");
 }
 
 /* CUDA stages ordinary host memory before it returns, but reads pinned memory later. */
 bool gpu_copy(void *to, const void *from, size_t bytes) {
   struct cudaPointerAttributes source;
   return is_usable() && cuda_ok(cudaPointerGetAttributes(&source, from), "a copy") &&
-         cuda_ok(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, gpu.stream), "a copy") &&
+         cuda_ok(BLOCKING(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, gpu.stream)),
+                 "a copy") &&
          (source.type != cudaMemoryTypeHost || gpu_wait());
 }
 
 bool gpu_set_bytes(void *to, int byte, size_t bytes) {
-  return is_usable() && cuda_ok(cudaMemsetAsync(to, byte, bytes, gpu.stream), "cudaMemsetAsync");
+  return is_usable() &&
+         cuda_ok(BLOCKING(cudaMemsetAsync(to, byte, bytes, gpu.stream)), "cudaMemsetAsync");
 }
 
 bool gpu_wait(void) {
-  return is_usable() && cuda_ok(cudaStreamSynchronize(gpu.stream), "work launched earlier");
+  return is_usable() &&
+         cuda_ok(BLOCKING(cudaStreamSynchronize(gpu.stream)), "work launched earlier");
+}
+
+/* Some versions of CUDA keep "not ready" as the last error, which the next launch would report. */
+bool gpu_is_busy(void) {
+  if (!gpu_started())
+    return false;
+  const cudaError_t status = cudaStreamQuery(gpu.stream);
+  if (status != cudaErrorNotReady)
+    return !cuda_ok(status, "work launched earlier");
+  cudaGetLastError();
+  return true;
 }
 
 bool memory_is_reachable(gt_device device, const void *data) {
@@ -210,7 +250,7 @@ gpu_graph *gpu_capture_end(bool keep) {
 
 bool gpu_graph_launch(gpu_graph *graph) {
   return is_usable() &&
-         cuda_ok(cudaGraphLaunch((cudaGraphExec_t)graph, gpu.stream), "cudaGraphLaunch");
+         cuda_ok(BLOCKING(cudaGraphLaunch((cudaGraphExec_t)graph, gpu.stream)), "cudaGraphLaunch");
 }
 
 void gpu_graph_destroy(gpu_graph *graph) {

@@ -1,6 +1,5 @@
 #include "sbp/boxing.h"
 
-#include "comm/watch/watch.h"
 #include "comm/world.h"
 #include "runtime/list.h"
 #include "sbp/transfer.h"
@@ -10,7 +9,7 @@ enum { BUCKET_BYTES = 25 << 20 };
 
 static struct {
   LIST(collective) waiting;
-  LIST(label) purposes;
+  LIST(purpose) purposes;
   int64_t waiting_bytes;
   gt_placement placement;
   LIST(storage *) held;
@@ -98,8 +97,7 @@ bool global_rebox_in_bucket(global *value, const gt_layout *to, const boxing_cau
   if (bucket.waiting.count > 0 && bucket.waiting.items->members != c.members)
     start_bucket();
   LIST_PUSH(bucket.waiting, c);
-  if (watching.calls)
-    LIST_PUSH(bucket.purposes, report.change);
+  LIST_PUSH(bucket.purposes, report.why);
   LIST_PUSH(bucket.held, storage_retain(value->memory));
   bucket.waiting_bytes += collective_bytes(&c);
   if (bucket.waiting_bytes >= BUCKET_BYTES)

@@ -1,13 +1,13 @@
-/* Tracing boxing, and forbidding it. */
+/* Describing boxing, for the trace and for the ranks to compare, and forbidding it. */
 #ifndef SBP_BOXING_WATCH_H
 #define SBP_BOXING_WATCH_H
 
 #include "sbp/boxing.h"
 
-/* One line of the trace, in the making. `change` is also set while calls are watched. */
 typedef struct boxing_report {
-  bool wanted;
-  label change, collectives;
+  purpose why; /* set if the boxing communicates or is traced */
+  bool wanted; /* a line of the trace is in the making */
+  label collectives;
 } boxing_report;
 
 /* Raises an error if this boxing is forbidden. */

@@ -45,7 +45,7 @@ bool global_is_exclusive(const global *value) {
 static bool replace_part(global *value, gt_dtype dtype, gt_device device, element_order order,
                          void (*fill)(const array *to, const array *from)) {
   uint64_t errors = error_count();
-  global made = {.shape = value->shape, .layout = value->layout};
+  global made = {.shape = value->shape, .layout = value->layout, .lineage = value->lineage};
   if (global_allocate(&made, &value->local.shape, dtype, device) && array_count(&made.local) > 0) {
     global_set_order(&made, order);
     fill(&made.local, &value->local);

@@ -12,6 +12,7 @@ typedef struct global {
   gt_layout layout;
   array local; /* its dtype and device hold on every rank */
   storage *memory;
+  uint64_t lineage; /* a hash of the calls that made it: see engine/lineage.h */
 } global;
 
 /* Dense and uninitialised. */

@@ -1,6 +1,5 @@
 #include "sbp/transfer.h"
 
-#include "comm/watch/watch.h"
 #include "comm/world.h"
 #include "kernels/kernels.h"
 #include "runtime/cache.h"
@@ -113,7 +112,8 @@ static void advance(transfer *t, const boxing_plan *plan) {
       t->next_step++;
       continue;
     }
-    t->result = (global){.shape = t->work.shape, .layout = t->work.layout};
+    t->result =
+        (global){.shape = t->work.shape, .layout = t->work.layout, .lineage = t->work.lineage};
     bool allocated =
         global_allocate(&t->result, &step->to.shape, t->work.local.dtype, t->work.local.device);
     if (allocated && step->kind == STEP_COLLECTIVE)
@@ -148,15 +148,14 @@ void transfer_begin(transfer *t, const global *value, const gt_layout *to, const
 
 void transfers_post(transfer *list, int count) {
   static LIST(collective) calls;
-  static LIST(label) purposes;
+  static LIST(purpose) purposes;
   for (gt_device device = GT_CPU; device <= GT_CUDA; device++) {
     calls.count = purposes.count = 0;
     for (transfer *t = list; t < list + count; t++) {
       if (!t->in_flight || t->work.local.device != device)
         continue;
       LIST_PUSH(calls, t->call);
-      if (watching.calls)
-        LIST_PUSH(purposes, t->report.change);
+      LIST_PUSH(purposes, t->report.why);
     }
     uint64_t ticket =
         calls.count ? collectives_start(device, calls.items, purposes.items, calls.count) : 0;

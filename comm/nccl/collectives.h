@@ -8,7 +8,7 @@
 
 /* Queues the list, and gives a ticket to wait for. Unless `timed` is NULL, the GPU tells the
  * watchdog when it enters that call and when it leaves. */
-uint64_t device_collectives_start(const collective *list, int count, const watched_call *timed);
+uint64_t device_collectives_start(const collective *list, int count, const call_text *timed);
 void device_collectives_wait(uint64_t ticket);
 void device_communicator_destroy(group *members);
 

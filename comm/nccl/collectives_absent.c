@@ -3,7 +3,7 @@
 
 #include "runtime/device.h"
 
-uint64_t device_collectives_start(const collective *list, int count, const watched_call *timed) {
+uint64_t device_collectives_start(const collective *list, int count, const call_text *timed) {
   (void)list;
   (void)count;
   (void)timed;

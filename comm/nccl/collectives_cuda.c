@@ -124,18 +124,18 @@ static void post(const collective *c) {
   nccl_check(status, collective_name(c->kind));
 }
 
-static void tell_watchdog_of(const watched_call *call) {
+static void tell_watchdog_of(const call_text *call) {
   if (!progress) {
-    progress = gpu_progress_create(world.size);
+    progress = gpu_progress_create();
     watchdog_follow_gpu(progress);
   }
-  gpu_progress_enter(progress, call, world.size, stream);
+  gpu_progress_enter(progress, call, stream);
 }
 
 /* A timed call begins on the stream once the compute before it is done. It cannot end until the
  * host has queued its end, so the time that the host takes to connect to the other ranks counts as
  * part of the call. */
-uint64_t device_collectives_start(const collective *list, int count, const watched_call *timed) {
+uint64_t device_collectives_start(const collective *list, int count, const call_text *timed) {
   const char *name = collective_name(list->kind);
   if (!stream)
     make_stream();

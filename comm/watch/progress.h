@@ -1,6 +1,6 @@
-/* How far a GPU has got through its collectives. The host only queues those, and a graph replays
- * them without it, so the stream itself keeps this record, in mapped host memory. Any thread may
- * read it with no CUDA call, even while a graph is being captured. */
+/* For GESTALT_TIMEOUT: how far a GPU has got through its collectives. The host only queues those,
+ * and a graph replays them without it, so the stream itself keeps this record, in mapped host
+ * memory. Any thread may read it with no CUDA call, even while a graph is being captured. */
 #ifndef COMM_WATCH_PROGRESS_H
 #define COMM_WATCH_PROGRESS_H
 
@@ -12,24 +12,16 @@ typedef struct call_text {
   char text[640];
 } call_text;
 
-/* A call in which this rank waits for others. A meeting is one collective that two ranks both take
- * part in. Both count their meetings, so the one with the lower count has not arrived yet. */
-typedef struct watched_call {
-  call_text name;
-  const uint32_t *meetings; /* for each rank, this call's meetings with it */
-} watched_call;
-
 typedef struct gpu_progress {
-  uint32_t passed;    /* entries into calls and exits from them, so it is odd during a call */
-  call_text call;     /* the last call that was entered */
-  uint32_t *meetings; /* for each rank, the meetings in all calls so far */
+  uint32_t passed; /* entries into calls and exits from them, so it is odd during a call */
+  call_text call;  /* the last call that was entered */
 } gpu_progress;
 
 /* The rest exists only in a build with CUDA. */
-gpu_progress *gpu_progress_create(int ranks);
+gpu_progress *gpu_progress_create(void);
 void gpu_progress_destroy(gpu_progress *progress);
 /* These queue a kernel that updates the record. `stream` is a cudaStream_t. */
-void gpu_progress_enter(gpu_progress *progress, const watched_call *call, int ranks, void *stream);
+void gpu_progress_enter(gpu_progress *progress, const call_text *call, void *stream);
 void gpu_progress_leave(gpu_progress *progress, void *stream);
 
 GT_END_DECLS

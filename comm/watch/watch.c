@@ -1,20 +1,19 @@
 #include "comm/watch/watch.h"
 
 #include "comm/group.h"
-#include "comm/watch/comparison.h"
+#include "comm/watch/host_data.h"
+#include "comm/watch/meeting.h"
 #include "comm/watch/watchdog.h"
 #include "comm/world.h"
-#include "runtime/error.h"
+#include "runtime/settings.h"
 
 #include <math.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 watch_settings watching;
-/* For each rank, how many collectives of the call that is being entered wait for it. */
-static uint32_t *meetings_with;
+static replay_record *recording;
+static int finalize_key;
 
 static label setting_of_first_rank(const char *name) {
   const char *text = getenv(name);
@@ -49,6 +48,28 @@ static bool read_timeout(double *seconds) {
                  value.text);
 }
 
+static void meet_for_the_last_time(void) {
+  const purpose why = purpose_named("gt_finalize");
+  watch_begin_among(NULL, &why);
+  meetings_stop();
+  host_data_stop();
+  watching.calls = false;
+}
+
+/* MPI_Finalize begins by deleting the attributes of MPI_COMM_SELF. So a program that runs MPI
+ * itself and leaves without gt_finalize is still seen to have finished. */
+static int before_mpi_ends(MPI_Comm self, int key, void *value, void *context) {
+  (void)self;
+  (void)key;
+  (void)value;
+  (void)context;
+  if (watching.calls) {
+    meet_for_the_last_time();
+    watch_stop();
+  }
+  return MPI_SUCCESS;
+}
+
 bool watch_start(void) {
   watch_settings chosen = {0};
   double seconds = 0;
@@ -56,13 +77,15 @@ bool watch_start(void) {
     return false;
   if (world.no_peers)
     return true;
-  chosen.timed = seconds > 0 && world.size > 1;
-  if (chosen.ranks)
-    comparison_start();
-  if (chosen.timed)
+  chosen.calls = world.size > 1;
+  chosen.timed = chosen.calls && seconds > 0;
+  if (chosen.calls) {
+    meetings_start();
     watchdog_start(seconds);
-  chosen.calls = chosen.ranks || chosen.timed;
-  meetings_with = checked_calloc((size_t)world.size, sizeof *meetings_with);
+    mpi_check(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, before_mpi_ends, &finalize_key, NULL),
+              "MPI_Comm_create_keyval");
+    mpi_check(MPI_Comm_set_attr(MPI_COMM_SELF, finalize_key, NULL), "MPI_Comm_set_attr");
+  }
   watching = chosen;
   return true;
 }
@@ -70,96 +93,52 @@ bool watch_start(void) {
 void watch_begin_shutdown(void) {
   if (!watching.calls)
     return;
-  watch_begin("gt_finalize");
-  mpi_check(MPI_Barrier(world_communicator), "MPI_Barrier");
-  if (watching.ranks)
-    comparison_stop();
+  meet_for_the_last_time();
+  MPI_Comm_delete_attr(MPI_COMM_SELF, finalize_key);
+  MPI_Comm_free_keyval(&finalize_key);
 }
 
 void watch_stop(void) {
   watchdog_stop();
-  free(meetings_with);
-  meetings_with = NULL;
   watching = (watch_settings){0};
 }
 
-static void meet(int peer, const claim *mine) {
-  if (peer == world.rank)
-    return;
-  meetings_with[peer]++;
-  if (watching.ranks)
-    comparison_add(peer, mine);
-}
-
-static void forget_meetings(void) {
-  memset(meetings_with, 0, (size_t)world.size * sizeof *meetings_with);
-}
-
-static const watched_call *begin_meetings(const call_text *name) {
-  static watched_call call;
-  call = (watched_call){*name, meetings_with};
-  watchdog_enter(&call);
-  comparison_run();
-  return &call;
-}
-
-static void begin_among(const group *members, const claim *mine) {
-  forget_meetings();
-  for (int member = 0; member < (members ? members->size : world.size); member++)
-    meet(members ? members->ranks[member] : member, mine);
-  begin_meetings(&mine->call);
-}
-
-void watch_begin(const char *format, ...) {
+void watch_begin(const watched_call *call) {
   if (!watching.calls)
     return;
-  claim mine = {0};
-  va_list arguments;
-  va_start(arguments, format);
-  vsnprintf(mine.call.text, sizeof mine.call.text, format, arguments);
-  va_end(arguments);
-  begin_among(NULL, &mine);
+  const call_record first = call_record_of(call, 0);
+  watchdog_enter(&first);
+  meeting_hold(call);
+  if (call->device != GT_CUDA)
+    return;
+  if (recording)
+    replay_record_add(recording, call);
+  /* If the host blocks while it queues the call, it may only be waiting for its own GPU's earlier
+   * work. During a capture the GPU runs nothing. */
+  if (!settings.capturing)
+    watchdog_set(WAITS_BEHIND_GPU);
+}
+
+void watch_begin_among(group *members, const purpose *why) {
+  if (!watching.calls)
+    return;
+  const collective all = {GT_ANY_COLLECTIVE, members ? members : group_of_all()};
+  watch_begin(&(watched_call){GT_CPU, &all, why, 1});
 }
 
 void watch_end(void) {
   if (watching.calls)
-    watchdog_leave();
+    watchdog_set(BUSY);
 }
 
-void watch_copies(const group *members, const char *what, uint64_t digest) {
-  claim mine = {.digest = digest};
-  snprintf(mine.call.text, sizeof mine.call.text, "%s", what);
-  begin_among(members, &mine);
+void watch_record_replay(replay_record *record) {
+  recording = record;
+}
+
+void watch_replay(replay_record *record, uint64_t lineage) {
+  if (record->groups.count == 0)
+    return;
+  const watched_call call = replay_call(record, lineage);
+  watch_begin(&call);
   watch_end();
-}
-
-static claim claim_of(const collective *c, const label *purpose) {
-  label ranks = {""};
-  for (int member = 0; member < c->members->size; member++)
-    label_append(&ranks, "%s%d", member ? ", " : "", c->members->ranks[member]);
-  claim made = {0};
-  snprintf(made.call.text, sizeof made.call.text, "%s for %s, among ranks %s",
-           collective_name(c->kind), purpose->text, ranks.text);
-  return made;
-}
-
-/* In an exchange, two ranks with nothing for each other do not wait for each other. */
-static bool waits_for(const collective *c, int member) {
-  return c->kind != GT_EXCHANGE || c->send_counts[member] > 0 || c->receive_counts[member] > 0;
-}
-
-const watched_call *watch_begin_collectives(const collective *list, const label *purposes,
-                                            int count) {
-  if (!watching.calls)
-    return NULL;
-  forget_meetings();
-  for (int i = 0; i < count; i++) {
-    claim mine = claim_of(&list[i], &purposes[i]);
-    for (int member = 0; member < list[i].members->size; member++)
-      if (waits_for(&list[i], member))
-        meet(list[i].members->ranks[member], &mine);
-  }
-  claim first = claim_of(list, purposes);
-  const watched_call *call = begin_meetings(&first.call);
-  return watching.timed ? call : NULL;
 }

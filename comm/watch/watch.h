@@ -1,15 +1,14 @@
-/* Watching the calls in which ranks meet, for GESTALT_CHECK and GESTALT_TIMEOUT. Every such call
- * is announced here first, and this passes it on to the comparison and the watchdog. */
+/* Watching the calls in which ranks meet. Every such call is announced here first. Its ranks then
+ * make sure that they agree on it (meeting.h), while the watchdog times it (watchdog.h). */
 #ifndef COMM_WATCH_WATCH_H
 #define COMM_WATCH_WATCH_H
 
-#include "comm/collective.h"
-#include "comm/watch/progress.h"
+#include "comm/watch/replay.h"
 
 typedef struct watch_settings {
+  bool calls;         /* this process has other ranks to meet */
   bool ranks, finite; /* the words in GESTALT_CHECK */
   bool timed;         /* GESTALT_TIMEOUT is set */
-  bool calls;         /* `ranks` or `timed` is set, so each call needs a description */
 } watch_settings;
 extern watch_settings watching;
 
@@ -21,16 +20,15 @@ bool watch_start(void);
 void watch_begin_shutdown(void);
 void watch_stop(void);
 
-/* Goes before a call that every rank makes. The text must be the same on all of them. */
-void watch_begin(const char *format, ...) GT_PRINTF(1, 2);
-/* Goes before posting a list of collectives. Gives the call for a GPU to time, which is valid until
- * the next one begins, or NULL if calls are not timed. */
-const watched_call *watch_begin_collectives(const collective *list, const label *purposes,
-                                            int count);
-/* Follows either of those, once the host has stopped waiting. */
+/* Goes before a call, and returns once its ranks agree. watch_end follows the call. */
+void watch_begin(const watched_call *call);
+/* The same for a call that sends no tensor. NULL stands for all ranks. */
+void watch_begin_among(group *members, const purpose *why);
 void watch_end(void);
 
-/* Collective among the members. Ends the job unless all give the same digest of `what`. */
-void watch_copies(const group *members, const char *what, uint64_t digest);
+/* From now on, calls on the GPU are also added to this record. NULL ends that. */
+void watch_record_replay(replay_record *record);
+/* Goes before the launch of a graph, whose inputs have this lineage. */
+void watch_replay(replay_record *record, uint64_t lineage);
 
 #endif

@@ -4,211 +4,176 @@
  * as a whole does not time out when it resumes. */
 #include "comm/watch/watchdog.h"
 
-#include "comm/mpi.h"
+#include "comm/watch/datagram.h"
 #include "comm/world.h"
-#include "runtime/error.h"
+#include "runtime/gpu.h"
 #include "runtime/thread.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { TICK_MILLISECONDS = 100, TICKS_PER_SECOND = 10, TICKS_TO_ANSWER = 20 };
-
-typedef struct contact {
-  char host[UV_MAXHOSTNAMESIZE];
-  struct sockaddr_in address;
-} contact;
-
-/* The host queues calls that its GPU reaches later, so the two are followed separately. */
-enum { HOST, GPU, SIDES };
-
-typedef struct activity {
-  bool waiting;
-  int64_t ticks; /* since it entered or left the call */
-  call_text call;
-} activity;
-
-typedef enum message_kind { NO_MESSAGE, QUESTION, ANSWER, JOB_ENDS } message_kind;
-
-typedef struct message {
-  uint64_t key; /* random for each job, so that other traffic is ignored */
-  int rank;
-  message_kind kind;
-  uint32_t meetings[SIDES]; /* the sender's count of its meetings with the receiver */
-  activity doing[SIDES];
-} message;
-
-typedef struct peer {
-  struct sockaddr_in address;
-  uint32_t host_meetings;
-  message answer;
-} peer;
+enum {
+  TICK_MILLISECONDS = 1000 / TICKS_PER_SECOND,
+  TICKS_TO_ANSWER = 2 * TICKS_PER_SECOND,
+  TICKS_TO_REPORT = 60 * TICKS_PER_SECOND,
+};
 
 static struct {
-  double seconds;
-  uint64_t key;
+  bool is_running;
+  double timeout;
   uv_thread_t thread;
   uv_loop_t loop;
-  uv_udp_t socket;
   uv_timer_t timer;
   uv_async_t stop;
   uv_mutex_t lock; /* guards all the fields below */
-  peer *peers;     /* NULL unless the watchdog is running */
-  activity doing[SIDES];
+
+  call_record call;
+  activity_state state;
+  int64_t ticks; /* since the state began */
+  int waits_for;
+
   const volatile gpu_progress *gpu;
+  activity gpu_doing;
   uint32_t gpu_passed;
-  int ticks_asking, ticks_yielding;
+  uint64_t gpu_blocking; /* as it was at the last tick */
+  int64_t ticks_blocked; /* for which the host has been in one CUDA call */
+
+  rank_activity *answers;
+  int64_t ticks_asking;
+  int64_t ticks_yielding; /* left in which another rank is about to report */
+  int64_t ticks_quiet;    /* left before this wait is reported again */
 } dog;
 
-static void uv_check(int status, const char *what) {
-  if (status < 0)
-    fatal("the watchdog failed in %s: %s. Unset GESTALT_TIMEOUT to run without it", what,
-          uv_strerror(status));
+static rank_activity own_activity(void) {
+  rank_activity doing;
+  memset(&doing, 0, sizeof doing);
+  const bool is_blocked = dog.state == BUSY && dog.ticks_blocked >= TICKS_PER_SECOND;
+  doing.is_known = true;
+  doing.waits_for = dog.waits_for;
+  doing.host.state = is_blocked ? WAITS_BEHIND_GPU : dog.state;
+  doing.host.ticks = is_blocked ? dog.ticks_blocked : dog.ticks;
+  snprintf(doing.host.call.text, sizeof(call_text), "%s", call_describe(&dog.call).text);
+  doing.gpu = dog.gpu_doing;
+  return doing;
 }
 
-static uint32_t meetings_with(int rank, int side) {
-  if (side == HOST)
-    return dog.peers[rank].host_meetings;
-  return dog.gpu ? ((const volatile uint32_t *)dog.gpu->meetings)[rank] : 0;
+static int64_t ticks_waited(void) {
+  return dog.state == BUSY ? dog.ticks_blocked : dog.ticks;
 }
 
-static bool is_overdue(int side) {
-  return dog.doing[side].waiting && (double)dog.doing[side].ticks > dog.seconds * TICKS_PER_SECOND;
+static bool is_past_timeout(activity_state state, int64_t ticks) {
+  return dog.timeout > 0 && state == WAITS && (double)ticks > dog.timeout * TICKS_PER_SECOND;
+}
+
+static bool has_timed_out(void) {
+  return is_past_timeout(dog.state, dog.ticks) ||
+         is_past_timeout(dog.gpu_doing.state, dog.gpu_doing.ticks);
+}
+
+/* Ranks that began to wait together take turns, so that they do not all ask at once. */
+static bool is_report_due(void) {
+  return ticks_waited() >= TICKS_TO_REPORT + world.rank % TICKS_TO_ANSWER && dog.ticks_quiet == 0;
+}
+
+static void print_report(FILE *to, bool job_ends) {
+  if (job_ends)
+    fprintf(to, "gestalt: rank %d has waited longer than GESTALT_TIMEOUT, %g s.\n", world.rank,
+            dog.timeout);
+  else
+    fprintf(to, "gestalt: rank %d has waited %d s, and goes on waiting.\n", world.rank,
+            (int)(ticks_waited() / TICKS_PER_SECOND));
+  activities_print(to, dog.answers, job_ends);
+  if (job_ends)
+    fputs("If a rank is only slow, raise GESTALT_TIMEOUT.\n", to);
+  else if (dog.timeout == 0)
+    fputs("To end a job that waits too long, set GESTALT_TIMEOUT to a number of seconds.\n", to);
+}
+
+/* It is written in one piece, and not through stderr, whose lock the stuck thread may hold. */
+static void report(bool job_ends) {
+  char *text = NULL;
+  size_t bytes = 0;
+  FILE *memory = open_memstream(&text, &bytes);
+  dog.answers[world.rank] = own_activity();
+  if (memory) {
+    print_report(memory, job_ends);
+    fclose(memory);
+    dprintf(STDERR_FILENO, "%s", text);
+    free(text);
+  }
+  for (int rank = 0; rank < world.size; rank++)
+    if (rank != world.rank)
+      datagram_send(rank, job_ends ? JOB_ENDS : REPORTED, &dog.answers[world.rank]);
+  if (job_ends)
+    _Exit(EXIT_FAILURE);
+  dog.ticks_quiet = ticks_waited();
+  dog.ticks_asking = 0;
 }
 
 /* A datagram may be lost, so questions are repeated at every tick. */
-static void send_to(int rank, message_kind kind) {
-  message m;
-  memset(&m, 0, sizeof m);
-  m.key = dog.key;
-  m.rank = world.rank;
-  m.kind = kind;
-  for (int side = 0; side < SIDES; side++)
-    m.meetings[side] = meetings_with(rank, side);
-  memcpy(m.doing, dog.doing, sizeof m.doing);
-  uv_buf_t buffer = uv_buf_init((char *)&m, sizeof m);
-  uv_udp_try_send(&dog.socket, &buffer, 1, (const struct sockaddr *)&dog.peers[rank].address);
-}
-
-static void print_activity(FILE *to, int rank, const activity doing[SIDES]) {
-  for (int side = 0; side < SIDES && *doing[side].call.text; side++) {
-    const activity *a = &doing[side];
-    fprintf(to, "  rank %d%s has %s %.1f s %s: %.*s\n", rank, side == GPU ? "'s GPU" : "",
-            a->waiting ? "waited" : "been busy for", (double)a->ticks / TICKS_PER_SECOND,
-            a->waiting ? "in" : "since", (int)sizeof a->call.text, a->call.text);
-  }
-}
-
-static bool never_arrived(int rank) {
-  const message *answer = &dog.peers[rank].answer;
-  for (int side = 0; answer->kind == ANSWER && side < SIDES; side++) {
-    uint32_t behind = meetings_with(rank, side) - answer->meetings[side]; /* the counts wrap */
-    if (is_overdue(side) && behind > 0 && behind <= INT32_MAX)
-      return true;
-  }
-  return false;
-}
-
-__attribute__((noreturn)) static void report_and_exit(void) {
-  /* A FILE of its own writes the report in one piece, and avoids stderr's lock, which the stuck
-   * thread may hold. */
-  FILE *to = fdopen(STDERR_FILENO, "w");
-  to = to ? to : stderr;
-  setvbuf(to, NULL, _IOFBF, BUFSIZ);
-  fprintf(to, "gestalt: rank %d has waited longer than GESTALT_TIMEOUT, %g s.\n", world.rank,
-          dog.seconds);
-  for (int rank = 0; rank < world.size; rank++) {
-    const message *answer = &dog.peers[rank].answer;
-    if (rank == world.rank || answer->kind == ANSWER)
-      print_activity(to, rank, rank == world.rank ? dog.doing : answer->doing);
-    else
-      fprintf(to, "  rank %d does not answer: it is stopped, dead or out of reach\n", rank);
-  }
-  for (int rank = 0; rank < world.size; rank++) {
-    const activity *doing = dog.peers[rank].answer.doing;
-    if (never_arrived(rank))
-      fprintf(to, "Rank %d never arrived%s.\n", rank,
-              doing[HOST].waiting || doing[GPU].waiting ? ", since it waits in another call" : "");
-  }
-  fprintf(to, "If the ranks' calls differ, GESTALT_CHECK=ranks finds the first that does. If a "
-              "rank is only slow, raise GESTALT_TIMEOUT.\n");
-  fflush(to);
-  for (int rank = 0; rank < world.size; rank++)
-    send_to(rank, JOB_ENDS);
-  _Exit(EXIT_FAILURE);
-}
-
 static void ask_the_others(void) {
+  static const rank_activity nothing;
   int silent = 0;
   for (int rank = 0; rank < world.size; rank++) {
-    if (dog.ticks_asking == 0)
-      dog.peers[rank].answer.kind = NO_MESSAGE;
-    if (rank != world.rank && dog.peers[rank].answer.kind != ANSWER) {
-      send_to(rank, QUESTION);
+    dog.answers[rank].is_known &= dog.ticks_asking > 0;
+    if (rank != world.rank && !dog.answers[rank].is_known) {
+      datagram_send(rank, QUESTION, &nothing);
       silent++;
     }
   }
   if (silent == 0 || ++dog.ticks_asking > TICKS_TO_ANSWER)
-    report_and_exit();
+    report(has_timed_out());
 }
 
 static void look_at_gpu(void) {
+  const uint64_t blocking = gpu_blocking_call();
+  dog.ticks_blocked = blocking && blocking == dog.gpu_blocking ? dog.ticks_blocked + 1 : 0;
+  dog.gpu_blocking = blocking;
   if (!dog.gpu)
     return;
-  uint32_t passed = __atomic_load_n(&dog.gpu->passed, __ATOMIC_ACQUIRE);
+  const uint32_t passed = __atomic_load_n(&dog.gpu->passed, __ATOMIC_ACQUIRE);
+  dog.gpu_doing.ticks++;
   if (passed != dog.gpu_passed)
-    dog.doing[GPU] = (activity){.waiting = passed % 2, .call = dog.gpu->call};
+    dog.gpu_doing = (activity){.state = passed % 2 ? WAITS : BUSY, .call = dog.gpu->call};
   dog.gpu_passed = passed;
 }
 
 static void tick(uv_timer_t *timer) {
   (void)timer;
   uv_mutex_lock(&dog.lock);
-  for (int side = 0; side < SIDES; side++)
-    dog.doing[side].ticks++;
+  dog.ticks++;
   look_at_gpu();
-  if (dog.ticks_yielding > 0)
-    dog.ticks_yielding--;
-  if ((is_overdue(HOST) || is_overdue(GPU)) && dog.ticks_yielding == 0)
+  dog.ticks_yielding -= dog.ticks_yielding > 0;
+  dog.ticks_quiet = ticks_waited() > 1 ? max64(dog.ticks_quiet - 1, 0) : 0;
+  if ((has_timed_out() || is_report_due()) && dog.ticks_yielding == 0)
     ask_the_others();
   else
     dog.ticks_asking = 0;
   uv_mutex_unlock(&dog.lock);
 }
 
-static void lend_buffer(uv_handle_t *socket, size_t suggested, uv_buf_t *buffer) {
-  static message incoming;
-  (void)socket;
-  (void)suggested;
-  *buffer = uv_buf_init((char *)&incoming, sizeof incoming);
-}
-
-static void receive(uv_udp_t *socket, ssize_t bytes, const uv_buf_t *buffer,
-                    const struct sockaddr *sender, unsigned flags) {
-  (void)socket;
-  (void)sender;
-  message *m = (message *)buffer->base;
-  if (bytes != sizeof *m || flags || m->key != dog.key || m->rank < 0 || m->rank >= world.size)
-    return;
-  if (m->kind == JOB_ENDS)
+static void receive(int rank, datagram_kind kind, const rank_activity *doing) {
+  if (kind == JOB_ENDS && dog.timeout > 0)
     _Exit(EXIT_FAILURE);
   uv_mutex_lock(&dog.lock);
-  if (m->kind == ANSWER) {
-    dog.peers[m->rank].answer = *m;
-  } else {
-    send_to(m->rank, ANSWER);
+  if (kind == ANSWER) {
+    dog.answers[rank] = *doing;
+  } else if (kind == REPORTED) {
+    dog.ticks_quiet = doing->host.ticks + TICKS_TO_ANSWER;
+  } else if (kind == QUESTION) {
+    const rank_activity mine = own_activity();
+    datagram_send(rank, ANSWER, &mine);
     /* Only one rank should report. A rank that is asked holds back its own questions for a while,
      * unless it is already asking and has the lower number. */
-    if (dog.ticks_asking == 0 || m->rank < world.rank)
-      dog.ticks_yielding = 2 * TICKS_TO_ANSWER;
+    if (dog.ticks_asking == 0 || rank < world.rank)
+      dog.ticks_yielding = 2L * TICKS_TO_ANSWER;
   }
   uv_mutex_unlock(&dog.lock);
 }
 
 static void close_handles(uv_async_t *stop) {
-  uv_close((uv_handle_t *)&dog.socket, NULL);
+  datagrams_close();
   uv_close((uv_handle_t *)&dog.timer, NULL);
   uv_close((uv_handle_t *)stop, NULL);
 }
@@ -217,88 +182,75 @@ static void run_loop(void *loop) {
   uv_run(loop, UV_RUN_DEFAULT);
 }
 
-/* The first IPv4 address that other hosts might reach, or else loopback. */
-static struct in_addr outside_address(void) {
-  struct in_addr found = {htonl(INADDR_LOOPBACK)};
-  uv_interface_address_t *list = NULL;
-  int count = 0;
-  uv_check(uv_interface_addresses(&list, &count), "listing the network interfaces");
-  for (int i = count - 1; i >= 0; i--)
-    if (!list[i].is_internal && list[i].address.address4.sin_family == AF_INET)
-      found = list[i].address.address4.sin_addr;
-  uv_free_interface_addresses(list, count);
-  return found;
+static void release_loop(void) {
+  uv_loop_close(&dog.loop);
+  uv_mutex_destroy(&dog.lock);
+  free(dog.answers);
 }
 
-/* A job on one host listens on loopback alone. */
-static void open_socket(void) {
-  contact mine = {.address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}}};
-  contact *all = checked_calloc((size_t)world.size, sizeof mine);
-  uv_check(uv_os_gethostname(mine.host, &(size_t){sizeof mine.host}), "reading the host's name");
-  mpi_all_gather(&mine, all, sizeof mine);
-  bool one_host = true;
-  for (int rank = 0; rank < world.size; rank++)
-    one_host &= !strcmp(all[rank].host, mine.host);
-  if (!one_host)
-    mine.address.sin_addr = outside_address();
-  struct sockaddr *address = (struct sockaddr *)&mine.address;
-  uv_check(uv_udp_init(&dog.loop, &dog.socket), "making a socket");
-  uv_check(uv_udp_bind(&dog.socket, address, 0), "binding a socket");
-  uv_check(uv_udp_getsockname(&dog.socket, address, &(int){sizeof mine.address}), "reading a port");
-  mpi_all_gather(&mine, all, sizeof mine);
-  for (int rank = 0; rank < world.size; rank++)
-    dog.peers[rank].address = all[rank].address;
-  free(all);
+/* Gives 0, or libuv's error. */
+static int prepare_loop(void) {
+  int status = uv_mutex_init(&dog.lock);
+  status = status ? status : uv_loop_init(&dog.loop);
+  status = status ? status : uv_async_init(&dog.loop, &dog.stop, close_handles);
+  status = status ? status : uv_timer_init(&dog.loop, &dog.timer);
+  return status ? status : uv_timer_start(&dog.timer, tick, TICK_MILLISECONDS, TICK_MILLISECONDS);
 }
 
-void watchdog_start(double seconds) {
-  dog.seconds = seconds;
-  dog.doing[HOST].call = (call_text){"gt_init"};
-  dog.peers = checked_calloc((size_t)world.size, sizeof *dog.peers);
-  uv_check(uv_mutex_init(&dog.lock), "making a lock");
-  uv_check(uv_random(NULL, NULL, &dog.key, sizeof dog.key, 0, NULL), "choosing a key");
-  mpi_broadcast(&dog.key, sizeof dog.key, 0);
-  uv_check(uv_loop_init(&dog.loop), "making a loop");
-  open_socket();
-  uv_check(uv_udp_recv_start(&dog.socket, lend_buffer, receive), "listening");
-  uv_check(uv_async_init(&dog.loop, &dog.stop, close_handles), "making a handle");
-  uv_check(uv_timer_init(&dog.loop, &dog.timer), "making a timer");
-  uv_check(uv_timer_start(&dog.timer, tick, TICK_MILLISECONDS, TICK_MILLISECONDS), "a timer");
-  uv_check(thread_start(&dog.thread, run_loop, &dog.loop), "starting a thread");
+void watchdog_start(double timeout_seconds) {
+  dog.timeout = timeout_seconds;
+  dog.call = (call_record){.kind = GT_ANY_COLLECTIVE, .why = purpose_named("gt_init")};
+  dog.waits_for = NO_RANK;
+  dog.answers = checked_calloc((size_t)world.size, sizeof *dog.answers);
+  const int prepared = prepare_loop();
+  datagrams_open(prepared == 0 ? &dog.loop : NULL, receive);
+  const int status = prepared ? prepared : thread_start(&dog.thread, run_loop, &dog.loop);
+  dog.is_running = status == 0;
+  if (!dog.is_running && timeout_seconds > 0)
+    fatal("the watchdog cannot start: %s. Unset GESTALT_TIMEOUT to run without it",
+          uv_strerror(status));
 }
 
 void watchdog_stop(void) {
-  if (!dog.peers)
+  if (!dog.is_running)
     return;
-  uv_check(uv_async_send(&dog.stop), "stopping");
-  uv_check(uv_thread_join(&dog.thread), "stopping");
-  uv_check(uv_loop_close(&dog.loop), "stopping");
-  uv_mutex_destroy(&dog.lock);
-  free(dog.peers);
-  dog.peers = NULL;
+  uv_async_send(&dog.stop);
+  uv_thread_join(&dog.thread);
+  release_loop();
+  dog.is_running = false;
 }
 
-void watchdog_enter(const watched_call *call) {
-  if (!dog.peers)
+void watchdog_enter(const call_record *call) {
+  if (!dog.is_running)
     return;
   uv_mutex_lock(&dog.lock);
-  dog.doing[HOST] = (activity){.waiting = true, .call = call->name};
-  for (int rank = 0; rank < world.size; rank++)
-    dog.peers[rank].host_meetings += call->meetings[rank];
+  dog.call = *call;
+  dog.state = WAITS;
+  dog.ticks = 0;
   uv_mutex_unlock(&dog.lock);
 }
 
-void watchdog_leave(void) {
-  if (!dog.peers)
+void watchdog_wait_for(int rank, const call_record *call) {
+  if (!dog.is_running)
     return;
   uv_mutex_lock(&dog.lock);
-  dog.doing[HOST].waiting = false;
-  dog.doing[HOST].ticks = 0;
+  dog.call = *call;
+  dog.waits_for = rank;
+  uv_mutex_unlock(&dog.lock);
+}
+
+/* Only this thread writes the state, so it may read it without the lock. */
+void watchdog_set(activity_state state) {
+  if (!dog.is_running || state == dog.state)
+    return;
+  uv_mutex_lock(&dog.lock);
+  dog.state = state;
+  dog.ticks = 0;
   uv_mutex_unlock(&dog.lock);
 }
 
 void watchdog_follow_gpu(const gpu_progress *progress) {
-  if (!dog.peers)
+  if (!dog.is_running)
     return;
   uv_mutex_lock(&dog.lock);
   dog.gpu = progress;

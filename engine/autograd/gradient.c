@@ -49,6 +49,7 @@ static bool accumulate(tensor **sum, tensor **term, const tensor_record *owner,
   gt_dtype dtype = dtype_promote((*sum)->value.local.dtype, (*term)->value.local.dtype);
   if (!layout_has(&layout, GT_P))
     dtype = dtype_promote(dtype, owner->dtype);
+  const uint64_t lineage = (*sum)->value.lineage + (*term)->value.lineage;
   tensor *out = gradient_is_overwritable(*sum, dtype)    ? *sum
                 : gradient_is_overwritable(*term, dtype) ? *term
                                                          : NULL;
@@ -58,6 +59,7 @@ static bool accumulate(tensor **sum, tensor **term, const tensor_record *owner,
   if (!out)
     global_set_order(&made, array_order(&(*sum)->value.local));
   out = out ? tensor_retain(out) : tensor_create(&made);
+  out->value.lineage = lineage;
   bool done = launch_map("accumulate", &(map_args){.function = MAP_ADD,
                                                    .compute = dtype_compute(dtype),
                                                    .out = &out->value.local,

@@ -2,8 +2,10 @@
 #include "engine/graph/graph.h"
 
 #include "comm/timeline.h"
+#include "comm/watch/watch.h"
 #include "comm/world.h"
 #include "engine/autograd/gradient.h"
+#include "engine/graph/step_lineage.h"
 #include "engine/graph/step_log.h"
 #include "engine/launch.h"
 #include "engine/parameter/cached_cast.h"
@@ -15,17 +17,20 @@
 #include "runtime/device.h"
 #include "runtime/error.h"
 #include "runtime/gpu.h"
+#include "runtime/hash.h"
 
 struct gt_graph {
   gt_step_function step;
   void *context;
-  bool warmed_up; /* it has run once, eagerly */
+  int64_t runs; /* those that succeeded; the first is eager */
   step_log log;
+  uint64_t lineage; /* of the step itself */
 
   gpu_graph *executable;
   pool *memory;
   storage *random_on_device;
-  uint64_t draws[RANDOM_STREAMS];
+  uint64_t first_draw[RANDOM_STREAMS], draws[RANDOM_STREAMS]; /* in the capture */
+  replay_record meetings;
   collective_tally collectives;
   double flops;
   tensor *result;
@@ -36,6 +41,7 @@ static gt_graph *graphs;
 
 static void forget_run(gt_graph *graph) {
   step_log_clear(&graph->log);
+  replay_record_clear(&graph->meetings);
   tensor_release(graph->result);
   graph->result = NULL;
 }
@@ -75,9 +81,13 @@ static void remember_state_after(gt_graph *graph) {
   }
 }
 
-static bool launch_graph(const gt_graph *graph, const random_streams *random) {
+/* `random` is the state at the start of this run, apart from a seed that has been shared since. */
+static bool launch_graph(const gt_graph *graph, random_streams random) {
+  random.stream[STREAM_GLOBAL].seed = random_state.stream[STREAM_GLOBAL].seed;
+  for (int s = 0; s < RANDOM_STREAMS; s++)
+    random.stream[s].draws -= graph->first_draw[s];
   bool draws = graph->draws[STREAM_GLOBAL] + graph->draws[STREAM_LOCAL] > 0;
-  if (draws && !device_copy(graph->random_on_device->data, GT_CUDA, random, GT_CPU, sizeof *random))
+  if (draws && !device_copy(graph->random_on_device->data, GT_CUDA, &random, GT_CPU, sizeof random))
     return false;
   timeline_begin("graph", TRACK_DEVICE_OPS);
   bool done = gpu_graph_launch(graph->executable);
@@ -114,7 +124,9 @@ static bool capture(gt_graph *graph) {
     graph->memory = pool_create();
   pool_use(graph->memory);
   random_use_replay_state(graph->random_on_device->data);
+  watch_record_replay(&graph->meetings);
   bool done = run_step(graph);
+  watch_record_replay(NULL);
   random_use_replay_state(NULL);
   pool_use(NULL);
   graph->executable = gpu_capture_end(done);
@@ -125,14 +137,17 @@ static bool capture(gt_graph *graph) {
   graph->collectives = collectives_so_far;
   collective_tally_add(&graph->collectives, &collectives_before, -1);
   graph->flops = flops.total - flops_before;
-  for (int s = 0; s < RANDOM_STREAMS; s++)
+  for (int s = 0; s < RANDOM_STREAMS; s++) {
+    graph->first_draw[s] = before.stream[s].draws;
     graph->draws[s] = random_state.stream[s].draws - before.stream[s].draws;
+  }
   remember_state_after(graph);
-  return launch_graph(graph, &before);
+  return launch_graph(graph, before);
 }
 
-static bool prepare_replay(const outside_tensor *record) {
+static bool prepare_replay(outside_tensor *record) {
   tensor *t = record->tensor;
+  record->lineage_before = t->value.lineage;
   const bool is_refreshed = t->version.link || (t->parameter.is_loan && record->written);
   if (!is_refreshed && !tensor_check_fresh("gt_graph_run", t))
     return false;
@@ -158,11 +173,15 @@ static void finish_replay(const outside_tensor *record) {
   }
 }
 
-static bool replay(const gt_graph *graph) {
+static bool replay(gt_graph *graph) {
   for (int i = 0; i < graph->log.outside.count; i++)
     if (!prepare_replay(&graph->log.outside.items[i]))
       return false;
-  if (!launch_graph(graph, &random_state))
+  if (graph->draws[STREAM_GLOBAL] > 0)
+    random_share_seed();
+  watch_replay(&graph->meetings,
+               step_input_lineage(&graph->log, &random_state, graph->draws[STREAM_GLOBAL] > 0));
+  if (!launch_graph(graph, random_state))
     return false;
   for (int s = 0; s < RANDOM_STREAMS; s++)
     random_state.stream[s].draws += graph->draws[s];
@@ -171,6 +190,18 @@ static bool replay(const gt_graph *graph) {
   for (int i = 0; i < graph->log.outside.count; i++)
     finish_replay(&graph->log.outside.items[i]);
   return true;
+}
+
+/* A replay runs no ops, yet a rank outside the step's placements may run it eagerly every time. For
+ * both to give the same lineages, these come from the inputs and from the step's own lineage, which
+ * stays as the second run left it. On the CPU the step always runs, and may change. */
+static void set_lineages(gt_graph *graph, random_streams before) {
+  const bool draws = before.stream[STREAM_GLOBAL].draws != random_state.stream[STREAM_GLOBAL].draws;
+  before.stream[STREAM_GLOBAL].seed = random_state.stream[STREAM_GLOBAL].seed;
+  if (graph->runs++ < 2 || graph->log.host_op)
+    graph->lineage = step_output_lineage(&graph->log, graph->result);
+  step_set_lineages(&graph->log, graph->result,
+                    hash_mix(graph->lineage, step_input_lineage(&graph->log, &before, draws)));
 }
 
 static gt_tensor copy_result(const gt_graph *graph) {
@@ -189,13 +220,16 @@ gt_tensor gt_graph_run(gt_graph *graph) {
   if (!graph || !world_check("gt_graph_run") || !step_allows("gt_graph_run"))
     return FAILED;
   bool done = false;
+  const random_streams before = random_state;
   prefetches_drop();
   if (graph->executable)
     done = replay(graph);
-  else if (graph->warmed_up && graph->log.uses_gpu && !settings.no_kernels)
+  else if (graph->runs > 0 && graph->log.uses_gpu && !settings.no_kernels)
     done = capture(graph);
   else
-    done = graph->warmed_up = run_step(graph);
+    done = run_step(graph);
+  if (done)
+    set_lineages(graph, before);
   gt_tensor result = done ? copy_result(graph) : FAILED;
   if (!graph->executable)
     forget_run(graph);

@@ -43,7 +43,8 @@ static outside_tensor *record_of(tensor *t) {
   if (t->step.run != running->run) {
     t->step.run = running->run;
     t->step.record = running->outside.count;
-    LIST_PUSH(running->outside, (outside_tensor){.tensor = tensor_retain(t)});
+    LIST_PUSH(running->outside,
+              ((outside_tensor){.tensor = tensor_retain(t), .lineage_before = t->value.lineage}));
   }
   return &running->outside.items[t->step.record];
 }

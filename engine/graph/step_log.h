@@ -10,6 +10,7 @@
 /* A tensor from before the step, which the step used. */
 typedef struct outside_tensor {
   tensor *tensor;
+  uint64_t lineage_before;
   bool written;
   bool cast_touched, cast_fresh_after;
   global cast_needed; /* a cached cast that the step reads without making it */

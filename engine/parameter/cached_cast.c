@@ -8,6 +8,7 @@
 const global *tensor_cached_cast(tensor *parameter, gt_dtype dtype) {
   global *cast = &parameter->parameter.cast;
   bool fits = cast->memory && cast->local.dtype == dtype;
+  cast->lineage = parameter->value.lineage;
   if (fits && tensor_cast_is_fresh(parameter)) {
     step_note_cast(parameter, true);
     return cast;
@@ -16,6 +17,7 @@ const global *tensor_cached_cast(tensor *parameter, gt_dtype dtype) {
     global_release(cast);
     if (!global_create(cast, &parameter->value.shape, dtype, &parameter->value.layout))
       return NULL;
+    cast->lineage = parameter->value.lineage;
   }
   if (!launch_copy("cast", &cast->local, &parameter->value.local)) {
     global_release(cast);

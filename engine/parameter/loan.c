@@ -61,6 +61,7 @@ tensor *tensor_lend(const char *caller, tensor *lender, const gt_layout *layout)
                            &(boxing_cause){caller, "a tied parameter", true}) &&
               step_note_read(caller, loan) && tensor_begin_refresh(loan) &&
               launch_copy(caller, &loan->value.local, &value.local);
+  loan->value.lineage = lender->value.lineage;
   global_release(&value);
   if (done)
     loan->version.seen = tensor_writes(lender);

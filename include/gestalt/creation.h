@@ -6,7 +6,8 @@
 
 GT_BEGIN_DECLS
 
-/* GT_DTYPE_DEFAULT means f32, but i64 for gt_randint. None of these communicates. */
+/* GT_DTYPE_DEFAULT means f32, but i64 for gt_randint. None of these communicates, except that
+ * the first global draw after gt_manual_seed fetches rank 0's seed. */
 gt_tensor gt_zeros(gt_shape shape, gt_dtype dtype, gt_layout layout);
 gt_tensor gt_ones(gt_shape shape, gt_dtype dtype, gt_layout layout);
 /* Every element is `value`.
@@ -30,6 +31,7 @@ gt_tensor gt_randn(gt_shape shape, gt_dtype dtype, gt_layout layout);
 gt_tensor gt_randint(int64_t low, int64_t high, gt_shape shape, gt_dtype dtype, gt_layout layout);
 
 /* Every rank gives the same whole tensor, in row-major order, and copies its own shard of it.
+ * If the copies along a B axis differ, the job ends when those ranks next meet.
  * @python gestalt.tensor */
 gt_tensor gt_from_host(const void *data, gt_shape shape, gt_dtype dtype, gt_layout layout);
 
@@ -43,11 +45,20 @@ gt_tensor gt_from_host(const void *data, gt_shape shape, gt_dtype dtype, gt_layo
  * @op keep @python Tensor.to_global */
 gt_tensor gt_to_global(gt_tensor t, gt_layout layout);
 
+typedef struct gt_to_local_options {
+  size_t size;
+  /* What the ranks' gradients of their parts make together. It is the tensor's own layout, with B
+   * or P wherever that has either: P to sum them, or B to take them as equal, with no check. */
+  gt_layout gradient_layout;
+} gt_to_local_options;
+
 /* This rank's part, as a local tensor: empty outside the placement. It does not communicate, but a
  * backward pass through it does, so then every rank must make one. Its gradient is taken as the
- * same part of the whole gradient: for B and P, as the whole.
+ * same part of the whole gradient: for B and P, as the whole. There it is an error if the ranks'
+ * gradients differ beyond rounding.
  * @op keep @python Tensor.to_local */
 gt_tensor gt_to_local(gt_tensor t);
+gt_tensor gt_to_local_with(gt_tensor t, const gt_to_local_options *options);
 
 /* A global tensor as it is, except that backward boxes its gradient to `layout`, which has the same
  * placement, before passing it on. That changes what is sent, and no result.

@@ -35,5 +35,20 @@ typedef const char *(*gt_rename_function)(const char *name);
  * called before gt_init. */
 void gt_set_error_names(gt_rename_function rename);
 
+typedef void (*gt_locate_function)(char *text, size_t capacity);
+
+/* For a binding to another language. When ranks disagree or wait long, the message has what
+ * `locate` writes for each of them: the file and line of the program's present call. It must not
+ * call Gestalt. May be called before gt_init. */
+void gt_set_error_locator(gt_locate_function locate);
+
+typedef void (*gt_warning_function)(const char *message);
+
+/* Asks for warnings about what is allowed but is probably a mistake: so far, that the ranks gave
+ * gt_from_host different data for a tensor that is split or a partial sum. With no handler, which
+ * is the default, Gestalt does not look for these. Every rank sets one, and it must not call
+ * Gestalt. May be called before gt_init. */
+void gt_set_warning_handler(gt_warning_function handler);
+
 GT_END_DECLS
 #endif

@@ -49,7 +49,8 @@ bool gt_synchronize(void);
  * @python comm.barrier */
 bool gt_barrier(void);
 
-/* Collective, with no communication. Restarts the random numbers. The seed is 0 at first.
+/* Collective, with no communication. Restarts the random numbers. The seed is 0 at first. Local
+ * tensors use each rank's own seed. Global ones use rank 0's, which their next draw fetches.
  * @python gestalt.manual_seed */
 void gt_manual_seed(uint64_t seed);
 

@@ -99,6 +99,7 @@ static bool start_saving(const char *caller, gt_checkpoint *checkpoint, const na
       all->count, .keep = checkpoint->keep};
   if (!contents.tensors)
     return false;
+  outgoing_agree(caller, contents.tensors, all->count);
   contents.training = training_record(&checkpoint->variables);
   checkpoint->writer = writer_start(caller, checkpoint->folder, &contents, &checkpoint->claim);
   json_decref(contents.training);

@@ -3,6 +3,7 @@
 #include "engine/host_sharing.h"
 #include "engine/job.h"
 #include "engine/launch.h"
+#include "engine/lineage.h"
 #include "engine/write.h"
 #include "nn/checkpoint/disk/file.h"
 #include "nn/checkpoint/source.h"
@@ -131,6 +132,7 @@ static bool load_one(const char *caller, const gt_weights *weights, const target
     *value = global_share(&loaded);
   else if (done && !problem_exists(p))
     done = launch_copy("load", &value->local, &loaded.local);
+  lineage_restart(value, hash_text(0, t->from.stored->name));
   global_release(&loaded);
   return done;
 }

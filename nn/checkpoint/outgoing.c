@@ -2,6 +2,7 @@
 
 #include "engine/graph/step_log.h"
 #include "engine/handle.h"
+#include "engine/host_sharing.h"
 #include "gestalt/job.h"
 #include "sbp/boxing.h"
 
@@ -39,6 +40,13 @@ outgoing *outgoing_list(const char *caller, const gt_named_tensor *tensors, int 
   }
   qsort(list, (size_t)count, sizeof *list, by_size);
   return list;
+}
+
+void outgoing_agree(const char *caller, const outgoing *list, int count) {
+  uint64_t lineage = 0;
+  for (int i = 0; i < count; i++)
+    lineage += list[i].value->lineage;
+  meet_all_ranks(caller, lineage);
 }
 
 bool outgoing_collect(const char *caller, const outgoing *item, int writer, global *whole) {

@@ -20,4 +20,8 @@ outgoing *outgoing_list(const char *caller, const gt_named_tensor *tensors, int 
  * The other ranks get no memory. */
 bool outgoing_collect(const char *caller, const outgoing *item, int writer, global *whole);
 
+/* Collective, before anything is written. Ends the job unless all ranks are saving these tensors.
+ */
+void outgoing_agree(const char *caller, const outgoing *list, int count);
+
 #endif

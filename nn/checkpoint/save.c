@@ -110,6 +110,8 @@ static bool save(const char *caller, const char *path, const gt_named_tensor *te
   outgoing *list = outgoing_list(caller, tensors, count, count, chosen.dtype);
   if (!list)
     return false;
+  if (!chosen.alone)
+    outgoing_agree(caller, list, count);
   bool saved = chosen.alone ? save_alone(caller, path, list, count)
                : is_one_file
                    ? save_file(caller, path, list, count, 0)

@@ -62,5 +62,5 @@ void gt_catch_stop_signals(void) {
 
 bool gt_stop_requested(void) {
   return job_check_peers("gt_stop_requested") && step_allows("gt_stop_requested") &&
-         first_rank_where(atomic_exchange(&caught, false)) >= 0;
+         true_on_any_rank("gt_stop_requested", atomic_exchange(&caught, false));
 }

@@ -4,6 +4,7 @@
 #include "engine/convert.h"
 #include "engine/job.h"
 #include "engine/launch.h"
+#include "engine/lineage.h"
 #include "engine/write.h"
 #include "gestalt/elementwise.h"
 #include "gestalt/optimizer.h"
@@ -105,8 +106,10 @@ static void run_squared_norm(const void *argument) {
  * counts it once. */
 gt_tensor gradient_norm(const char *caller, const parameter_list *list) {
   norm_work work = {list->device, {.arrays = list->shards}};
+  uint64_t lineage = 0;
   for (int i = 0; i < list->count; i++) {
     const global *value = list->gradients[i] ? &list->gradients[i]->value : NULL;
+    lineage += value ? value->lineage : 0;
     if (value && global_is_held(value) &&
         member_is_first(&value->layout, value->layout.placement->me, GT_B))
       list->shards[work.args.count++] = value->local;
@@ -117,6 +120,7 @@ gt_tensor gradient_norm(const char *caller, const parameter_list *list) {
   if (!here.placement || !global_create(&sum, &GT_SCALAR, GT_F64, &parts))
     return FAILED;
   work.args.out = sum.local.data;
+  sum.lineage = lineage;
   if (!launch("squared_norm", list->device, false, run_squared_norm, &work) ||
       !global_rebox(&sum, &GT_ON(parts.placement, GT_B),
                     &(boxing_cause){caller, "the squared norm", true})) {
@@ -124,6 +128,7 @@ gt_tensor gradient_norm(const char *caller, const parameter_list *list) {
     return FAILED;
   }
   sum.layout = here;
+  sum.lineage = 0;
   return gt_sqrt(handle_create(tensor_create(&sum)));
 }
 
@@ -136,6 +141,7 @@ gt_tensor clipping_factor(gt_tensor norm, double max_norm) {
 static bool scale_gradient(const char *caller, tensor *gradient, const array *multiplier) {
   if (!tensor_begin_write(caller, gradient))
     return false;
+  lineage_add(&gradient->value, hash_text(0, caller));
   const array *values = &gradient->value.local;
   array repeated = array_expand(multiplier, &values->shape);
   return launch_map("clip", &(map_args){.function = MAP_MUL,

@@ -3,6 +3,7 @@
 #include "engine/autograd/gradient.h"
 #include "engine/graph/step_log.h"
 #include "engine/launch.h"
+#include "engine/lineage.h"
 #include "engine/parameter/cached_cast.h"
 #include "engine/parameter/layouts.h"
 #include "engine/write.h"
@@ -129,6 +130,7 @@ static bool begin_update(const gt_optimizer *optimizer, int i, const array *step
                          update_item *item) {
   tensor *parameter = optimizer->list.parameters[i];
   update_state *state = &optimizer->states[i];
+  lineage_add(&parameter->value, optimizer->list.gradients[i]->value.lineage);
   bool refreshes = tensor_cast_is_fresh(parameter) && !is_updated_in_shards(parameter);
   if (!optimizer_make_moments(optimizer, i) || !open_moments(state) ||
       !tensor_begin_write(STEP, parameter) || !take_shard(&state->shard, parameter, parameter) ||

@@ -13,7 +13,7 @@
 enum {
   EVERY_INPUT = INPUT(FORWARD_INPUTS) - 1,
   OPTIONAL_INPUTS = EVERY_INPUT & ~INPUT(IN_QUERY),
-  PLANNED_BYTES = offsetof(attention_attributes, mask),
+  PLANNED_BYTES = offsetof(attention_attributes, diagonal_offset),
 };
 
 static const op attention_backward_op = {
@@ -48,6 +48,7 @@ static const op attention_op = {
     .optional = OPTIONAL_INPUTS,
     .attribute_bytes = sizeof(attention_attributes),
     .planned_bytes = PLANNED_BYTES,
+    .compared_bytes = offsetof(attention_attributes, dropout_key.replay),
     .rule_text = "splits the batch, whole heads or the queries; the keys' tokens are kept whole",
     .infer = attention_infer,
     .run = attention_run,

@@ -26,19 +26,19 @@ enum {
 };
 
 typedef struct attention_attributes {
-  /* The fields before `mask` are part of the key under which the op's plan is cached. A role that
-   * is interleaved in another's tensor has that tensor's layout. */
+  /* The fields before `diagonal_offset` are part of the key under which the op's plan is cached. A
+   * role that is interleaved in another's tensor has that tensor's layout. */
   gt_attention_layout layouts[ROLES];
   int32_t holders[ROLE_OUTPUT]; /* the input that holds each role */
   int32_t needs_dbias;
   int64_t head_size;                  /* 0 if not given */
   int64_t longest_query, longest_key; /* likewise */
 
-  gt_attention_mask mask; /* from here on, the fields do not affect the plan */
-  attention_backend backend;
-  int64_t diagonal_offset, window;
+  int64_t diagonal_offset, window; /* from here on, the fields do not affect the plan */
   double scale, dropout;
   random_key dropout_key;
+  gt_attention_mask mask;
+  attention_backend backend;
 } attention_attributes;
 
 static inline const layout_form *role_form(const attention_attributes *attributes,

@@ -19,8 +19,9 @@ bool map_has_infinite_constant(const op_run *run);
 #define MAP_OP(op_name, function, count, names, op_factors)                                        \
   .name = (op_name), .variant = (function), .inputs = (count), .operands = (names),                \
   .factors = (op_factors), .optional = INPUT(count) - 1, .attribute_bytes = sizeof(map_constants), \
-  .planned_bytes = sizeof(uint64_t), .infer = map_infer, .run = map_run, .strided = true,          \
-  .keeps_order = true, .widens = true, .has_infinite_constant = map_has_infinite_constant
+  .planned_bytes = sizeof(uint64_t), .compared_bytes = sizeof(uint64_t) * (1 + (count)),           \
+  .infer = map_infer, .run = map_run, .strided = true, .keeps_order = true, .widens = true,        \
+  .has_infinite_constant = map_has_infinite_constant
 #define UNARY_OP(op_name, function) MAP_OP(op_name, function, 1, "x", "...->...")
 #define BINARY_OP(op_name, function) MAP_OP(op_name, function, 2, "a,b", "...,...->...")
 #define TERNARY_OP(op_name, function, names) MAP_OP(op_name, function, 3, names, "...,...,...->...")

@@ -175,6 +175,7 @@ static void norm_backward(op_backward *pass) {
     .name = (op_name), .variant = (kind), .operands = "x,branch,weight,bias", .inputs = 4,         \
     .optional = INPUT(BRANCH) | INPUT(WEIGHT) | INPUT(BIAS),                                       \
     .attribute_bytes = sizeof(normalization), .planned_bytes = offsetof(normalization, epsilon),   \
+    .compared_bytes = sizeof(normalization),                                                       \
     .rule_text = "the normalised dimensions are kept whole", .infer = norm_infer, .run = norm_run, \
     .backward = norm_backward, .saves = (normalised) | INPUT(WEIGHT) | OUTPUT(STATISTICS),         \
     .narrow_gradient = true, .no_gradient = OUTPUT(STATISTICS)                                     \

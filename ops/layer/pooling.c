@@ -72,7 +72,9 @@ static void gradient_run(const op_run *run) {
                                                           run->in[PLACES], p->axes[0], p->axes[1]});
 }
 
-#define POOLING_ATTRIBUTES .attribute_bytes = sizeof(pooling), .planned_bytes = sizeof(pooling)
+#define POOLING_ATTRIBUTES                                                                         \
+  .attribute_bytes = sizeof(pooling), .planned_bytes = sizeof(pooling),                            \
+  .compared_bytes = sizeof(pooling)
 
 static const op POOL_BACKWARD = {.name = "pool2d_backward",
                                  .operands = "gradient,places",

@@ -138,6 +138,7 @@ static const op PROJECTION = {
     .optional = INPUT(CLASS_WEIGHTS),
     .attribute_bytes = sizeof(projection),
     .planned_bytes = offsetof(projection, ignored_label),
+    .compared_bytes = sizeof(projection),
     .factors = "...k,ck,...,c->,,...k,ck",
     .whole = "ck",
     .rule_text = "with c or k split, or no reduction, it runs as linear and then cross_entropy",

@@ -149,6 +149,7 @@ static const op CONVOLUTION = {
     .optional = INPUT(2),
     .attribute_bytes = sizeof(convolution_geometry),
     .planned_bytes = sizeof(convolution_geometry),
+    .compared_bytes = sizeof(convolution_geometry),
     .linear = "02|12",
     .rule_text = "`nchw,kcrs,k->nkpq` with only n, c and k split; with groups, c and k split "
                  "together, between groups",

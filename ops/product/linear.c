@@ -105,9 +105,10 @@ static void linear_backward(op_backward *pass) {
 #define LINEAR_OP(op_name)                                                                         \
   .name = (op_name), .operands = "x,weight,bias", .inputs = 3, .optional = INPUT(2),               \
   .attribute_bytes = sizeof(linear_request), .planned_bytes = sizeof(linear_request),              \
-  .factors = "...k,nk,n->...n", .remedy = "The weight is [out, in] and the bias is [out]",         \
-  .infer = linear_infer, .run = linear_run, .backward = linear_backward,                           \
-  .saves = INPUT(0) | INPUT(1) | OUTPUT(BEFORE), .bilinear = true, .no_gradient = OUTPUT(BEFORE)
+  .compared_bytes = sizeof(linear_request), .factors = "...k,nk,n->...n",                          \
+  .remedy = "The weight is [out, in] and the bias is [out]", .infer = linear_infer,                \
+  .run = linear_run, .backward = linear_backward, .saves = INPUT(0) | INPUT(1) | OUTPUT(BEFORE),   \
+  .bilinear = true, .no_gradient = OUTPUT(BEFORE)
 
 static const op LINEAR = {LINEAR_OP("linear"), .linear = "02|12"};
 static const op LINEAR_ACTIVATION = {LINEAR_OP("linear_activation"), .whole = "k",

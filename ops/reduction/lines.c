@@ -12,7 +12,7 @@ typedef struct line {
 
 #define LINE_OP(op_name, count, names)                                                             \
   .name = (op_name), .operands = (names), .inputs = (count), .attribute_bytes = sizeof(line),      \
-  .planned_bytes = sizeof(line)
+  .planned_bytes = sizeof(line), .compared_bytes = sizeof(line)
 
 static bool line_infer(const op_call *call, layout_rule *rule) {
   const line *l = call->attributes;

@@ -14,7 +14,8 @@ typedef struct reduction {
 /* The start of a reduction's definition. */
 #define REDUCTION_OP(op_name)                                                                      \
   .name = (op_name), .operands = "x", .inputs = 1, .attribute_bytes = sizeof(reduction),           \
-  .planned_bytes = offsetof(reduction, parameter), .strided = true, .widens = true
+  .planned_bytes = offsetof(reduction, parameter), .compared_bytes = sizeof(reduction),            \
+  .strided = true, .widens = true
 
 gt_tensor reduction_apply(const op *definition, gt_tensor x, const gt_dims *dims, bool keep,
                           double parameter);

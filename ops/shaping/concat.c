@@ -46,7 +46,7 @@ static void concat_backward(op_backward *pass) {
   {                                                                                                \
     .name = (op_name), .operands = "a part", .inputs = MOST_INPUTS,                                \
     .optional = INPUT(MOST_INPUTS) - 2, .attribute_bytes = sizeof(int64_t),                        \
-    .planned_bytes = sizeof(int64_t),                                                              \
+    .planned_bytes = sizeof(int64_t), .compared_bytes = sizeof(int64_t),                           \
     .rule_text = "the dimension is kept whole; linear in all the parts together",                  \
     .infer = concat_infer, .run = concat_run, .strided = true, .widens = true,                     \
     .backward = concat_backward                                                                    \

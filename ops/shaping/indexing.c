@@ -15,7 +15,8 @@ typedef struct indexing {
 
 #define INDEXING_OP(op_name, names)                                                                \
   .name = (op_name), .operands = (names), .inputs = 2, .attribute_bytes = sizeof(indexing),        \
-  .planned_bytes = sizeof(indexing), .linear = "0", .saves = INPUT(1)
+  .planned_bytes = sizeof(indexing), .compared_bytes = offsetof(indexing, table), .linear = "0",   \
+  .saves = INPUT(1)
 
 /* Labels all three from the table's and the index's shapes, and gives the values theirs. */
 static void label_indexing(const indexing *how, rule_operand *table, rule_operand *index,

@@ -24,7 +24,8 @@ static bool stretch_infer(const op_call *call, layout_rule *rule) {
 
 #define STRETCH(op_name, rule)                                                                     \
   .name = (op_name), .operands = "x", .inputs = 1, .attribute_bytes = sizeof(stretch),             \
-  .planned_bytes = offsetof(stretch, start), .rule_text = (rule), .infer = stretch_infer
+  .planned_bytes = offsetof(stretch, start), .compared_bytes = sizeof(stretch),                    \
+  .rule_text = (rule), .infer = stretch_infer
 
 static gt_tensor apply(const op *definition, gt_tensor x, stretch s) {
   s.moves = s.start != 0;

@@ -2,6 +2,7 @@
 #include "engine/write.h"
 #include "engine/autograd/tape.h"
 #include "engine/launch.h"
+#include "engine/lineage.h"
 #include "engine/link.h"
 #include "engine/op_plan.h"
 #include "ops/common.h"
@@ -80,6 +81,17 @@ static bool may_overlap(const storage *a, const storage *b) {
   return a == b || (a->fixed && b->fixed);
 }
 
+/* A rank may write to its own part while the others do not, so that must leave lineages alone. */
+static bool writing_own_part;
+
+/* A write of the whole leaves no trace of the old value. */
+static void add_to_lineage(global *base, const global *source, const box *region) {
+  uint64_t change = hash_shape(source->lineage, &region->shape);
+  for (int d = 0; d < region->shape.ndim; d++)
+    change = hash_mix(change, (uint64_t)region->offset[d]);
+  (shape_equal(&region->shape, &base->shape) ? lineage_restart : lineage_add)(base, change);
+}
+
 static bool write_memory(tensor *base, const tensor *source, const box *region) {
   const global *target = &base->value;
   gt_layout layout = source_layout(target, region);
@@ -89,6 +101,8 @@ static bool write_memory(tensor *base, const tensor *source, const box *region) 
                      &(boxing_cause){"write", "source", false}) &&
       (!may_overlap(value.memory, target->memory) || global_copy(&value, value.local.dtype)) &&
       tensor_begin_write("write", base) && copy_region(target, &value, region);
+  if (done && !writing_own_part)
+    add_to_lineage(&base->value, &value, region);
   global_release(&value);
   return done;
 }
@@ -147,7 +161,9 @@ static bool write_part(const op_call *call, const box *region) {
       !gt_write(all, region->offset, call->in[1]))
     return false;
   bool recording = gt_set_grad_enabled(tape_recording && link->recorded);
+  writing_own_part = true;
   bool done = gt_write(base_handle(part), NULL, join_part(all, &base->value));
+  writing_own_part = false;
   gt_set_grad_enabled(recording);
   link->base_writes = tensor_writes(base);
   part->version.link = NULL;

@@ -769,8 +769,9 @@ CALL(to_host) {
   out[0].integer = gt_to_host(in[0].tensor, (gt_dtype)in[1].integer, in[2].address, (size_t)in[3].integer);
 }
 
-CALL(to_local) {
-  out[0].tensor = gt_to_local(in[0].tensor);
+CALL(to_local_with) {
+  out[0].tensor = gt_to_local_with(in[0].tensor, GT_OPTIONS(gt_to_local_options,
+      .gradient_layout = in[1].layout));
 }
 
 CALL(token_file_bits) {
@@ -1037,7 +1038,7 @@ binding bindings[] = {
   {BOUND(to_dlpack), "glue_to_dlpack", 2, {OBJECT}, ARGUMENTS({"tensor", OBJECT}, {"stream", ADDRESS})},
   {BOUND(to_global), "gt_to_global", 2, {TENSOR}, ARGUMENTS({"t", TENSOR}, {"layout", LAYOUT})},
   {BOUND(to_host), "gt_to_host", 4, {FLAG}, ARGUMENTS({"t", TENSOR}, {"dtype", INTEGER}, {"data", ADDRESS}, {"bytes", INTEGER})},
-  {BOUND(to_local), "gt_to_local", 1, {TENSOR}, ARGUMENTS({"t", TENSOR})},
+  {BOUND(to_local_with), "gt_to_local_with", 1, {TENSOR}, ARGUMENTS({"t", TENSOR}, {"gradient_layout", LAYOUT})},
   {BOUND(token_file_bits), "gt_token_file_bits", 1, {INTEGER}, ARGUMENTS({"file", ADDRESS})},
   {BOUND(token_file_close), "gt_token_file_close", 1, {NOTHING}, ARGUMENTS({"file", ADDRESS})},
   {BOUND(token_file_count), "gt_token_file_count", 1, {INTEGER}, ARGUMENTS({"file", ADDRESS})},
@@ -1213,4 +1214,7 @@ const python_name python_names[] = {
   {"GT_B", "sbp.broadcast"},
   {"GT_P", "sbp.partial_sum"},
   {"GT_S", "sbp.split"},
+  {"gt_finalize", "the end of the program"},
+  {"gt_to_local_with", "Tensor.to_local"},
+  {"gradient_layout", "grad_sbp"},
   {0}};

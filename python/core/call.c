@@ -12,6 +12,7 @@ bool raised(void) {
   if (gt_error() && !PyErr_Occurred())
     PyErr_Format(error_class, "%s", gt_error());
   gt_clear_error();
+  issue_warning();
   return PyErr_Occurred() != NULL;
 }
 

@@ -26,6 +26,12 @@ bool thread_may_call(void);
 /* Whether an exception is set, after turning any error of Gestalt's into one. */
 bool raised(void);
 
+/* For gt_set_error_locator and gt_set_warning_handler. */
+void locate_call(char *text, size_t capacity);
+void keep_warning(const char *message);
+/* Issues a warning that was kept, which may set an exception. */
+void issue_warning(void);
+
 PyTypeObject *tensor_base_create(void);
 /* Takes over the handle. GT_NONE gives None. */
 PyObject *tensor_wrap(gt_tensor handle);

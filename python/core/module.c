@@ -75,6 +75,8 @@ PyMODINIT_FUNC PyInit__core(void) {
   tensor_class = tensor_base = tensor_base_create();
   gt_set_error_mode(GT_ERRORS_RETURN);
   gt_set_error_names(python_name_of);
+  gt_set_error_locator(locate_call);
+  gt_set_warning_handler(keep_warning);
   if (PyModule_AddObjectRef(module, "Error", error_class) == 0 &&
       PyModule_AddObjectRef(module, "TensorBase", (PyObject *)tensor_base) == 0 &&
       PyModule_AddStringConstant(module, "__version__", VERSION) == 0 && add_functions(module) &&

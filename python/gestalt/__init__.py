@@ -55,7 +55,7 @@ from gestalt._types import Size as Size, device as device, dtype as dtype, place
 
 
 def manual_seed(seed: builtins.int) -> None:
-    """Every rank gives the same seed. Local tensors still differ between ranks."""
+    """Every rank calls it. Global tensors use rank 0's seed, and local ones each rank's own."""
     _core.manual_seed((seed + 2**63) % 2**64 - 2**63)
 
 

@@ -143,13 +143,20 @@ class Tensor(_ops.Methods):
         moved = _core.to_global(input, layout(where, sbp or input.sbp))
         return _core.box_gradient(moved, layout(where, grad_sbp)) if grad_sbp else moved
 
-    def to_local(input, *, copy: Flag = False) -> Tensor:
+    def to_local(input, *, grad_sbp: Sbps | None = None, copy: Flag = False) -> Tensor:
         """This rank's part, as a local tensor. It is empty on a rank outside the placement.
 
         A write to it changes the global tensor too. Once anything else has written to that, the
         part is a copy that keeps its old value.
+
+        Along an axis that is not split, the ranks' gradients of their parts must be equal. There
+        `grad_sbp` may be partial_sum, which adds them up, or broadcast, which skips the check.
         """
-        part = input if input.is_local else _core.to_local(input)
+        if input.is_local:
+            refuse("to_local of a local tensor", grad_sbp=grad_sbp)
+            return input.clone() if copy else input
+        summed = layout(input.placement, grad_sbp) if grad_sbp else None
+        part = _core.to_local_with(input, gradient_layout=summed)
         return part.clone() if copy else part
 
     def to(

@@ -25,6 +25,9 @@ CONSTANTS = {
     "GT_B": "sbp.broadcast",
     "GT_P": "sbp.partial_sum",
     "GT_S": "sbp.split",
+    "gt_finalize": "the end of the program",
+    "gt_to_local_with": "Tensor.to_local",
+    "gradient_layout": "grad_sbp",
 }
 IMPORTS = {
     "collections.abc": ["Sequence"],

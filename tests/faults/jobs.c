@@ -1,33 +1,25 @@
-/* Jobs that go wrong, mostly on rank 1, for test_faults.py to watch from outside:
- * jobs cpu|cuda NAME. */
+/* jobs cpu|cuda NAME [SCRATCH_FOLDER] */
+#include "tests/faults/jobs.h"
+
 #include "runtime/allocator.h"
-#include "tests/support/testing.h"
 
-#include <gestalt.h>
-
-#include <math.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#ifdef GESTALT_WITH_CUDA
-#include "runtime/cuda.h"
-#endif
+bool at_fault;
+const char *scratch;
 
-static bool at_fault;
-
-static gt_layout everywhere(gt_sbp sbp) {
+gt_layout everywhere(gt_sbp sbp) {
   return GT_ON(gt_placement_all(test_device), sbp);
 }
 
-static gt_tensor reduce(int64_t length, gt_dtype dtype) {
+gt_tensor reduce(int64_t length, gt_dtype dtype) {
   return gt_relu(gt_ones(GT_SHAPE(length), dtype, everywhere(GT_P)));
 }
 
-/* NCCL connects at first use, after which a host no longer waits for its collectives. */
-static void connect_ranks(void) {
+void connect_ranks(void) {
   reduce(4, GT_F32);
   gt_barrier();
 }
@@ -38,8 +30,7 @@ static gt_tensor add_reduction(void *total) {
   return *sum;
 }
 
-/* A graph that is ready to replay. Each run adds 4 to its result. */
-static gt_graph *captured_reduction(void) {
+gt_graph *captured_reduction(void) {
   static gt_tensor total;
   total = gt_zeros(GT_SCALAR, GT_F32, everywhere(GT_B));
   gt_graph *graph = gt_graph_create(add_reduction, &total);
@@ -48,161 +39,32 @@ static gt_graph *captured_reduction(void) {
   return graph;
 }
 
-/* Gradients in a bucket, an empty shard, a masked score and a move to another placement. */
-static void healthy(void) {
-  gt_tensor w = gt_parameter(gt_ones(GT_SHAPE(4, 2), GT_F32, everywhere(GT_B)));
-  gt_tensor y = gt_matmul(gt_ones(GT_SHAPE(2, 4), GT_F32, everywhere(GT_S(0))), w);
-  gt_backward(gt_sum(y, GT_ALL_DIMS, false));
-  gt_masked_fill(y, gt_ones(GT_SHAPE(2, 2), GT_BOOL, everywhere(GT_B)), -INFINITY);
-  gt_barrier();
-  gt_report("%g %g", gt_item(gt_max(y, GT_ALL_DIMS, false)),
-            gt_item(gt_sum(gt_grad(w), GT_ALL_DIMS, false)));
-  gt_graph *graph = captured_reduction();
-  gt_graph_run(graph);
-  gt_report("replayed %g", gt_item(gt_graph_run(graph)));
-}
-
-#ifdef GESTALT_WITH_CUDA
-static void outlast_timeout(void *unused) {
-  (void)unused;
-  const char *timeout = getenv("GESTALT_TIMEOUT");
-  sleep((unsigned)strtoul(timeout ? timeout : "0", NULL, 10) + 2);
-}
-#endif
-
-/* Behind the slow work there are enough collectives to hold up the host as well. */
-static void works_long(void) {
-  connect_ranks();
-#ifdef GESTALT_WITH_CUDA
-  cuda_ok(cudaLaunchHostFunc(gpu.stream, outlast_timeout, NULL), "the slow work");
-#endif
-  for (int i = 0; i < 400; i++)
-    reduce(4, GT_F32);
-}
-
-static void killed(void) {
-  connect_ranks();
-  if (at_fault)
-    raise(SIGKILL);
-  reduce(4, GT_F32);
-}
-
-/* With a GPU the other rank goes on until its launch queue is full. */
-static void stopped(void) {
-  connect_ranks();
-  if (at_fault)
-    raise(SIGSTOP);
-  for (int i = 0; i < 100000; i++)
-    reduce(4, GT_F32);
-}
-
-static void never_connects(void) {
-  if (at_fault)
-    pause();
-  reduce(4, GT_F32);
-}
-
-static void misses_replay(void) {
-  gt_graph *graph = captured_reduction();
-  gt_graph_run(graph);
-  if (at_fault)
-    pause();
-  gt_item(gt_graph_run(graph));
-}
-
-static void stuck(void) {
-  if (at_fault)
-    pause();
-  gt_barrier();
-}
-
-static void returns_early(void) {
-  connect_ranks();
-  if (!at_fault)
-    reduce(4, GT_F32);
-}
-
-static void exits_early(void) {
-  connect_ranks();
-  if (at_fault)
-    _Exit(EXIT_SUCCESS);
-  reduce(4, GT_F32);
-}
-
-/* Rank 2 waits for rank 1 in a call that rank 0 has no part in. */
-static void holds_up_a_neighbour(void) {
-  gt_placement pair = gt_placement_create(test_device, GT_SHAPE(2), (int[]){1, 2});
-  gt_barrier();
-  if (at_fault)
-    pause();
-  if (gt_rank() == 2)
-    sleep(1); /* so that rank 0 is the one to report */
-  gt_relu(gt_ones(GT_SHAPE(4), GT_F32, GT_ON(pair, GT_P)));
-  gt_barrier();
-}
-
-static void other_collective(void) {
-  gt_to_global(gt_ones(GT_SHAPE(4), GT_F32, everywhere(at_fault ? GT_S(0) : GT_P)),
-               everywhere(GT_B));
-}
-
-static void other_size(void) {
-  reduce(at_fault ? 5 : 4, GT_F32);
-}
-
-static void other_values(void) {
-  gt_neg(gt_full(GT_SHAPE(4), at_fault, GT_F32, everywhere(GT_B)));
-}
-
-static void makes_nan(void) {
-  gt_neg(gt_sqrt(gt_arange(0, -2, -1, GT_F32, everywhere(GT_S(0)))));
-}
-
-static void overflows(void) {
-  gt_neg(gt_exp(gt_full(GT_SHAPE(2), 100, GT_F16, everywhere(GT_B))));
-}
-
-/* For a GPU only. */
-static void reads_freed_memory(void) {
-  connect_ranks();
-  if (at_fault) {
-    gt_shard shard;
-    gt_scope scope = gt_scope_begin();
-    gt_shard_of(gt_ones(GT_SHAPE(1 << 26), GT_F32, GT_LOCAL(GT_CUDA)), NULL, &shard);
-    gt_scope_end(scope);
-    gt_tensor dangling = gt_borrow(shard.data, shard.shape, GT_F32, GT_CUDA, NULL);
-    gt_memory_trim(GT_CUDA);
-    gt_sum(dangling, GT_ALL_DIMS, false);
-  }
-  reduce(4, GT_F32);
+static const job *find(const job *list, const char *name) {
+  while (list->name && strcmp(list->name, name) != 0)
+    list++;
+  return list->name ? list : NULL;
 }
 
 int main(int argc, char **argv) {
-#define JOB(function)                                                                              \
-  { #function, function }
-  const struct {
-    const char *name;
-    void (*run)(void);
-  } jobs[] = {JOB(healthy),       JOB(killed),
-              JOB(stopped),       JOB(stuck),
-              JOB(returns_early), JOB(other_collective),
-              JOB(other_size),    JOB(other_values),
-              JOB(makes_nan),     JOB(overflows),
-              JOB(works_long),    JOB(never_connects),
-              JOB(misses_replay), JOB(reads_freed_memory),
-              JOB(exits_early),   JOB(holds_up_a_neighbour)};
-  if (argc != 3)
+  if (argc < 3)
     return EXIT_FAILURE;
   if (!test_choose_device(2, argv))
     return EXIT_SKIPPED;
+  const job *chosen = find(FAILURES, argv[2]);
+  chosen = chosen ? chosen : find(DISAGREEMENTS, argv[2]);
+  if (!chosen)
+    return EXIT_FAILURE;
+  scratch = argv[3];
   /* Checking them waits for the GPU, and these hosts must run ahead as a real one does. */
   memory_set_guards(false);
   printf("process %d\n", (int)getpid());
   fflush(stdout);
+  if (chosen->starts_itself) {
+    chosen->run();
+    return EXIT_SUCCESS;
+  }
   gt_init(NULL, NULL);
   at_fault = gt_rank() == 1;
-  for (size_t i = 0; i < sizeof jobs / sizeof *jobs; i++)
-    if (strcmp(jobs[i].name, argv[2]) == 0)
-      jobs[i].run();
+  chosen->run();
   gt_finalize();
 }

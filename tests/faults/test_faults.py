@@ -1,78 +1,51 @@
-"""Jobs that go wrong end, name the cause, and leave no process behind.
+"""Jobs in which a rank dies or stalls end, name the cause, and leave no process behind."""
 
-Usage: test_faults.py JOBS cpu|cuda MPIRUN RANKS_FLAG [unittest arguments]
-"""
-
-import os
-import re
-import subprocess
-import sys
-import tempfile
+import itertools
+import random
+import socket
+import struct
 import time
-import unittest
 from pathlib import Path
 
-from processes import HUNG_SECONDS, is_alive, wait_until
+from processes import HUNG_SECONDS
+from watching import (
+    DEVICE,
+    LAUNCHER,
+    PROGRAM,
+    REDUCTION,
+    TIMEOUT,
+    WITHOUT_NETWORK,
+    JobTest,
+    main,
+    needs_gpu,
+    needs_no_gpu,
+    replayed,
+)
 
-PROGRAM, DEVICE, *LAUNCHER = sys.argv[1:5]
-EXIT_SKIPPED = 77
-ON_GPU = DEVICE == "cuda"
-# It must allow for NCCL's connecting.
-TIMEOUT = "6" if ON_GPU else "2"
-# The rest is for starting MPI, CUDA and NCCL on a busy machine.
-SECONDS_TO_END = int(TIMEOUT) + (50 if ON_GPU else 15)
-# Open MPI would otherwise pause between the signals with which it ends a job.
-os.environ["OMPI_MCA_odls_base_sigkill_timeout"] = "0"
-REDUCTION = r"all-reduce for relu: x \[4\] f32 from P to B, among ranks 0, 1"
-RANK_0_WAITS = "rank 0" + "'s GPU" * ON_GPU + f" has waited .* s in: {REDUCTION}"
+RANK_0_WAITS = f"rank 0('s GPU)? has waited .* s in: {REDUCTION}"
 # It hides its command's end from the launcher.
 OUTLIVING_SHELL = ["sh", "-c", f'"$@"; exec sleep {2 * HUNG_SECONDS}', "sh"]
-needs_no_gpu = unittest.skipIf(ON_GPU, "it is about the host")
-needs_gpu = unittest.skipUnless(ON_GPU, "it is about the GPU")
 
 
-class Faults(unittest.TestCase):
-    def run_job(self, name, ranks, **settings):
-        command = [*([*LAUNCHER, str(ranks)] if ranks > 1 else []), PROGRAM, DEVICE, name]
-        return self.run_command(command, ranks, **settings)
+def loopback_udp_ports(process):
+    """Those of the process's own sockets."""
+    files = {str(link.readlink()) for link in Path(f"/proc/{process}/fd").iterdir()}
+    rows = [line.split() for line in Path(f"/proc/{process}/net/udp").read_text().splitlines()[1:]]
+    own = [row[1].split(":") for row in rows if f"socket:[{row[9]}]" in files]
+    return [int(port, 16) for address, port in own if address == "0100007F"]
 
-    def run_command(self, command, ranks, **settings):
-        """The job's `seconds` are counted from when all its ranks are running."""
-        environment = os.environ | {f"GESTALT_{key}": value for key, value in settings.items()}
-        with tempfile.TemporaryDirectory() as scratch:
-            output, errors = Path(scratch, "output"), Path(scratch, "errors")
 
-            def processes():
-                return re.findall(r"process (\d+)\n", output.read_text())
-
-            with output.open("w") as stdout, errors.open("w") as stderr:
-                job = subprocess.Popen(command, env=environment, stdout=stdout, stderr=stderr)
-            self.addCleanup(job.terminate)  # a launcher then ends the ranks of a job that hangs
-            wait_until(lambda: len(processes()) == ranks or job.poll() is not None, "no start")
-            start = time.monotonic()
-            job.wait(HUNG_SECONDS)
-            job.stdout, job.stderr = output.read_text(), errors.read_text()
-            self.assertEqual(len(processes()), ranks, job.stdout + job.stderr)
-            wait_until(lambda: not any(map(is_alive, processes())), "a process was left behind")
-        job.seconds = time.monotonic() - start
-        return job
-
-    def fails(self, job, *patterns):
-        self.assertNotEqual(job.returncode, 0, job.stderr)
-        self.assertLess(job.seconds, SECONDS_TO_END, job.stderr)
-        for pattern in patterns:
-            self.assertRegex(job.stderr, pattern)
-
+class Faults(JobTest):
     def test_a_healthy_job_passes_every_check(self):
         job = self.run_job("healthy", 3, CHECK="ranks,finite", TIMEOUT="100")
-        self.assertEqual(job.returncode, 0, job.stderr)
-        self.assertIn("4 16", job.stdout.splitlines())
-        self.assertIn("replayed 16", job.stdout.splitlines())
+        self.assertEqual(job.returncode, 0, job.messages)
+        self.assertIn("4 16", job.output.splitlines())
+        self.assertIn("replayed 16", job.output.splitlines())
 
     @needs_gpu
     def test_long_work_before_a_collective_is_not_a_wait(self):
         job = self.run_job("works_long", 2, TIMEOUT=TIMEOUT)
-        self.assertEqual(job.returncode, 0, job.stderr)
+        self.assertEqual(job.returncode, 0, job.messages)
 
     def test_the_launcher_names_a_killed_rank(self):
         self.fails(self.run_job("killed", 2, TIMEOUT="100"), r"rank 1\b.*signal 9")
@@ -101,7 +74,8 @@ class Faults(unittest.TestCase):
     @needs_gpu
     def test_a_rank_that_misses_a_replay_is_named(self):
         job = self.run_job("misses_replay", 2, TIMEOUT=TIMEOUT)
-        self.fails(job, RANK_0_WAITS, "rank 1's GPU has been busy", "Rank 1 never arrived")
+        waits = f"rank 0 has waited .* s in: {replayed(REDUCTION)}"
+        self.fails(job, waits, "rank 1 has been busy", "Rank 1 never arrived")
 
     def test_a_stopped_rank_is_named(self):
         job = self.run_job("stopped", 2, TIMEOUT=TIMEOUT)
@@ -119,7 +93,7 @@ class Faults(unittest.TestCase):
             "rank 0 has waited .* s in: gt_barrier",
             "rank 1 has been busy for .* s since: ",
             "rank 2 has waited .* s in: gt_barrier",
-            r"\nRank 1 never arrived.\nIf",
+            r"\nRank 2 waits for rank 1.\nRank 1 never arrived.\nIf",
         )
 
     @needs_no_gpu
@@ -128,40 +102,38 @@ class Faults(unittest.TestCase):
             self.run_job("holds_up_a_neighbour", 3, TIMEOUT="3"),
             r"Rank 1 never arrived\.\n",
             "rank 2 has waited .* among ranks 1, 2",
-            r"gestalt: rank 2|Rank 2 never arrived, since it waits in another call",
+            "Rank 0 waits for rank 2.\nRank 2 waits for rank 1.",
         )
 
     @needs_no_gpu
     def test_the_launcher_names_a_rank_that_exits_without_finalizing(self):
         self.fails(self.run_job("exits_early", 2), r"(?is)rank 1\b.*without calling .?finalize")
 
-    def test_a_rank_that_returns_early_is_shown_by_the_watchdog(self):
-        self.fails(
-            self.run_job("returns_early", 2, TIMEOUT=TIMEOUT),
-            RANK_0_WAITS,
-            "rank 1 has waited .* s in: gt_finalize",
-        )
+    @needs_no_gpu
+    def test_a_job_runs_and_times_out_where_no_port_can_be_opened(self):
+        self.let_in(self.start_waiting(WITHOUT_NETWORK))
+        job = self.run_command(self.command("stuck", 2, WITHOUT_NETWORK), 2, TIMEOUT="1")
+        self.fails(job, "rank 1 does not answer.*\nRank 0 waits for rank 1.")
 
-    def test_the_check_needs_setting_only_on_rank_0(self):
-        job = [PROGRAM, DEVICE, "returns_early"]
-        first = [*LAUNCHER, "1", "env", "GESTALT_CHECK=ranks", *job]
-        self.fails(
-            self.run_command([*first, ":", LAUNCHER[1], "1", *job], 2),
-            f"ranks 0 and 1 disagree.\n  rank 0: {REDUCTION}\n  rank 1: gt_finalize\n",
-        )
+    @needs_no_gpu
+    def test_the_watchdog_ignores_what_its_job_did_not_send(self):
+        """Each datagram begins as the job's own do, with a key, a rank and a kind."""
+        job = self.start_waiting(TIMEOUT="100")
+        (port,) = loopback_udp_ports(job.processes()[0])
+        keys = 0, random.Random(0).getrandbits(64)
+        with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as stranger:
+            for size in range(0, 2048, 8):
+                for key, kind in itertools.product(keys, range(4)):
+                    datagram = struct.pack("Qii", key, 1, kind).ljust(size, b"\0")[:size]
+                    stranger.sendto(datagram, ("127.0.0.1", port))
+                time.sleep(0.001)
+        self.let_in(job)
+        self.assertEqual(job.messages, "")
 
-    def test_different_collectives_are_both_named(self):
-        self.fails(
-            self.run_job("other_collective", 2, CHECK="ranks"),
-            r"rank 0: all-reduce .* from P to B.*\n  rank 1: all-gather .* from S\(0\) to B",
-        )
-
-    def test_different_sizes_are_both_named(self):
-        job = self.run_job("other_size", 2, CHECK="ranks")
-        self.fails(job, rf"rank 0: {REDUCTION}\n  rank 1: all-reduce for relu: x \[5\] f32")
-
-    def test_copies_that_differ_are_found(self):
-        job = self.run_job("other_values", 2, CHECK="ranks")
+    def test_copies_that_differ_are_found_if_rank_0_asks(self):
+        each = [PROGRAM, DEVICE, "other_values"]
+        first = [*LAUNCHER, "1", "env", "GESTALT_CHECK=ranks", *each]
+        job = self.run_command([*first, ":", LAUNCHER[1], "1", *each], 2)
         self.fails(job, r"ranks 0 and 1 hold different values in neg: x \[4\] f32 B")
 
     def test_the_first_op_that_is_not_finite_is_named(self):
@@ -178,6 +150,4 @@ class Faults(unittest.TestCase):
 
 
 if __name__ == "__main__":
-    if subprocess.run([PROGRAM, DEVICE, "nothing"], check=False).returncode == EXIT_SKIPPED:
-        sys.exit(EXIT_SKIPPED)
-    unittest.main(argv=[sys.argv[0], "-v", *sys.argv[5:]])
+    main()

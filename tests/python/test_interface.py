@@ -95,7 +95,7 @@ def test_a_wrong_type_names_the_function():
 
 def test_each_python_name_of_the_headers_exists():
     table = (ROOT / "python/core/bindings.c").read_text().partition("python_names[]")[2]
-    names = set(re.findall(r', "([\w.]+)"', table)) - {"None"}
+    names = set(re.findall(r', "([\w.]+)"', table)) - {"None", "grad_sbp"}  # a keyword
     assert len(names) > 100
     roots = vars(flow) | {"gestalt": flow, "functional": flow.nn.functional}
     for name in names:
