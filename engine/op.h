@@ -111,6 +111,7 @@ struct op {
   void (*backward)(op_backward *pass); /* NULL if there is no gradient */
   unsigned saves;                      /* INPUT and OUTPUT bits */
   bool bilinear;        /* each of the first two inputs is saved only for the other's gradient */
+  bool is_quotient;     /* so is the first input, though not the second */
   bool narrow_gradient; /* `backward` takes a dout that is narrower than the output */
   bool adds_gradients;  /* `backward` can add two terms of its first dout as it reads them */
 

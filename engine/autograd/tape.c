@@ -38,7 +38,8 @@ static void record_input(node *n, tensor *const *inputs, int i, const global *us
   const op *definition = n->op;
   tensor *t = inputs[i];
   n->inputs[i] = record_of(t, &used->layout);
-  bool useless = definition->bilinear && i < 2 && !needs_gradient(definition, inputs, 1 - i);
+  bool for_other = (definition->bilinear && i < 2) || (definition->is_quotient && i == 0);
+  bool useless = for_other && !needs_gradient(definition, inputs, 1 - i);
   if (definition->saves & INPUT(i) && !useless) {
     const global *stored =
         tensor_is_gathered_for_use(t) ? tensor_source(t, used->local.dtype) : NULL;

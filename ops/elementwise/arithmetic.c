@@ -37,9 +37,10 @@ static const op MUL = {
 static const op MUL_BY_FINITE = {
     BINARY_OP("mul_by_finite", MAP_MUL), .linear = "0",    .backward = backward,
     .saves = INPUT(0) | INPUT(1),        .bilinear = true, .internal = true};
-static const op DIV = {BINARY_OP("div", MAP_DIV), .linear = "0", .backward = backward,
-                       .rule_text = "P passes only if its parts stay finite",
-                       .saves = INPUT(0) | INPUT(1)};
+static const op DIV = {
+    BINARY_OP("div", MAP_DIV),    .linear = "0",
+    .backward = backward,         .rule_text = "P passes only if its parts stay finite",
+    .saves = INPUT(0) | INPUT(1), .is_quotient = true};
 
 gt_tensor gt_contiguous(gt_tensor x) {
   return map_apply(&COPY, &x);

@@ -47,6 +47,48 @@ HABITS = {
     "c = nn.CrossEntropyLoss(); c.reduction = 'none'; c(x, x.argmax(1)).shape": (2,),
     "m = nn.Module(); m.register_buffer('b', x.view(6)[3:].view(1, 3)); "
     "m.load_state_dict({'b': one[None]}); m.b": [[1, 1, 1]],
+    # Views and data.
+    "flat = x.view(6); x.T[1].zero_(); x[:, ::2] = 7; flat": [7, 0, 7, 7, 0, 7],
+    "x.T.reshape(6).zero_(); x[0]": [-2, -1, 0],
+    "old = w.detach(); w.data = one; old": [1, -2, 3],
+    "old = w.detach(); w.data -= 1; old": [0, -3, 2],
+    "h = w * 1; first = h[:2]; nn.ReLU(inplace=True)(h); first": [1, 0],
+    "h = w.tanh(); h.data = h.data.sign(); h.sum().backward(); h * (w.grad > 0)": [1, -1, 1],
+    "h = w * 2; h.data = h.data.double(); (h * h).sum().backward(); w.grad": [8, -16, 24],
+    "y = (w * 2)[:-1]; y.data.clamp_(-3, 3); (y * y).sum().backward(); w.grad": [8, -12, 0],
+    "base = one[:1] * 0; v = base.reshape(()); base[...] = w[:1]; v.backward(); w.grad": [1, 0, 0],
+    "h = w * 2; y = h / 2; h.zero_(); y.sum().backward(); w.grad": [1, 1, 1],
+    "y = (w * 2).sum(); w.requires_grad_(False); y.backward(); w.grad": None,
+    "import copy; t = one.requires_grad_(); t.sum().backward(); t.tag = [1]; "
+    "c = copy.deepcopy(t); c.grad.tolist(), c.tag": ([1, 1, 1], [1]),
+    "w.is_leaf, one.is_leaf, w[0].is_leaf": (True, True, False),
+    # Gradients that are easily lost.
+    "c = nn.Parameter(one * 5); c.std().backward(); c.grad": [0, 0, 0],
+    "flow.tensor([-300.0, 0, 300], device=device).half().std()": 300,
+    "(x.masked_fill(x < 0, w[1]) * x).sum().backward(); w.grad": [0, -3, 0],
+    "(x.clone().masked_fill_(x > 0, w[1]) * x).sum().backward(); w.grad": [0, 6, 0],
+    "one.fill_(w[2]).sum().backward(); w.grad": [0, 0, 3],
+    # Arguments at their edges.
+    "start = flow.tensor(-1); one.narrow(0, start, 1); start": -1,
+    "flow.ones(1, 2, 1).squeeze(()).shape": (1, 2, 1),
+    "len(flow.ones(0, 2).chunk(3)), len(flow.ones(0, 2).split(0))": (3, 1),
+    "(w > 0).square().dtype == flow.int64": True,
+    "flow.add(1.0, 2.0) + flow.mul(2, 3) + flow.sub(1, 2, alpha=2)": 6,
+    "flow.add(1, 2).dtype == flow.int64, isinstance(flow.mul(1.0, 2.0), flow.Tensor)": (True, True),
+    # Settings that are changed later.
+    "m = nn.BatchNorm1d(1).to(device); m.track_running_stats = False; "
+    "m(x[:, :1] + 11); m.running_mean": [0],
+    "m = nn.BatchNorm1d(1).to(device); m.track_running_stats = False; m.eval()(x[:, :1]) > -1.5": [
+        [False],
+        [True],
+    ],
+    "o = flow.optim.SGD([w], 1); s = flow.optim.lr_scheduler.StepLR(o, 5); s.step_size = 1; "
+    "s.gamma = 0.5; s.step(); s.get_last_lr()": [0.5],
+    "o = flow.optim.SGD([w], 1); s = flow.optim.lr_scheduler.LambdaLR(o, lambda n: n); "
+    "s.last_epoch = 6; s.step(); s.get_last_lr()": [7],
+    "lr = flow.tensor(1.0); o = flow.optim.SGD([w], lr); o.step(); lr.fill_(2); "
+    "w.sum().backward(); o.step(); w": [-1, -4, 1],
+    "flow.no_grad()(flow.optim.SGD([w], 1).step)(lambda: w.sum().backward()); w": [0, -3, 2],
 }
 
 

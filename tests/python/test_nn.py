@@ -220,6 +220,8 @@ def test_the_image_loader(tmp_path, device):
     next(iter(loader))
     assert [labels.tolist() for _, labels in loader] == [[0, 1], [1]] and loader.position == 9
     assert next(iter(flow.data.ImageLoader(tmp_path, device=device, resolution=4)))[1].is_local
+    with pytest.warns(UserWarning, match="new loader"):
+        loader.shuffle = True
     loader.position = 2
     ((images, _),) = loader
     assert images.shape == (1, 3, 4, 4)
