@@ -8,9 +8,13 @@
 #include "runtime/utf8.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 #include <time.h>
+#include <unistd.h>
 
 enum { MOST_SPANS = 1000000, MOST_UNREAD_MARKS = 4096 };
 
@@ -41,13 +45,33 @@ static double now(void) {
   return (double)t.tv_sec + (double)t.tv_nsec * 1e-9 - timeline.origin;
 }
 
+/* A rank's children inherit GESTALT_PROFILE. So the job that writes the file locks it, and another
+ * adds its process number to the name. */
+static FILE *open_profile(const char *path) {
+  struct stat status;
+  FILE *file = fopen(path, "ae");
+  if (!file || fstat(fileno(file), &status) || !S_ISREG(status.st_mode))
+    return file;
+  if (!flock(fileno(file), LOCK_EX | LOCK_NB) || errno != EWOULDBLOCK) {
+    if (!ftruncate(fileno(file), 0))
+      return file;
+    fclose(file);
+    return NULL;
+  }
+  fclose(file);
+  char own[PATH_MAX + sizeof ".2147483647"];
+  snprintf(own, sizeof own, "%s.%d", path, (int)getpid());
+  fprintf(stderr, "gestalt: another job is writing %s, so this one's profile is %s\n", path, own);
+  return fopen(own, "we");
+}
+
 bool timeline_start(void) {
   /* Rank 0 decides, since a launcher may not pass the variable on to other hosts. */
   const int unwanted = -1;
   const char *path = getenv("GESTALT_PROFILE");
   int verdict = unwanted;
   if (world.rank == 0 && path && *path && !settings.no_kernels) {
-    timeline.file = fopen(path, "w");
+    timeline.file = open_profile(path);
     verdict = timeline.file ? 0 : errno;
   }
   int *verdicts = checked_calloc((size_t)world.size, sizeof verdict);

@@ -1,6 +1,7 @@
 """A job's child processes work or get a clear error, and a rank may itself be a child."""
 
 import importlib.util
+import json
 import pickle
 import random
 from pathlib import Path
@@ -27,6 +28,20 @@ def test_forked_children(launch, ranks, tmp_path):
 )
 def test_children_that_start_afresh(launch, ranks, scenario, tmp_path):
     launch(ranks, SCRIPT, tmp_path, scenario)
+
+
+def test_a_child_leaves_its_parents_profile_alone(launch, tmp_path, monkeypatch):
+    profile = tmp_path / "profile"
+    profile.write_text("an older profile")
+    monkeypatch.setenv("GESTALT_PROFILE", str(profile))
+    start = "import gestalt as flow, subprocess, sys; x = flow.ones(1); "
+    child = start + "[x.cos() for _ in range(99)]"
+    launch(2, "-c", start + f"x.sin(); subprocess.check_call([sys.executable, '-c', {child!r}])")
+    ops = [
+        {event["name"] for event in json.loads(path.read_text())} & {"sin", "cos"}
+        for path in sorted(tmp_path.iterdir())
+    ]
+    assert ops == [{"sin"}, {"cos"}, {"cos"}]
 
 
 @needs_pytorch
