@@ -23,18 +23,38 @@ static bool real_from_json(const json_t *stored, double *value) {
   return text ? !isfinite(*value) : json_is_number(stored);
 }
 
-/* The seed is text, since many parsers cannot hold 64 unsigned bits. */
+/* A seed is text, since many parsers cannot hold 64 unsigned bits. */
+static json_t *seed_to_json(uint64_t seed) {
+  return json_sprintf("%" PRIu64, seed);
+}
+
+static bool is_seed(const json_t *stored) {
+  const char *text = json_string_value(stored);
+  return text && *text && !text[strspn(text, "0123456789")];
+}
+
+static uint64_t seed_from_json(const json_t *stored) {
+  return strtoull(json_string_value(stored), NULL, 10);
+}
+
 static json_t *random_record(void) {
-  char seed[24];
-  json_t *local = json_array();
-  uint64_t *draws = checked_calloc((size_t)gt_world_size(), sizeof *draws);
-  share_among_all(&random_state.stream[STREAM_LOCAL].draws, draws, sizeof *draws);
-  for (int rank = 0; rank < gt_world_size(); rank++)
-    json_array_append_new(local, json_integer((json_int_t)draws[rank]));
-  free(draws);
-  snprintf(seed, sizeof seed, "%" PRIu64, random_state.stream[STREAM_GLOBAL].seed);
-  return json_pack("{ss sI so}", "seed", seed, "draws",
-                   (json_int_t)random_state.stream[STREAM_GLOBAL].draws, "local_draws", local);
+  random_streams *all = checked_calloc((size_t)gt_world_size(), sizeof *all);
+  share_among_all(&random_state, all, sizeof *all);
+  const uint64_t seed = all[0].stream[STREAM_GLOBAL].seed;
+  json_t *draws = json_array();
+  json_t *seeds = json_array();
+  bool seeds_differ = false;
+  for (int rank = 0; rank < gt_world_size(); rank++) {
+    json_array_append_new(draws, json_integer((json_int_t)all[rank].stream[STREAM_LOCAL].draws));
+    json_array_append_new(seeds, seed_to_json(all[rank].stream[STREAM_LOCAL].seed));
+    seeds_differ |= all[rank].stream[STREAM_LOCAL].seed != seed;
+  }
+  free(all);
+  json_t *record = json_pack("{so sI so sO*}", "seed", seed_to_json(seed), "draws",
+                             (json_int_t)random_state.stream[STREAM_GLOBAL].draws, "local_draws",
+                             draws, "local_seeds", seeds_differ ? seeds : NULL);
+  json_decref(seeds);
+  return record;
 }
 
 /* It hashes values and not their text, so an index may be formatted anew, and its keys sorted. */
@@ -86,12 +106,14 @@ json_t *training_record(const variable_list *variables) {
 }
 
 static bool random_is_valid(const json_t *random) {
-  const char *seed = json_string_value(json_object_get(random, "seed"));
+  const json_t *seeds = json_object_get(random, "local_seeds");
   const json_t *local = json_object_get(random, "local_draws");
-  bool valid = seed && *seed && !seed[strspn(seed, "0123456789")] &&
+  bool valid = is_seed(json_object_get(random, "seed")) && (!seeds || json_is_array(seeds)) &&
                json_is_integer(json_object_get(random, "draws")) && json_is_array(local);
   for (size_t i = 0; i < json_array_size(local); i++)
     valid &= json_is_integer(json_array_get(local, i));
+  for (size_t i = 0; i < json_array_size(seeds); i++)
+    valid &= is_seed(json_array_get(seeds, i));
   return valid;
 }
 
@@ -111,7 +133,10 @@ bool training_check(const json_t *record, const variable_list *variables, proble
 void training_restore(const json_t *record, const variable_list *variables) {
   const json_t *random = json_object_get(record, "random");
   const json_t *local = json_array_get(json_object_get(random, "local_draws"), (size_t)gt_rank());
-  gt_manual_seed(strtoull(json_string_value(json_object_get(random, "seed")), NULL, 10));
+  const json_t *seed = json_array_get(json_object_get(random, "local_seeds"), (size_t)gt_rank());
+  gt_manual_seed(seed_from_json(json_object_get(random, "seed")));
+  if (seed)
+    random_state.stream[STREAM_LOCAL].seed = seed_from_json(seed);
   random_state.stream[STREAM_GLOBAL].draws =
       (uint64_t)json_integer_value(json_object_get(random, "draws"));
   if (local)

@@ -19,7 +19,7 @@ static run *create(const char *folder, int plan) {
 }
 
 static run *start(const char *folder, int plan) {
-  gt_manual_seed(UINT64_MAX - 1);
+  gt_manual_seed(UINT64_MAX - 1 - (uint64_t)gt_rank());
   return create(folder, plan);
 }
 
