@@ -29,8 +29,10 @@
 #include "gestalt/functional.h"
 #include "gestalt/graph.h"
 #include "gestalt/images.h"
+#include "gestalt/indexing.h"
 #include "gestalt/interop.h"
 #include "gestalt/job.h"
+#include "gestalt/losses.h"
 #include "gestalt/model.h"
 #include "gestalt/optimizer.h"
 #include "gestalt/pipeline.h"
@@ -42,5 +44,6 @@
 #include "gestalt/tokens.h"
 #include "gestalt/types.h"
 #include "gestalt/weights.h"
+#include "gestalt/windows.h"
 
 #endif

@@ -37,6 +37,9 @@ GT_BEGIN_DECLS
   X(topk)                                                                                          \
   X(gather)                                                                                        \
   X(scatter_add)                                                                                   \
+  X(scatter)                                                                                       \
+  X(locate)                                                                                        \
+  X(nonzero)                                                                                       \
   X(matmul)                                                                                        \
   X(weight_gradient)                                                                               \
   X(norm)                                                                                          \
@@ -55,7 +58,7 @@ GT_BEGIN_DECLS
   void cpu_##name(const name##_args *args);                                                        \
   void cuda_##name(const name##_args *args);
 EACH_KERNEL(DECLARE_KERNEL)
-/* batch_norm.h, convolution.h and pooling.h declare theirs in the same way. */
+/* The headers that this one does not include declare theirs in the same way. */
 
 /* Common maps. `from` has the shape of `to`, and any strides and dtype. */
 void array_copy(const array *to, const array *from);

@@ -2,7 +2,9 @@
 
 #include "kernels/batch_norm.h"
 #include "kernels/convolution.h"
+#include "kernels/group_norm.h"
 #include "kernels/pooling.h"
+#include "kernels/resample.h"
 
 #define DEFINE_KERNEL(name)                                                                        \
   void kernel_##name(gt_device device, const name##_args *args) {                                  \
@@ -12,3 +14,5 @@ EACH_KERNEL(DEFINE_KERNEL)
 EACH_BATCH_NORM_KERNEL(DEFINE_KERNEL)
 EACH_CONVOLUTION_KERNEL(DEFINE_KERNEL)
 EACH_POOLING_KERNEL(DEFINE_KERNEL)
+EACH_GROUP_NORM_KERNEL(DEFINE_KERNEL)
+EACH_RESAMPLE_KERNEL(DEFINE_KERNEL)

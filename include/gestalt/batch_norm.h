@@ -1,4 +1,5 @@
-/* Batch norm, with the residual add and the ReLU that often follow it. */
+/* Batch norm, with the residual add and the ReLU that often follow it, and the other norms of
+ * images. */
 #ifndef GESTALT_BATCH_NORM_H
 #define GESTALT_BATCH_NORM_H
 
@@ -35,6 +36,28 @@ typedef struct gt_batch_norm_options {
  * @op keep @python functional.batch_norm */
 gt_tensor gt_batch_norm(gt_tensor x, gt_batch_norm_layer layer,
                         const gt_batch_norm_options *options);
+
+/* Gives each of `groups` runs of channels, in each image of `x` [N, C, ...], mean 0 and variance 1,
+ * and applies `weight` and `bias`, which are [C] or GT_NONE. The result has the dtype of `x`.
+ * @op keep @python functional.group_norm(input, num_groups, weight=None, bias=None, eps=1e-5) */
+gt_tensor gt_group_norm(gt_tensor x, int64_t groups, gt_tensor weight, gt_tensor bias,
+                        double epsilon);
+
+typedef struct gt_instance_norm_options {
+  size_t size;
+  bool evaluate;   /* use the running statistics, if there are any, and leave them as they are */
+  double epsilon;  /* 1e-5 */
+  double momentum; /* 0.1 */
+} gt_instance_norm_options;
+
+/* gt_group_norm with a group for each channel. Running statistics move towards the images' average.
+ * @op keep @python functional.instance_norm */
+gt_tensor gt_instance_norm(gt_tensor x, gt_batch_norm_layer layer,
+                           const gt_instance_norm_options *options);
+
+/* `x` over `(k + alpha * m) ** beta`, where m is the mean square of `size` neighbouring channels.
+ * @op keep @python functional.local_response_norm(input, size, alpha=1e-4, beta=0.75, k=1.0) */
+gt_tensor gt_local_response_norm(gt_tensor x, int64_t size, double alpha, double beta, double k);
 
 GT_END_DECLS
 #endif

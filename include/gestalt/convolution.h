@@ -1,4 +1,4 @@
-/* Convolution over the height and width of images, as in PyTorch. */
+/* Convolution over sequences, images and volumes, as in PyTorch. */
 #ifndef GESTALT_CONVOLUTION_H
 #define GESTALT_CONVOLUTION_H
 
@@ -22,6 +22,22 @@ typedef struct gt_conv2d_options {
  * @op low @python functional.conv2d */
 gt_tensor gt_conv2d(gt_tensor x, gt_tensor weight, gt_tensor bias,
                     const gt_conv2d_options *options);
+
+/* Each list has a number for each dimension of the window, or one for all. */
+typedef struct gt_convolution_options {
+  size_t size;
+  gt_shape stride;         /* 1 */
+  gt_shape padding;        /* zeros on each side of x, or if transposed, cut from the result */
+  gt_shape dilation;       /* 1 */
+  gt_shape output_padding; /* added to the end of a transposed result */
+  int64_t groups;          /* 1 */
+  bool transposed;         /* the weight is then [C, K / groups, ...] */
+} gt_convolution_options;
+
+/* gt_conv2d over the last one, two or three dimensions of x [N, C, ...], or its transpose.
+ * @op low @python functional.conv3d */
+gt_tensor gt_convolution(gt_tensor x, gt_tensor weight, gt_tensor bias,
+                         const gt_convolution_options *options);
 
 /* Local. Lets f32 convolutions on a GPU use TF32. On at first. */
 void gt_set_convolution_tf32(bool on);

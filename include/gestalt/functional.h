@@ -68,6 +68,13 @@ gt_tensor gt_add_rms_norm(gt_tensor *stream, gt_tensor branch, gt_tensor weight,
  * on every layout and device.
  * @op follow @python functional.dropout */
 gt_tensor gt_dropout(gt_tensor x, double probability);
+/* The same with a mask that varies only along the first `dims` dimensions. With 2, it drops whole
+ * channels.
+ * @op follow @python functional.dropout2d */
+gt_tensor gt_feature_dropout(gt_tensor x, double probability, int64_t dims);
+/* As gt_feature_dropout, but for SELU: it keeps a mean of 0 and a variance of 1.
+ * @op follow @python functional.alpha_dropout */
+gt_tensor gt_alpha_dropout(gt_tensor x, double probability, int64_t dims);
 
 typedef enum gt_rotary_pairing {
   GT_ROTARY_HALVES = 0,      /* i with i + R / 2, as in Llama */
@@ -114,8 +121,7 @@ gt_tensor gt_linear_cross_entropy(gt_tensor x, gt_tensor weight, gt_tensor label
  * @op full @python functional.mse_loss(input, target, reduction="mean") */
 gt_tensor gt_mse_loss(gt_tensor x, gt_tensor target, gt_reduction reduction);
 /* The cross entropy between `sigmoid(logits)` and the probabilities `target`, of the same shape.
- * @op full @python functional.binary_cross_entropy_with_logits(input, target, *, reduction="mean")
- */
+ * @op full @python functional.binary_cross_entropy_with_logits */
 gt_tensor gt_binary_cross_entropy_with_logits(gt_tensor logits, gt_tensor target,
                                               gt_reduction reduction);
 

@@ -1,6 +1,6 @@
-/* 2-D convolution, and the op that gives both of its gradients. */
-#include "kernels/convolution.h"
-#include "ops/common.h"
+/* 2-D convolution, the op that gives both of its gradients, and its transpose. */
+#include "ops/product/convolution.h"
+
 #include "runtime/options.h"
 
 #include <inttypes.h>
@@ -159,6 +159,48 @@ static const op CONVOLUTION = {
     .backward = convolution_backward,
     .saves = INPUT(0) | INPUT(1),
     .bilinear = true};
+
+static bool transposed_compose(const op_call *call, const gt_dtype *dtypes, gt_tensor *outputs) {
+  gradient_request request = *(const gradient_request *)call->attributes;
+  request.x_dtype = (int32_t)dtypes[0];
+  outputs[0] = op_apply(&(op_call){
+      .op = &GRADIENT, .in = {call->in[0], GT_NONE, call->in[1]}, .attributes = &request});
+  return true;
+}
+
+static void transposed_backward(op_backward *pass) {
+  gradient_request request = *(const gradient_request *)pass->attributes;
+  if (pass->needs[0])
+    pass->din[0] = op_apply(&(op_call){
+        .op = &CONVOLUTION, .in = {pass->dout[0], pass->in[1]}, .attributes = &request.geometry});
+  if (!pass->needs[1])
+    return;
+  gt_tensor outputs[MOST_OUTPUTS];
+  request.weight_dtype = (int32_t)gt_dtype_of(pass->dout[0]);
+  op_apply_all(
+      &(op_call){.op = &GRADIENT, .in = {pass->in[0], pass->dout[0]}, .attributes = &request},
+      outputs);
+  pass->din[1] = outputs[1];
+}
+
+static const op TRANSPOSED = {.name = "conv2d_transposed",
+                              .operands = "x,weight",
+                              .inputs = 2,
+                              .internal = true,
+                              .attribute_bytes = sizeof(gradient_request),
+                              .compose = transposed_compose,
+                              .backward = transposed_backward,
+                              .saves = INPUT(0) | INPUT(1),
+                              .bilinear = true};
+
+gt_tensor convolve_transposed(gt_tensor x, gt_tensor weight, const convolution_geometry *geometry,
+                              int64_t height, int64_t width) {
+  const gt_shape window = gt_shape_of(weight);
+  gradient_request request = {
+      *geometry, {gt_shape_of(x).dims[IMAGE], window.dims[1] * geometry->groups, height, width}};
+  memcpy(request.weight, window.dims, sizeof request.weight);
+  return op_apply(&(op_call){.op = &TRANSPOSED, .in = {x, weight}, .attributes = &request});
+}
 
 /* Zero means `least`. */
 static bool read_option(const char *name, int64_t given, int64_t least, int64_t *chosen) {

@@ -1,5 +1,5 @@
-/* Reading a table by index, and adding into one. There are three ways to index, and for each a
- * read and an add that are each other's gradients. */
+/* Reading a table by one index. There are three ways to index, and the gradient of each adds into a
+ * table. */
 #include "ops/shaping/indexing.h"
 
 typedef enum index_kind {
@@ -64,8 +64,6 @@ static bool add_infer(const op_call *call, layout_rule *rule) {
   const indexing *how = call->attributes;
   rule->out[0].shape = how->table;
   rule->out[0].dtype = dtype_compute(rule->in[0].dtype);
-  if (!dtype_is_float(rule->in[0].dtype))
-    rule->in[0].dtype = GT_I64;
   label_indexing(how, &rule->out[0], &rule->in[1], &rule->in[0]);
   return true;
 }
@@ -76,17 +74,8 @@ static void add_run(const op_run *run) {
   run_indexing(run, true);
 }
 
-static void add_backward(op_backward *pass) {
-  pass->din[0] = gt_gather(pass->dout[0], ((const indexing *)pass->attributes)->dim, pass->in[1]);
-}
-
-/* Only scatter_add records it, so its gradient need only know BY_ELEMENT. */
-static const op ADD = {INDEXING_OP("index_add", "values,index"),
-                       .internal = true,
-                       .infer = add_infer,
-                       .run = add_run,
-                       .accumulates = true,
-                       .backward = add_backward};
+static const op ADD = {INDEXING_OP("index_add", "values,index"), .internal = true,
+                       .infer = add_infer, .run = add_run, .accumulates = true};
 
 static gt_tensor table_gradient(const op_backward *pass, indexing how, gt_tensor index) {
   how.table = pass->input[0].shape;
@@ -147,8 +136,7 @@ gt_tensor gt_index_select(gt_tensor x, int64_t dim, gt_tensor index) {
   return read_table(&INDEX_SELECT, BY_SLICE, x, dim, index);
 }
 
-/* Whether `t` is at least as large as the index in every dimension but `except`. */
-static bool covers(gt_tensor t, const gt_shape *index, int64_t except) {
+bool covers_index(gt_tensor t, const gt_shape *index, int64_t except) {
   gt_shape shape = gt_shape_of(t);
   for (int d = 0; d < shape.ndim; d++)
     if (d != except && shape.dims[d] < index->dims[d])
@@ -156,7 +144,7 @@ static bool covers(gt_tensor t, const gt_shape *index, int64_t except) {
   return shape.ndim == index->ndim;
 }
 
-static gt_tensor trim(gt_tensor t, const gt_shape *index, int64_t except) {
+gt_tensor trim_to_index(gt_tensor t, const gt_shape *index, int64_t except) {
   for (int d = 0; d < index->ndim; d++)
     if (d != except && gt_size(t, d) != index->dims[d])
       t = gt_slice(t, d, 0, index->dims[d], 1);
@@ -168,52 +156,13 @@ gt_tensor gt_gather(gt_tensor x, int64_t dim, gt_tensor index) {
       !dim_resolve("gather", gt_shape_of(x).ndim, &dim))
     return FAILED;
   gt_shape shape = gt_shape_of(index);
-  if (!covers(x, &shape, dim)) {
+  if (!covers_index(x, &shape, dim)) {
     op_refuse(&(op_call){.op = &GATHER, .in = {x, index}}, NULL,
               "the index needs as many dimensions as x, and off dimension %d none larger",
               (int)dim);
     return FAILED;
   }
   gt_scope scope = gt_scope_begin();
-  return gt_scope_return(scope, read_table(&GATHER, BY_ELEMENT, trim(x, &shape, dim), dim, index));
-}
-
-static bool scatter_add_compose(const op_call *call, const gt_dtype *dtypes, gt_tensor *outputs) {
-  gt_tensor base = call->in[0];
-  gt_shape whole = gt_shape_of(base);
-  gt_shape index = gt_shape_of(call->in[1]);
-  indexing how = {.kind = BY_ELEMENT, .dim = *(const int64_t *)call->attributes, .table = index};
-  if (!dim_resolve("scatter_add", whole.ndim, &how.dim))
-    return false;
-  if (!dtype_is_index(dtypes[1]) || dtypes[0] != dtypes[2])
-    return op_refuse(call, "Use gt_cast", "it needs an i32 or i64 index, and one other dtype");
-  if (!covers(base, &index, how.dim) || !covers(call->in[2], &index, -1))
-    return op_refuse(call, NULL,
-                     "the index must fit within the source, and off dimension %d within the base",
-                     (int)how.dim);
-  /* No kernel runs for an empty result, so none would find this. */
-  if (whole.dims[how.dim] == 0 && shape_count(&index) > 0)
-    return op_refuse(call, NULL, "every index is out of range, since dimension %d is empty",
-                     (int)how.dim);
-  how.table.dims[how.dim] = whole.dims[how.dim];
-  gt_tensor added = op_apply(&(op_call){.op = &ADD,
-                                        .in = {trim(call->in[2], &index, -1), call->in[1]},
-                                        .attributes = &how,
-                                        .preferred = gt_layout_of(base)});
-  for (int d = 0; d < whole.ndim; d++)
-    if (how.table.dims[d] != whole.dims[d])
-      added = gt_pad(added, d, 0, whole.dims[d] - how.table.dims[d], 0);
-  outputs[0] = as_dtype(gt_add(base, added), dtypes[0]);
-  return true;
-}
-
-static const op SCATTER_ADD = {
-    .name = "scatter_add",
-    .operands = "base,index,source",
-    .inputs = 3,
-    .rule_text = "any dimension may be split; a source split along the indexed one is reduced",
-    .compose = scatter_add_compose};
-
-gt_tensor gt_scatter_add(gt_tensor base, int64_t dim, gt_tensor index, gt_tensor source) {
-  return op_apply(&(op_call){.op = &SCATTER_ADD, .in = {base, index, source}, .attributes = &dim});
+  return gt_scope_return(
+      scope, read_table(&GATHER, BY_ELEMENT, trim_to_index(x, &shape, dim), dim, index));
 }

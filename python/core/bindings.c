@@ -18,8 +18,18 @@ CALL(adamw) {
       .scaler = in[7].address));
 }
 
+CALL(adaptive_avg_pool) {
+  out[0].tensor = gt_adaptive_avg_pool(in[0].tensor, in[1].shape);
+}
+
 CALL(adaptive_avg_pool2d) {
   out[0].tensor = gt_adaptive_avg_pool2d(in[0].tensor, in[1].integer, in[2].integer);
+}
+
+CALL(adaptive_max_pool) {
+  gt_tensor places = GT_NONE;
+  out[0].tensor = gt_adaptive_max_pool(in[0].tensor, in[1].shape, &places);
+  out[1].tensor = places;
 }
 
 CALL(adopt_class) {
@@ -28,6 +38,10 @@ CALL(adopt_class) {
 
 CALL(all) {
   out[0].tensor = gt_all(in[0].tensor, in[1].shape, in[2].integer);
+}
+
+CALL(alpha_dropout) {
+  out[0].tensor = gt_alpha_dropout(in[0].tensor, in[1].real, in[2].integer);
 }
 
 CALL(any) {
@@ -83,6 +97,16 @@ CALL(autocast_end) {
   out[0].integer = gt_autocast_end();
 }
 
+CALL(avg_pool) {
+  out[0].tensor = gt_avg_pool(in[0].tensor, in[1].shape, GT_OPTIONS(gt_window_options,
+      .stride = in[2].shape,
+      .padding = in[3].shape,
+      .dilation = in[4].shape,
+      .ceil_mode = in[5].integer,
+      .exclude_padding = in[6].integer,
+      .divisor = in[7].real));
+}
+
 CALL(avg_pool2d) {
   out[0].tensor = gt_avg_pool2d(in[0].tensor, in[1].integer, in[2].integer, GT_OPTIONS(gt_pool_options,
       .stride = {in[3].shape.dims[0], in[3].shape.dims[1]},
@@ -113,8 +137,16 @@ CALL(batch_norm) {
       .momentum = in[10].real));
 }
 
+CALL(binary_cross_entropy) {
+  out[0].tensor = gt_binary_cross_entropy(in[0].tensor, in[1].tensor, in[2].tensor, (gt_reduction)in[3].integer);
+}
+
 CALL(binary_cross_entropy_with_logits) {
   out[0].tensor = gt_binary_cross_entropy_with_logits(in[0].tensor, in[1].tensor, (gt_reduction)in[2].integer);
+}
+
+CALL(block_diag) {
+  out[0].tensor = gt_block_diag(in[0].list.items, in[0].list.count);
 }
 
 CALL(box_gradient) {
@@ -141,6 +173,16 @@ CALL(collective_count) {
   out[0].integer = (int64_t)gt_collective_count((gt_collective)in[0].integer);
 }
 
+CALL(columns_to_image) {
+  out[0].tensor = gt_columns_to_image(in[0].tensor, in[1].shape, in[2].shape, GT_OPTIONS(gt_window_options,
+      .stride = in[3].shape,
+      .padding = in[4].shape,
+      .dilation = in[5].shape,
+      .ceil_mode = in[6].integer,
+      .exclude_padding = in[7].integer,
+      .divisor = in[8].real));
+}
+
 CALL(concat) {
   out[0].tensor = gt_concat(in[0].list.items, in[0].list.count, in[1].integer);
 }
@@ -157,8 +199,22 @@ CALL(conv2d) {
       .groups = in[6].integer));
 }
 
+CALL(convolution) {
+  out[0].tensor = gt_convolution(in[0].tensor, in[1].tensor, in[2].tensor, GT_OPTIONS(gt_convolution_options,
+      .stride = in[3].shape,
+      .padding = in[4].shape,
+      .dilation = in[5].shape,
+      .output_padding = in[6].shape,
+      .groups = in[7].integer,
+      .transposed = in[8].integer));
+}
+
 CALL(cos) {
   out[0].tensor = gt_cos(in[0].tensor);
+}
+
+CALL(cosine_embedding_loss) {
+  out[0].tensor = gt_cosine_embedding_loss(in[0].tensor, in[1].tensor, in[2].tensor, in[3].real, (gt_reduction)in[4].integer);
 }
 
 CALL(cross_entropy) {
@@ -182,6 +238,14 @@ CALL(detach) {
   out[0].tensor = gt_detach(in[0].tensor);
 }
 
+CALL(diag_embed) {
+  out[0].tensor = gt_diag_embed(in[0].tensor, in[1].integer, in[2].integer, in[3].integer);
+}
+
+CALL(diagonal) {
+  out[0].tensor = gt_diagonal(in[0].tensor, in[1].integer, in[2].integer, in[3].integer);
+}
+
 CALL(div) {
   out[0].tensor = gt_div(in[0].tensor, in[1].tensor);
 }
@@ -198,6 +262,15 @@ CALL(embedding) {
   out[0].tensor = gt_embedding(in[0].tensor, in[1].tensor);
 }
 
+CALL(embedding_with) {
+  out[0].tensor = gt_embedding_with(in[0].tensor, in[1].tensor, GT_OPTIONS(gt_embedding_options,
+      .use_padding_index = in[2].integer,
+      .padding_index = in[3].integer,
+      .scale_by_frequency = in[4].integer,
+      .max_norm = in[5].real,
+      .norm_order = in[6].real));
+}
+
 CALL(eq) {
   out[0].tensor = gt_eq(in[0].tensor, in[1].tensor);
 }
@@ -208,6 +281,18 @@ CALL(exp) {
 
 CALL(expand) {
   out[0].tensor = gt_expand(in[0].tensor, in[1].shape);
+}
+
+CALL(extend) {
+  out[0].tensor = gt_extend(in[0].tensor, in[1].integer, in[2].integer, in[3].integer, (gt_edge)in[4].integer);
+}
+
+CALL(feature_dropout) {
+  out[0].tensor = gt_feature_dropout(in[0].tensor, in[1].real, in[2].integer);
+}
+
+CALL(flip) {
+  out[0].tensor = gt_flip(in[0].tensor, in[1].shape);
 }
 
 CALL(forbid_boxing_begin) {
@@ -232,6 +317,10 @@ CALL(full) {
 
 CALL(gather) {
   out[0].tensor = gt_gather(in[0].tensor, in[1].integer, in[2].tensor);
+}
+
+CALL(gaussian_nll_loss) {
+  out[0].tensor = gt_gaussian_nll_loss(in[0].tensor, in[1].tensor, in[2].tensor, in[3].integer, in[4].real, (gt_reduction)in[5].integer);
 }
 
 CALL(ge) {
@@ -266,8 +355,20 @@ CALL(graph_run) {
   out[0].tensor = glue_graph_run(in[0].address);
 }
 
+CALL(group_norm) {
+  out[0].tensor = gt_group_norm(in[0].tensor, in[1].integer, in[2].tensor, in[3].tensor, in[4].real);
+}
+
 CALL(gt) {
   out[0].tensor = gt_gt(in[0].tensor, in[1].tensor);
+}
+
+CALL(hinge_embedding_loss) {
+  out[0].tensor = gt_hinge_embedding_loss(in[0].tensor, in[1].tensor, in[2].real, (gt_reduction)in[3].integer);
+}
+
+CALL(huber_loss) {
+  out[0].tensor = gt_huber_loss(in[0].tensor, in[1].tensor, in[2].real, (gt_reduction)in[3].integer);
 }
 
 CALL(identity) {
@@ -335,8 +436,46 @@ CALL(image_loader_seek) {
   out[0].integer = gt_image_loader_seek(in[0].address, in[1].integer);
 }
 
+CALL(image_to_columns) {
+  out[0].tensor = gt_image_to_columns(in[0].tensor, in[1].shape, GT_OPTIONS(gt_window_options,
+      .stride = in[2].shape,
+      .padding = in[3].shape,
+      .dilation = in[4].shape,
+      .ceil_mode = in[5].integer,
+      .exclude_padding = in[6].integer,
+      .divisor = in[7].real));
+}
+
+CALL(index) {
+  out[0].tensor = gt_index(in[0].tensor, in[1].list.items, in[1].list.count);
+}
+
+CALL(index_put) {
+  out[0].tensor = gt_index_put(in[0].tensor, in[1].list.items, in[1].list.count, in[2].tensor, GT_OPTIONS(gt_scatter_options,
+      .combine = (gt_combine)in[3].integer,
+      .exclude_base = in[4].integer,
+      .in_place = in[5].integer));
+}
+
 CALL(index_select) {
   out[0].tensor = gt_index_select(in[0].tensor, in[1].integer, in[2].tensor);
+}
+
+CALL(instance_norm) {
+  out[0].tensor = gt_instance_norm(in[0].tensor, (gt_batch_norm_layer){in[1].tensor, in[2].tensor, in[3].tensor, in[4].tensor}, GT_OPTIONS(gt_instance_norm_options,
+      .evaluate = in[5].integer,
+      .epsilon = in[6].real,
+      .momentum = in[7].real));
+}
+
+CALL(interpolate) {
+  out[0].tensor = gt_interpolate(in[0].tensor, in[1].shape, GT_OPTIONS(gt_interpolate_options,
+      .mode = (gt_interpolation)in[2].integer,
+      .align_corners = in[3].integer,
+      .antialias = in[4].integer,
+      .depth_scale = in[5].real,
+      .height_scale = in[6].real,
+      .width_scale = in[7].real));
 }
 
 CALL(is_leaf) {
@@ -359,6 +498,10 @@ CALL(item) {
   out[0].real = gt_item(in[0].tensor);
 }
 
+CALL(kl_div) {
+  out[0].tensor = gt_kl_div(in[0].tensor, in[1].tensor, in[2].integer, (gt_reduction)in[3].integer);
+}
+
 CALL(layer_norm) {
   out[0].tensor = gt_layer_norm(in[0].tensor, in[1].tensor, in[2].tensor, GT_OPTIONS(gt_norm_options,
       .epsilon = in[3].real,
@@ -375,6 +518,10 @@ CALL(le) {
 
 CALL(linear) {
   out[0].tensor = gt_linear(in[0].tensor, in[1].tensor, in[2].tensor);
+}
+
+CALL(local_response_norm) {
+  out[0].tensor = gt_local_response_norm(in[0].tensor, in[1].integer, in[2].real, in[3].real, in[4].real);
 }
 
 CALL(log) {
@@ -409,6 +556,16 @@ CALL(logsumexp) {
   out[0].tensor = gt_logsumexp(in[0].tensor, in[1].shape, in[2].integer);
 }
 
+CALL(lp_pool) {
+  out[0].tensor = gt_lp_pool(in[0].tensor, in[1].real, in[2].shape, GT_OPTIONS(gt_window_options,
+      .stride = in[3].shape,
+      .padding = in[4].shape,
+      .dilation = in[5].shape,
+      .ceil_mode = in[6].integer,
+      .exclude_padding = in[7].integer,
+      .divisor = in[8].real));
+}
+
 CALL(lt) {
   out[0].tensor = gt_lt(in[0].tensor, in[1].tensor);
 }
@@ -417,8 +574,20 @@ CALL(manual_seed) {
   gt_manual_seed((uint64_t)in[0].integer);
 }
 
+CALL(margin_ranking_loss) {
+  out[0].tensor = gt_margin_ranking_loss(in[0].tensor, in[1].tensor, in[2].tensor, in[3].real, (gt_reduction)in[4].integer);
+}
+
 CALL(masked_fill) {
   out[0].tensor = gt_masked_fill(in[0].tensor, in[1].tensor, in[2].real);
+}
+
+CALL(masked_scatter) {
+  out[0].tensor = gt_masked_scatter(in[0].tensor, in[1].tensor, in[2].tensor);
+}
+
+CALL(masked_select) {
+  out[0].tensor = gt_masked_select(in[0].tensor, in[1].tensor);
 }
 
 CALL(matmul) {
@@ -427,6 +596,18 @@ CALL(matmul) {
 
 CALL(max) {
   out[0].tensor = gt_max(in[0].tensor, in[1].shape, in[2].integer);
+}
+
+CALL(max_pool) {
+  gt_tensor places = GT_NONE;
+  out[0].tensor = gt_max_pool(in[0].tensor, in[1].shape, GT_OPTIONS(gt_window_options,
+      .stride = in[2].shape,
+      .padding = in[3].shape,
+      .dilation = in[4].shape,
+      .ceil_mode = in[5].integer,
+      .exclude_padding = in[6].integer,
+      .divisor = in[7].real), &places);
+  out[1].tensor = places;
 }
 
 CALL(max_pool2d) {
@@ -502,6 +683,10 @@ CALL(mse_loss) {
   out[0].tensor = gt_mse_loss(in[0].tensor, in[1].tensor, (gt_reduction)in[2].integer);
 }
 
+CALL(multi_margin_loss) {
+  out[0].tensor = gt_multi_margin_loss(in[0].tensor, in[1].tensor, in[2].integer, in[3].real, in[4].tensor, (gt_reduction)in[5].integer);
+}
+
 CALL(ne) {
   out[0].tensor = gt_ne(in[0].tensor, in[1].tensor);
 }
@@ -510,8 +695,25 @@ CALL(neg) {
   out[0].tensor = gt_neg(in[0].tensor);
 }
 
+CALL(nll_loss) {
+  out[0].tensor = gt_nll_loss(in[0].tensor, in[1].tensor, GT_OPTIONS(gt_cross_entropy_options,
+      .reduction = (gt_reduction)in[2].integer,
+      .class_weights = in[3].tensor,
+      .label_smoothing = in[4].real,
+      .use_ignore_index = in[5].integer,
+      .ignore_index = in[6].integer));
+}
+
+CALL(nonzero) {
+  out[0].tensor = gt_nonzero(in[0].tensor, in[1].integer);
+}
+
 CALL(norm) {
   out[0].tensor = gt_norm(in[0].tensor, in[1].real, in[2].shape, in[3].integer);
+}
+
+CALL(one_hot) {
+  out[0].tensor = gt_one_hot(in[0].tensor, in[1].integer);
 }
 
 CALL(optimizer_destroy) {
@@ -552,6 +754,14 @@ CALL(permute) {
   out[0].tensor = gt_permute(in[0].tensor, in[1].shape);
 }
 
+CALL(pixel_shuffle) {
+  out[0].tensor = gt_pixel_shuffle(in[0].tensor, in[1].integer);
+}
+
+CALL(pixel_unshuffle) {
+  out[0].tensor = gt_pixel_unshuffle(in[0].tensor, in[1].integer);
+}
+
 CALL(placement_create) {
   out[0].address = (void *)glue_placement_create((gt_device)in[0].integer, in[1].shape, in[2].object);
 }
@@ -576,6 +786,10 @@ CALL(placement_ranks) {
   out[0].object = glue_placement_ranks(in[0].address);
 }
 
+CALL(poisson_nll_loss) {
+  out[0].tensor = gt_poisson_nll_loss(in[0].tensor, in[1].tensor, in[2].integer, in[3].integer, in[4].real, (gt_reduction)in[5].integer);
+}
+
 CALL(rand) {
   out[0].tensor = gt_rand(in[0].shape, (gt_dtype)in[1].integer, in[2].layout);
 }
@@ -596,6 +810,14 @@ CALL(relu) {
   out[0].tensor = gt_relu(in[0].tensor);
 }
 
+CALL(repeat) {
+  out[0].tensor = gt_repeat(in[0].tensor, in[1].shape);
+}
+
+CALL(repeat_interleave) {
+  out[0].tensor = gt_repeat_interleave(in[0].tensor, in[1].tensor, in[2].integer, in[3].integer);
+}
+
 CALL(requires_grad) {
   out[0].integer = gt_requires_grad(in[0].tensor);
 }
@@ -608,6 +830,10 @@ CALL(rms_norm) {
   out[0].tensor = gt_rms_norm(in[0].tensor, in[1].tensor, GT_OPTIONS(gt_norm_options,
       .epsilon = in[2].real,
       .dims = in[3].integer));
+}
+
+CALL(roll) {
+  out[0].tensor = gt_roll(in[0].tensor, in[1].shape, in[2].shape);
 }
 
 CALL(rotary_embedding) {
@@ -659,8 +885,11 @@ CALL(scaler_value) {
   out[0].real = gt_scaler_value(in[0].address);
 }
 
-CALL(scatter_add) {
-  out[0].tensor = gt_scatter_add(in[0].tensor, in[1].integer, in[2].tensor, in[3].tensor);
+CALL(scatter) {
+  out[0].tensor = gt_scatter(in[0].tensor, in[1].integer, in[2].tensor, in[3].tensor, GT_OPTIONS(gt_scatter_options,
+      .combine = (gt_combine)in[4].integer,
+      .exclude_base = in[5].integer,
+      .in_place = in[6].integer));
 }
 
 CALL(set_data) {
@@ -715,6 +944,23 @@ CALL(sin) {
 
 CALL(slice) {
   out[0].tensor = gt_slice(in[0].tensor, in[1].integer, in[2].integer, in[3].integer, in[4].integer);
+}
+
+CALL(smooth_l1_loss) {
+  out[0].tensor = gt_smooth_l1_loss(in[0].tensor, in[1].tensor, in[2].real, (gt_reduction)in[3].integer);
+}
+
+CALL(soft_cross_entropy) {
+  out[0].tensor = gt_soft_cross_entropy(in[0].tensor, in[1].tensor, GT_OPTIONS(gt_cross_entropy_options,
+      .reduction = (gt_reduction)in[2].integer,
+      .class_weights = in[3].tensor,
+      .label_smoothing = in[4].real,
+      .use_ignore_index = in[5].integer,
+      .ignore_index = in[6].integer));
+}
+
+CALL(soft_margin_loss) {
+  out[0].tensor = gt_soft_margin_loss(in[0].tensor, in[1].tensor, (gt_reduction)in[2].integer);
 }
 
 CALL(softmax) {
@@ -814,12 +1060,20 @@ CALL(triu) {
   out[0].tensor = gt_triu(in[0].tensor, in[1].integer);
 }
 
+CALL(unfold) {
+  out[0].tensor = gt_unfold(in[0].tensor, in[1].integer, in[2].integer, in[3].integer);
+}
+
 CALL(unsqueeze) {
   out[0].tensor = gt_unsqueeze(in[0].tensor, in[1].integer);
 }
 
 CALL(var) {
   out[0].tensor = gt_var(in[0].tensor, in[1].shape, in[2].real, in[3].integer);
+}
+
+CALL(weighted_logistic_loss) {
+  out[0].tensor = gt_weighted_logistic_loss(in[0].tensor, in[1].tensor, in[2].tensor, in[3].tensor, (gt_reduction)in[4].integer);
 }
 
 CALL(weights_close) {
@@ -872,9 +1126,12 @@ CALL(zero_grad) {
 binding bindings[] = {
   {BOUND(abs), "gt_abs", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(adamw), "gt_adamw", 1, {ADDRESS}, ARGUMENTS({"parameters", TENSORS}, {"lr", REAL}, {"beta1", REAL}, {"beta2", REAL}, {"epsilon", REAL}, {"weight_decay", REAL}, {"max_grad_norm", REAL}, {"scaler", ADDRESS})},
+  {BOUND(adaptive_avg_pool), "gt_adaptive_avg_pool", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"sizes", SHAPE})},
   {BOUND(adaptive_avg_pool2d), "gt_adaptive_avg_pool2d", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"height", INTEGER}, {"width", INTEGER})},
+  {BOUND(adaptive_max_pool), "gt_adaptive_max_pool", 2, {TENSOR, TENSOR}, ARGUMENTS({"x", TENSOR}, {"sizes", SHAPE})},
   {BOUND(adopt_class), "glue_adopt_class", 1, {NOTHING}, ARGUMENTS({"tensor_type", OBJECT})},
   {BOUND(all), "gt_all", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"keep", FLAG})},
+  {BOUND(alpha_dropout), "gt_alpha_dropout", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"probability", REAL}, {"dims", INTEGER})},
   {BOUND(any), "gt_any", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"keep", FLAG})},
   {BOUND(arange), "gt_arange", 5, {TENSOR}, ARGUMENTS({"start", REAL}, {"end", REAL}, {"step", REAL}, {"dtype", INTEGER}, {"layout", LAYOUT})},
   {BOUND(argmax), "gt_argmax", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"keep", FLAG})},
@@ -884,38 +1141,51 @@ binding bindings[] = {
   {BOUND(autocast_begin), "gt_autocast_begin", 2, {FLAG}, ARGUMENTS({"device", INTEGER}, {"dtype", INTEGER})},
   {BOUND(autocast_begin_disabled), "gt_autocast_begin_disabled", 1, {FLAG}, ARGUMENTS({"device", INTEGER})},
   {BOUND(autocast_end), "gt_autocast_end", 0, {FLAG}, ARGUMENTS({0})},
+  {BOUND(avg_pool), "gt_avg_pool", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"window", SHAPE}, {"stride", SHAPE}, {"padding", SHAPE}, {"dilation", SHAPE}, {"ceil_mode", FLAG}, {"exclude_padding", FLAG}, {"divisor", REAL})},
   {BOUND(avg_pool2d), "gt_avg_pool2d", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"height", INTEGER}, {"width", INTEGER}, {"stride", SHAPE}, {"padding", SHAPE}, {"dilation", SHAPE}, {"ceil_mode", FLAG}, {"exclude_padding", FLAG})},
   {BOUND(backward_with), "gt_backward_with", 1, {FLAG}, ARGUMENTS({"t", TENSOR}, {"gradient", TENSOR}, {"keep_graph", FLAG}, {"more_follow", FLAG})},
   {BOUND(barrier), "gt_barrier", 0, {FLAG}, ARGUMENTS({0})},
   {BOUND(batch_norm), "gt_batch_norm", 5, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"weight", TENSOR}, {"bias", TENSOR}, {"running_mean", TENSOR}, {"running_variance", TENSOR}, {"evaluate", FLAG}, {"per_shard", FLAG}, {"activation", INTEGER}, {"residual", TENSOR}, {"epsilon", REAL}, {"momentum", REAL})},
+  {BOUND(binary_cross_entropy), "gt_binary_cross_entropy", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"target", TENSOR}, {"weight", TENSOR}, {"reduction", INTEGER})},
   {BOUND(binary_cross_entropy_with_logits), "gt_binary_cross_entropy_with_logits", 3, {TENSOR}, ARGUMENTS({"logits", TENSOR}, {"target", TENSOR}, {"reduction", INTEGER})},
+  {BOUND(block_diag), "gt_block_diag", 1, {TENSOR}, ARGUMENTS({"blocks", TENSORS})},
   {BOUND(box_gradient), "gt_box_gradient", 2, {TENSOR}, ARGUMENTS({"t", TENSOR}, {"layout", LAYOUT})},
   {BOUND(cast), "gt_cast", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dtype", INTEGER})},
   {BOUND(clamp), "gt_clamp", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"low", TENSOR}, {"high", TENSOR})},
   {BOUND(clip_grad_norm), "gt_clip_grad_norm", 2, {TENSOR}, ARGUMENTS({"parameters", TENSORS}, {"max_norm", REAL})},
   {BOUND(collective_bytes), "gt_collective_bytes", 1, {INTEGER}, ARGUMENTS({"kind", INTEGER})},
   {BOUND(collective_count), "gt_collective_count", 1, {INTEGER}, ARGUMENTS({"kind", INTEGER})},
+  {BOUND(columns_to_image), "gt_columns_to_image", 3, {TENSOR}, ARGUMENTS({"columns", TENSOR}, {"image", SHAPE}, {"window", SHAPE}, {"stride", SHAPE}, {"padding", SHAPE}, {"dilation", SHAPE}, {"ceil_mode", FLAG}, {"exclude_padding", FLAG}, {"divisor", REAL})},
   {BOUND(concat), "gt_concat", 2, {TENSOR}, ARGUMENTS({"tensors", TENSORS}, {"dim", INTEGER})},
   {BOUND(contiguous), "gt_contiguous", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(conv2d), "gt_conv2d", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"weight", TENSOR}, {"bias", TENSOR}, {"stride", SHAPE}, {"padding", SHAPE}, {"dilation", SHAPE}, {"groups", INTEGER})},
+  {BOUND(convolution), "gt_convolution", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"weight", TENSOR}, {"bias", TENSOR}, {"stride", SHAPE}, {"padding", SHAPE}, {"dilation", SHAPE}, {"output_padding", SHAPE}, {"groups", INTEGER}, {"transposed", FLAG})},
   {BOUND(cos), "gt_cos", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(cosine_embedding_loss), "gt_cosine_embedding_loss", 5, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR}, {"target", TENSOR}, {"margin", REAL}, {"reduction", INTEGER})},
   {BOUND(cross_entropy), "gt_cross_entropy", 2, {TENSOR}, ARGUMENTS({"logits", TENSOR}, {"labels", TENSOR}, {"reduction", INTEGER}, {"class_weights", TENSOR}, {"label_smoothing", REAL}, {"use_ignore_index", FLAG}, {"ignore_index", INTEGER})},
   {BOUND(cumsum), "gt_cumsum", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER})},
   {BOUND(default_device), "gt_default_device", 0, {INTEGER}, ARGUMENTS({0})},
   {BOUND(detach), "gt_detach", 1, {TENSOR}, ARGUMENTS({"t", TENSOR})},
+  {BOUND(diag_embed), "gt_diag_embed", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"offset", INTEGER}, {"rows", INTEGER}, {"columns", INTEGER})},
+  {BOUND(diagonal), "gt_diagonal", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"offset", INTEGER}, {"rows", INTEGER}, {"columns", INTEGER})},
   {BOUND(div), "gt_div", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(dropout), "gt_dropout", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"probability", REAL})},
   {BOUND(dtype_of), "gt_dtype_of", 1, {INTEGER}, ARGUMENTS({"t", TENSOR})},
   {BOUND(embedding), "gt_embedding", 2, {TENSOR}, ARGUMENTS({"table", TENSOR}, {"ids", TENSOR})},
+  {BOUND(embedding_with), "gt_embedding_with", 2, {TENSOR}, ARGUMENTS({"table", TENSOR}, {"ids", TENSOR}, {"use_padding_index", FLAG}, {"padding_index", INTEGER}, {"scale_by_frequency", FLAG}, {"max_norm", REAL}, {"norm_order", REAL})},
   {BOUND(eq), "gt_eq", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(exp), "gt_exp", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(expand), "gt_expand", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"shape", SHAPE})},
+  {BOUND(extend), "gt_extend", 5, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER}, {"before", INTEGER}, {"after", INTEGER}, {"edge", INTEGER})},
+  {BOUND(feature_dropout), "gt_feature_dropout", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"probability", REAL}, {"dims", INTEGER})},
+  {BOUND(flip), "gt_flip", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE})},
   {BOUND(forbid_boxing_begin), "gt_forbid_boxing_begin", 0, {NOTHING}, ARGUMENTS({0})},
   {BOUND(forbid_boxing_end), "gt_forbid_boxing_end", 0, {FLAG}, ARGUMENTS({0})},
   {BOUND(from_dlpack), "glue_from_dlpack", 1, {TENSOR}, ARGUMENTS({"capsule", OBJECT})},
   {BOUND(from_host), "gt_from_host", 4, {TENSOR}, ARGUMENTS({"data", ADDRESS}, {"shape", SHAPE}, {"dtype", INTEGER}, {"layout", LAYOUT})},
   {BOUND(full), "gt_full", 4, {TENSOR}, ARGUMENTS({"shape", SHAPE}, {"value", REAL}, {"dtype", INTEGER}, {"layout", LAYOUT})},
   {BOUND(gather), "gt_gather", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER}, {"index", TENSOR})},
+  {BOUND(gaussian_nll_loss), "gt_gaussian_nll_loss", 6, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"target", TENSOR}, {"variance", TENSOR}, {"full", FLAG}, {"epsilon", REAL}, {"reduction", INTEGER})},
   {BOUND(ge), "gt_ge", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(gelu), "gt_gelu", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(gelu_tanh), "gt_gelu_tanh", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
@@ -924,7 +1194,10 @@ binding bindings[] = {
   {BOUND(graph_create), "glue_graph_create", 1, {ADDRESS}, ARGUMENTS({"step", OBJECT})},
   {BOUND(graph_destroy), "gt_graph_destroy", 1, {NOTHING}, ARGUMENTS({"graph", ADDRESS})},
   {BOUND(graph_run), "glue_graph_run", 1, {TENSOR}, ARGUMENTS({"graph", ADDRESS})},
+  {BOUND(group_norm), "gt_group_norm", 5, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"groups", INTEGER}, {"weight", TENSOR}, {"bias", TENSOR}, {"epsilon", REAL})},
   {BOUND(gt), "gt_gt", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
+  {BOUND(hinge_embedding_loss), "gt_hinge_embedding_loss", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"target", TENSOR}, {"margin", REAL}, {"reduction", INTEGER})},
+  {BOUND(huber_loss), "gt_huber_loss", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"target", TENSOR}, {"delta", REAL}, {"reduction", INTEGER})},
   {BOUND(identity), "glue_identity", 1, {INTEGER}, ARGUMENTS({"t", TENSOR})},
   {BOUND(image_folder_class), "gt_image_folder_class", 2, {TEXT}, ARGUMENTS({"folder", ADDRESS}, {"label", INTEGER})},
   {BOUND(image_folder_class_count), "gt_image_folder_class_count", 1, {INTEGER}, ARGUMENTS({"folder", ADDRESS})},
@@ -936,16 +1209,23 @@ binding bindings[] = {
   {BOUND(image_loader_next), "gt_image_loader_next", 1, {TENSOR, TENSOR, TENSOR, INTEGER, FLAG}, ARGUMENTS({"loader", ADDRESS})},
   {BOUND(image_loader_position), "gt_image_loader_position", 1, {INTEGER}, ARGUMENTS({"loader", ADDRESS})},
   {BOUND(image_loader_seek), "gt_image_loader_seek", 2, {FLAG}, ARGUMENTS({"loader", ADDRESS}, {"position", INTEGER})},
+  {BOUND(image_to_columns), "gt_image_to_columns", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"window", SHAPE}, {"stride", SHAPE}, {"padding", SHAPE}, {"dilation", SHAPE}, {"ceil_mode", FLAG}, {"exclude_padding", FLAG}, {"divisor", REAL})},
+  {BOUND(index), "gt_index", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"indices", TENSORS})},
+  {BOUND(index_put), "gt_index_put", 3, {TENSOR}, ARGUMENTS({"base", TENSOR}, {"indices", TENSORS}, {"values", TENSOR}, {"combine", INTEGER}, {"exclude_base", FLAG}, {"in_place", FLAG})},
   {BOUND(index_select), "gt_index_select", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER}, {"index", TENSOR})},
+  {BOUND(instance_norm), "gt_instance_norm", 5, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"weight", TENSOR}, {"bias", TENSOR}, {"running_mean", TENSOR}, {"running_variance", TENSOR}, {"evaluate", FLAG}, {"epsilon", REAL}, {"momentum", REAL})},
+  {BOUND(interpolate), "gt_interpolate", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"sizes", SHAPE}, {"mode", INTEGER}, {"align_corners", FLAG}, {"antialias", FLAG}, {"depth_scale", REAL}, {"height_scale", REAL}, {"width_scale", REAL})},
   {BOUND(is_leaf), "gt_is_leaf", 1, {FLAG}, ARGUMENTS({"t", TENSOR})},
   {BOUND(is_linked), "gt_is_linked", 1, {FLAG}, ARGUMENTS({"x", TENSOR})},
   {BOUND(is_view), "gt_is_view", 1, {FLAG}, ARGUMENTS({"x", TENSOR})},
   {BOUND(isfinite), "gt_isfinite", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(item), "gt_item", 1, {REAL}, ARGUMENTS({"t", TENSOR})},
+  {BOUND(kl_div), "gt_kl_div", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"target", TENSOR}, {"log_target", FLAG}, {"reduction", INTEGER})},
   {BOUND(layer_norm), "gt_layer_norm", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"weight", TENSOR}, {"bias", TENSOR}, {"epsilon", REAL}, {"dims", INTEGER})},
   {BOUND(layout_of), "gt_layout_of", 1, {LAYOUT}, ARGUMENTS({"t", TENSOR})},
   {BOUND(le), "gt_le", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(linear), "gt_linear", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"weight", TENSOR}, {"bias", TENSOR})},
+  {BOUND(local_response_norm), "gt_local_response_norm", 5, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"size", INTEGER}, {"alpha", REAL}, {"beta", REAL}, {"k", REAL})},
   {BOUND(log), "gt_log", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(log1p), "gt_log1p", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(log_softmax), "gt_log_softmax", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER})},
@@ -954,11 +1234,16 @@ binding bindings[] = {
   {BOUND(logical_or), "gt_logical_or", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(logical_xor), "gt_logical_xor", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(logsumexp), "gt_logsumexp", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"keep", FLAG})},
+  {BOUND(lp_pool), "gt_lp_pool", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"order", REAL}, {"window", SHAPE}, {"stride", SHAPE}, {"padding", SHAPE}, {"dilation", SHAPE}, {"ceil_mode", FLAG}, {"exclude_padding", FLAG}, {"divisor", REAL})},
   {BOUND(lt), "gt_lt", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(manual_seed), "gt_manual_seed", 1, {NOTHING}, ARGUMENTS({"seed", INTEGER})},
+  {BOUND(margin_ranking_loss), "gt_margin_ranking_loss", 5, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR}, {"target", TENSOR}, {"margin", REAL}, {"reduction", INTEGER})},
   {BOUND(masked_fill), "gt_masked_fill", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"mask", TENSOR}, {"value", REAL})},
+  {BOUND(masked_scatter), "gt_masked_scatter", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"mask", TENSOR}, {"source", TENSOR})},
+  {BOUND(masked_select), "gt_masked_select", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"mask", TENSOR})},
   {BOUND(matmul), "gt_matmul", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(max), "gt_max", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"keep", FLAG})},
+  {BOUND(max_pool), "gt_max_pool", 2, {TENSOR, TENSOR}, ARGUMENTS({"x", TENSOR}, {"window", SHAPE}, {"stride", SHAPE}, {"padding", SHAPE}, {"dilation", SHAPE}, {"ceil_mode", FLAG}, {"exclude_padding", FLAG}, {"divisor", REAL})},
   {BOUND(max_pool2d), "gt_max_pool2d", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"height", INTEGER}, {"width", INTEGER}, {"stride", SHAPE}, {"padding", SHAPE}, {"dilation", SHAPE}, {"ceil_mode", FLAG}, {"exclude_padding", FLAG})},
   {BOUND(maximum), "gt_maximum", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(mean), "gt_mean", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"keep", FLAG})},
@@ -976,9 +1261,13 @@ binding bindings[] = {
   {BOUND(model_shard), "gt_model_shard", 4, {FLAG}, ARGUMENTS({"model", ADDRESS}, {"pattern", TEXT}, {"axis", INTEGER}, {"level", INTEGER})},
   {BOUND(model_site), "gt_model_site", 2, {ADDRESS}, ARGUMENTS({"model", ADDRESS}, {"name", TEXT})},
   {BOUND(mse_loss), "gt_mse_loss", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"target", TENSOR}, {"reduction", INTEGER})},
+  {BOUND(multi_margin_loss), "gt_multi_margin_loss", 6, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"labels", TENSOR}, {"power", INTEGER}, {"margin", REAL}, {"weight", TENSOR}, {"reduction", INTEGER})},
   {BOUND(ne), "gt_ne", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(neg), "gt_neg", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(nll_loss), "gt_nll_loss", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"labels", TENSOR}, {"reduction", INTEGER}, {"class_weights", TENSOR}, {"label_smoothing", REAL}, {"use_ignore_index", FLAG}, {"ignore_index", INTEGER})},
+  {BOUND(nonzero), "gt_nonzero", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"rows", INTEGER})},
   {BOUND(norm), "gt_norm", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"order", REAL}, {"dims", SHAPE}, {"keep", FLAG})},
+  {BOUND(one_hot), "gt_one_hot", 2, {TENSOR}, ARGUMENTS({"labels", TENSOR}, {"classes", INTEGER})},
   {BOUND(optimizer_destroy), "gt_optimizer_destroy", 1, {NOTHING}, ARGUMENTS({"optimizer", ADDRESS})},
   {BOUND(optimizer_group), "gt_optimizer_group", 2, {FLAG}, ARGUMENTS({"optimizer", ADDRESS}, {"parameters", TENSORS}, {"lr_factor", REAL}, {"weight_decay", REAL})},
   {BOUND(optimizer_set_lr), "gt_optimizer_set_lr", 2, {FLAG}, ARGUMENTS({"optimizer", ADDRESS}, {"lr", REAL})},
@@ -988,20 +1277,26 @@ binding bindings[] = {
   {BOUND(pad), "gt_pad", 5, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER}, {"before", INTEGER}, {"after", INTEGER}, {"value", REAL})},
   {BOUND(parameter), "gt_parameter", 1, {TENSOR}, ARGUMENTS({"t", TENSOR})},
   {BOUND(permute), "gt_permute", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"order", SHAPE})},
+  {BOUND(pixel_shuffle), "gt_pixel_shuffle", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"scale", INTEGER})},
+  {BOUND(pixel_unshuffle), "gt_pixel_unshuffle", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"scale", INTEGER})},
   {BOUND(placement_create), "glue_placement_create", 3, {ADDRESS}, ARGUMENTS({"device", INTEGER}, {"mesh", SHAPE}, {"ranks", OBJECT})},
   {BOUND(placement_device), "gt_placement_device", 1, {INTEGER}, ARGUMENTS({"placement", ADDRESS})},
   {BOUND(placement_is_local), "gt_placement_is_local", 1, {FLAG}, ARGUMENTS({"placement", ADDRESS})},
   {BOUND(placement_local), "gt_placement_local", 1, {ADDRESS}, ARGUMENTS({"device", INTEGER})},
   {BOUND(placement_mesh), "gt_placement_mesh", 1, {SHAPE}, ARGUMENTS({"placement", ADDRESS})},
   {BOUND(placement_ranks), "glue_placement_ranks", 1, {OBJECT}, ARGUMENTS({"placement", ADDRESS})},
+  {BOUND(poisson_nll_loss), "gt_poisson_nll_loss", 6, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"target", TENSOR}, {"log_input", FLAG}, {"full", FLAG}, {"epsilon", REAL}, {"reduction", INTEGER})},
   {BOUND(rand), "gt_rand", 3, {TENSOR}, ARGUMENTS({"shape", SHAPE}, {"dtype", INTEGER}, {"layout", LAYOUT})},
   {BOUND(randint), "gt_randint", 5, {TENSOR}, ARGUMENTS({"low", INTEGER}, {"high", INTEGER}, {"shape", SHAPE}, {"dtype", INTEGER}, {"layout", LAYOUT})},
   {BOUND(randn), "gt_randn", 3, {TENSOR}, ARGUMENTS({"shape", SHAPE}, {"dtype", INTEGER}, {"layout", LAYOUT})},
   {BOUND(rank), "gt_rank", 0, {INTEGER}, ARGUMENTS({0})},
   {BOUND(relu), "gt_relu", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(repeat), "gt_repeat", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"times", SHAPE})},
+  {BOUND(repeat_interleave), "gt_repeat_interleave", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"times", TENSOR}, {"dim", INTEGER}, {"length", INTEGER})},
   {BOUND(requires_grad), "gt_requires_grad", 1, {FLAG}, ARGUMENTS({"t", TENSOR})},
   {BOUND(reshape), "gt_reshape", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"shape", SHAPE})},
   {BOUND(rms_norm), "gt_rms_norm", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"weight", TENSOR}, {"epsilon", REAL}, {"dims", INTEGER})},
+  {BOUND(roll), "gt_roll", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"shifts", SHAPE}, {"dims", SHAPE})},
   {BOUND(rotary_embedding), "gt_rotary_embedding", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"frequencies", TENSOR}, {"positions", TENSOR}, {"pairing", INTEGER})},
   {BOUND(rsqrt), "gt_rsqrt", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(save), "gt_save", 2, {FLAG}, ARGUMENTS({"path", TEXT}, {"tensors", NAMED_TENSORS}, {"dtype", INTEGER}, {"file_bytes", INTEGER}, {"alone", FLAG}, {"keep", INTEGER})},
@@ -1012,7 +1307,7 @@ binding bindings[] = {
   {BOUND(scaler_unscale), "gt_scaler_unscale", 2, {FLAG}, ARGUMENTS({"scaler", ADDRESS}, {"optimizer", ADDRESS})},
   {BOUND(scaler_update), "gt_scaler_update", 1, {FLAG}, ARGUMENTS({"scaler", ADDRESS})},
   {BOUND(scaler_value), "gt_scaler_value", 1, {REAL}, ARGUMENTS({"scaler", ADDRESS})},
-  {BOUND(scatter_add), "gt_scatter_add", 4, {TENSOR}, ARGUMENTS({"base", TENSOR}, {"dim", INTEGER}, {"index", TENSOR}, {"source", TENSOR})},
+  {BOUND(scatter), "gt_scatter", 4, {TENSOR}, ARGUMENTS({"base", TENSOR}, {"dim", INTEGER}, {"index", TENSOR}, {"source", TENSOR}, {"combine", INTEGER}, {"exclude_base", FLAG}, {"in_place", FLAG})},
   {BOUND(set_data), "gt_set_data", 2, {FLAG}, ARGUMENTS({"t", TENSOR}, {"value", TENSOR})},
   {BOUND(set_deterministic), "gt_set_deterministic", 1, {NOTHING}, ARGUMENTS({"on", FLAG})},
   {BOUND(set_grad_enabled), "gt_set_grad_enabled", 1, {FLAG}, ARGUMENTS({"on", FLAG})},
@@ -1025,6 +1320,9 @@ binding bindings[] = {
   {BOUND(silu), "gt_silu", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(sin), "gt_sin", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(slice), "gt_slice", 5, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER}, {"start", INTEGER}, {"end", INTEGER}, {"step", INTEGER})},
+  {BOUND(smooth_l1_loss), "gt_smooth_l1_loss", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"target", TENSOR}, {"beta", REAL}, {"reduction", INTEGER})},
+  {BOUND(soft_cross_entropy), "gt_soft_cross_entropy", 2, {TENSOR}, ARGUMENTS({"logits", TENSOR}, {"target", TENSOR}, {"reduction", INTEGER}, {"class_weights", TENSOR}, {"label_smoothing", REAL}, {"use_ignore_index", FLAG}, {"ignore_index", INTEGER})},
+  {BOUND(soft_margin_loss), "gt_soft_margin_loss", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"target", TENSOR}, {"reduction", INTEGER})},
   {BOUND(softmax), "gt_softmax", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER})},
   {BOUND(sqrt), "gt_sqrt", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(squeeze), "gt_squeeze", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE})},
@@ -1048,8 +1346,10 @@ binding bindings[] = {
   {BOUND(transpose), "gt_transpose", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"first", INTEGER}, {"second", INTEGER})},
   {BOUND(tril), "gt_tril", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"diagonal", INTEGER})},
   {BOUND(triu), "gt_triu", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"diagonal", INTEGER})},
+  {BOUND(unfold), "gt_unfold", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER}, {"size", INTEGER}, {"step", INTEGER})},
   {BOUND(unsqueeze), "gt_unsqueeze", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER})},
   {BOUND(var), "gt_var", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"correction", REAL}, {"keep", FLAG})},
+  {BOUND(weighted_logistic_loss), "gt_weighted_logistic_loss", 5, {TENSOR}, ARGUMENTS({"logits", TENSOR}, {"target", TENSOR}, {"weight", TENSOR}, {"positive_weight", TENSOR}, {"reduction", INTEGER})},
   {BOUND(weights_close), "gt_weights_close", 1, {NOTHING}, ARGUMENTS({"weights", ADDRESS})},
   {BOUND(weights_count), "gt_weights_count", 1, {INTEGER}, ARGUMENTS({"weights", ADDRESS})},
   {BOUND(weights_load), "gt_weights_load", 2, {FLAG}, ARGUMENTS({"weights", ADDRESS}, {"tensors", NAMED_TENSORS}, {"rule_count", INTEGER}, {"allow_missing", FLAG}, {"refuse_unused", FLAG})},
@@ -1076,8 +1376,12 @@ const python_name python_names[] = {
   {"gt_grad", "Tensor.grad"},
   {"gt_zero_grad", "nn.Module.zero_grad"},
   {"gt_batch_norm", "functional.batch_norm"},
+  {"gt_group_norm", "functional.group_norm"},
+  {"gt_instance_norm", "functional.instance_norm"},
+  {"gt_local_response_norm", "functional.local_response_norm"},
   {"gt_forbid_boxing_begin", "gestalt.forbid_boxing"},
   {"gt_conv2d", "functional.conv2d"},
+  {"gt_convolution", "functional.conv3d"},
   {"gt_full", "gestalt.full"},
   {"gt_arange", "gestalt.arange"},
   {"gt_rand", "gestalt.rand"},
@@ -1133,6 +1437,8 @@ const python_name python_names[] = {
   {"gt_layer_norm", "functional.layer_norm"},
   {"gt_rms_norm", "functional.rms_norm"},
   {"gt_dropout", "functional.dropout"},
+  {"gt_feature_dropout", "functional.dropout2d"},
+  {"gt_alpha_dropout", "functional.alpha_dropout"},
   {"gt_rotary_embedding", "functional.rotary_embedding"},
   {"gt_cross_entropy", "functional.cross_entropy"},
   {"gt_mse_loss", "functional.mse_loss"},
@@ -1142,11 +1448,29 @@ const python_name python_names[] = {
   {"gt_image_loader_create", "data.ImageLoader"},
   {"gt_image_loader_next", "data.ImageLoader"},
   {"gt_image_loader_seek", "data.ImageLoader.position"},
+  {"gt_nonzero", "Tensor.nonzero"},
+  {"gt_masked_select", "Tensor.masked_select"},
+  {"gt_index_put", "Tensor.index_put"},
+  {"gt_scatter", "Tensor.scatter"},
+  {"gt_masked_scatter", "Tensor.masked_scatter"},
+  {"gt_one_hot", "functional.one_hot"},
   {"gt_from_dlpack", "gestalt.from_dlpack"},
   {"gt_to_dlpack", "Tensor.__dlpack__"},
   {"gt_synchronize", "cuda.synchronize"},
   {"gt_barrier", "comm.barrier"},
   {"gt_manual_seed", "gestalt.manual_seed"},
+  {"gt_smooth_l1_loss", "functional.smooth_l1_loss"},
+  {"gt_huber_loss", "functional.huber_loss"},
+  {"gt_binary_cross_entropy", "functional.binary_cross_entropy"},
+  {"gt_soft_margin_loss", "functional.soft_margin_loss"},
+  {"gt_kl_div", "functional.kl_div"},
+  {"gt_poisson_nll_loss", "functional.poisson_nll_loss"},
+  {"gt_gaussian_nll_loss", "functional.gaussian_nll_loss"},
+  {"gt_hinge_embedding_loss", "functional.hinge_embedding_loss"},
+  {"gt_margin_ranking_loss", "functional.margin_ranking_loss"},
+  {"gt_cosine_embedding_loss", "functional.cosine_embedding_loss"},
+  {"gt_nll_loss", "functional.nll_loss"},
+  {"gt_multi_margin_loss", "functional.multi_margin_loss"},
   {"gt_model_place", "gestalt.parallelize"},
   {"gt_model_shard", "gestalt.parallelize"},
   {"gt_scaler_create", "amp.GradScaler"},
@@ -1188,10 +1512,21 @@ const python_name python_names[] = {
   {"gt_expand", "Tensor.expand"},
   {"gt_squeeze", "Tensor.squeeze"},
   {"gt_unsqueeze", "Tensor.unsqueeze"},
+  {"gt_diagonal", "Tensor.diagonal"},
+  {"gt_unfold", "Tensor.unfold"},
   {"gt_contiguous", "Tensor.clone"},
   {"gt_concat", "gestalt.cat"},
   {"gt_stack", "gestalt.stack"},
   {"gt_pad", "functional.pad"},
+  {"gt_extend", "functional.pad"},
+  {"gt_flip", "Tensor.flip"},
+  {"gt_roll", "Tensor.roll"},
+  {"gt_repeat", "Tensor.repeat"},
+  {"gt_repeat_interleave", "Tensor.repeat_interleave"},
+  {"gt_pixel_shuffle", "functional.pixel_shuffle"},
+  {"gt_pixel_unshuffle", "functional.pixel_unshuffle"},
+  {"gt_diag_embed", "Tensor.diag_embed"},
+  {"gt_block_diag", "gestalt.block_diag"},
   {"gt_tril", "Tensor.tril"},
   {"gt_triu", "Tensor.triu"},
   {"gt_embedding", "functional.embedding"},
@@ -1210,6 +1545,14 @@ const python_name python_names[] = {
   {"gt_weights_open_alone", "gestalt.load"},
   {"gt_weights_read", "gestalt.load"},
   {"gt_weights_load", "gestalt.load_into"},
+  {"gt_avg_pool", "functional.avg_pool3d"},
+  {"gt_max_pool", "functional.max_pool3d"},
+  {"gt_lp_pool", "functional.lp_pool2d"},
+  {"gt_adaptive_avg_pool", "functional.adaptive_avg_pool3d"},
+  {"gt_adaptive_max_pool", "functional.adaptive_max_pool2d"},
+  {"gt_interpolate", "functional.interpolate"},
+  {"gt_image_to_columns", "functional.unfold"},
+  {"gt_columns_to_image", "functional.fold"},
   {"GT_NONE", "None"},
   {"GT_B", "sbp.broadcast"},
   {"GT_P", "sbp.partial_sum"},

@@ -17,6 +17,7 @@ from gestalt import (
     optim as optim,
     sbp as sbp,
 )
+from gestalt._arranging import *  # noqa: F403
 from gestalt._capture import capture as capture
 from gestalt._core import Error as Error, __version__ as __version__
 from gestalt._creation import (
@@ -50,6 +51,7 @@ from gestalt._modes import (
 )
 from gestalt._ops import *  # noqa: F403
 from gestalt._plan import parallelize as parallelize
+from gestalt._scatters import *  # noqa: F403
 from gestalt._tensor import Tensor as Tensor
 from gestalt._types import Size as Size, device as device, dtype as dtype, placement as placement
 

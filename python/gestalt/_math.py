@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from gestalt import _core
+from gestalt._shapes import broadcast_shapes
 from gestalt._types import DType, Ints, is_rounded
 from gestalt._writing import as_source, has_gradient, update
 
@@ -95,10 +96,13 @@ def square(input: Tensor) -> Tensor:
 
 
 def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
-    """`input` with `value` where the bool `mask` is true. The mask broadcasts to its shape.
+    """`input` with `value` where the bool `mask` is true. The two broadcast.
 
     `value` is a number, or a tensor of one element.
     """
+    if getattr(mask, "shape", input.shape) != input.shape:
+        shape = broadcast_shapes(input.shape, mask.shape)
+        input = input if shape == input.shape else input.expand(shape)
     if has_gradient(value):
         value = as_source(input, value).reshape(()).to(input.dtype)
     elif not (is_rounded(value) and input.dtype == DType.int64):

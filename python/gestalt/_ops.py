@@ -21,20 +21,18 @@ __all__ = [
     "any",
     "argmax",
     "argmin",
-    "cat",
     "clamp",
     "clone",
-    "concat",
     "cos",
     "cumsum",
+    "diag_embed",
+    "diagonal",
     "div",
     "eq",
     "exp",
-    "gather",
     "ge",
     "gelu",
     "gt",
-    "index_select",
     "isfinite",
     "le",
     "log",
@@ -45,6 +43,8 @@ __all__ = [
     "logical_xor",
     "logsumexp",
     "lt",
+    "masked_scatter",
+    "masked_select",
     "matmul",
     "maximum",
     "mean",
@@ -54,7 +54,6 @@ __all__ = [
     "outer",
     "relu",
     "rsqrt",
-    "scatter_add",
     "sigmoid",
     "sign",
     "silu",
@@ -249,6 +248,23 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
     return _core.outer(input, vec2)
 
 
+def masked_select(input: Tensor, mask: Tensor) -> Tensor:
+    """A vector of the elements of `input` where the bool `mask` is true. The two broadcast."""
+    return _core.masked_select(input, mask)
+
+
+def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    """`input` with the first elements of `source`, in row-major order, where the bool `mask` is
+    true. The mask and `input` broadcast. Too short a source is an index out of range.
+    """
+    return _core.masked_scatter(input, mask, source)
+
+
+def masked_scatter_(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    """As `masked_scatter`, but writes the result into `input`, and gives that."""
+    return update(masked_scatter, input, mask, source)
+
+
 def sum(input: Tensor, dim: Ints | None = None, keepdim: bool = False) -> Tensor:
     """The sum over `dim`. Integers and bool give i64."""
     return _core.sum(input, dim, keepdim)
@@ -309,6 +325,13 @@ def unsqueeze(input: Tensor, dim: int) -> Tensor:
     return _core.unsqueeze(input, dim)
 
 
+def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    """A view of a diagonal of the dimensions `dim1` and `dim2`, as a new last dimension in place
+    of both. An `offset` of 0 is the main diagonal, and 1 is the next above it.
+    """
+    return _core.diagonal(input, offset, dim1, dim2)
+
+
 def clone(input: Tensor) -> Tensor:
     """A dense copy of `input`, which can be written to."""
     return _core.contiguous(input)
@@ -319,19 +342,16 @@ def contiguous(input: Tensor) -> Tensor:
     return _core.contiguous(input)
 
 
-def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
-    """Joins the tensors along `dim`. Their other sizes must be equal."""
-    return _core.concat(tensors, dim)
-
-
-def concat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
-    """Joins the tensors along `dim`. Their other sizes must be equal."""
-    return _core.concat(tensors, dim)
-
-
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Joins tensors of one shape along a new dimension at position `dim`."""
     return _core.stack(tensors, dim)
+
+
+def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+    """Zeros, with the last dimension of `input` on a diagonal of the new dimensions `dim1` and
+    `dim2`.
+    """
+    return _core.diag_embed(input, offset, dim1, dim2)
 
 
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
@@ -346,28 +366,6 @@ def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     one, and 1 is the next above it.
     """
     return _core.triu(input, diagonal)
-
-
-def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
-    """The slices of `input` at the positions `index` along `dim`. `index` has one dimension,
-    whose length replaces that of `dim`.
-    """
-    return _core.index_select(input, dim, index)
-
-
-def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
-    """Picks an element of `input` for each of `index`: for dimension 1, `out[i, j] = input[i,
-    index[i, j]]`. In the other dimensions `index` may be no larger than `input`.
-    """
-    return _core.gather(input, dim, index)
-
-
-def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
-    """A copy of `input` with `src` added at the positions `index` along `dim`: for dimension 1,
-    `out[i, index[i, j]] += src[i, j]`. `index` may be no larger than `src`, and in the other
-    dimensions no larger than `input`.
-    """
-    return _core.scatter_add(input, dim, index, src)
 
 
 class Methods(_core.TensorBase):
@@ -408,6 +406,9 @@ class Methods(_core.TensorBase):
     isfinite = isfinite
     matmul = matmul
     outer = outer
+    masked_select = masked_select
+    masked_scatter = masked_scatter
+    masked_scatter_ = masked_scatter_
     sum = sum
     mean = mean
     amax = amax
@@ -420,10 +421,9 @@ class Methods(_core.TensorBase):
     cumsum = cumsum
     transpose = transpose
     unsqueeze = unsqueeze
+    diagonal = diagonal
     clone = clone
     contiguous = contiguous
+    diag_embed = diag_embed
     tril = tril
     triu = triu
-    index_select = index_select
-    gather = gather
-    scatter_add = scatter_add

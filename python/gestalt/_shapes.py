@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, zip_longest
 from typing import TYPE_CHECKING
 
 from gestalt import _core
-from gestalt._types import Ints, ints, is_empty_list
+from gestalt._types import Ints, Size, ints, is_empty_list
 
 if TYPE_CHECKING:
     from gestalt._tensor import Tensor
@@ -33,6 +33,16 @@ def permute(input: Tensor, *dims: Ints) -> Tensor:
 def expand(input: Tensor, *sizes: Ints) -> Tensor:
     """A view that is broadcast to this shape. A size of -1 keeps that dimension as it is."""
     return _core.expand(input, ints(sizes))
+
+
+def broadcast_shapes(*shapes: Ints) -> Size:
+    """The shape that tensors of these shapes broadcast to."""
+    sizes = []
+    for each in zip_longest(*(reversed(ints([shape])) for shape in shapes), fillvalue=1):
+        if len(longer := set(each) - {1}) > 1 or min(each) < 0:
+            raise _core.Error(f"the shapes {shapes} do not broadcast")
+        sizes.append(longer.pop() if longer else 1)
+    return Size(reversed(sizes))
 
 
 def expand_as(input: Tensor, other: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy
 
-from gestalt import _core, _indexing, _math, _ops, _shapes, _writing
+from gestalt import _arranging, _core, _indexing, _math, _ops, _scatters, _shapes, _writing
 from gestalt._options import takes_options
 from gestalt._types import (
     DEVICE_TYPES,
@@ -33,7 +33,7 @@ Operand: TypeAlias = "Tensor | float"
 _MARKS = "_is_slice_or_data", "_is_borrowed"
 
 
-class Tensor(_ops.Methods):
+class Tensor(_ops.Methods, _arranging.Methods, _scatters.Methods):
     """A local or global tensor. Its memory is freed when nothing refers to it."""
 
     __array_ufunc__ = None  # so that a NumPy scalar on the left defers to our operators
@@ -377,6 +377,21 @@ class Tensor(_ops.Methods):
     def T(self) -> Tensor:
         """A view with the dimensions reversed."""
         return self.permute(range(self.ndim)[::-1])
+
+    @property
+    def mT(self) -> Tensor:
+        """A view with the last two dimensions exchanged."""
+        return self.adjoint()
+
+    @property
+    def H(self) -> Tensor:
+        """The transpose of a matrix, since there are no complex numbers."""
+        return self.t()
+
+    @property
+    def mH(self) -> Tensor:
+        """The same as `mT`, since there are no complex numbers."""
+        return self.adjoint()
 
     def __and__(self, other: Operand) -> Tensor:
         return _math.bitwise(_core.logical_and, self, other)

@@ -117,6 +117,8 @@ def bind(api: Api, function: Function) -> Binding:
             binding.statements.append(f"gt_tensor {given.name} = {first};")
             passed.append(f"&{given.name}")
             outputs.append(given.name)
+            if not is_input:
+                continue
         elif given.type == "...":
             passed.insert(-1, '"%s"')
         else:

@@ -34,3 +34,6 @@ target_compile_definitions(test_ops_reference PRIVATE
 
 gestalt_test(ops_logit_chunks SOURCES test_logit_chunks.c RANKS 1 2)
 target_link_libraries(test_ops_logit_chunks PRIVATE job_harness)
+
+gestalt_test(ops_large SOURCES test_large.c RANKS 1 DEVICES cuda)
+target_link_libraries(test_ops_large PRIVATE job_harness)

@@ -4,6 +4,7 @@ import math
 from types import SimpleNamespace
 from typing import Any
 
+import pytorch_moves
 import torch
 from torch.nn import functional as F
 
@@ -34,6 +35,7 @@ DEFAULTS = {
         "ceil_mode": False,
         "exclude_padding": False,
     },
+    **pytorch_moves.DEFAULTS,
     "gt_norm_options": {"epsilon": 1e-5, "dims": 1},
     "gt_attention_options": {"mask": None, "bias": None, "scale": None, "dropout": 0},
     "gt_cross_entropy_options": {
@@ -288,6 +290,8 @@ OPS = {
     "avg_pool2d": avg_pool,
     "adaptive_avg_pool2d": lambda x, *size: F.adaptive_avg_pool2d(x, size),
     "dropout": dropout,
+    "feature_dropout": random,
+    "alpha_dropout": random,
     "rotary_embedding": rotary_embedding,
     "attention": attention,
     "cross_entropy": cross_entropy,
@@ -319,6 +323,7 @@ CONSTANTS = {
     "GT_ROTARY_INTERLEAVED": True,
     "GT_CAUSAL_FROM_TOP_LEFT": True,
     "DONE": lambda _: None,
+    **pytorch_moves.CONSTANTS,
 }
 
 
@@ -334,7 +339,10 @@ def namespace(more: list[Any]) -> dict[str, Any]:
         return tensor
 
     return (
-        {f"gt_{name}": function for name, function in (vars(F) | vars(torch) | OPS).items()}
+        {
+            f"gt_{name}": function
+            for name, function in (vars(F) | vars(torch) | OPS | pytorch_moves.OPS).items()
+        }
         | {f"GT_{name.upper()}": dtype for dtype, name in DTYPES.items()}
         | {kind: kind for kind in DEFAULTS}
         | dict.fromkeys(

@@ -80,7 +80,8 @@ static bool is_past_the_limits(const op_case *c) {
 }
 
 static bool is_matrix_product(const op_case *c) {
-  return strstr(c->text, "gt_matmul") || strstr(c->text, "gt_linear") || case_calls(c, "conv2d");
+  return strstr(c->text, "gt_matmul") || strstr(c->text, "gt_linear") || case_calls(c, "conv2d") ||
+         case_calls(c, "convolution");
 }
 
 static void check_specials(const op_case *c, tally *counts) {
@@ -105,7 +106,8 @@ static void infinities_and_nans_do_too(void **state) {
 
 /* Local tensors have random numbers of their own, and no layout to be given. */
 static void check_local(const op_case *c, tally *counts) {
-  const char *others[] = {"to_global", "box_gradient", "rand", "randn", "randint", "dropout"};
+  const char *others[] = {"to_global", "box_gradient",    "rand",         "randn", "randint",
+                          "dropout",   "feature_dropout", "alpha_dropout"};
   for (int i = 0; i < COUNT_OF(others); i++)
     if (case_calls(c, others[i]) || strstr(c->text, ".dropout"))
       return;

@@ -9,7 +9,7 @@
 
 #define HEADING "| op | factors | kept whole | linear in | notes | autocast |\n"
 
-enum { MOST_DEFINITIONS = 256, MOST_PAGE_BYTES = 1 << 16 };
+enum { MOST_DEFINITIONS = 512, MOST_PAGE_BYTES = 1 << 16 };
 
 static const op *seen[MOST_DEFINITIONS];
 static int seen_count;

@@ -34,7 +34,7 @@ def public_callables():
             is_package = hasattr(module, "__path__")
             if is_ours(thing) and (is_package or thing.__module__ == module.__name__):
                 yield name, f"{module.__name__}.{name}", thing
-            elif is_ours(thing) and thing.__module__.endswith("._ops"):
+            elif is_ours(thing) and thing.__module__.startswith("gestalt.nn._"):
                 yield name, f"{module.__name__}.{name}", thing
 
 

@@ -20,23 +20,31 @@ def test_on_two_ranks(launch, device):
 @pytest.mark.parametrize(
     ("layer", "name", "value"),
     [
-        (nn.Conv2d(1, 1, 1), "padding_mode", "circular"),
         (nn.BatchNorm2d(1), "momentum", None),
-        (nn.AvgPool2d(1), "divisor_override", 2),
-        (nn.Embedding(1, 1), "padding_idx", 0),
-        (nn.Embedding(1, 1), "max_norm", 1.0),
-        (nn.Embedding(1, 1), "scale_grad_by_freq", True),
-        (nn.BCEWithLogitsLoss(), "pos_weight", flow.ones(1)),
-        (nn.BCEWithLogitsLoss(), "weight", flow.ones(1)),
+        (nn.Embedding(1, 1), "sparse", True),
     ],
 )
 def test_a_layer_refuses_a_later_setting_that_it_lacks(layer, name, value):
     x = flow.zeros(2, 1, 1, 1, dtype=flow.int64 if isinstance(layer, nn.Embedding) else None)
-    inputs = [x] * (2 if isinstance(layer, nn.BCEWithLogitsLoss) else 1)
-    layer(*inputs)
+    layer(x)
     setattr(layer, name, value)
     with pytest.raises(NotImplementedError, match=name):
-        layer(*inputs)
+        layer(x)
+
+
+@pytest.mark.parametrize(
+    ("layer", "name", "value"),
+    [
+        (nn.Conv2d(1, 1, 3, padding=1), "padding_mode", "circular"),
+        (nn.AvgPool2d(1), "divisor_override", 2),
+        (nn.BCEWithLogitsLoss(), "pos_weight", flow.zeros(1)),
+    ],
+)
+def test_a_layer_follows_a_later_setting(layer, name, value):
+    inputs = [flow.ones(2, 1, 2, 2)] * (2 if isinstance(layer, nn.BCEWithLogitsLoss) else 1)
+    before = layer(*inputs).tolist()
+    setattr(layer, name, value)
+    assert layer(*inputs).tolist() != before
 
 
 @pytest.mark.parametrize(

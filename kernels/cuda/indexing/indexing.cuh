@@ -1,4 +1,4 @@
-/* What gather and scatter_add share: views of one shape, and the check of an index. */
+/* What gathers and scatters share: views of one shape, and a batch of their elements. */
 #ifndef KERNELS_CUDA_INDEXING_INDEXING_CUH
 #define KERNELS_CUDA_INDEXING_INDEXING_CUH
 
@@ -10,20 +10,19 @@ enum { VALUES, INDEX, TABLE, INDEXING_ARRAYS };
 
 constexpr int INDEXING_THREADS = 256;
 constexpr int INDEXING_BATCH = 4;
-constexpr int64_t NOT_HERE = -1;
 
 struct indexing_problem {
   layout<INDEXING_ARRAYS> places;
   elements values, index, table;
-  int64_t first, held, limit;
+  index_range range;
   int64_t step; /* the table's, in bytes, along the indexed dimension */
   fault *faults;
 
   indexing_problem(const indexing_args *args, const array *views, int width)
       : places(views, width), values(elements_of(&views[VALUES])),
-        index(elements_of(&views[INDEX])), table(elements_of(&views[TABLE])), first(args->first),
-        held(args->table->shape.dims[args->dim]), limit(args->limit),
-        step(args->table->stride[args->dim] * table.bytes), faults(fault_record(GT_CUDA)) {
+        index(elements_of(&views[INDEX])), table(elements_of(&views[TABLE])),
+        range(index_range_of(args)), step(args->table->stride[args->dim] * table.bytes),
+        faults(fault_record(GT_CUDA)) {
   }
 
   unsigned blocks() const {
@@ -46,12 +45,9 @@ struct indexed_batch {
       index[k] = load_index(p.index.data + (k < valid ? offset[INDEX][k] : 0), p.index.dtype);
 #pragma unroll
     for (int k = 0; k < INDEXING_BATCH; k++) {
-      if (k < valid && (uint64_t)index[k] >= (uint64_t)p.limit)
-        fault_report(p.faults, FAULT_INDEX, index[k], p.limit);
-      const uint64_t local = (uint64_t)index[k] - p.first;
+      const int64_t row = k < valid ? index_row(&p.range, index[k], p.faults) : NOT_HERE;
       value[k] = offset[VALUES][k];
-      const bool here = k < valid && local < (uint64_t)p.held;
-      table[k] = here ? offset[TABLE][k] + (int64_t)local * p.step : NOT_HERE;
+      table[k] = row != NOT_HERE ? offset[TABLE][k] + row * p.step : NOT_HERE;
     }
   }
 };

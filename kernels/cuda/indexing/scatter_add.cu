@@ -37,6 +37,38 @@ __global__ void __launch_bounds__(INDEXING_THREADS)
       add_atomically((C *)(p.table.data + batch.table[k]), values[k]);
 }
 
+/* The same for any other way to combine, by compare-and-swap. */
+template <typename C>
+__global__ void __launch_bounds__(INDEXING_THREADS)
+    combine_kernel(const __grid_constant__ indexing_problem p, combiner how) {
+  using word = std::conditional_t<sizeof(C) == sizeof(unsigned), unsigned, unsigned long long>;
+  await_earlier_kernels();
+  const indexed_batch batch(p);
+  C values[INDEXING_BATCH][1];
+  load_batch(values, p.values.dtype, batch.valid,
+             [&](int k) { return p.values.data + batch.value[k]; });
+#pragma unroll
+  for (int k = 0; k < INDEXING_BATCH; k++) {
+    if (batch.table[k] == NOT_HERE)
+      continue;
+    word *to = (word *)(p.table.data + batch.table[k]);
+    for (word seen = *(volatile word *)to;;) {
+      C value;
+      memcpy(&value, &seen, sizeof value);
+      if constexpr (is_float<C>)
+        value = (C)combine_reals(how, value, values[k][0]);
+      else
+        value = combine_integers(how, value, values[k][0]);
+      word wanted;
+      memcpy(&wanted, &value, sizeof value);
+      const word found = wanted == seen ? seen : atomicCAS(to, seen, wanted);
+      if (found == seen)
+        break;
+      seen = found;
+    }
+  }
+}
+
 /* Lists where each row goes and where it comes from. The bound is latency. */
 __global__ void __launch_bounds__(INDEXING_THREADS)
     list_kernel(const __grid_constant__ indexing_problem p, sort_entry *entries) {
@@ -58,6 +90,7 @@ struct sorted_rows {
   char *table;
   int64_t value_step, table_step; /* from one vector to the next, in bytes */
   C *chunk_sums;                  /* [chunks, columns]: of the run that enters each chunk */
+  bool multiplies;
 };
 
 /* A thread for each column of a run's first entry adds the run to the table. Before that, a launch
@@ -82,7 +115,9 @@ __global__ void __launch_bounds__(INDEXING_THREADS)
   };
   const uint32_t next_chunk = first / CHUNK + 1;
   C *to = entering ? sum_of_chunk(row) : (C *)(p.table + key + column * p.table_step);
-  C sum[Width] = {};
+  C sum[Width];
+  for (C &each : sum)
+    each = p.multiplies ? 1 : 0;
   if (!entering)
     load_vector(to, sum);
   const auto add = [&](uint32_t begin, uint32_t end, gt_dtype dtype, auto address) {
@@ -91,7 +126,9 @@ __global__ void __launch_bounds__(INDEXING_THREADS)
       load_batch(values, dtype, end - at, [&](int k) { return address(at + k); });
       for (int k = 0; k < INDEXING_BATCH; k++)
         for (int j = 0; j < Width; j++)
-          sum[j] += values[k][j];
+          sum[j] = !p.multiplies  ? sum[j] + values[k][j]
+                   : at + k < end ? sum[j] * values[k][j]
+                                  : sum[j];
     }
   };
 
@@ -126,7 +163,8 @@ void add_in_order(const scatter_add_args *args, const array *views) {
                                  rows.table.data,
                                  last_stride(views[VALUES]) * Width * rows.values.bytes,
                                  last_stride(views[TABLE]) * Width * rows.table.bytes,
-                                 chunk_sums.data<C>()};
+                                 chunk_sums.data<C>(),
+                                 args->combine == COMBINE_PRODUCT};
   for (const bool entering : {true, false}) {
     const unsigned blocks =
         blocks_for((entering ? chunks : count) * width / Width, INDEXING_THREADS);
@@ -137,9 +175,13 @@ void add_in_order(const scatter_add_args *args, const array *views) {
 template <typename C, int Width = 1>
 void add(const scatter_add_args *args, const array *views) {
   if constexpr (is_float<C>)
-    if (settings.deterministic)
+    if (settings.deterministic && args->combine != COMBINE_MAX && args->combine != COMBINE_MIN)
       return add_in_order<C, Width>(args, views);
   const indexing_problem problem(args, views, Width);
+  if constexpr (Width == 1 && !std::is_same_v<C, int32_t>)
+    if (args->combine != COMBINE_SUM)
+      return enqueue(combine_kernel<C>, {problem.blocks(), INDEXING_THREADS}, problem,
+                     args->combine);
   enqueue(atomic_kernel<C, Width>, {problem.blocks(), INDEXING_THREADS}, problem);
 }
 
@@ -148,7 +190,7 @@ void add(const scatter_add_args *args, const array *views) {
 void cuda_scatter_add(const scatter_add_args *args) {
   const gt_dtype dtype = args->table->dtype;
   for_each_indexed_piece(args, [&](const array *views) {
-    if (dtype == GT_F32 && picks_vectors(args, views, QUAD))
+    if (dtype == GT_F32 && args->combine == COMBINE_SUM && picks_vectors(args, views, QUAD))
       add<float, QUAD>(args, views);
     else if (dtype == GT_I32)
       add<int32_t>(args, views);

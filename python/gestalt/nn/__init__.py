@@ -4,29 +4,37 @@ from gestalt.nn import functional as functional, init as init, utils as utils
 from gestalt.nn._containers import ModuleList as ModuleList, Sequential as Sequential
 from gestalt.nn._function_layers import (
     GELU as GELU,
-    AdaptiveAvgPool2d as AdaptiveAvgPool2d,
-    AvgPool2d as AvgPool2d,
-    BCEWithLogitsLoss as BCEWithLogitsLoss,
     LogSoftmax as LogSoftmax,
-    MaxPool2d as MaxPool2d,
     MSELoss as MSELoss,
     ReLU as ReLU,
     Sigmoid as Sigmoid,
     SiLU as SiLU,
     Softmax as Softmax,
     Tanh as Tanh,
+    Unflatten as Unflatten,
 )
 from gestalt.nn._layers import (
+    AlphaDropout as AlphaDropout,
     BatchNorm1d as BatchNorm1d,
     BatchNorm2d as BatchNorm2d,
-    Conv2d as Conv2d,
+    BatchNorm3d as BatchNorm3d,
     CrossEntropyLoss as CrossEntropyLoss,
     Dropout as Dropout,
+    Dropout1d as Dropout1d,
+    Dropout2d as Dropout2d,
+    Dropout3d as Dropout3d,
     Embedding as Embedding,
+    FeatureAlphaDropout as FeatureAlphaDropout,
     Flatten as Flatten,
+    GroupNorm as GroupNorm,
     Identity as Identity,
+    InstanceNorm1d as InstanceNorm1d,
+    InstanceNorm2d as InstanceNorm2d,
+    InstanceNorm3d as InstanceNorm3d,
     LayerNorm as LayerNorm,
     Linear as Linear,
     RMSNorm as RMSNorm,
 )
+from gestalt.nn._loss_layers import *  # noqa: F403
 from gestalt.nn._module import Graph as Graph, Module as Module, Parameter as Parameter
+from gestalt.nn._window_layers import *  # noqa: F403

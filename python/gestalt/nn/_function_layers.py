@@ -1,11 +1,11 @@
 """The layers that hold no tensors: each is a function, with its other arguments fixed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any, ClassVar, dataclass_transform
 
 from gestalt._tensor import Tensor
-from gestalt._types import DType, Ints, Reduction, refuse
+from gestalt._types import DType, Reduction
 from gestalt.nn import functional as F
 from gestalt.nn._module import Module
 
@@ -16,7 +16,6 @@ class _Function(Module):
 
     _function: ClassVar[Callable[..., Tensor]]
     _names: ClassVar[list[str]]
-    _unsupported: ClassVar[tuple[str, ...]] = ()  # PyTorch's other settings, which must stay None
 
     def __init_subclass__(cls, function: Callable[..., Tensor] | None = None) -> None:
         if function:
@@ -25,8 +24,6 @@ class _Function(Module):
 
     def forward(self, *tensors: Tensor) -> Tensor:
         """Calls the function on these inputs."""
-        for name in self._unsupported:
-            refuse(type(self).__name__, **{name: getattr(self, name, None) is not None})
         return type(self)._function(*tensors, **{name: getattr(self, name) for name in self._names})
 
 
@@ -72,43 +69,18 @@ class LogSoftmax(_Function, function=F.log_softmax):
     dtype: DType | None = None
 
 
-class MaxPool2d(_Function, function=F.max_pool2d):
-    """Applies `functional.max_pool2d`."""
+class Unflatten(_Function, function=Tensor.unflatten):
+    """Divides a dimension into several."""
 
-    kernel_size: Ints
-    stride: Ints | None = None
-    padding: Ints = 0
-    dilation: Ints = 1
-    return_indices: bool = False
-    ceil_mode: bool = False
+    dim: int
+    unflattened_size: Sequence[int]
 
-
-class AvgPool2d(_Function, function=F.avg_pool2d):
-    """Applies `functional.avg_pool2d`."""
-
-    kernel_size: Ints
-    stride: Ints | None = None
-    padding: Ints = 0
-    ceil_mode: bool = False
-    count_include_pad: bool = True
-    _unsupported = ("divisor_override",)
-
-
-class AdaptiveAvgPool2d(_Function, function=F.adaptive_avg_pool2d):
-    """Applies `functional.adaptive_avg_pool2d`."""
-
-    output_size: Ints
+    def forward(self, input: Tensor) -> Tensor:  # type: ignore[override]
+        """Gives a view of `input`."""
+        return input.unflatten(self.dim, self.unflattened_size)
 
 
 class MSELoss(_Function, function=F.mse_loss):
     """Applies `functional.mse_loss`."""
 
     reduction: Reduction = "mean"
-
-
-class BCEWithLogitsLoss(_Function, function=F.binary_cross_entropy_with_logits):
-    """Applies `functional.binary_cross_entropy_with_logits`."""
-
-    _: KW_ONLY
-    reduction: Reduction = "mean"
-    _unsupported = "weight", "pos_weight"

@@ -1,10 +1,11 @@
 """The layers, with the initial values that OneFlow and PyTorch give them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Unpack
 
 from gestalt._creation import ones, randn, zeros
+from gestalt._modes import no_grad
 from gestalt._options import Options, takes_options
 from gestalt._tensor import Tensor
 from gestalt._types import Ints, Reduction, ints, refuse
@@ -36,62 +37,32 @@ class Linear(Module):
 class Embedding(Module):
     """A table with a row of `embedding_dim` values for each of `num_embeddings` ids."""
 
-    # PyTorch's other settings, which are refused if a program assigns them.
-    padding_idx = max_norm = None
-    scale_grad_by_freq = sparse = False
-
-    @takes_options
-    def __init__(self, num_embeddings: int, embedding_dim: int, **options: Unpack[Options]) -> None:
-        self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
-        self.weight = Parameter(randn(num_embeddings, embedding_dim, **options))
-
-    def forward(self, input: Tensor) -> Tensor:
-        """From ids [...] to [..., embedding_dim]."""
-        refuse(
-            "Embedding",
-            padding_idx=self.padding_idx is not None,
-            max_norm=self.max_norm is not None,
-            scale_grad_by_freq=self.scale_grad_by_freq,
-            sparse=self.sparse,
-        )
-        return F.embedding(input, self.weight)
-
-
-class Conv2d(Module):
-    """A 2-D convolution, with a weight [out_channels, in_channels / groups, *kernel_size]."""
+    sparse = False  # PyTorch's other setting, which is refused if a program assigns it
 
     @takes_options
     def __init__(
         self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: Ints,
-        stride: Ints = 1,
-        padding: Ints = 0,
-        dilation: Ints = 1,
-        groups: int = 1,
-        bias: bool = True,
-        padding_mode: str = "zeros",
+        num_embeddings: int,
+        embedding_dim: int,
+        padding_idx: int | None = None,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
         **options: Unpack[Options],
     ) -> None:
-        refuse("Conv2d", padding_mode=padding_mode != "zeros")
-        if groups < 1 or in_channels % groups or out_channels % groups:
-            raise ValueError(f"{groups} groups do not divide {in_channels} and {out_channels}")
-        self.padding_mode = padding_mode
-        self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
-        self.kernel_size, self.stride, self.padding, self.dilation = map(
-            F._pair, (kernel_size, stride, padding, dilation)
-        )
-        field = in_channels // groups, *self.kernel_size
-        self.weight = _uniform((out_channels, *field), math.prod(field), options)
-        self.bias = _uniform((out_channels,), math.prod(field), options) if bias else None
+        self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
+        self.padding_idx = None if padding_idx is None else range(num_embeddings)[padding_idx]
+        self.max_norm, self.norm_type = max_norm, norm_type
+        self.scale_grad_by_freq = scale_grad_by_freq
+        self.weight = Parameter(randn(num_embeddings, embedding_dim, **options))
+        if padding_idx is not None:
+            with no_grad():
+                self.weight[padding_idx] = 0
 
     def forward(self, input: Tensor) -> Tensor:
-        """From [N, in_channels, H, W] to [N, out_channels, H', W']."""
-        refuse("Conv2d", padding_mode=self.padding_mode != "zeros")
-        return F.conv2d(
-            input, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups
-        )
+        """From ids [...] to [..., embedding_dim]."""
+        settings = self.padding_idx, self.max_norm, self.norm_type, self.scale_grad_by_freq
+        return F.embedding(input, self.weight, *settings, self.sparse)
 
 
 class RMSNorm(Module):
@@ -160,11 +131,14 @@ class _BatchNorm(Module):
                 name, make(num_features, **options) if track_running_stats else None
             )
 
-    def forward(self, input: Tensor) -> Tensor:
-        """In training, it uses the whole batch's statistics, and updates the running ones."""
+    def _check(self, input: Tensor) -> None:
         if input.ndim not in self._dimensions:
             allowed = " or ".join(map(str, self._dimensions))
             raise ValueError(f"{type(self).__name__} takes {allowed} dimensions, not {input.shape}")
+
+    def forward(self, input: Tensor) -> Tensor:
+        """In training, it uses the whole batch's statistics, and updates the running ones."""
+        self._check(input)
         keeps_running = self.track_running_stats or not self.training
         running = (self.running_mean, self.running_var) if keeps_running else (None, None)
         return F.batch_norm(
@@ -184,15 +158,116 @@ class BatchNorm2d(_BatchNorm):
     _dimensions = (4,)
 
 
-class Dropout(Module):
-    """Zeros each element with probability `p` in training, and scales the rest up to match."""
+class BatchNorm3d(_BatchNorm):
+    """Batch norm of [N, C, D, H, W]."""
+
+    _dimensions = (5,)
+
+
+class _InstanceNorm(_BatchNorm):
+    @takes_options
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float = 0.1,
+        affine: bool = False,
+        track_running_stats: bool = False,
+        **options: Unpack[Options],
+    ) -> None:
+        super().__init__(num_features, eps, momentum, affine, track_running_stats, **options)
+
+    def forward(self, input: Tensor) -> Tensor:
+        """It uses each image's statistics, unless it tracks running ones and is not training."""
+        self._check(input)
+        if input.ndim == self._dimensions[0]:
+            return self.forward(input.unsqueeze(0)).squeeze(0)
+        own = self.training or not self.track_running_stats
+        running = self.running_mean, self.running_var
+        return F.instance_norm(
+            input, *running, self.weight, self.bias, own, self.momentum, self.eps
+        )
+
+
+class InstanceNorm1d(_InstanceNorm):
+    """Instance norm of [N, C, L] or [C, L]."""
+
+    _dimensions = 2, 3
+
+
+class InstanceNorm2d(_InstanceNorm):
+    """Instance norm of [N, C, H, W] or [C, H, W]."""
+
+    _dimensions = 3, 4
+
+
+class InstanceNorm3d(_InstanceNorm):
+    """Instance norm of [N, C, D, H, W] or [C, D, H, W]."""
+
+    _dimensions = 4, 5
+
+
+class GroupNorm(Module):
+    """Gives each group of an image's channels mean 0 and variance 1, then a weight and a bias."""
+
+    @takes_options
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        affine: bool = True,
+        **options: Unpack[Options],
+    ) -> None:
+        if num_groups < 1 or num_channels % num_groups:
+            raise ValueError(f"{num_groups} groups do not divide {num_channels} channels")
+        self.num_groups, self.num_channels = num_groups, num_channels
+        self.eps, self.affine = eps, affine
+        self.weight = Parameter(ones(num_channels, **options)) if affine else None
+        self.bias = Parameter(zeros(num_channels, **options)) if affine else None
+
+    def forward(self, input: Tensor) -> Tensor:
+        """`input` is [N, num_channels, ...]."""
+        return F.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
+
+
+class _Dropout(Module):
+    _function: ClassVar[Callable[..., Tensor]]
+
+    def __init_subclass__(cls, function: Callable[..., Tensor] | None = None) -> None:
+        if function:
+            cls._function = function
 
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         self.p, self.inplace = p, inplace
 
     def forward(self, input: Tensor) -> Tensor:
         """Outside training, it gives `input` itself."""
-        return F.dropout(input, self.p, self.training, self.inplace)
+        return type(self)._function(input, self.p, self.training, self.inplace)
+
+
+class Dropout(_Dropout, function=F.dropout):
+    """Zeros each element with probability `p` in training, and scales the rest up to match."""
+
+
+class Dropout1d(_Dropout, function=F.dropout1d):
+    """Applies `functional.dropout1d` in training."""
+
+
+class Dropout2d(_Dropout, function=F.dropout2d):
+    """Applies `functional.dropout2d` in training."""
+
+
+class Dropout3d(_Dropout, function=F.dropout3d):
+    """Applies `functional.dropout3d` in training."""
+
+
+class AlphaDropout(_Dropout, function=F.alpha_dropout):
+    """Applies `functional.alpha_dropout` in training."""
+
+
+class FeatureAlphaDropout(_Dropout, function=F.feature_alpha_dropout):
+    """Applies `functional.feature_alpha_dropout` in training."""
 
 
 class Flatten(Module):

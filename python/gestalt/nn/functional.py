@@ -1,13 +1,15 @@
 """The functions that neural networks are made of."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
 
 from gestalt import _core
 from gestalt._tensor import Tensor
-from gestalt._types import DType, Ints, Reduction, ints, reduction_code, refuse, warn
-from gestalt._writing import activate, has_gradient
+from gestalt._types import DType, Ints, ints, refuse
+from gestalt._writing import activate
+from gestalt.nn._losses import *  # noqa: F403
 from gestalt.nn._ops import *  # noqa: F403
+from gestalt.nn._windows import *  # noqa: F403
 
 sigmoid = Tensor.sigmoid
 tanh = Tensor.tanh
@@ -15,19 +17,6 @@ softmax = Tensor.softmax
 log_softmax = Tensor.log_softmax
 
 _BHMK = 2
-
-
-def _pair(given: Ints) -> tuple[int, int]:
-    pair = tuple(given) if isinstance(given, Sequence) else (given, given)
-    if len(pair) != 2 or isinstance(given, str):
-        raise NotImplementedError(f"a size is one number or two, not {given!r}")
-    return pair[0], pair[1]
-
-
-def _steps(given: Ints) -> Sequence[int]:
-    if min(_pair(given)) < 1:
-        raise ValueError(f"a stride or a dilation must be at least 1, not {given}")
-    return _pair(given)
 
 
 def _trailing(input: Tensor, normalized_shape: Ints) -> int:
@@ -53,30 +42,82 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     return _core.gelu_tanh(input) if approximate == "tanh" else _core.gelu(input)
 
 
+def _drop(
+    op: Callable[[Tensor], Tensor], input: Tensor, p: float, on: bool, inplace: bool
+) -> Tensor:
+    if not 0 <= p <= 1:
+        raise ValueError(f"the probability of dropout must be from 0 to 1, not {p}")
+    return activate(op, input, inplace) if on and p else input
+
+
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """Zeros each element with probability `p`, and scales the rest up to match.
 
     The mask is the same on every layout and device.
     """
-    if not 0 <= p <= 1:
-        raise ValueError(f"the probability of dropout must be from 0 to 1, not {p}")
-    return activate(lambda x: _core.dropout(x, p), input, inplace) if training and p else input
+    return _drop(lambda x: _core.dropout(x, p), input, p, training, inplace)
 
 
-def embedding(input: Tensor, weight: Tensor) -> Tensor:
-    """The rows of `weight` [V, C] that the ids in `input` [...] name, as [..., C]."""
-    return _core.embedding(weight, input)
+def dropout1d(
+    input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
+    """`dropout` of whole channels of [N, C, L] or [C, L]."""
+    return _drop(lambda x: _core.feature_dropout(x, p, x.ndim - 1), input, p, training, inplace)
 
 
-def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float = 0.0) -> Tensor:
-    """Adds `value` around `input`. `pad` has a (before, after) pair for each last dimension.
+def dropout2d(
+    input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
+    """`dropout` of whole channels of [N, C, H, W]."""
+    return _drop(lambda x: _core.feature_dropout(x, p, 2), input, p, training, inplace)
 
-    The pair of the very last dimension comes first.
+
+def dropout3d(
+    input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
+    """`dropout` of whole channels of [N, C, D, H, W] or [C, D, H, W]."""
+    return _drop(lambda x: _core.feature_dropout(x, p, x.ndim - 3), input, p, training, inplace)
+
+
+def alpha_dropout(
+    input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False
+) -> Tensor:
+    """The dropout for SELU, which keeps a mean of 0 and a variance of 1."""
+    return _drop(lambda x: _core.alpha_dropout(x, p, x.ndim), input, p, training, inplace)
+
+
+def feature_alpha_dropout(
+    input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False
+) -> Tensor:
+    """`alpha_dropout` of whole channels of [N, C, ...]."""
+    return _drop(lambda x: _core.alpha_dropout(x, p, 2), input, p, training, inplace)
+
+
+def embedding(
+    input: Tensor,
+    weight: Tensor,
+    padding_idx: int | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> Tensor:
+    """The rows of `weight` [V, C] that the ids in `input` [...] name, as [..., C].
+
+    Row `padding_idx` gets no gradient. With `max_norm`, longer rows are first shrunk in place.
     """
-    refuse("pad", mode=mode != "constant")
-    for back, (before, after) in enumerate(zip(pad[::2], pad[1::2], strict=True), 1):
-        input = _core.pad(input, -back, before, after, value)
-    return input
+    refuse("embedding", sparse=sparse)
+    if padding_idx is None and max_norm is None and not scale_grad_by_freq:
+        return _core.embedding(weight, input)
+    return _core.embedding_with(
+        weight,
+        input,
+        use_padding_index=padding_idx is not None,
+        padding_index=padding_idx,
+        scale_by_frequency=scale_grad_by_freq,
+        max_norm=max_norm,
+        norm_order=norm_type,
+    )
 
 
 def layer_norm(
@@ -127,71 +168,32 @@ def batch_norm(
     )
 
 
-def conv2d(
+def instance_norm(
     input: Tensor,
-    weight: Tensor,
+    running_mean: Tensor | None = None,
+    running_var: Tensor | None = None,
+    weight: Tensor | None = None,
     bias: Tensor | None = None,
-    stride: Ints = 1,
-    padding: Ints = 0,
-    dilation: Ints = 1,
-    groups: int = 1,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
 ) -> Tensor:
-    """Convolves `input` [N, C, H, W] with `weight` [K, C / groups, R, S]."""
-    refuse("conv2d", groups=groups < 1)
-    return _core.conv2d(
+    """Normalises each channel of each image of [N, C, ...], and moves the running statistics.
+
+    Without `use_input_stats`, it normalises by the running ones instead.
+    """
+    if not use_input_stats and running_mean is None:
+        raise ValueError("instance_norm needs running statistics if it is not to use the input's")
+    return _core.instance_norm(
         input,
         weight,
         bias,
-        stride=_steps(stride),
-        padding=_pair(padding),
-        dilation=_steps(dilation),
-        groups=groups,
+        running_mean,
+        running_var,
+        evaluate=not use_input_stats,
+        momentum=momentum,
+        epsilon=eps,
     )
-
-
-def max_pool2d(
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Ints = 0,
-    dilation: Ints = 1,
-    return_indices: bool = False,
-    ceil_mode: bool = False,
-) -> Tensor:
-    """The largest value in each window of [N, C, H, W]."""
-    refuse("max_pool2d", return_indices=return_indices)
-    return _core.max_pool2d(
-        input,
-        *_pair(kernel_size),
-        stride=_steps(kernel_size if stride is None else stride),
-        padding=_pair(padding),
-        dilation=_steps(dilation),
-        ceil_mode=ceil_mode,
-    )
-
-
-def avg_pool2d(
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Ints = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-) -> Tensor:
-    """The mean of each window of [N, C, H, W]."""
-    return _core.avg_pool2d(
-        input,
-        *_pair(kernel_size),
-        stride=_steps(kernel_size if stride is None else stride),
-        padding=_pair(padding),
-        ceil_mode=ceil_mode,
-        exclude_padding=not count_include_pad,
-    )
-
-
-def adaptive_avg_pool2d(input: Tensor, output_size: Ints) -> Tensor:
-    """Averages [N, C, H, W] down to a height and width of `output_size`."""
-    return _core.adaptive_avg_pool2d(input, *_pair(output_size))
 
 
 def rotary_embedding(
@@ -230,28 +232,4 @@ def scaled_dot_product_attention(
         bias=attn_mask,
         scale=scale,
         dropout=dropout_p,
-    )
-
-
-def cross_entropy(
-    input: Tensor,
-    target: Tensor,
-    weight: Tensor | None = None,
-    ignore_index: int = -100,
-    reduction: Reduction = "mean",
-    label_smoothing: float = 0.0,
-) -> Tensor:
-    """The loss of logits whose classes are dimension 1. `target` holds the classes' numbers."""
-    if has_gradient(weight):
-        warn("cross_entropy gives its class weights no gradient. Detach them if that is meant")
-    if input.ndim > 2:
-        input = input.permute(0, *range(2, input.ndim), 1)
-    return _core.cross_entropy(
-        input,
-        target,
-        reduction=reduction_code(reduction),
-        class_weights=weight,
-        label_smoothing=label_smoothing,
-        use_ignore_index=True,
-        ignore_index=ignore_index,
     )
