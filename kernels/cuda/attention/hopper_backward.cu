@@ -17,6 +17,7 @@ constexpr int WORKER_WARPS = KEY_GROUPS * GROUP_WARPS;
 constexpr int WORKER_THREADS = KEY_GROUPS * GROUP_THREADS;
 constexpr int MOVER_REGISTERS = 40;
 constexpr int WORKER_REGISTERS = 232;
+constexpr uint32_t GROUPED_ROUND_SLOTS = 16;
 /* Every sequence may add a tile to the workspace, however short it is. */
 constexpr int64_t MOST_SPARE_BYTES = 1 << 29;
 
@@ -261,6 +262,10 @@ bool launch_backward(const attention_backward_args &args) {
   /* Wide sections put time between the tiles of keys that add to one tile of dquery. */
   p.order = schedule_of(rows, key_heads, slots_in_row(p.table, KEY_SIDE, KEY_TILE),
                         queries * HEAD * (2 * sizeof(T) + sizeof(float)), gpu.l2_bytes / 6 * 5);
+  /* With grouped heads a tile of keys is several times the work, and there are fewer to share out.
+   */
+  if (p.heads_per_key > 1)
+    p.order.round_slots = min(p.order.slots, GROUPED_ROUND_SLOTS);
 
   set_up_backward(args, p.tiles);
   const unsigned blocks = resident_blocks_for(p.order.tickets, 1, 1);

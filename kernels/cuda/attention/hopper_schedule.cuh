@@ -73,20 +73,25 @@ struct ticket {
 };
 
 /* Matrices are taken in sections whose streamed operands fit in `cache_bytes` together. Within a
- * section, every matrix's slot n comes before any slot n + 1. */
+ * section, every matrix's slot n comes before any slot n + 1. The slots may also be taken in
+ * rounds, each of which goes through all the sections. Early slots are the longest under a causal
+ * mask, so that leaves short ones to even out the end. */
 struct schedule {
-  uint32_t tickets, slots, heads, matrices, section_matrices;
+  uint32_t tickets, slots, heads, matrices, section_matrices, round_slots;
 
   /* Each block draws until this gives false, and the last draw leaves `drawn` at zero. */
   DEVICE bool draw(uint32_t *drawn, ticket &next) const {
-    const uint32_t number = atomicInc(drawn, tickets + gridDim.x - 1);
+    uint32_t number = atomicInc(drawn, tickets + gridDim.x - 1);
     if (number >= tickets)
       return false;
-    const uint32_t first_matrix = number / (section_matrices * slots) * section_matrices;
+    const uint32_t first_slot = number / (matrices * round_slots) * round_slots;
+    const uint32_t depth = min(round_slots, slots - first_slot);
+    number -= first_slot * matrices;
+    const uint32_t first_matrix = number / (section_matrices * depth) * section_matrices;
     const uint32_t width = min(section_matrices, matrices - first_matrix);
-    const uint32_t within = number - first_matrix * slots;
+    const uint32_t within = number - first_matrix * depth;
     const uint32_t matrix = first_matrix + within % width;
-    next = {(int)(matrix / heads), (int)(matrix % heads), (int)(within / width)};
+    next = {(int)(matrix / heads), (int)(matrix % heads), (int)(first_slot + within / width)};
     return true;
   }
 };
@@ -97,7 +102,7 @@ static inline schedule schedule_of(int64_t rows, int64_t heads, int64_t slots,
   const int64_t fitting = max64(cache_bytes / max64(bytes_per_matrix, 1), 1);
   const int64_t section_matrices = ceil_div(matrices, ceil_div(matrices, fitting));
   return {(uint32_t)(matrices * slots), (uint32_t)slots, (uint32_t)heads, (uint32_t)matrices,
-          (uint32_t)section_matrices};
+          (uint32_t)section_matrices,   (uint32_t)slots};
 }
 
 } // namespace hopper
