@@ -3,6 +3,8 @@
 
 namespace {
 
+constexpr int TILES_IN_BLOCK = 5;
+
 template <typename X, typename Y>
 struct forward_arrays {
   Y *out;
@@ -107,7 +109,8 @@ norm_family forward_family() {
     return {vector_width<X>,
             false,
             {forward_class<X, Y, 8, 512>(), forward_class<X, Y, 16, 512>(),
-             forward_class<X, Y, 24, 512>(), forward_class<X, Y, 32, 384>()}};
+             forward_class<X, Y, 24, 512>(), forward_class<X, Y, 32, 384>()},
+            TILES_IN_BLOCK};
 }
 
 template <typename X, typename Y>

@@ -9,6 +9,7 @@ namespace {
 
 constexpr int BLOCK_THREADS = 128; /* unless one team needs more */
 constexpr int MOST_CLUSTER_BLOCKS = 16;
+constexpr int MOST_HEIGHT = 65535;
 constexpr int PLAN_CAPACITY = 256;
 /* Shared memory that is not the tiles themselves is never more than this. */
 constexpr int SPARE_SHARED_BYTES = 11 * 1024;
@@ -222,6 +223,11 @@ bool norm_plan_for(const norm_family *family, int64_t rows, int64_t columns, int
   else
     return false;
   plan->tiling.rows = rows;
+  if (family->tiles_in_block > 0) {
+    const int64_t unit = plan->height_unit;
+    const int64_t units = rows / (plan->tiling.teams * family->tiles_in_block * unit);
+    plan->height = (int)max64(plan->height, min64(units, MOST_HEIGHT / unit) * unit);
+  }
   plan->height = (int)min64(plan->height, ceil_div(rows, plan->tiling.teams));
   return true;
 }

@@ -45,6 +45,9 @@ struct norm_family {
   int pack_elements;
   bool is_f64;
   width_class classes[MOST_WIDTH_CLASSES];
+  /* With 0 the grid is only as tall as can be resident. Short blocks share the memory's speed more
+   * evenly, and suit a kernel that has no sums of columns to write. */
+  int tiles_in_block;
 };
 
 struct norm_plan {
