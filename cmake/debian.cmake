@@ -25,7 +25,7 @@ if(GESTALT_WITH_CUDA)
   # NVIDIA's packages tell dpkg-shlibdeps nothing, so they are named here as in its repository.
   set(cuda ${CUDAToolkit_VERSION_MAJOR}-${CUDAToolkit_VERSION_MINOR})
   set(CPACK_DEBIAN_PACKAGE_DEPENDS
-      "cuda-cudart-${cuda}, libcublas-${cuda}, libnccl2 (>= ${NCCL_VERSION})")
+      "cuda-cudart-${cuda}, libcublas-${cuda}, cuda-nvrtc-${cuda}, libnccl2 (>= ${NCCL_VERSION})")
   if(GESTALT_WITH_CUDNN)
     string(REGEX MATCH "^[0-9]+" cudnn ${CUDNN_VERSION})
     string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS

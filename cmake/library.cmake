@@ -1,7 +1,7 @@
 # A source file is built by being in its folder. NAME_cuda.c and .cu need CUDA, and NAME_absent.c
 # stands in for them. Likewise kernels/cuda/cudnn/ needs cuDNN.
 set(patterns)
-foreach(folder runtime kernels comm placement sbp autocast engine ops nn data)
+foreach(folder runtime kernels comm fusion placement sbp autocast engine ops nn data)
   list(APPEND patterns ${folder}/*.c ${folder}/*.cu)
 endforeach()
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${patterns})
@@ -33,6 +33,9 @@ if(GESTALT_WITH_CUDNN)
   target_link_libraries(gestalt_private INTERFACE ${CUDNN_LIBRARY})
 endif()
 
+if(GESTALT_WITH_CUDA)
+  include(${CMAKE_CURRENT_LIST_DIR}/fused.cmake)
+endif()
 add_library(gestalt_objects OBJECT ${sources})
 target_link_libraries(gestalt_objects PRIVATE gestalt_private)
 target_compile_options(gestalt_objects PRIVATE

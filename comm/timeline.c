@@ -32,6 +32,7 @@ static struct {
   FILE *file; /* on rank 0 */
   double origin;
   LIST(span) spans;
+  LIST(char *) names;
   int first_unread;
   span open[TRACKS];
   void *streams[TRACKS];
@@ -100,6 +101,17 @@ static void read_marks(void) {
     timeline.anchor = s->end_mark;
     timeline.anchor_time = s->end;
   }
+}
+
+bool timeline_is_on(void) {
+  return timeline.on;
+}
+
+const char *timeline_keep_name(const char *name) {
+  for (int i = 0; i < timeline.names.count; i++)
+    if (!strcmp(timeline.names.items[i], name))
+      return timeline.names.items[i];
+  return LIST_PUSH(timeline.names, checked_strdup(name));
 }
 
 void timeline_use_stream(timeline_track track, void *stream) {
@@ -198,6 +210,9 @@ void timeline_stop(void) {
     fprintf(stderr, "gestalt: the profile holds only rank %d's first %d events\n", world.rank,
             MOST_SPANS);
   LIST_CLEAR(timeline.spans);
+  while (timeline.names.count > 0)
+    free(timeline.names.items[--timeline.names.count]);
+  LIST_CLEAR(timeline.names);
   if (!timeline.file)
     return;
   fputs("\n]\n", timeline.file);

@@ -18,6 +18,10 @@ bool timeline_start(void);
 /* Collective. Rank 0 writes the file. */
 void timeline_stop(void);
 
+bool timeline_is_on(void);
+/* A copy that lasts until timeline_stop. */
+const char *timeline_keep_name(const char *name);
+
 /* Spans on one track do not nest. The name must last until timeline_stop. */
 void timeline_begin(const char *name, timeline_track track);
 void timeline_end(timeline_track track);

@@ -3,6 +3,7 @@
 
 #include "engine/autograd/tape.h"
 #include "engine/graph/step_log.h"
+#include "engine/origin.h"
 #include "engine/parameter/cached_cast.h"
 #include "gestalt/creation.h"
 #include "gestalt/elementwise.h"
@@ -28,7 +29,7 @@ static gt_tensor convert(const op *definition, tensor *source, gt_dtype dtype,
                          const gt_layout *layout, const boxing_cause *cause) {
   global value = global_share(&source->value);
   if ((layout->placement->device != value.local.device && !step_allows(definition->name)) ||
-      !global_convert(&value, dtype, layout, cause)) {
+      !global_convert_lazily(&value, dtype, layout, cause)) {
     global_release(&value);
     return FAILED;
   }
@@ -39,17 +40,21 @@ static gt_tensor convert(const op *definition, tensor *source, gt_dtype dtype,
 }
 
 gt_tensor gt_cast(gt_tensor x, gt_dtype dtype) {
-  tensor *source = handle_use("cast", x);
+  tensor *source = handle_use_pending("cast", x);
   if (!source || (!gt_dtype_size(dtype) && !gt_fail("cast: %d is not a dtype", dtype)))
     return FAILED;
   gt_layout layout = *tensor_layout(source);
   if (!dtype_keeps_sums(source->value.local.dtype, dtype))
     layout = layout_replace(layout, GT_P, GT_B);
-  return convert(&CAST, source, dtype, &layout, &(boxing_cause){"cast", "x", false});
+  const gt_dtype given = source->value.local.dtype;
+  gt_tensor result = convert(&CAST, source, dtype, &layout, &(boxing_cause){"cast", "x", false});
+  if (dtype == given || dtype == dtype_compute(given))
+    origin_pass_on(handle_peek(result), source, -1, 0, tape_recording);
+  return result;
 }
 
 gt_tensor convert_dtype(const char *caller, gt_tensor t, gt_dtype dtype) {
-  tensor *source = handle_use(caller, t);
+  tensor *source = handle_use_pending(caller, t);
   const global *cast = source ? tensor_source(source, dtype) : NULL;
   if (!cast || cast == &source->value)
     return cast ? gt_cast(t, dtype) : FAILED;
@@ -61,7 +66,7 @@ gt_tensor convert_dtype(const char *caller, gt_tensor t, gt_dtype dtype) {
 }
 
 gt_tensor gt_to_global(gt_tensor t, gt_layout layout) {
-  tensor *source = handle_use("to_global", t);
+  tensor *source = handle_use_pending("to_global", t);
   if (!source)
     return FAILED;
   if (layout.placement && layout.placement->local) {
@@ -87,7 +92,7 @@ static const op BOX_GRADIENT = {.name = "box_gradient",
                                 .backward = box_gradient};
 
 gt_tensor gt_box_gradient(gt_tensor t, gt_layout layout) {
-  tensor *source = handle_use("box_gradient", t);
+  tensor *source = handle_use_pending("box_gradient", t);
   if (!source ||
       !layout_check("box_gradient", &layout, source->value.shape.ndim, source->value.local.dtype))
     return FAILED;
@@ -101,7 +106,7 @@ gt_tensor gt_box_gradient(gt_tensor t, gt_layout layout) {
 }
 
 gt_tensor gt_to_device(gt_tensor t, gt_device device) {
-  tensor *source = handle_use("to_device", t);
+  tensor *source = handle_use_pending("to_device", t);
   if (!source)
     return FAILED;
   gt_layout layout = source->value.layout;
@@ -113,7 +118,7 @@ gt_tensor gt_to_device(gt_tensor t, gt_device device) {
 }
 
 gt_tensor convert_layout(const char *caller, gt_tensor t, gt_layout layout) {
-  tensor *source = handle_use(caller, t);
+  tensor *source = handle_use_pending(caller, t);
   if (!source)
     return FAILED;
   if (layout_equal(&source->value.layout, &layout))
@@ -123,7 +128,7 @@ gt_tensor convert_layout(const char *caller, gt_tensor t, gt_layout layout) {
 }
 
 gt_tensor convert_replicas(gt_tensor local, gt_placement placement) {
-  const tensor *source = handle_use("to_global", local);
+  const tensor *source = handle_use_pending("to_global", local);
   if (!source)
     return FAILED;
   global value = global_share(&source->value);

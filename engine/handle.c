@@ -97,7 +97,7 @@ static bool is_up_to_date(const char *caller, tensor *t) {
   return tensor_check_fresh(caller, t);
 }
 
-tensor *handle_use(const char *caller, gt_tensor handle) {
+tensor *handle_use_pending(const char *caller, gt_tensor handle) {
   tensor *t = handle_resolve(caller, handle);
   if (!t)
     return NULL;
@@ -106,6 +106,15 @@ tensor *handle_use(const char *caller, gt_tensor handle) {
   else if (is_up_to_date(caller, t) && step_note_read(caller, t))
     return t;
   return NULL;
+}
+
+tensor *handle_use(const char *caller, gt_tensor handle) {
+  tensor *t = handle_use_pending(caller, handle);
+  return t && global_compute(&t->value) ? t : NULL;
+}
+
+bool gt_evaluate(gt_tensor t) {
+  return handle_use("gt_evaluate", t) != NULL;
 }
 
 bool gt_is_null(gt_tensor t) {

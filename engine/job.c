@@ -10,9 +10,12 @@
 #include "engine/graph/graph.h"
 #include "engine/graph/step_log.h"
 #include "engine/handle.h"
+#include "engine/origin.h"
 #include "engine/parameter/prefetch.h"
 #include "engine/random.h"
+#include "engine/shared_conversion.h"
 #include "engine/summary.h"
+#include "fusion/fusion.h"
 #include "runtime/device.h"
 #include "runtime/error.h"
 #include "runtime/gpu.h"
@@ -32,7 +35,7 @@ static bool start(int *argc, char ***argv, const gt_init_options *options) {
     return false;
   gt_manual_seed(0);
   random_state.unshared = 0;
-  if (watch_start() && boxing_start() && summary_start() && timeline_start())
+  if (watch_start() && boxing_start() && summary_start() && timeline_start() && fusion_start())
     return true;
   world_stop();
   return false;
@@ -108,7 +111,7 @@ void gt_report(const char *format, ...) {
 
 bool gt_synchronize(void) {
   return world_check("gt_synchronize") && step_allows("gt_synchronize") &&
-         device_synchronize(GT_CUDA);
+         fusion_compute_all(false) && device_synchronize(GT_CUDA);
 }
 
 bool gt_barrier(void) {

@@ -1,22 +1,12 @@
 #include "engine/launch.h"
 
-#include "comm/timeline.h"
 #include "engine/graph/step_log.h"
-#include "runtime/device.h"
-#include "runtime/error.h"
+#include "fusion/unfused.h"
 
 bool launch(const char *name, gt_device device, bool replicated, void (*work)(const void *argument),
             const void *argument) {
-  timeline_track track = device == GT_CUDA ? TRACK_DEVICE_OPS : TRACK_HOST_OPS;
-  uint64_t errors = error_count();
-  bool deterministic = settings.deterministic;
   step_note_launch(name, device);
-  settings.deterministic |= replicated;
-  timeline_begin(name, track);
-  work(argument);
-  timeline_end(track);
-  settings.deterministic = deterministic;
-  return error_count() == errors;
+  return run_profiled(name, device, replicated, work, argument);
 }
 
 static void run_map(const void *argument) {

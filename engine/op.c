@@ -2,17 +2,23 @@
 
 #include "autocast/autocast.h"
 #include "comm/watch/watch.h"
+#include "engine/autograd/region.h"
 #include "engine/autograd/tape.h"
 #include "engine/check.h"
 #include "engine/convert.h"
+#include "engine/graph/step_log.h"
 #include "engine/launch.h"
 #include "engine/lineage.h"
 #include "engine/live_view.h"
 #include "engine/op_plan.h"
+#include "engine/origin.h"
 #include "engine/parameter/cached_cast.h"
 #include "engine/parameter/layouts.h"
 #include "engine/parameter/prefetch.h"
+#include "engine/shared_conversion.h"
+#include "fusion/fusion.h"
 #include "runtime/error.h"
+#include "runtime/settings.h"
 #include "sbp/boxing.h"
 
 /* One call on its way along the path. */
@@ -23,6 +29,9 @@ typedef struct op_state {
   const global *used[MOST_INPUTS];
   unsigned copied; /* INPUT bits of those that point into `copies` */
   global copies[MOST_INPUTS];
+  unsigned twinned; /* INPUT bits of those with a reference in `twins` */
+  storage *twins[MOST_INPUTS];
+  bool is_recorded;
   tensor *outputs[MOST_OUTPUTS];
   op_run run;
 } op_state;
@@ -34,6 +43,44 @@ static global *own_copy(op_state *s, int i) {
   s->used[i] = &s->copies[i];
   s->run.in[i] = &s->copies[i].local;
   return &s->copies[i];
+}
+
+/* The gradients of a backward pass change in place, so their conversions are not shared. */
+static bool convert_input(op_state *s, int i, bool gathered) {
+  const op *definition = s->call->op;
+  const boxing_cause cause = {definition->name, op_operand_name(definition, i), false};
+  const gt_dtype dtype = s->plan->in_dtype[i];
+  const gt_layout *layout = &s->plan->layouts.in[i];
+  s->used[i] = gathered ? s->used[i] : tensor_source(s->inputs[i], dtype);
+  if (!s->used[i])
+    return false;
+  if (backward_under_way && !tape_recording)
+    return global_convert_lazily(own_copy(s, i), dtype, layout, &cause);
+  return convert_shared(s->inputs[i], own_copy(s, i), dtype, layout, &cause);
+}
+
+static bool arrange_input(op_state *s, int i) {
+  const op *definition = s->call->op;
+  const array *in = s->run.in[i];
+  if (definition->channels_last & INPUT(i))
+    return array_is_in_order(in, CHANNELS_LAST) ||
+           global_copy_lazily(own_copy(s, i), in->dtype, CHANNELS_LAST);
+  return definition->strided || definition->view || array_is_dense(in) ||
+         global_copy_lazily(own_copy(s, i), in->dtype, ROW_MAJOR);
+}
+
+static bool compute_input(op_state *s, int i) {
+  const op *definition = s->call->op;
+  s->run.in_memory[i] = s->used[i]->memory;
+  if (global_is_computed(s->used[i]) || definition->view || definition->inlines & INPUT(i))
+    return true;
+  if (s->is_recorded && definition->saves & INPUT(i)) {
+    s->twins[i] = NULL;
+    s->twinned |= INPUT(i);
+    if (!storage_compute_for_tape(s->used[i]->memory, &s->twins[i]))
+      return false;
+  }
+  return global_compute(own_copy(s, i));
 }
 
 static bool prepare_input(op_state *s, int i) {
@@ -52,17 +99,8 @@ static bool prepare_input(op_state *s, int i) {
     if (!gather_parameter(definition->name, t, dtype, &s->copies[i]))
       return false;
   }
-  if (s->plan->converts & INPUT(i)) {
-    boxing_cause cause = {definition->name, op_operand_name(definition, i), false};
-    s->used[i] = gathers ? s->used[i] : tensor_source(t, dtype);
-    if (!s->used[i] || !global_convert(own_copy(s, i), dtype, &s->plan->layouts.in[i], &cause))
-      return false;
-  }
-  if (definition->channels_last & INPUT(i))
-    return array_is_in_order(s->run.in[i], CHANNELS_LAST) ||
-           global_copy_in_order(own_copy(s, i), s->run.in[i]->dtype, CHANNELS_LAST);
-  return definition->strided || definition->view || array_is_dense(s->run.in[i]) ||
-         global_make_dense(own_copy(s, i));
+  return (!(s->plan->converts & INPUT(i)) || convert_input(s, i, gathers)) && arrange_input(s, i) &&
+         compute_input(s, i);
 }
 
 static bool make_view(op_state *s) {
@@ -70,7 +108,7 @@ static bool make_view(op_state *s) {
   global view = {.shape = plan->out_shape[0], .layout = plan->layouts.out[0]};
   view.local = array_dense(NULL, plan->out_dtype[0], s->run.device, &plan->out_box[0].shape);
   if (plan->has_work && !s->call->op->view(&s->run, &view.local)) {
-    if (!global_make_dense(own_copy(s, 0)))
+    if (!global_copy_lazily(own_copy(s, 0), s->run.in[0]->dtype, ROW_MAJOR))
       return false;
     s->call->op->view(&s->run, &view.local);
   }
@@ -97,7 +135,7 @@ static tensor *accumulation_target(const op_state *s) {
               shape_equal(&t->value.shape, &s->plan->out_shape[0]) &&
               layout_equal(&t->value.layout, &s->plan->layouts.out[0]) &&
               array_is_in_order(&t->value.local, output_order(s, 0));
-  return fits ? tensor_retain(t) : NULL;
+  return fits && global_claim(&t->value) ? tensor_retain(t) : NULL;
 }
 
 static void call_kernel(const void *argument) {
@@ -105,23 +143,50 @@ static void call_kernel(const void *argument) {
   run->op->run(run);
 }
 
+static bool submit_recipe(op_state *s) {
+  const op *definition = s->call->op;
+  recipe r;
+  recipe_begin(&r, definition->name, s->run.device, s->plan->replicated || settings.deterministic);
+  for (int o = 0; o < s->plan->output_count; o++) {
+    if (s->outputs[o]) {
+      r.out[o] = s->outputs[o]->value.memory;
+      r.results[o] = s->outputs[o]->value.local;
+    }
+  }
+  definition->describe(&s->run, &r);
+  step_note_launch(definition->name, s->run.device);
+  if (!fusion_submit(&r))
+    return false;
+  for (int o = 0; o < s->plan->output_count; o++)
+    if (s->outputs[o] && !r.out[o]->recipe)
+      global_compute(&s->outputs[o]->value);
+  return true;
+}
+
 static bool compute(op_state *s) {
+  const op *definition = s->call->op;
   const op_plan *plan = s->plan;
   s->outputs[0] = accumulation_target(s);
   s->run.accumulate = s->outputs[0] != NULL;
   for (int o = 0; o < plan->output_count; o++) {
     if (!s->outputs[o] && plan->out_dtype[o]) {
       global made = {.shape = plan->out_shape[o], .layout = plan->layouts.out[o]};
-      if (!global_allocate(&made, &plan->out_box[o].shape, plan->out_dtype[o], s->run.device))
-        return false;
+      global_promise(&made, &plan->out_box[o].shape, plan->out_dtype[o], s->run.device);
       global_set_order(&made, output_order(s, o));
+      if (definition->arrange)
+        definition->arrange(&s->run, o, &made.local);
       s->outputs[o] = tensor_create(&made);
+      if (definition->run && !(storage_allocate(made.memory, definition->name) &&
+                               global_compute(&s->outputs[o]->value)))
+        return false;
     }
     s->run.out[o] = s->outputs[o] ? &s->outputs[o]->value.local : NULL;
   }
   if (!plan->has_work)
     return true;
-  return launch(s->call->op->name, s->run.device, plan->replicated, call_kernel, &s->run) &&
+  return (definition->describe
+              ? submit_recipe(s)
+              : launch(definition->name, s->run.device, plan->replicated, call_kernel, &s->run)) &&
          (!watching.finite || check_finite(&s->run, s->inputs, s->outputs));
 }
 
@@ -133,7 +198,8 @@ static bool run_planned(const op_call *call, tensor *const *inputs, gt_tensor *o
   s.call = call;
   s.plan = plan;
   s.inputs = inputs;
-  s.copied = 0;
+  s.copied = s.twinned = 0;
+  s.is_recorded = tape_wants(call->op, inputs);
   memset(s.outputs, 0, sizeof s.outputs);
   s.run = (op_run){.op = call->op,
                    .attributes = call->attributes,
@@ -142,14 +208,19 @@ static bool run_planned(const op_call *call, tensor *const *inputs, gt_tensor *o
                    .out_box = plan->out_box,
                    .in_shape = plan->in_shape,
                    .out_shape = plan->out_shape};
-  bool done = true;
+  bool done = fusion_tidy();
   for (int i = 0; done && i < call->op->inputs; i++)
     done = prepare_input(&s, i);
   done = done && (call->op->view ? make_view(&s) : compute(&s));
   if (done && plan->lineage)
     lineage_of_outputs(call, plan, inputs, s.outputs);
-  if (done && tape_wants(call->op, inputs))
+  if (done && s.is_recorded)
     tape_record(call->op, call->attributes, inputs, s.used, s.outputs);
+  if (done && call->op->starts_origin && !(backward_under_way && !tape_recording))
+    origin_start(s.outputs[0], inputs, s.used, running_region, tape_recording);
+  for (int i = 0; s.twinned >> i; i++)
+    if (s.twinned & INPUT(i))
+      storage_release(s.twins[i]);
   for (int i = 0; s.copied >> i; i++)
     if (s.copied & INPUT(i))
       global_release(&s.copies[i]);
@@ -210,7 +281,7 @@ bool op_apply_all(const op_call *call, gt_tensor *outputs) {
     outputs[o] = GT_NONE;
   for (int i = 0; done && i < definition->inputs; i++) {
     bool absent = handle_is_none(call->in[i]) && definition->optional & INPUT(i);
-    inputs[i] = absent ? NULL : handle_use(definition->name, call->in[i]);
+    inputs[i] = absent ? NULL : handle_use_pending(definition->name, call->in[i]);
     done = absent || inputs[i];
   }
   done = done && (definition->compose ? run_composed : run_planned)(call, inputs, outputs);

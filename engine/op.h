@@ -4,6 +4,7 @@
 #define ENGINE_OP_H
 
 #include "engine/handle.h"
+#include "fusion/recipe.h"
 #include "sbp/rule.h"
 
 enum { MOST_ATTRIBUTE_BYTES = 256 };
@@ -27,6 +28,7 @@ typedef struct op_run {
   const void *attributes;
   gt_device device;
   const array *in[MOST_INPUTS], *out[MOST_OUTPUTS];
+  storage *in_memory[MOST_INPUTS];
   const box *in_box, *out_box; /* where each part lies in its whole tensor */
   const gt_shape *in_shape, *out_shape;
   bool accumulate;
@@ -54,9 +56,6 @@ typedef struct op_backward {
   bool needs[MOST_INPUTS];
   gt_tensor existing[MOST_INPUTS]; /* an input's gradient so far, for op_call's `accumulate` */
   gt_tensor din[MOST_INPUTS];      /* to be set: the input's shape, in any float dtype and layout */
-  /* Where each of `din` goes. A gradient that has also done the work of the op that made an input
-   * may send it to another output of that op. */
-  struct edge *edges;
 } op_backward;
 
 #define INPUT(i) (1U << (i))
@@ -86,8 +85,11 @@ struct op {
    * has it converted. */
   bool (*infer)(const op_call *call, layout_rule *rule);
 
-  /* An op has one of the next three. */
+  /* An op has one of the next four. */
   void (*run)(const op_run *run);
+  /* Fills in a recipe, whose results start as the outputs, so that fusion decides when it runs. It
+   * may not follow any array's address. */
+  void (*describe)(const op_run *run, recipe *r);
   /* Sets the strides and address of `out`. If it gives false it is called again on a dense copy. */
   bool (*view)(const op_run *run, array *out);
   /* Written with other ops, inside a scope and with autocast off. `dtypes` has what autocast made
@@ -102,10 +104,15 @@ struct op {
   /* Optional. Whether a constant among the attributes is infinite, for GESTALT_CHECK=finite. */
   bool (*has_infinite_constant)(const op_run *run);
 
-  bool strided;           /* the kernel takes any strides; otherwise its inputs are made dense */
-  bool keeps_order;       /* its outputs are channels-last if an input of their shape is */
-  bool widens;            /* it widens floats as it reads them, so they need no cast first */
-  bool accumulates;       /* it can add to its first output */
+  /* Optional. Gives a new output strides that are not row-major. */
+  void (*arrange)(const op_run *run, int output, array *out);
+
+  unsigned inlines;   /* INPUT bits of those that `describe` takes while they are still pending */
+  bool starts_origin; /* its result may be logits (origin.h) */
+  bool strided;       /* the kernel takes any strides; otherwise its inputs are made dense */
+  bool keeps_order;   /* its outputs are channels-last if an input of their shape is */
+  bool widens;        /* it widens floats as it reads them, so they need no cast first */
+  bool accumulates;   /* it can add to its first output */
   unsigned channels_last; /* INPUT and OUTPUT bits of those that the kernel needs in that order */
 
   void (*backward)(op_backward *pass); /* NULL if there is no gradient */
@@ -117,6 +124,12 @@ struct op {
 
   bool internal; /* only gradients and composites use it, so it has no row */
 };
+
+/* For `describe`: adds an input to the recipe as this view of it, or as absent if that is NULL. */
+static inline recipe_operand *describe_input(recipe *r, const op_run *run, int input,
+                                             const array *view) {
+  return recipe_add(r, view, run->in_memory[input]);
+}
 
 /* Sets MOST_OUTPUTS handles: GT_NONE for outputs that the op lacks, and FAILED if it fails. */
 bool op_apply_all(const op_call *call, gt_tensor *outputs);

@@ -127,13 +127,13 @@ static bool refuse_gradient(const global *gradient, int first, int second) {
       placement->ranks[first], placement->ranks[second], global_text(gradient).text);
 }
 
-bool replicas_check_gradient(const global *gradient) {
+bool replicas_check_gradient(global *gradient) {
   const gt_layout *layout = &gradient->layout;
   gt_placement placement = layout->placement;
   sketch mine = {0};
   if (!watching.calls || settings.capturing || placement->me < 0 || !layout_has(layout, GT_B))
     return true;
-  if (!make_sketch(&gradient->local, &mine))
+  if (!global_compute(gradient) || !make_sketch(&gradient->local, &mine))
     return false;
   sketch *all = checked_calloc((size_t)placement->size, sizeof mine);
   label call = {""};

@@ -12,6 +12,6 @@ void replicas_note_host_data(const global *value, const array *whole, const gt_l
 
 /* Collective on its placement. Raises an error if the parts of this gradient of gt_to_local differ
  * beyond rounding along a B axis. It waits for the GPU, and so does nothing during a capture. */
-bool replicas_check_gradient(const global *gradient);
+bool replicas_check_gradient(global *gradient);
 
 #endif

@@ -2,6 +2,8 @@
 
 #include "engine/autograd/node.h"
 #include "engine/link.h"
+#include "engine/origin.h"
+#include "engine/shared_conversion.h"
 #include "runtime/error.h"
 #include "runtime/recycler.h"
 
@@ -73,6 +75,9 @@ tensor *tensor_retain(tensor *t) {
 /* Gives the parameter that was to be prefetched after it, whose reference passes to the caller. */
 static tensor *destroy(tensor *t) {
   tensor *successor = t->parameter.sharding ? t->parameter.sharding->successor : NULL;
+  if (t->fusion.was_converted)
+    conversions_forget(t);
+  origin_release(t->fusion.origin);
   global_release(&t->value);
   global_release(&t->parameter.cast);
   tensor_release(t->autograd.gradient);
@@ -106,6 +111,8 @@ bool tensor_check_fresh(const char *caller, const tensor *t) {
 }
 
 bool tensor_own_memory(tensor *t) {
+  if (!global_compute(&t->value))
+    return false;
   storage *memory = t->value.memory;
   memory->aliased &= memory->references > 1;
   if (memory->fixed || (!memory->aliased && array_is_dense(&t->value.local)))

@@ -4,6 +4,7 @@
 #define ENGINE_TENSOR_H
 
 #include "engine/autograd/state.h"
+#include "engine/fusion_state.h"
 #include "engine/graph/state.h"
 #include "engine/parameter/state.h"
 #include "gestalt/tensor.h"
@@ -34,6 +35,7 @@ typedef struct tensor {
   autograd_state autograd;
   parameter_state parameter;
   step_state step;
+  fusion_state fusion;
 } tensor;
 
 /* Takes over the value's reference to its memory, which nothing else may write through. */

@@ -3,12 +3,15 @@
 #include "engine/graph/step_log.h"
 #include "engine/link.h"
 #include "engine/parameter/prefetch.h"
+#include "fusion/fusion.h"
 #include "runtime/error.h"
 
 bool tensor_begin_refresh(tensor *t) {
   if (t->parameter.sharding)
     prefetches_drop();
-  if (!tensor_own_memory(t))
+  storage *cast = t->parameter.cast.memory;
+  if (!tensor_own_memory(t) || !storage_before_write(t->value.memory) ||
+      (cast && !storage_before_write(cast)))
     return false;
   step_note_write(t);
   return true;

@@ -15,6 +15,16 @@
 #define INVERSE_SQRT_2PI 0.39894228040143267794
 #define LOG2_E 1.44269504088896340736
 
+/* a b + c, in one instruction on a GPU. The maps are compiled with no contraction of their own, so
+ * that a fused kernel rounds as the separate ones do. */
+PORTABLE_INLINE float multiply_add_f32(float a, float b, float c) {
+#ifdef __CUDA_ARCH__
+  return fmaf(a, b, c);
+#else
+  return a * b + c;
+#endif
+}
+
 /* Within 1 ulp on the CPU and 2 on a GPU. */
 PORTABLE_INLINE float exp_f32(float x) {
 #ifdef __CUDA_ARCH__
@@ -85,13 +95,13 @@ PORTABLE_INLINE float quotient_f32(float a, float b) {
 PORTABLE_INLINE float tanh_f32(float x) {
   float square = x * x;
   float p = -0.00571696507F;
-  p = p * square + 0.0206505191F;
-  p = p * square - 0.0537434779F;
-  p = p * square + 0.133314908F;
-  p = p * square - 0.333332837F;
+  p = multiply_add_f32(p, square, 0.0206505191F);
+  p = multiply_add_f32(p, square, -0.0537434779F);
+  p = multiply_add_f32(p, square, 0.133314908F);
+  p = multiply_add_f32(p, square, -0.333332837F);
   float size = fabsf(x);
-  float near_zero = p * square * size + size;
-  float elsewhere = 1 - 2 * reciprocal_f32(fast_exp_f32(2 * size) + 1);
+  float near_zero = multiply_add_f32(p * square, size, size);
+  float elsewhere = multiply_add_f32(-2, reciprocal_f32(fast_exp_f32(2 * size) + 1), 1);
   return copysignf(size < 0.625F ? near_zero : elsewhere, x);
 }
 
@@ -102,16 +112,20 @@ PORTABLE_INLINE float gaussian_f32(float x) {
 
 /* The standard normal distribution function. The tail over the Gaussian is smooth in t. */
 PORTABLE_INLINE float normal_cdf_f32(float x) {
-  float t = reciprocal_f32(1 + 0.25F * fabsf(x));
+  float t = reciprocal_f32(multiply_add_f32(0.25F, fabsf(x), 1));
   float p = -0.0922285542F;
-  p = p * t + 0.344746411F;
-  p = p * t - 0.27335F;
-  p = p * t + 0.287835151F;
-  p = p * t + 0.0209931601F;
-  p = p * t + 0.113316983F;
-  p = p * t + 0.0986868665F;
+  p = multiply_add_f32(p, t, 0.344746411F);
+  p = multiply_add_f32(p, t, -0.27335F);
+  p = multiply_add_f32(p, t, 0.287835151F);
+  p = multiply_add_f32(p, t, 0.0209931601F);
+  p = multiply_add_f32(p, t, 0.113316983F);
+  p = multiply_add_f32(p, t, 0.0986868665F);
   float tail = p * t * gaussian_f32(x);
   return x < 0 ? tail : 1 - tail;
+}
+
+PORTABLE_INLINE double multiply_add_f64(double a, double b, double c) {
+  return a * b + c;
 }
 
 PORTABLE_INLINE double exp_f64(double x) {

@@ -2,6 +2,7 @@
 
 #include "kernels/batch_norm.h"
 #include "kernels/convolution.h"
+#include "kernels/fused.h"
 #include "kernels/group_norm.h"
 #include "kernels/pooling.h"
 #include "kernels/resample.h"
@@ -16,3 +17,16 @@ EACH_CONVOLUTION_KERNEL(DEFINE_KERNEL)
 EACH_POOLING_KERNEL(DEFINE_KERNEL)
 EACH_GROUP_NORM_KERNEL(DEFINE_KERNEL)
 EACH_RESAMPLE_KERNEL(DEFINE_KERNEL)
+
+fused_record fused_kernels;
+
+bool kernel_fused(gt_device device, const fused_args *args) {
+  bool done = settings.no_kernels || device == GT_CPU;
+  if (!settings.no_kernels && device == GT_CPU)
+    cpu_fused(args);
+#ifdef GESTALT_WITH_CUDA
+  done = done || (!process_is_forked && cuda_fused(args));
+#endif
+  fused_kernels.launches += done;
+  return done;
+}

@@ -19,12 +19,13 @@ typedef struct matmul_args {
   bool backward;
 } matmul_args;
 
-/* The map that multiplies a gradient by an activation's slope. */
+/* The map that multiplies a gradient by an activation's slope. MAP_COPY for any other map. */
 PORTABLE map_function map_slope(map_function activation) {
-  return activation == MAP_RELU   ? MAP_RELU_GRAD
-         : activation == MAP_GELU ? MAP_GELU_GRAD
-         : activation == MAP_SILU ? MAP_SILU_GRAD
-                                  : MAP_GELU_TANH_GRAD;
+  return activation == MAP_RELU        ? MAP_RELU_GRAD
+         : activation == MAP_GELU      ? MAP_GELU_GRAD
+         : activation == MAP_SILU      ? MAP_SILU_GRAD
+         : activation == MAP_GELU_TANH ? MAP_GELU_TANH_GRAD
+                                       : MAP_COPY;
 }
 
 /* weight = dy^T x, and bias = the column sums of dy.

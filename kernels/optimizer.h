@@ -31,6 +31,9 @@ typedef struct update_item {
   gt_dtype low_dtype; /* f16 or bf16 */
   const double *step; /* on the device: this step's number, from 1 */
   double weight_decay, lr_scale;
+  /* Optional, on the device, and only with no gradient_scale. The gradient is multiplied by it,
+   * with the very result that a map would give. */
+  const double *gradient_factor;
 } update_item;
 
 /* One step, with the learning rate *lr * lr_scale, on the gradient times *gradient_scale.

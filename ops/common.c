@@ -1,5 +1,8 @@
 #include "ops/common.h"
 
+#include "engine/autograd/tape.h"
+#include "engine/origin.h"
+
 #include <inttypes.h>
 
 bool dim_of(const char *caller, gt_tensor t, int64_t *dim) {
@@ -41,6 +44,13 @@ gt_layout layout_along(gt_tensor t, int64_t dim) {
   for (int axis = 0; axis < GT_MAX_MESH_AXES && layout.sbp[axis]; axis++)
     layout.sbp[axis] = layout.sbp[axis] == GT_S(dim) ? GT_S(0) : GT_B;
   return layout;
+}
+
+gt_tensor with_origin_of(gt_tensor x, gt_tensor result, int64_t slice_dim, int64_t slice_start) {
+  const tensor *source = handle_peek(x);
+  if (source && source->fusion.origin)
+    origin_pass_on(handle_peek(result), source, slice_dim, slice_start, tape_recording);
+  return result;
 }
 
 gt_tensor as_dtype(gt_tensor t, gt_dtype dtype) {

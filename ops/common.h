@@ -25,6 +25,9 @@ bool is_split_along(gt_tensor t, dim_set dims);
 /* The layout of a vector that lies along dimension `dim` of `t`. */
 gt_layout layout_along(gt_tensor t, int64_t dim);
 
+/* Gives `result`, having noted that it has the rows of `x`, or some of them (engine/origin.h). */
+gt_tensor with_origin_of(gt_tensor x, gt_tensor result, int64_t slice_dim, int64_t slice_start);
+
 gt_tensor as_dtype(gt_tensor t, gt_dtype dtype);
 /* Reduces a P once, for a composite that would otherwise do so in several ops. */
 gt_tensor without_partial(const char *caller, gt_tensor x);

@@ -78,7 +78,7 @@ static gt_tensor borrow(const char *caller, void *data, const gt_shape *shape, g
   if (terms)
     *terms = (loan){device, options->release, options->context};
   value.memory = storage_borrow(device, data, terms ? end_loan : NULL, terms);
-  value.memory->fixed = true;
+  value.memory->fixed = value.memory->exposed = true;
   tensor *t = tensor_create(&value);
   /* Repeated elements cannot take different values, so this is read-only, as gt_expand is. */
   for (int d = 0; d < shape->ndim; d++)
@@ -105,9 +105,10 @@ static const tensor *lend(const char *caller, gt_tensor handle, void *stream, gt
     gt_fail("%s: in a dry run a tensor has no memory to lend. Read it with gt_to_host", caller);
     return NULL;
   }
-  if (!t || !step_allows(caller) || !tensor_fix_address(t) ||
+  if (!t || !step_allows(caller) || !tensor_fix_address(t) || !global_claim(&t->value) ||
       (uses_stream(t) && !gpu_lead_stream(stream)))
     return NULL;
+  t->value.memory->exposed = true;
   box place = global_box(&t->value);
   *shard = shard_describe(&t->value.local, &place, &t->value.shape);
   return t;

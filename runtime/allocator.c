@@ -12,17 +12,19 @@ enum { GUARD_BYTES = 256, POISON = 0xFF };
 
 static recycler storages = {.record_bytes = sizeof(storage)};
 static bool guards_on;
+void (*storage_abandoned)(storage *memory);
 
 void memory_set_guards(bool on) {
   guards_on = on;
 }
 
-static void report_full(gt_device device, size_t bytes) {
+static void report_full(const char *op_name, gt_device device, size_t bytes) {
   const double mib = 1 << 20;
   const memory_usage *usage = memory_usage_of(device);
-  fail_alone("out of %s memory: %.1f MiB was asked for, with %.1f MiB in use and %.1f MiB "
+  fail_alone("%s%sout of %s memory: %.1f MiB was asked for, with %.1f MiB in use and %.1f MiB "
              "cached. Use a smaller batch, or split the model over more ranks",
-             gt_device_name(device), (double)bytes / mib, (double)usage->in_use / mib,
+             op_name ? op_name : "", op_name ? ": " : "", gt_device_name(device),
+             (double)bytes / mib, (double)usage->in_use / mib,
              (double)(usage->reserved - usage->in_use) / mib);
 }
 
@@ -33,7 +35,7 @@ void *memory_allocate_apart(gt_device device, size_t bytes) {
   memory_trim(device);
   data = device_allocate(device, bytes);
   if (!data)
-    report_full(device, bytes);
+    report_full(NULL, device, bytes);
   return data;
 }
 
@@ -49,30 +51,51 @@ storage *storage_create(gt_device device, size_t bytes) {
   const uint64_t errors = error_count();
   storage *memory = storage_create_if_room(device, bytes);
   if (!memory && error_count() == errors)
-    report_full(device, bytes);
+    report_full(NULL, device, bytes);
   return memory;
 }
 
-storage *storage_create_if_room(gt_device device, size_t bytes) {
-  storage *memory = storage_borrow(device, NULL, NULL, NULL);
-  if (bytes == 0)
-    return memory;
+storage *storage_promise(gt_device device, size_t bytes) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): it points to nothing
+  storage *memory = storage_borrow(device, bytes ? (void *)PROMISED_ADDRESS : NULL, NULL, NULL);
+  memory->bytes = bytes;
+  return memory;
+}
+
+static bool allocate_if_room(storage *memory) {
+  const gt_device device = memory->device;
+  if (memory->bytes == 0)
+    return true;
   size_t guard = guards_on && !settings.capturing && !settings.no_kernels ? GUARD_BYTES : 0;
   if (device_start(device))
-    memory->block = take_block(device, bytes + 2 * guard);
-  if (!memory->block) {
-    storage_release(memory);
-    return NULL;
-  }
+    memory->block = take_block(device, memory->bytes + 2 * guard);
+  if (!memory->block)
+    return false;
   memory->data = memory->block->data + guard;
-  memory->bytes = bytes;
   if (guard)
-    device_set_bytes(device, memory->block->data, POISON, bytes + 2 * guard);
+    device_set_bytes(device, memory->block->data, POISON, memory->bytes + 2 * guard);
   memory_usage *usage = memory_usage_of(device);
   usage->in_use += memory->block->bytes;
   if (usage->in_use > usage->peak)
     usage->peak = usage->in_use;
-  return memory;
+  return true;
+}
+
+bool storage_allocate(storage *promised, const char *op_name) {
+  const uint64_t errors = error_count();
+  if (allocate_if_room(promised))
+    return true;
+  if (error_count() == errors)
+    report_full(op_name, promised->device, promised->bytes);
+  return false;
+}
+
+storage *storage_create_if_room(gt_device device, size_t bytes) {
+  storage *memory = storage_promise(device, bytes);
+  if (allocate_if_room(memory))
+    return memory;
+  storage_release(memory);
+  return NULL;
 }
 
 storage *storage_borrow(gt_device device, void *data, void (*release)(void *), void *context) {
@@ -104,9 +127,7 @@ static void check_guard(const storage *memory, const char *guard, const char *si
       fatal("a kernel wrote %s a buffer of %zu bytes", side, memory->bytes);
 }
 
-void storage_release(storage *memory) {
-  if (!memory || --memory->references > 0)
-    return;
+void storage_deallocate(storage *memory) {
   if (memory->block) {
     if (memory->data != memory->block->data) {
       check_guard(memory, memory->block->data, "before the start of");
@@ -115,7 +136,25 @@ void storage_release(storage *memory) {
     memory_usage_of(memory->device)->in_use -= memory->block->bytes;
     pool_give(memory->block);
   }
+  memory->block = NULL;
+  memory->data = (void *)PROMISED_ADDRESS; // NOLINT(performance-no-int-to-ptr)
+}
+
+void storage_forget_twin(storage *memory) {
+  if (memory->twin)
+    memory->twin->twin = NULL;
+  memory->twin = NULL;
+}
+
+void storage_destroy(storage *memory) {
+  storage_forget_twin(memory);
+  storage_deallocate(memory);
   if (memory->release)
     memory->release(memory->context);
   recycler_give(&storages, memory);
+}
+
+void storage_release(storage *memory) {
+  if (memory && --memory->references == 0)
+    (memory->recipe || memory->readers ? storage_abandoned : storage_destroy)(memory);
 }

@@ -23,5 +23,9 @@ extern gpu_info gpu;
 /* Raises an error that names `what` unless the status is success. */
 bool cuda_ok(cudaError_t status, const char *what);
 
+/* Sets the function pointer at `function` to a function of the driver, as CUDA 12.0 declares it.
+ * They are looked up at run time, so that the library loads where there is no driver. */
+bool cuda_find_in_driver(const char *name, void *function);
+
 GT_END_DECLS
 #endif

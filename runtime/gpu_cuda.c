@@ -38,6 +38,16 @@ bool cuda_ok(cudaError_t status, const char *what) {
           : "");
 }
 
+bool cuda_find_in_driver(const char *name, void *function) {
+#if CUDART_VERSION >= 12050
+  const unsigned version = 12000;
+  cudaGetDriverEntryPointByVersion(name, function, version, cudaEnableDefault, NULL);
+#else
+  cudaGetDriverEntryPoint(name, function, cudaEnableDefault, NULL);
+#endif
+  return cudaGetLastError() == cudaSuccess && *(void **)function;
+}
+
 int gpu_count(void) {
   int count = 0;
   if (process_is_forked || cudaGetDeviceCount(&count) == cudaSuccess)

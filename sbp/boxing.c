@@ -34,13 +34,7 @@ static const boxing_plan *plan_for(const global *value, const gt_layout *to) {
 }
 
 bool global_rebox(global *value, const gt_layout *to, const boxing_cause *cause) {
-  if (layout_equal(&value->layout, to))
-    return true;
-  /* NCCL cannot add i16, and Open MPI's sum of them saturates, where a partial sum must wrap. */
-  if (value->local.dtype == GT_I16 && layout_has(&value->layout, GT_P))
-    return global_copy(value, GT_I32) && global_rebox(value, to, cause) &&
-           global_copy(value, GT_I16);
-  return run_plan(plan_for(value, to), value, to, cause);
+  return layout_equal(&value->layout, to) || run_plan(plan_for(value, to), value, to, cause);
 }
 
 bool global_rebalance(global *value, const box *held, const gt_layout *to,
@@ -52,7 +46,8 @@ bool global_rebalance(global *value, const box *held, const gt_layout *to,
   return done;
 }
 
-bool global_convert(global *value, gt_dtype dtype, const gt_layout *to, const boxing_cause *cause) {
+bool global_convert_lazily(global *value, gt_dtype dtype, const gt_layout *to,
+                           const boxing_cause *cause) {
   gt_dtype now = value->local.dtype;
   if (now == dtype)
     return global_rebox(value, to, cause);
@@ -64,8 +59,12 @@ bool global_convert(global *value, gt_dtype dtype, const gt_layout *to, const bo
     cast_in = layout_replace(*to, GT_P, GT_B);
   }
   return global_rebox(value, &cast_in, cause) &&
-         global_copy_in_order(value, dtype, array_order(&value->local)) &&
+         global_copy_lazily(value, dtype, array_order(&value->local)) &&
          global_rebox(value, to, cause);
+}
+
+bool global_convert(global *value, gt_dtype dtype, const gt_layout *to, const boxing_cause *cause) {
+  return global_convert_lazily(value, dtype, to, cause) && global_compute(value);
 }
 
 static void start_bucket(void) {
@@ -91,7 +90,7 @@ bool global_rebox_in_bucket(global *value, const gt_layout *to, const boxing_cau
     return run_plan(plan, value, to, cause);
   boxing_report report;
   if (!boxing_report_begin(&report, value, to, cause, true) ||
-      (!global_is_exclusive(value) && !global_copy(value, value->local.dtype)))
+      !(global_is_exclusive(value) ? global_claim(value) : global_copy(value, value->local.dtype)))
     return false;
   collective c = boxing_describe(plan, plan->steps, value);
   c.send = c.receive = value->local.data;

@@ -26,6 +26,10 @@ bool global_rebalance(global *value, const box *held, const gt_layout *to,
  * rounds the parts of a partial sum. */
 bool global_convert(global *value, gt_dtype dtype, const gt_layout *to, const boxing_cause *cause);
 
+/* The same, but the result may be pending. */
+bool global_convert_lazily(global *value, gt_dtype dtype, const gt_layout *to,
+                           const boxing_cause *cause);
+
 /* Boxing that overlaps with other work. Where the plan is one all-reduce, it is done in place and
  * in a bucket, and `value` must be left alone until boxing_buckets_finish. Others are done at once.
  */

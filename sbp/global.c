@@ -1,9 +1,7 @@
 #include "sbp/global.h"
 
-#include "comm/timeline.h"
-#include "kernels/kernels.h"
+#include "fusion/fusion.h"
 #include "runtime/device.h"
-#include "runtime/error.h"
 
 bool global_allocate(global *value, const gt_shape *local_shape, gt_dtype dtype, gt_device device) {
   storage *memory = storage_create(device, (size_t)shape_count(local_shape) * gt_dtype_size(dtype));
@@ -13,6 +11,12 @@ bool global_allocate(global *value, const gt_shape *local_shape, gt_dtype dtype,
   value->memory = memory;
   value->local = array_dense(memory->data, dtype, device, local_shape);
   return true;
+}
+
+void global_promise(global *value, const gt_shape *local_shape, gt_dtype dtype, gt_device device) {
+  storage_release(value->memory);
+  value->memory = storage_promise(device, (size_t)shape_count(local_shape) * gt_dtype_size(dtype));
+  value->local = array_dense(value->memory->data, dtype, device, local_shape);
 }
 
 bool global_create(global *made, const gt_shape *shape, gt_dtype dtype, const gt_layout *layout) {
@@ -41,16 +45,45 @@ bool global_is_exclusive(const global *value) {
   return value->memory->references == 1 && !value->memory->fixed && array_is_dense(&value->local);
 }
 
-/* Swaps in a new local part, which `fill` makes from the old one. */
-static bool replace_part(global *value, gt_dtype dtype, gt_device device, element_order order,
-                         void (*fill)(const array *to, const array *from)) {
-  uint64_t errors = error_count();
+bool global_compute(global *value) {
+  if (global_is_computed(value))
+    return true;
+  const int64_t offset = storage_offset(value->memory, value->local.data);
+  if (!storage_compute(value->memory))
+    return false;
+  value->local.data = (char *)value->memory->data + offset;
+  return true;
+}
+
+void global_rebase(global *value, storage *memory) {
+  storage_retain(memory);
+  if (value->local.data)
+    value->local.data = (char *)memory->data + storage_offset(value->memory, value->local.data);
+  global_release(value);
+  value->memory = memory;
+}
+
+bool global_claim(global *value) {
+  return global_compute(value) && storage_before_write(value->memory);
+}
+
+static bool copy(global *value, gt_dtype dtype, element_order order, bool may_wait) {
+  const array *old = &value->local;
   global made = {.shape = value->shape, .layout = value->layout, .lineage = value->lineage};
-  if (global_allocate(&made, &value->local.shape, dtype, device) && array_count(&made.local) > 0) {
-    global_set_order(&made, order);
-    fill(&made.local, &value->local);
+  global_promise(&made, &old->shape, dtype, old->device);
+  global_set_order(&made, order);
+  if (!value->memory) { /* the caller's own elements, on their way in */
+    value->memory = storage_borrow(old->device, old->data, NULL, NULL);
+    value->memory->exposed = true;
   }
-  if (error_count() != errors) {
+  recipe r;
+  recipe_begin(&r, dtype == old->dtype ? "copy" : "cast", old->device,
+               settings.deterministic || layout_has(&value->layout, GT_B));
+  recipe_copy(&r, old, value->memory);
+  r.out[0] = made.memory;
+  r.results[0] = made.local;
+  if (array_count(old) > 0 &&
+      !(fusion_submit(&r) && ((may_wait && made.memory->recipe) || global_compute(&made)))) {
     global_release(&made);
     return false;
   }
@@ -59,15 +92,12 @@ static bool replace_part(global *value, gt_dtype dtype, gt_device device, elemen
   return true;
 }
 
-static void copy_on_timeline(const array *to, const array *from) {
-  timeline_track track = to->device == GT_CUDA ? TRACK_DEVICE_OPS : TRACK_HOST_OPS;
-  timeline_begin(to->dtype == from->dtype ? "copy" : "cast", track);
-  array_copy(to, from);
-  timeline_end(track);
+bool global_copy_lazily(global *value, gt_dtype dtype, element_order order) {
+  return copy(value, dtype, order, true);
 }
 
 bool global_copy_in_order(global *value, gt_dtype dtype, element_order order) {
-  return replace_part(value, dtype, value->local.device, order, copy_on_timeline);
+  return copy(value, dtype, order, false);
 }
 
 bool global_copy(global *value, gt_dtype dtype) {
@@ -75,18 +105,24 @@ bool global_copy(global *value, gt_dtype dtype) {
 }
 
 bool global_make_dense(global *value) {
-  return array_is_dense(&value->local) || global_copy(value, value->local.dtype);
-}
-
-static void copy_across_devices(const array *to, const array *from) {
-  device_copy(to->data, to->device, from->data, from->device, array_bytes(from));
+  return array_is_dense(&value->local) ? global_compute(value)
+                                       : global_copy(value, value->local.dtype);
 }
 
 bool global_move(global *value, gt_placement placement) {
-  if (placement->device != value->local.device &&
-      !(global_make_dense(value) &&
-        replace_part(value, value->local.dtype, placement->device, ROW_MAJOR, copy_across_devices)))
-    return false;
+  const array *old = &value->local;
+  if (placement->device != old->device) {
+    global made = {.shape = value->shape, .layout = value->layout, .lineage = value->lineage};
+    if (!global_make_dense(value) ||
+        !global_allocate(&made, &old->shape, old->dtype, placement->device) ||
+        (array_count(old) > 0 && !device_copy(made.local.data, placement->device, old->data,
+                                              old->device, array_bytes(old)))) {
+      global_release(&made);
+      return false;
+    }
+    global_release(value);
+    *value = made;
+  }
   value->layout.placement = placement;
   return true;
 }

@@ -115,6 +115,7 @@ static void advance(transfer *t, const boxing_plan *plan) {
     t->result =
         (global){.shape = t->work.shape, .layout = t->work.layout, .lineage = t->work.lineage};
     bool allocated =
+        global_compute(&t->work) &&
         global_allocate(&t->result, &step->to.shape, t->work.local.dtype, t->work.local.device);
     if (allocated && step->kind == STEP_COLLECTIVE)
       pack(t, plan, step);

@@ -10,14 +10,15 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-BELOW_ENGINE = {"runtime", "kernels", "comm", "placement", "sbp", "autocast"}
+BELOW_ENGINE = {"runtime", "kernels", "comm", "fusion", "placement", "sbp", "autocast"}
 MAY_INCLUDE = {
     "include": set(),
     "runtime": set(),
     "kernels": {"runtime"},
     "comm": {"runtime", "kernels"},
+    "fusion": {"runtime", "kernels", "comm"},
     "placement": {"runtime", "comm"},
-    "sbp": {"runtime", "kernels", "comm", "placement"},
+    "sbp": {"runtime", "kernels", "comm", "fusion", "placement"},
     "autocast": {"runtime"},
     "engine": BELOW_ENGINE,
     "ops": BELOW_ENGINE - {"comm"} | {"engine"},

@@ -9,7 +9,8 @@
 #include "runtime/list.h"
 #include "runtime/options.h"
 
-static LIST(node *) order;
+typedef LIST(node *) node_list;
+static node_list order;
 static uint64_t passes;
 
 static int latest_first(const void *a, const void *b) {
@@ -20,8 +21,36 @@ static void visit(node *n) {
   if (!n || n->visited == passes)
     return;
   n->visited = passes;
+  n->users_left = 0;
   n->references++;
   LIST_PUSH(order, n);
+}
+
+static bool is_elementwise(const node *n) {
+  return n->op->describe && n->op->keeps_order;
+}
+
+/* A function of one tensor follows at once an elementwise op that was its last user. Then the
+ * gradients of both halves of a gate are pending together, and can share a kernel. */
+static void hoist_functions(void) {
+  static node_list hoisted;
+  hoisted.count = 0;
+  for (int next = 0, done = 0; next < order.count; next++) {
+    if (order.items[next]->users_left >= 0)
+      LIST_PUSH(hoisted, order.items[next]);
+    for (; done < hoisted.count; done++) {
+      node *user = hoisted.items[done];
+      user->users_left = -1;
+      for (int i = 0; i < user->op->inputs; i++) {
+        node *n = user->edges[i].node;
+        if (n && --n->users_left == 0 && n->op->inputs == 1 && is_elementwise(n) &&
+            is_elementwise(user) && n->region == user->region)
+          LIST_PUSH(hoisted, n);
+      }
+    }
+  }
+  if (order.count > 0)
+    memcpy(order.items, hoisted.items, (size_t)order.count * sizeof(node *));
 }
 
 static void gather_nodes(node *root) {
@@ -31,12 +60,15 @@ static void gather_nodes(node *root) {
     const node *n = order.items[next];
     for (int i = 0; i < n->op->inputs; i++) {
       visit(n->edges[i].node);
+      if (n->edges[i].node)
+        n->edges[i].node->users_left++;
       if (n->edges[i].leaf)
         n->edges[i].leaf->autograd.uses_left++;
     }
   }
   if (order.count > 1)
     qsort(order.items, (size_t)order.count, sizeof(node *), latest_first);
+  hoist_functions();
 }
 
 static bool saved_is_usable(node *n) {
@@ -58,6 +90,12 @@ static gt_tensor lend(tensor *t) {
 
 static gt_tensor saved_input(const node *n, int i) {
   global used;
+  const storage *memory = n->saved[i] ? n->saved[i]->value.memory : NULL;
+  if (!n->regathered[i] && memory && memory->recipe && memory->twin) {
+    used = global_share(&n->saved[i]->value); /* the program has kept the original alive */
+    global_rebase(&used, memory->twin);
+    return handle_create(tensor_create_view(&used, n->saved[i]));
+  }
   if (!n->regathered[i])
     return lend(n->saved[i]);
   if (gather_stored(n->op->name, &n->saved[i]->value, &n->inputs[i].layout, &used) &&
@@ -162,8 +200,13 @@ static bool deliver(const edge *to, tensor *gradient, const char *op_name) {
   }
   if (to->leaf)
     return leaf_add_gradient(to->leaf, gradient, op_name);
-  return gradient_add(&to->node->gradients[to->output], gradient, &to->node->outputs[to->output],
-                      op_name);
+  tensor **sum = &to->node->gradients[to->output];
+  if (!gradient_add(sum, gradient, &to->node->outputs[to->output], op_name))
+    return false;
+  recipe *pending = (*sum)->value.memory->recipe;
+  if (pending)
+    pending->is_awaited = true;
+  return true;
 }
 
 static bool run_node(int position, bool keep_graph) {
@@ -176,9 +219,7 @@ static bool run_node(int position, bool keep_graph) {
   if (!saved_is_usable(n))
     return false;
   uint64_t errors = error_count();
-  edge edges[MOST_INPUTS];
-  memcpy(edges, n->edges, sizeof edges);
-  op_backward pass = {.op = n->op, .attributes = n->attributes, .input = n->inputs, .edges = edges};
+  op_backward pass = {.op = n->op, .attributes = n->attributes, .input = n->inputs};
   tensor *offered[MOST_INPUTS] = {0};
   tensor *results[MOST_INPUTS] = {0};
   gt_scope scope = gt_scope_begin();
@@ -190,7 +231,7 @@ static bool run_node(int position, bool keep_graph) {
     node_drop_saved(n);
   for (int i = 0; i < n->op->inputs; i++) {
     if (results[i] && done)
-      done = deliver(&edges[i], results[i], n->op->name);
+      done = deliver(&n->edges[i], results[i], n->op->name);
     else
       tensor_release(results[i]);
   }

@@ -1,7 +1,9 @@
 #include "engine/autograd/gradient.h"
 
-#include "engine/launch.h"
+#include "engine/graph/step_log.h"
+#include "fusion/fusion.h"
 #include "runtime/error.h"
+#include "runtime/settings.h"
 #include "sbp/boxing.h"
 
 global *gradient_unshare(tensor **t) {
@@ -16,8 +18,8 @@ global *gradient_unshare(tensor **t) {
 static bool convert(tensor **t, gt_dtype dtype, const gt_layout *layout, const char *op_name) {
   if ((*t)->value.local.dtype == dtype && layout_equal(&(*t)->value.layout, layout))
     return true;
-  return global_convert(gradient_unshare(t), dtype, layout,
-                        &(boxing_cause){op_name, "gradient", false});
+  return global_convert_lazily(gradient_unshare(t), dtype, layout,
+                               &(boxing_cause){op_name, "gradient", false});
 }
 
 /* Where two terms agree they stay as they are. B joins P for nothing. */
@@ -38,6 +40,21 @@ bool gradient_is_overwritable(const tensor *t, gt_dtype dtype) {
          memory->references == 1 && !memory->fixed && array_is_packed(&t->value.local);
 }
 
+static bool add_terms(const global *made, const global *const *terms) {
+  recipe r;
+  recipe_begin(&r, "accumulate", made->local.device,
+               settings.deterministic || layout_has(&made->layout, GT_B));
+  r.kind = RECIPE_MAP;
+  r.function = MAP_ADD;
+  r.compute = dtype_compute(made->local.dtype);
+  r.out[0] = made->memory;
+  r.results[0] = made->local;
+  for (int i = 0; i < 2; i++)
+    recipe_add(&r, &terms[i]->local, terms[i]->memory);
+  step_note_launch(r.name, r.device);
+  return fusion_defer(&r);
+}
+
 static bool accumulate(tensor **sum, tensor **term, const tensor_record *owner,
                        const char *op_name) {
   gt_layout home = gradient_layout(&owner->layout);
@@ -49,25 +66,22 @@ static bool accumulate(tensor **sum, tensor **term, const tensor_record *owner,
   gt_dtype dtype = dtype_promote((*sum)->value.local.dtype, (*term)->value.local.dtype);
   if (!layout_has(&layout, GT_P))
     dtype = dtype_promote(dtype, owner->dtype);
-  const uint64_t lineage = (*sum)->value.lineage + (*term)->value.lineage;
-  tensor *out = gradient_is_overwritable(*sum, dtype)    ? *sum
-                : gradient_is_overwritable(*term, dtype) ? *term
-                                                         : NULL;
-  global made;
-  if (!out && !global_create(&made, &owner->shape, dtype, &layout))
+  const global *terms[] = {&(*sum)->value, &(*term)->value};
+  global made = {
+      .shape = owner->shape, .layout = layout, .lineage = terms[0]->lineage + terms[1]->lineage};
+  global_promise(&made, &terms[0]->local.shape, dtype, terms[0]->local.device);
+  global_set_order(&made, array_order(&terms[0]->local));
+  const bool done = array_count(&made.local) == 0 || add_terms(&made, terms);
+  if (!done) {
+    global_release(&made);
     return false;
-  if (!out)
-    global_set_order(&made, array_order(&(*sum)->value.local));
-  out = out ? tensor_retain(out) : tensor_create(&made);
-  out->value.lineage = lineage;
-  bool done = launch_map("accumulate", &(map_args){.function = MAP_ADD,
-                                                   .compute = dtype_compute(dtype),
-                                                   .out = &out->value.local,
-                                                   .in = {{.array = &(*sum)->value.local},
-                                                          {.array = &(*term)->value.local}}});
+  }
   tensor_release(*sum);
-  *sum = out;
-  return done;
+  tensor_release(*term);
+  *term = NULL;
+  *sum = tensor_create(&made);
+  /* The terms are released first, so that the sum can take the memory of one. */
+  return fusion_lets_wait(&made.local) || global_compute(&(*sum)->value);
 }
 
 bool gradient_add(tensor **sum, tensor *term, const tensor_record *owner, const char *op_name) {

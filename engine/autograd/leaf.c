@@ -57,7 +57,7 @@ bool gt_is_view(gt_tensor x) {
 static const op DETACH = {.name = "detach", .inputs = 1, .rule_text = "keeps the layout"};
 
 gt_tensor gt_detach(gt_tensor t) {
-  tensor *base = handle_use("gt_detach", t);
+  tensor *base = handle_use_pending("gt_detach", t);
   if (!base)
     return FAILED;
   global value = global_share(&base->value);

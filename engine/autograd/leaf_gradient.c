@@ -2,6 +2,7 @@
 #include "engine/autograd/gradient.h"
 #include "engine/graph/step_log.h"
 #include "engine/parameter/layouts.h"
+#include "fusion/fusion.h"
 #include "gestalt/autograd.h"
 #include "runtime/error.h"
 #include "sbp/transfer.h"
@@ -13,6 +14,16 @@ static struct {
   tensor *leaf;
 } scatters[MOST_SCATTERS];
 static unsigned scatters_begun, scatters_ended;
+
+/* The gradient of a norm's weight comes from the kernel that gives the gradient of its input, and
+ * that kernel gains by waiting for what follows. So a vector's reduction waits for the next
+ * matrix's. */
+enum { MOST_HELD_BACK = 4, MOST_HELD_ELEMENTS = 1 << 16 };
+static struct {
+  tensor *leaves[MOST_HELD_BACK];
+  int count;
+  bool final;
+} held_back;
 
 static bool ends_in_shards(const tensor *leaf) {
   gt_layout home = tensor_gradient_layout(leaf);
@@ -44,7 +55,7 @@ static bool add_in_layout(tensor **sum, tensor *term, const tensor *leaf, const 
     return false;
   global *value = gradient_unshare(sum);
   (*sum)->parameter.is_parameter = false;
-  return global_is_exclusive(value) || global_copy(value, owner.dtype);
+  return global_is_exclusive(value) || global_copy_lazily(value, owner.dtype, ROW_MAJOR);
 }
 
 bool leaf_add_gradient(tensor *leaf, tensor *term, const char *op_name) {
@@ -91,12 +102,6 @@ static bool end_scatters(void) {
   return done;
 }
 
-bool reductions_finish(void) {
-  bool done = end_scatters();
-  boxing_buckets_finish();
-  return done;
-}
-
 /* A loan's gradient comes home as the partial sum that it is, to be reduced with the lender's, or
  * as shards if it has been scattered. */
 static bool collect_loan(tensor *leaf, tensor *loan) {
@@ -128,8 +133,11 @@ static bool collect_loans(tensor *leaf) {
   return true;
 }
 
-bool leaf_reduce_gradient(tensor *leaf, bool final) {
+static bool reduce(tensor *leaf, bool final) {
   if (final && !collect_loans(leaf))
+    return false;
+  tensor *so_far = *leaf_gradient_so_far(leaf);
+  if (so_far && !global_compute(&so_far->value))
     return false;
   if (is_scattered(leaf))
     return begin_scatter(leaf);
@@ -144,6 +152,33 @@ bool leaf_reduce_gradient(tensor *leaf, bool final) {
   }
   return global_rebox_in_bucket(gradient_unshare(&leaf->autograd.gradient), &home,
                                 &(boxing_cause){"backward", "a leaf's gradient", false});
+}
+
+static bool reduce_held_back(void) {
+  bool done = true;
+  for (int i = 0; i < held_back.count; i++) {
+    done = done && reduce(held_back.leaves[i], held_back.final);
+    tensor_release(held_back.leaves[i]);
+  }
+  held_back.count = 0;
+  return done;
+}
+
+bool leaf_reduce_gradient(tensor *leaf, bool final) {
+  if (!fusion.on || leaf->value.shape.ndim > 1 ||
+      shape_count(&leaf->value.shape) > MOST_HELD_ELEMENTS)
+    return reduce(leaf, final) && reduce_held_back();
+  const bool done = held_back.count < MOST_HELD_BACK || reduce_held_back();
+  held_back.leaves[held_back.count++] = tensor_retain(leaf);
+  held_back.final = final;
+  return done;
+}
+
+bool reductions_finish(void) {
+  bool done = reduce_held_back();
+  done &= end_scatters();
+  boxing_buckets_finish();
+  return done;
 }
 
 /* gt_grad leaves a scattered gradient whole, so that its handle and the optimiser share one value.

@@ -25,9 +25,25 @@ void tape_release(tensor *t) {
   tensor_release(t);
 }
 
+/* Where the memory has a pending twin, the tape keeps that, so that the memory can be freed. */
+void saved_set(tensor *saved, const global *value) {
+  global *own = &saved->value;
+  if (own->memory)
+    own->memory->saved--;
+  global_release(own);
+  if (!value)
+    return;
+  *own = global_share(value);
+  if (own->memory->twin && own->memory->twin->recipe)
+    global_rebase(own, own->memory->twin);
+  own->memory->saved++;
+}
+
 void node_drop_saved(node *n) {
   for (int i = 0; i < MOST_SAVED; i++) {
     n->spent |= n->saved[i] != NULL;
+    if (n->saved[i] && n->saved[i]->value.memory)
+      n->saved[i]->value.memory->saved--;
     tensor_release(n->saved[i]);
     n->saved[i] = NULL;
   }

@@ -20,6 +20,7 @@ typedef struct node {
   int references;
   uint64_t sequence; /* grows with every node, so it orders the backward pass on all ranks alike */
   uint64_t visited;  /* the last backward pass that reached it */
+  int users_left;    /* while that pass puts its nodes in order */
   bool spent;        /* a backward pass has freed what it saved */
   struct node *next_dying;
 
@@ -41,6 +42,8 @@ void tape_release(tensor *t);
 
 /* Zeroed, with one reference and the next sequence number. */
 node *node_create(const op *definition);
+/* Gives a saved tensor its value, or with NULL takes it away. */
+void saved_set(tensor *saved, const global *value);
 void node_drop_saved(node *n);
 /* Accepts NULL. */
 void node_release(node *n);

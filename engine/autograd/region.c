@@ -33,8 +33,7 @@ static void restore_from(region *r, const node *fresh) {
       r->diverged = true;
       return;
     }
-    global_release(&empty->value);
-    empty->value = global_share(&full->value);
+    saved_set(empty, &full->value);
   }
 }
 
@@ -51,7 +50,7 @@ void region_note_node(node *n) {
   LIST_PUSH(running_region->nodes, n);
   for (int i = 0; i < MOST_SAVED; i++)
     if (n->saved[i])
-      global_release(&n->saved[i]->value);
+      saved_set(n->saved[i], NULL);
 }
 
 void region_forget_node(node *n) {

@@ -30,8 +30,9 @@ static tensor_record record_of(const tensor *t, const gt_layout *layout) {
 }
 
 static tensor *save(const global *value, const tensor *source) {
-  global shared = global_share(value);
-  return tensor_create_view(&shared, source);
+  tensor *saved = tensor_create_view(&(global){0}, source);
+  saved_set(saved, value);
+  return saved;
 }
 
 static void record_input(node *n, tensor *const *inputs, int i, const global *used) {

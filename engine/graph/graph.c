@@ -8,10 +8,13 @@
 #include "engine/graph/step_lineage.h"
 #include "engine/graph/step_log.h"
 #include "engine/launch.h"
+#include "engine/origin.h"
 #include "engine/parameter/cached_cast.h"
 #include "engine/parameter/loan.h"
 #include "engine/parameter/prefetch.h"
 #include "engine/random.h"
+#include "engine/shared_conversion.h"
+#include "fusion/fusion.h"
 #include "gestalt/graph.h"
 #include "kernels/flops.h"
 #include "runtime/device.h"
@@ -46,6 +49,13 @@ static void forget_run(gt_graph *graph) {
   graph->result = NULL;
 }
 
+/* A replay runs no host code, so nothing may be pending or remembered across a step's edges. */
+static bool finish_pending(void) {
+  conversions_forget(NULL);
+  origins_forget();
+  return fusion_compute_all(true);
+}
+
 static bool run_step(gt_graph *graph) {
   uint64_t errors = error_count();
   step_log_begin(&graph->log);
@@ -57,6 +67,7 @@ static bool run_step(gt_graph *graph) {
     graph->result = tensor_create(&value);
   }
   gt_scope_end(scope);
+  finish_pending();
   prefetches_drop();
   step_log_end();
   if (error_count() == errors && graph->log.uses_gpu && graph->log.host_op)
@@ -217,7 +228,7 @@ static gt_tensor copy_result(const gt_graph *graph) {
 gt_tensor gt_graph_run(gt_graph *graph) {
   if (!graph)
     gt_fail("gt_graph_run: the graph is NULL");
-  if (!graph || !world_check("gt_graph_run") || !step_allows("gt_graph_run"))
+  if (!graph || !world_check("gt_graph_run") || !step_allows("gt_graph_run") || !finish_pending())
     return FAILED;
   bool done = false;
   const random_streams before = random_state;

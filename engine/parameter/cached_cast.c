@@ -19,7 +19,8 @@ const global *tensor_cached_cast(tensor *parameter, gt_dtype dtype) {
       return NULL;
     cast->lineage = parameter->value.lineage;
   }
-  if (!launch_copy("cast", &cast->local, &parameter->value.local)) {
+  if (!global_compute(&parameter->value) || !global_claim(cast) ||
+      !launch_copy("cast", &cast->local, &parameter->value.local)) {
     global_release(cast);
     return NULL;
   }

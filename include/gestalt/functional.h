@@ -29,7 +29,7 @@ typedef enum gt_activation {
 } gt_activation;
 
 /* gt_linear and an activation, in one pass where that is faster.
- * @op low */
+ * @op low @python functional.linear_activation */
 gt_tensor gt_linear_activation(gt_tensor x, gt_tensor weight, gt_tensor bias,
                                gt_activation activation);
 
@@ -56,11 +56,11 @@ gt_tensor gt_rms_norm(gt_tensor x, gt_tensor weight, const gt_norm_options *opti
 /* A residual add and a norm in one pass. Replaces *stream with a new handle, to *stream + branch in
  * the stream's dtype, and gives the norm of that. Under autocast the norm has the scope's dtype,
  * ready for a matrix product. With GT_NONE for the branch, *stream keeps its value.
- * @op keep */
+ * @op keep @python functional.add_layer_norm */
 gt_tensor gt_add_layer_norm(gt_tensor *stream, gt_tensor branch, gt_tensor weight, gt_tensor bias,
                             const gt_norm_options *options);
 /* The same with gt_rms_norm.
- * @op keep */
+ * @op keep @python functional.add_rms_norm */
 gt_tensor gt_add_rms_norm(gt_tensor *stream, gt_tensor branch, gt_tensor weight,
                           const gt_norm_options *options);
 
@@ -111,9 +111,9 @@ typedef struct gt_cross_entropy_options {
 gt_tensor gt_cross_entropy(gt_tensor logits, gt_tensor labels,
                            const gt_cross_entropy_options *options);
 
-/* gt_cross_entropy of gt_linear(x, weight). For a mean or a sum over unsplit classes, it holds the
- * logits of only a few rows at a time, and works out the gradients while it has them.
- * @op low */
+/* gt_cross_entropy of gt_linear(x, weight), which holds the logits of only a few rows at a time.
+ * Fusion does the same for those two calls, where the logits are many.
+ * @op low @python functional.linear_cross_entropy */
 gt_tensor gt_linear_cross_entropy(gt_tensor x, gt_tensor weight, gt_tensor labels,
                                   const gt_cross_entropy_options *options);
 

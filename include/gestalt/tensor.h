@@ -48,6 +48,11 @@ gt_layout gt_layout_of(gt_tensor t);
 /* Local. Writes a line such as "[2, 4] f16 B on cuda [0]", as snprintf does. */
 int gt_describe(gt_tensor t, char *text, size_t capacity);
 
+/* Local. Starts the kernels that compute `t`, if it is still pending (docs/fusion.md), and does not
+ * wait for them. No result depends on this: it is for timing a result that nothing reads.
+ * @python gestalt.evaluate */
+bool gt_evaluate(gt_tensor t);
+
 /* Reading gives the whole value on every rank of the job, and waits for the device. */
 
 /* The one element. NaN if the call fails.

@@ -12,53 +12,18 @@ typedef struct map_plan {
   int count;
 } map_plan;
 
-ALWAYS_INLINE void integer_loop(map_function function, int64_t *out, const int64_t *a,
-                                const int64_t *b, const int64_t *c, int64_t count) {
-  INDEPENDENT
-  for (int64_t i = 0; i < count; i++)
-    out[i] = map_i64(function, a[i], map_arity(function) > 1 ? b[i] : 0,
-                     map_arity(function) > 2 ? c[i] : 0);
-}
-
-MULTIVERSIONED static void map_integers(map_function function, void *out, const void *a,
-                                        const void *b, const void *c, int64_t count) {
-  switch (function) {
-#define MAP_FUNCTION(NAME, arity, p, q, r, rule, ...)                                              \
-  case MAP_##NAME:                                                                                 \
-    if ((rule) != RULE_FLOATS)                                                                     \
-      integer_loop(MAP_##NAME, out, a, b, c, count);                                               \
-    break;
-#include "kernels/map_table.def"
-  default:
-    break;
-  }
-}
-
-static void fill_constant(chunk *to, gt_dtype compute, const map_operand *operand, int64_t count) {
-  union {
-    float f32;
-    double f64;
-    int64_t i64;
-  } value = {.i64 = operand->integer};
-  if (compute == GT_F32)
-    value.f32 = (float)operand->real;
-  else if (compute == GT_F64)
-    value.f64 = operand->real;
-  span_copy(&(span){to, compute, 1, count}, &(span){&value, compute, 0, count});
-}
-
 static void map_range(const void *context, int64_t begin, int64_t end, void *scratch) {
   (void)scratch;
   const map_plan *plan = context;
   const map_args *args = plan->args;
-  vector_map map = args->compute == GT_I64 ? map_integers : vector_math_for(args->compute)->map;
+  vector_map map = vector_map_for(args->compute);
   int arity = map_arity(args->function);
   chunk result;
   chunk buffers[MAP_MOST_OPERANDS];
   const void *in[MAP_MOST_OPERANDS] = {&buffers[0], &buffers[1], &buffers[2]};
   for (int i = 0; i < arity; i++)
     if (!args->in[i].array)
-      fill_constant(&buffers[i], args->compute, &args->in[i], min64(CHUNK, end - begin));
+      span_fill((span){&buffers[i], args->compute, 1, min64(CHUNK, end - begin)}, &args->in[i]);
   for (walk w = walk_over(plan->arrays, plan->count, begin, end); walk_next(&w, CHUNK);) {
     for (int i = 0, next = 1; i < arity; i++)
       if (args->in[i].array)

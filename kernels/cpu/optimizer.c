@@ -108,7 +108,8 @@ void cpu_update(const update_args *args) {
   for (int i = 0; i < args->count; i++) {
     const update_item *item = &args->items[i];
     double lr = *args->lr * item->lr_scale;
-    update_plan plan = {item, args->rule, gradient_scale, lr};
+    const double *factor = item->gradient_factor;
+    update_plan plan = {item, args->rule, factor ? *factor : gradient_scale, lr};
     if (args->rule.kind == UPDATE_ADAMW) {
       plan.step_size = lr / (1 - pow(args->rule.beta1, *item->step));
       plan.root_correction = 1 / sqrt(1 - pow(args->rule.beta2, *item->step));

@@ -107,7 +107,7 @@ __global__ void __launch_bounds__(MOST_BLOCK_THREADS)
 struct listed_item {
   void *parameter, *mean, *square, *low;
   const void *gradient;
-  const double *step;
+  const double *step, *gradient_factor;
   double weight_decay, lr_scale;
   int64_t count;
   bool low_is_f16, aligned;
@@ -150,6 +150,16 @@ struct sgd_rule {
   }
 };
 
+/* Never contracted with a later add, so a rank that scaled its gradient beforehand gets these bits.
+ */
+DEVICE float rounded_product(float a, float b) {
+  return __fmul_rn(a, b);
+}
+
+DEVICE double rounded_product(double a, double b) {
+  return __dmul_rn(a, b);
+}
+
 /* A thread updates a vector at a time, with all its loads in flight together. The bound is memory.
  */
 template <typename T, template <typename> typename Rule, typename C = compute_type<T>>
@@ -164,6 +174,7 @@ __global__ void __launch_bounds__(THREADS)
   const double scale = args.gradient_scale ? *args.gradient_scale : 1;
   if (scale < 0)
     return;
+  const C factor = (C)(item.gradient_factor ? *item.gradient_factor : scale);
   __syncthreads();
   const bool has_mean = Rule<C>::HAS_SQUARE || item.mean;
   update_list::walk<C, 1>(item, start, [&](int64_t index, auto zeros) {
@@ -176,7 +187,7 @@ __global__ void __launch_bounds__(THREADS)
       load_vector((const C *)item.square + index, square);
 #pragma unroll
     for (int j = 0; j < (int)(sizeof zeros / sizeof(C)); j++) {
-      const C g = gradient[j] * (C)scale;
+      const C g = rounded_product(gradient[j], factor);
       const C updated = rule.step(args.rule, parameter[j], g, mean[j], square[j]);
       parameter[j] = convert<C>(convert<T>(updated));
     }
@@ -207,6 +218,7 @@ listed_item listed_item_of(const update_item &from) {
           from.low,
           from.gradient,
           from.step,
+          from.gradient_factor,
           from.weight_decay,
           from.lr_scale,
           array_count(&from.parameter),

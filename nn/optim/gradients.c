@@ -6,9 +6,11 @@
 #include "engine/launch.h"
 #include "engine/lineage.h"
 #include "engine/write.h"
+#include "fusion/fusion.h"
 #include "gestalt/elementwise.h"
 #include "gestalt/optimizer.h"
 #include "runtime/error.h"
+#include "runtime/settings.h"
 #include "sbp/boxing.h"
 
 #include <stdlib.h>
@@ -108,8 +110,10 @@ gt_tensor gradient_norm(const char *caller, const parameter_list *list) {
   norm_work work = {list->device, {.arrays = list->shards}};
   uint64_t lineage = 0;
   for (int i = 0; i < list->count; i++) {
-    const global *value = list->gradients[i] ? &list->gradients[i]->value : NULL;
+    global *value = list->gradients[i] ? &list->gradients[i]->value : NULL;
     lineage += value ? value->lineage : 0;
+    if (value && !global_compute(value))
+      return FAILED;
     if (value && global_is_held(value) &&
         member_is_first(&value->layout, value->layout.placement->me, GT_B))
       list->shards[work.args.count++] = value->local;
@@ -138,24 +142,57 @@ gt_tensor clipping_factor(gt_tensor norm, double max_norm) {
                     gt_scalar(1));
 }
 
-static bool scale_gradient(const char *caller, tensor *gradient, const array *multiplier) {
+/* The product waits, so that the optimiser can apply the factor as it reads the gradient. Memory
+ * that must keep its address is multiplied where it lies. */
+static bool scale_gradient(const char *caller, tensor *gradient, const global *multiplier) {
+  global *value = &gradient->value;
   if (!tensor_begin_write(caller, gradient))
     return false;
-  lineage_add(&gradient->value, hash_text(0, caller));
-  const array *values = &gradient->value.local;
-  array repeated = array_expand(multiplier, &values->shape);
-  return launch_map("clip", &(map_args){.function = MAP_MUL,
-                                        .compute = dtype_compute(values->dtype),
-                                        .out = values,
-                                        .in = {{.array = values}, {.array = &repeated}}});
+  lineage_add(value, hash_text(0, caller));
+  const array repeated = array_expand(&multiplier->local, &value->local.shape);
+  const gt_dtype compute = dtype_compute(value->local.dtype);
+  if (!fusion.on || value->memory->fixed || array_count(&repeated) == 0)
+    return launch_map("clip", &(map_args){MAP_MUL,
+                                          compute,
+                                          &value->local,
+                                          {{.array = &value->local}, {.array = &repeated}}});
+  global scaled = {.shape = value->shape, .layout = value->layout, .lineage = value->lineage};
+  global_promise(&scaled, &repeated.shape, value->local.dtype, repeated.device);
+  recipe r;
+  recipe_begin(&r, "clip", repeated.device, true);
+  r.kind = RECIPE_MAP;
+  r.function = MAP_MUL;
+  r.compute = compute;
+  r.out[0] = scaled.memory;
+  r.results[0] = scaled.local;
+  recipe_add(&r, &value->local, value->memory);
+  recipe_add(&r, &repeated, multiplier->memory);
+  const bool done = fusion_defer(&r);
+  global_release(done ? value : &scaled);
+  if (done)
+    *value = scaled;
+  return done;
 }
 
 bool gradients_multiply(const char *caller, const parameter_list *list, gt_tensor by) {
-  const tensor *multiplier = handle_peek(by);
+  const tensor *multiplier = gt_is_null(by) ? NULL : handle_use(caller, by);
   for (int i = 0; multiplier && i < list->count; i++)
-    if (list->gradients[i] && !scale_gradient(caller, list->gradients[i], &multiplier->value.local))
+    if (list->gradients[i] && !scale_gradient(caller, list->gradients[i], &multiplier->value))
       return false;
   return multiplier != NULL;
+}
+
+const double *gradient_split_factor(global *gradient) {
+  const recipe *r = gradient->memory->recipe;
+  const recipe_operand *scalar = r ? &r->in[1] : NULL;
+  if (!r || r->kind != RECIPE_MAP || r->function != MAP_MUL || !scalar->memory ||
+      scalar->memory->recipe || scalar->memory->bytes != sizeof(double) ||
+      scalar->view.dtype != GT_F64 || !operand_is_whole(&r->in[0]) ||
+      r->in[0].view.dtype != r->compute || r->results[0].dtype != r->compute)
+    return NULL;
+  const double *address = scalar->memory->data;
+  global_rebase(gradient, r->in[0].memory);
+  return address;
 }
 
 static gt_tensor clip(const parameter_list *list, double max_norm) {

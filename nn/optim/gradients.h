@@ -31,4 +31,9 @@ bool gradients_multiply(const char *caller, const parameter_list *list, gt_tenso
 /* What gradients of this norm are multiplied by, to clip them. */
 gt_tensor clipping_factor(gt_tensor norm, double max_norm);
 
+/* If a gradient is the pending product of an array and an f64 scalar, as after clipping, makes it
+ * that array, and gives the scalar's address on the device. Otherwise it gives NULL. The caller
+ * must hold another reference to the product, which keeps the scalar. */
+const double *gradient_split_factor(global *gradient);
+
 #endif

@@ -104,9 +104,8 @@ static bool is_updated_in_shards(const tensor *parameter) {
   return !layout_equal(tensor_state_layout(parameter), &parameter->value.layout);
 }
 
-/* This rank's dense part of `whole` in the state's layout: usually a view, and otherwise a copy. */
-static bool take_shard(global *shard, const tensor *whole, const tensor *parameter) {
-  *shard = global_share(&whole->value);
+/* Makes it this rank's dense part in the state's layout: usually a view, and otherwise a copy. */
+static bool take_shard(global *shard, const tensor *parameter) {
   return global_rebox(shard, tensor_state_layout(parameter),
                       &(boxing_cause){STEP, "a shard to update", true}) &&
          global_make_dense(shard);
@@ -126,18 +125,23 @@ static bool open_moments(const update_state *state) {
 /* The kernel also refreshes autocast's cached copy of the parameter, but only if that copy is up to
  * date now. A skipped step writes nothing, so a stale copy would then be marked fresh while still
  * stale. */
-static bool begin_update(const gt_optimizer *optimizer, int i, const array *steps,
+static bool begin_update(const gt_optimizer *optimizer, int i, const array *steps, bool is_scaled,
                          update_item *item) {
   tensor *parameter = optimizer->list.parameters[i];
   update_state *state = &optimizer->states[i];
   lineage_add(&parameter->value, optimizer->list.gradients[i]->value.lineage);
   bool refreshes = tensor_cast_is_fresh(parameter) && !is_updated_in_shards(parameter);
   if (!optimizer_make_moments(optimizer, i) || !open_moments(state) ||
-      !tensor_begin_write(STEP, parameter) || !take_shard(&state->shard, parameter, parameter) ||
-      !take_shard(&state->gradient, optimizer->list.gradients[i], parameter))
+      !tensor_begin_write(STEP, parameter))
+    return false;
+  state->shard = global_share(&parameter->value);
+  state->gradient = global_share(&optimizer->list.gradients[i]->value);
+  const double *multiplier = is_scaled ? NULL : gradient_split_factor(&state->gradient);
+  if (!take_shard(&state->shard, parameter) || !take_shard(&state->gradient, parameter))
     return false;
   *item = (update_item){.parameter = state->shard.local,
                         .gradient = state->gradient.local.data,
+                        .gradient_factor = multiplier,
                         .mean = data_of(state->moments[0]),
                         .square = data_of(state->moments[1]),
                         .step = (const double *)steps->data + i,
@@ -161,7 +165,8 @@ static bool update(gt_optimizer *optimizer, gt_scaler *scaler) {
   const parameter_list *list = &optimizer->list;
   gt_tensor taken = GT_NONE;
   gt_tensor scale = gradient_scale(optimizer, scaler, &taken);
-  if (scale.id == HANDLE_FAILED)
+  if (scale.id == HANDLE_FAILED || !(handle_is_none(scale) || handle_use(STEP, scale)) ||
+      !(handle_is_none(taken) || handle_use(STEP, taken)))
     return false;
   const array *steps = array_of(optimizer->steps);
   update_args args = {.items = optimizer->items,
@@ -169,7 +174,8 @@ static bool update(gt_optimizer *optimizer, gt_scaler *scaler) {
                       .gradient_scale = data_of(scale),
                       .rule = optimizer->rule};
   for (int i = 0; i < list->count; i++)
-    if (list->gradients[i] && !begin_update(optimizer, i, steps, &optimizer->items[args.count++]))
+    if (list->gradients[i] &&
+        !begin_update(optimizer, i, steps, !handle_is_none(scale), &optimizer->items[args.count++]))
       return false;
   return count_step(list, steps, scaler ? array_of(taken) : NULL) &&
          (args.count == 0 || launch(optimizer->name, list->device, true, run_update, &args)) &&

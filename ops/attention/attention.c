@@ -26,6 +26,7 @@ static const op attention_backward_op = {
     .planned_bytes = PLANNED_BYTES,
     .infer = attention_backward_infer,
     .run = attention_backward_run,
+    .arrange = attention_arrange,
     .strided = true,
 };
 
@@ -52,6 +53,7 @@ static const op attention_op = {
     .rule_text = "splits the batch, whole heads or the queries; the keys' tokens are kept whole",
     .infer = attention_infer,
     .run = attention_run,
+    .arrange = attention_arrange,
     .strided = true,
     .backward = attention_gradient,
     .saves = EVERY_INPUT | OUTPUT(0) | OUTPUT(1) | OUTPUT(2),

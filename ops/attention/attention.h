@@ -56,6 +56,7 @@ bool attention_refuse_layout(const op_call *call, attention_role role, const cha
 
 bool attention_infer(const op_call *call, layout_rule *rule);
 bool attention_backward_infer(const op_call *call, layout_rule *rule);
+void attention_arrange(const op_run *run, int output, array *out);
 void attention_run(const op_run *run);
 void attention_backward_run(const op_run *run);
 

@@ -118,6 +118,19 @@ static attention_args forward_args(const op_run *run, inputs *in, const array *o
   return args;
 }
 
+/* What is [B, H, M, K] lies in memory as [B, M, H, K]. A model transposes it to that shape next, or
+ * did so to make the input whose gradient this is, and then neither needs a copy. */
+void attention_arrange(const op_run *run, int output, array *out) {
+  const attention_attributes *a = run->attributes;
+  const bool is_gradient = run->op->inputs == BACKWARD_INPUTS;
+  if (output > (is_gradient ? IN_VALUE : 0) ||
+      a->layouts[is_gradient ? output : ROLE_OUTPUT] != GT_BHMK)
+    return;
+  const array tokens_first = array_transpose(out, 1, 2);
+  const array dense = array_dense(out->data, out->dtype, out->device, &tokens_first.shape);
+  *out = array_transpose(&dense, 1, 2);
+}
+
 void attention_run(const op_run *run) {
   inputs in = {0};
   if (inputs_prepare(&in, run)) {

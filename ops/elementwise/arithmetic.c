@@ -43,7 +43,7 @@ static const op DIV = {
     .saves = INPUT(0) | INPUT(1), .is_quotient = true};
 
 gt_tensor gt_contiguous(gt_tensor x) {
-  return map_apply(&COPY, &x);
+  return with_origin_of(x, map_apply(&COPY, &x), -1, 0);
 }
 
 gt_tensor gt_neg(gt_tensor x) {

@@ -23,17 +23,6 @@ static gt_dtype common_dtype(const dtype_ranks *ranks) {
   return outrank(ranks->dimensioned, outrank(ranks->scalar, ranks->constant));
 }
 
-gt_dtype map_common_dtype(const gt_tensor *operands, int count) {
-  dtype_ranks ranks = {0};
-  for (const gt_tensor *t = operands; t < operands + count; t++) {
-    if (handle_is_constant(*t))
-      rank_operand(&ranks, GT_DTYPE_DEFAULT, 0, (int)t->id);
-    else if (!handle_is_none(*t))
-      rank_operand(&ranks, gt_dtype_of(*t), gt_shape_of(*t).ndim, HANDLE_NONE);
-  }
-  return common_dtype(&ranks);
-}
-
 /* The kernel converts operands as it reads them. They need rounding to the common dtype first only
  * where that changes more than the last place of the result. */
 static bool needs_rounding(map_function f, gt_dtype given, gt_dtype common) {
@@ -88,8 +77,6 @@ bool map_infer(const op_call *call, layout_rule *rule) {
   gt_dtype common = common_dtype(&ranks);
   if (map_rule_of(f) == RULE_FLOATS && !dtype_is_float(common))
     common = GT_F32;
-  if (map_rule_of(f) == RULE_INTEGERS && dtype_is_float(common))
-    return op_refuse(call, "Use gt_cast", "it takes integers or bool");
   for (int i = 0; i < rule->input_count; i++)
     if (needs_rounding(f, rule->in[i].dtype, common))
       rule->in[i].dtype = common;
@@ -124,33 +111,33 @@ static double round_to(gt_dtype dtype, double value) {
   return element_load(&element, dtype, 0);
 }
 
-void map_run(const op_run *run) {
+void map_describe(const op_run *run, recipe *r) {
   static const map_operand open_bounds[] = {
       {0}, {.real = -INFINITY, .integer = INT64_MIN}, {.real = INFINITY, .integer = INT64_MAX}};
   const map_constants *constants = run->attributes;
-  map_args args = {.function = (map_function)run->op->variant, .out = run->out[0]};
-  array broadcast[MAP_MOST_OPERANDS];
-  gt_dtype common = args.out->dtype;
-  if (map_gives_bool(args.function)) {
+  r->kind = RECIPE_MAP;
+  r->function = (map_function)run->op->variant;
+  gt_dtype common = run->out[0]->dtype;
+  if (map_gives_bool(r->function)) {
     dtype_ranks ranks = {0};
     for (int i = 0; i < run->op->inputs; i++)
       rank_operand(&ranks, run->in[i] ? run->in[i]->dtype : GT_DTYPE_DEFAULT, run->in_shape[i].ndim,
                    constants->kind[i]);
     common = common_dtype(&ranks);
   }
-  args.compute = dtype_compute(common);
+  r->compute = dtype_compute(common);
   for (int i = 0; i < run->op->inputs && i < MAP_MOST_OPERANDS; i++) {
     if (run->in[i]) {
-      broadcast[i] = array_expand(run->in[i], &args.out->shape);
-      args.in[i].array = &broadcast[i];
+      const array broadcast = array_expand(run->in[i], &run->out[0]->shape);
+      describe_input(r, run, i, &broadcast);
       continue;
     }
-    args.in[i] = constants->kind[i] ? constant_operand(constants->kind[i], constants->payload[i])
-                                    : open_bounds[i];
-    if (map_rule_of(args.function) == RULE_COMPARISON && dtype_is_half(common))
-      args.in[i].real = round_to(common, args.in[i].real);
+    map_operand *constant = &describe_input(r, run, i, NULL)->constant;
+    *constant = constants->kind[i] ? constant_operand(constants->kind[i], constants->payload[i])
+                                   : open_bounds[i];
+    if (map_rule_of(r->function) == RULE_COMPARISON && dtype_is_half(common))
+      constant->real = round_to(common, constant->real);
   }
-  kernel_map(run->device, &args);
 }
 
 gt_tensor map_apply(const op *definition, const gt_tensor *operands) {

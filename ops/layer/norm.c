@@ -72,31 +72,31 @@ static bool norm_infer(const op_call *call, layout_rule *rule) {
   return true;
 }
 
-/* Sees an optional array as a matrix whose columns are its last `dims` dimensions. */
-static const array *matrix(const array *a, int64_t dims, array *view) {
+/* Adds an optional input as a matrix whose columns are its last `dims` dimensions, or with 0 as a
+ * vector. The recipes have their operands and results in the same order as the ops. */
+static void describe_as(recipe *r, const op_run *run, int input, int64_t dims) {
+  const array *a = run->in[input];
+  array view;
   if (a)
-    *view = array_matrix(a, a->shape.ndim - dims);
-  return a ? view : NULL;
+    view = dims ? array_matrix(a, a->shape.ndim - dims) : array_flat(a);
+  describe_input(r, run, input, a ? &view : NULL);
 }
 
-static const array *vector(const array *a, array *view) {
-  if (a)
-    *view = array_flat(a);
-  return a ? view : NULL;
+static void see_result_as(recipe *r, int output, int64_t dims) {
+  array *a = &r->results[output];
+  if (a->dtype)
+    *a = dims ? array_matrix(a, a->shape.ndim - dims) : array_flat(a);
 }
 
-static void norm_run(const op_run *run) {
+static void norm_describe(const op_run *run, recipe *r) {
   const normalization *n = run->attributes;
-  array views[7];
-  kernel_norm(run->device, &(norm_args){.out = matrix(run->out[NORMED], n->dims, &views[0]),
-                                        .x = matrix(run->in[X], n->dims, &views[1]),
-                                        .addend = matrix(run->in[BRANCH], n->dims, &views[2]),
-                                        .sum = matrix(run->out[STREAM], n->dims, &views[3]),
-                                        .weight = vector(run->in[WEIGHT], &views[4]),
-                                        .bias = vector(run->in[BIAS], &views[5]),
-                                        .statistics = matrix(run->out[STATISTICS], 1, &views[6]),
-                                        .epsilon = n->epsilon,
-                                        .rms = n->rms});
+  r->kind = RECIPE_NORM;
+  r->epsilon = n->epsilon;
+  r->rms = n->rms;
+  for (int i = X; i <= BIAS; i++)
+    describe_as(r, run, i, i >= WEIGHT ? 0 : n->dims);
+  for (int o = NORMED; o <= STREAM; o++)
+    see_result_as(r, o, o == STATISTICS ? 1 : n->dims);
 }
 
 enum { SAVED_X, DY, SAVED_WEIGHT, SAVED_STATISTICS, DSTREAM }; /* its outputs go by X to BIAS */
@@ -120,21 +120,14 @@ static bool gradient_infer(const op_call *call, layout_rule *rule) {
   return true;
 }
 
-static void gradient_run(const op_run *run) {
+static void gradient_describe(const op_run *run, recipe *r) {
   const normalization *n = run->attributes;
-  array views[9];
-  kernel_norm_backward(
-      run->device,
-      &(norm_backward_args){.dx = matrix(run->out[X], n->dims, &views[0]),
-                            .dy = matrix(run->in[DY], n->dims, &views[1]),
-                            .x = matrix(run->in[SAVED_X], n->dims, &views[2]),
-                            .statistics = matrix(run->in[SAVED_STATISTICS], 1, &views[3]),
-                            .weight = vector(run->in[SAVED_WEIGHT], &views[4]),
-                            .dsum = matrix(run->in[DSTREAM], n->dims, &views[5]),
-                            .daddend = matrix(run->out[BRANCH], n->dims, &views[6]),
-                            .dweight = vector(run->out[WEIGHT], &views[7]),
-                            .dbias = vector(run->out[BIAS], &views[8]),
-                            .rms = n->rms});
+  r->kind = RECIPE_NORM_BACKWARD;
+  r->rms = n->rms;
+  for (int i = SAVED_X; i <= DSTREAM; i++)
+    describe_as(r, run, i, i == SAVED_WEIGHT ? 0 : i == SAVED_STATISTICS ? 1 : n->dims);
+  for (int o = X; o <= BIAS; o++)
+    see_result_as(r, o, o >= WEIGHT ? 0 : n->dims);
 }
 
 static const op NORM_BACKWARD = {.name = "norm_backward",
@@ -145,7 +138,8 @@ static const op NORM_BACKWARD = {.name = "norm_backward",
                                  .attribute_bytes = sizeof(normalization),
                                  .planned_bytes = offsetof(normalization, epsilon),
                                  .infer = gradient_infer,
-                                 .run = gradient_run};
+                                 .describe = gradient_describe,
+                                 .inlines = INPUT(DY)};
 
 static void norm_backward(op_backward *pass) {
   if (handle_is_none(pass->dout[NORMED])) {
@@ -176,9 +170,10 @@ static void norm_backward(op_backward *pass) {
     .optional = INPUT(BRANCH) | INPUT(WEIGHT) | INPUT(BIAS),                                       \
     .attribute_bytes = sizeof(normalization), .planned_bytes = offsetof(normalization, epsilon),   \
     .compared_bytes = sizeof(normalization),                                                       \
-    .rule_text = "the normalised dimensions are kept whole", .infer = norm_infer, .run = norm_run, \
-    .backward = norm_backward, .saves = (normalised) | INPUT(WEIGHT) | OUTPUT(STATISTICS),         \
-    .narrow_gradient = true, .no_gradient = OUTPUT(STATISTICS)                                     \
+    .rule_text = "the normalised dimensions are kept whole", .infer = norm_infer,                  \
+    .describe = norm_describe, .inlines = INPUT(X), .backward = norm_backward,                     \
+    .saves = (normalised) | INPUT(WEIGHT) | OUTPUT(STATISTICS), .narrow_gradient = true,           \
+    .no_gradient = OUTPUT(STATISTICS)                                                              \
   }
 
 static const op LAYER_NORM = NORM_OP("layer_norm", 0, INPUT(X));

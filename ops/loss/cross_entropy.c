@@ -1,10 +1,11 @@
 /* Cross entropy. Each shard of the classes summarises its rows, boxing gathers the summaries, and a
  * second op merges them. So split logits never move. */
+#include "engine/autograd/region.h"
+#include "engine/autograd/tape.h"
 #include "ops/loss/loss.h"
 #include "runtime/options.h"
 
 enum { LOGITS, LABELS, WEIGHTS, MERGED, LOSS_GRADIENT }; /* the inputs */
-enum { ROW_LOSS, ROW_WEIGHT, ROW_MERGED };               /* the outputs of a merge */
 
 #define ENTROPY_OP(op_name, count)                                                                 \
   .name = (op_name), .operands = "logits,labels,class_weights,statistics,gradient",                \
@@ -88,6 +89,19 @@ static const op MERGE = {.name = "cross_entropy_merge",
                          .infer = merge_infer,
                          .run = merge_run};
 
+bool cross_entropy_merge(gt_tensor summaries, gt_tensor *outputs) {
+  return op_apply_all(&(op_call){.op = &MERGE, .in = {summaries}}, outputs);
+}
+
+gt_tensor cross_entropy_reduce(const gt_tensor *rows, gt_reduction reduction) {
+  if (reduction == GT_REDUCE_NONE)
+    return rows[ROW_LOSS];
+  const gt_tensor total = gt_sum(rows[ROW_LOSS], GT_ALL_DIMS, false);
+  return reduction == GT_REDUCE_SUM
+             ? total
+             : loss_mean(total, gt_sum(rows[ROW_WEIGHT], GT_ALL_DIMS, false));
+}
+
 static bool gradient_infer(const op_call *call, layout_rule *rule) {
   (void)call;
   rule->in[LOGITS].pinned = true;
@@ -116,7 +130,7 @@ static bool rows_compose(const op_call *call, const gt_dtype *dtypes, gt_tensor 
   (void)dtypes;
   op_call summary = *call;
   summary.op = &SUMMARY;
-  return op_apply_all(&(op_call){.op = &MERGE, .in = {op_apply(&summary)}}, outputs);
+  return cross_entropy_merge(op_apply(&summary), outputs);
 }
 
 static void rows_backward(op_backward *pass) {
@@ -151,9 +165,17 @@ static bool entropy_fits(const op_call *call, const gt_dtype *dtypes) {
 }
 
 static bool entropy_compose(const op_call *call, const gt_dtype *dtypes, gt_tensor *outputs) {
-  gt_reduction reduction = ((const gt_cross_entropy_options *)call->attributes)->reduction;
+  const gt_cross_entropy_options *options = call->attributes;
   if (!entropy_fits(call, dtypes))
     return false;
+  const tensor *logits = handle_peek(call->in[LOGITS]);
+  const origin *layer = origin_layer_of(logits, running_region, tape_recording);
+  if (layer) {
+    outputs[0] = cross_entropy_of_layer(logits->fusion.origin, layer, call->in[LABELS], options);
+    recipe_make_optional(logits->value.memory);
+    origin_forget(logits->value.layout.placement);
+    return true;
+  }
   op_call by_row = *call;
   by_row.op = &ROWS;
   by_row.in[LOGITS] = without_partial("cross_entropy", call->in[LOGITS]);
@@ -164,10 +186,7 @@ static bool entropy_compose(const op_call *call, const gt_dtype *dtypes, gt_tens
                        layout_along(call->in[LOGITS], gt_shape_of(call->in[LABELS]).ndim));
   gt_tensor rows[MOST_OUTPUTS];
   op_apply_all(&by_row, rows);
-  outputs[0] =
-      reduction == GT_REDUCE_NONE ? rows[ROW_LOSS] : gt_sum(rows[ROW_LOSS], GT_ALL_DIMS, false);
-  if (reduction == GT_REDUCE_MEAN)
-    outputs[0] = loss_mean(outputs[0], gt_sum(rows[ROW_WEIGHT], GT_ALL_DIMS, false));
+  outputs[0] = cross_entropy_reduce(rows, options->reduction);
   return true;
 }
 

@@ -1,172 +1,255 @@
-/* An output projection and its cross entropy. It takes a few rows at a time: their logits become
- * their gradients in place, and go straight into the gradients of x and the weight. The backward
- * pass only scales those. */
+/* A linear layer and its cross entropy, with no logits stored. A sum over unsplit classes takes one
+ * pass, which works out the gradients too, so that backward only scales them. Otherwise a row's
+ * gradient is not known until later, and backward works the logits out again. */
 #include "engine/autograd/tape.h"
+#include "engine/origin.h"
 #include "ops/elementwise/map.h"
+#include "ops/loss/logit_chunks.h"
 #include "ops/loss/loss.h"
 
-enum { X, WEIGHT, LABELS, CLASS_WEIGHTS }; /* the inputs */
-enum { LOSS, TOTAL_WEIGHT, DX, DWEIGHT };  /* the outputs */
+enum { TOTAL, FIRST_GRADIENT }; /* the outputs of one pass */
 
-/* Fewer rows would make thin products, and would pass over the weight's gradient more often. */
-int64_t logit_chunk_bytes = 448 << 20;
-enum { CHUNK_ROW_MULTIPLE = 256 };
+#define PROJECTION_OP(op_name, count)                                                              \
+  .name = (op_name), .operands = "x,weight,bias,labels,class_weights,statistics,gradient",         \
+  .inputs = (count), .optional = INPUT(BIAS) | INPUT(CLASS_WEIGHTS),                               \
+  .attribute_bytes = sizeof(projection), .compared_bytes = sizeof(projection),                     \
+  .planned_bytes = offsetof(projection, ignored_label)
 
-typedef struct projection {
-  int32_t needs_dx, needs_dweight;
-  int64_t ignored_label; /* the plan does not depend on it or the rest */
-  double smoothing;
-} projection;
-
-static bool projection_infer(const op_call *call, layout_rule *rule) {
-  const projection *p = call->attributes;
+static bool infer_inputs(const op_call *call, layout_rule *rule) {
   gt_shape rows = rule->in[X].shape;
-  gt_dtype compute = dtype_compute(rule->in[X].dtype);
   rows.ndim--;
   if (!shape_equal(&rows, &rule->in[LABELS].shape))
     return op_refuse(call, NULL, "there must be a label for each row of x");
   if (rule->in[CLASS_WEIGHTS].dtype)
-    rule->in[CLASS_WEIGHTS].dtype = compute;
-  rule->out[LOSS].dtype = rule->out[TOTAL_WEIGHT].dtype = compute;
-  rule->out[DX].dtype = p->needs_dx ? rule->in[X].dtype : GT_DTYPE_DEFAULT;
-  rule->out[DWEIGHT].dtype = p->needs_dweight ? compute : GT_DTYPE_DEFAULT;
-  return require_floats(call, rule, INPUT(X) | INPUT(WEIGHT)) &&
+    rule->in[CLASS_WEIGHTS].dtype = dtype_compute(rule->in[X].dtype);
+  return require_floats(call, rule, INPUT(X) | INPUT(WEIGHT) | INPUT(BIAS)) &&
          require_indices(call, rule, LABELS);
 }
 
-static array some_rows(const array *a, int64_t first, int64_t count) {
-  return array_slice(a, 0, first, count, 1);
+static void infer_gradients(const op_call *call, const layout_rule *rule, rule_operand *out) {
+  const projection *p = call->attributes;
+  const gt_dtype dtype = rule->in[X].dtype;
+  for (int i = X; i <= BIAS; i++)
+    out[i].dtype = !p->needs[i] ? GT_DTYPE_DEFAULT : i == X ? dtype : dtype_compute(dtype);
 }
 
-/* `logits` has room for the rows from `first` on, and `summary` is theirs. */
-static void project_chunk(const op_run *run, int64_t first, const array *logits,
-                          const array *summary) {
-  const projection *p = run->attributes;
-  int64_t count = logits->shape.dims[0];
-  array all_x = array_rows(run->in[X]);
-  array all_labels = array_flat(run->in[LABELS]);
-  array x = some_rows(&all_x, first, count);
-  array labels = some_rows(&all_labels, first, count);
-  array transposed = array_transpose(run->in[WEIGHT], 0, 1);
-  class_shard shard = {.logits = logits,
-                       .labels = &labels,
-                       .weights = run->in[CLASS_WEIGHTS],
-                       .classes = logits->shape.dims[1],
-                       .ignored_label = p->ignored_label,
-                       .smoothing = p->smoothing};
-  kernel_matmul(run->device, &(matmul_args){.out = logits, .a = &x, .b = &transposed});
-  kernel_cross_entropy(
+static bool one_pass_infer(const op_call *call, layout_rule *rule) {
+  rule->out[TOTAL].dtype = dtype_compute(rule->in[X].dtype);
+  infer_gradients(call, rule, rule->out + FIRST_GRADIENT);
+  return infer_inputs(call, rule);
+}
+
+static void one_pass_run(const op_run *run) {
+  enum { LOSS = SUMMARY_FIELDS, SHARE, LSE_AND_MASS, FIELDS = LSE_AND_MASS + 2 };
+  const int64_t rows = array_count(run->in[LABELS]);
+  const array total = array_flat(run->out[TOTAL]);
+  global memory = {0};
+  if (!global_allocate(&memory, &GT_SHAPE(FIELDS, rows), total.dtype, run->device))
+    return;
+  const gt_shape shapes[] = {[0] = GT_SHAPE(rows, 1, SUMMARY_FIELDS),
+                             [LOSS] = GT_SHAPE(rows),
+                             [SHARE] = GT_SHAPE(rows),
+                             [LSE_AND_MASS] = GT_SHAPE(rows, 2)};
+  array parts[LSE_AND_MASS + 1];
+  for (int i = 0; i <= LSE_AND_MASS; i++)
+    parts[i] = array_dense(array_slice(&memory.local, 0, i, 1, 1).data, total.dtype, run->device,
+                           &shapes[i]);
+  const array summaries = array_rows(parts);
+  project_in_chunks(run, &summaries, run->out + FIRST_GRADIENT);
+  kernel_cross_entropy_merge(
       run->device,
-      &(cross_entropy_args){shard, summary, p->needs_dx || p->needs_dweight ? logits : NULL});
-  if (p->needs_dx) {
-    array all_dx = array_rows(run->out[DX]);
-    array dx = some_rows(&all_dx, first, count);
-    kernel_matmul(run->device, &(matmul_args){.out = &dx, .a = logits, .b = run->in[WEIGHT]});
-  }
-  if (p->needs_dweight)
-    kernel_weight_gradient(run->device,
-                           &(weight_gradient_args){run->out[DWEIGHT], NULL, logits, &x, first > 0});
+      &(cross_entropy_merge_args){parts, &parts[LOSS], &parts[SHARE], &parts[LSE_AND_MASS]});
+  kernel_reduce(run->device, &(reduce_args){REDUCE_SUM, &total, &parts[LOSS]});
+  global_release(&memory);
 }
 
-static void sum_rows(const array *rows, const array *total) {
-  array out = array_flat(total);
-  kernel_reduce(rows->device, &(reduce_args){.function = REDUCE_SUM, .out = &out, .in = rows});
+static void one_pass_backward(op_backward *pass) {
+  for (int i = X; i <= BIAS; i++)
+    if (pass->needs[i])
+      pass->din[i] =
+          (i == X ? gt_mul : mul_by_finite)(pass->out[FIRST_GRADIENT + i], pass->dout[TOTAL]);
 }
 
-/* `statistics` is [SUMMARY_FIELDS + 4, rows], with the summaries at its start. */
-static void total_losses(const op_run *run, const array *statistics) {
-  int64_t rows = statistics->shape.dims[1];
-  array parts[] = {some_rows(statistics, SUMMARY_FIELDS, 1),
-                   some_rows(statistics, SUMMARY_FIELDS + 1, 1),
-                   some_rows(statistics, SUMMARY_FIELDS + 2, 2)};
-  array summaries = array_dense(statistics->data, statistics->dtype, run->device,
-                                &GT_SHAPE(rows, 1, SUMMARY_FIELDS));
-  array loss = array_flat(&parts[0]);
-  array weight = array_flat(&parts[1]);
-  array merged = array_dense(parts[2].data, statistics->dtype, run->device, &GT_SHAPE(rows, 2));
-  kernel_cross_entropy_merge(run->device,
-                             &(cross_entropy_merge_args){&summaries, &loss, &weight, &merged});
-  sum_rows(&loss, run->out[LOSS]);
-  sum_rows(&weight, run->out[TOTAL_WEIGHT]);
-}
-
-static int64_t rows_in_chunk(int64_t rows, int64_t row_bytes) {
-  int64_t chunks =
-      ceil_div(rows, max64(logit_chunk_bytes / max64(row_bytes, 1), CHUNK_ROW_MULTIPLE));
-  int64_t even = ceil_div(rows, max64(chunks, 1));
-  return min64(rows, ceil_div(even, CHUNK_ROW_MULTIPLE) * CHUNK_ROW_MULTIPLE);
-}
-
-static void projection_run(const op_run *run) {
-  int64_t rows = array_count(run->in[LABELS]);
-  int64_t classes = run->in[WEIGHT]->shape.dims[0];
-  gt_dtype dtype = run->in[X]->dtype;
-  int64_t chunk = rows_in_chunk(rows, classes * (int64_t)gt_dtype_size(dtype));
-  global logits = {0};
-  global statistics = {0};
-  if (global_allocate(&logits, &GT_SHAPE(chunk, classes), dtype, run->device) &&
-      global_allocate(&statistics, &GT_SHAPE(SUMMARY_FIELDS + 4, rows), dtype_compute(dtype),
-                      run->device)) {
-    array summaries = array_dense(statistics.local.data, statistics.local.dtype, run->device,
-                                  &GT_SHAPE(rows, SUMMARY_FIELDS));
-    int64_t first = 0;
-    do { /* once even with no rows, which zeros the weight's gradient */
-      int64_t count = min64(chunk, rows - first);
-      array some_logits = some_rows(&logits.local, 0, count);
-      array summary = some_rows(&summaries, first, count);
-      project_chunk(run, first, &some_logits, &summary);
-      first += count;
-    } while (first < rows);
-    total_losses(run, &statistics.local);
-  }
-  global_release(&logits);
-  global_release(&statistics);
-}
-
-static void projection_backward(op_backward *pass) {
-  gt_tensor scale = pass->dout[LOSS];
-  if (pass->needs[X])
-    pass->din[X] = gt_mul(pass->out[DX], scale);
-  if (pass->needs[WEIGHT])
-    pass->din[WEIGHT] = mul_by_finite(pass->out[DWEIGHT], scale);
-}
-
-static const op PROJECTION = {
-    .name = "linear_cross_entropy",
-    .operands = "x,weight,labels,class_weights",
-    .inputs = 4,
-    .optional = INPUT(CLASS_WEIGHTS),
-    .attribute_bytes = sizeof(projection),
-    .planned_bytes = offsetof(projection, ignored_label),
-    .compared_bytes = sizeof(projection),
-    .factors = "...k,ck,...,c->,,...k,ck",
+#define GRADIENTS                                                                                  \
+  (OUTPUT(FIRST_GRADIENT + X) | OUTPUT(FIRST_GRADIENT + WEIGHT) | OUTPUT(FIRST_GRADIENT + BIAS))
+static const op ONE_PASS = {
+    PROJECTION_OP("linear_cross_entropy", 5),
+    .factors = "...k,ck,c,...,c->,...k,ck,c",
     .whole = "ck",
     .rule_text = "with c or k split, or no reduction, it runs as linear and then cross_entropy",
     .remedy = "The weight is [classes, in]",
-    .infer = projection_infer,
-    .run = projection_run,
-    .backward = projection_backward,
-    .saves = OUTPUT(DX) | OUTPUT(DWEIGHT),
-    .no_gradient = INPUT(CLASS_WEIGHTS) | OUTPUT(TOTAL_WEIGHT) | OUTPUT(DX) | OUTPUT(DWEIGHT)};
+    .infer = one_pass_infer,
+    .run = one_pass_run,
+    .backward = one_pass_backward,
+    .saves = GRADIENTS,
+    .no_gradient = INPUT(CLASS_WEIGHTS) | GRADIENTS};
+
+static bool summary_infer(const op_call *call, layout_rule *rule) {
+  rule_operand *out = &rule->out[0];
+  const int64_t last = out->shape.ndim - 1;
+  rule->in[X].pinned = rule->in[WEIGHT].pinned = true;
+  out->dtype = dtype_compute(rule->in[X].dtype);
+  out->per_shard = 1U << last;
+  out->shape.dims[last] = layout_shards(&rule->in[WEIGHT].layout, 0) * SUMMARY_FIELDS;
+  return infer_inputs(call, rule);
+}
+
+static void summary_run(const op_run *run) {
+  const array summaries = array_rows(run->out[0]);
+  project_in_chunks(run, &summaries, (const array * [BIAS + 1]){0});
+}
+
+static const op SUMMARY = {PROJECTION_OP("linear_cross_entropy_summary", 5),
+                           .internal = true,
+                           .factors = "...k,ck,c,...,c->...c",
+                           .whole = "k",
+                           .infer = summary_infer,
+                           .run = summary_run};
+
+static bool gradient_infer(const op_call *call, layout_rule *rule) {
+  rule->in[X].pinned = rule->in[WEIGHT].pinned = true;
+  infer_gradients(call, rule, rule->out);
+  return infer_inputs(call, rule);
+}
+
+static void gradient_run(const op_run *run) {
+  project_in_chunks(run, NULL, run->out);
+}
+
+static const op GRADIENT = {PROJECTION_OP("linear_cross_entropy_backward", 7),
+                            .internal = true,
+                            .factors = "...k,ck,c,...,c,...s,...->...k,ck,c",
+                            .whole = "ks",
+                            .infer = gradient_infer,
+                            .run = gradient_run};
+
+static bool two_passes_compose(const op_call *call, const gt_dtype *dtypes, gt_tensor *outputs) {
+  (void)dtypes;
+  op_call summary = *call;
+  summary.op = &SUMMARY;
+  return cross_entropy_merge(op_apply(&summary), outputs);
+}
+
+static void two_passes_backward(op_backward *pass) {
+  op_call call = {.op = &GRADIENT, .attributes = pass->attributes};
+  gt_tensor gradients[MOST_OUTPUTS];
+  memcpy(call.in, pass->in, MERGED * sizeof *call.in);
+  call.in[MERGED] = pass->out[ROW_MERGED];
+  call.in[ROW_GRADIENT] = pass->dout[ROW_LOSS];
+  op_apply_all(&call, gradients);
+  for (int i = X; i <= BIAS; i++)
+    if (pass->needs[i])
+      pass->din[i] = gradients[i];
+}
+
+static const op TWO_PASSES = {PROJECTION_OP("linear_cross_entropy_rows", 5),
+                              .internal = true,
+                              .compose = two_passes_compose,
+                              .backward = two_passes_backward,
+                              .saves = (INPUT(MERGED) - 1) | OUTPUT(ROW_MERGED),
+                              .no_gradient =
+                                  INPUT(CLASS_WEIGHTS) | OUTPUT(ROW_WEIGHT) | OUTPUT(ROW_MERGED)};
+
+static gt_tensor reduce_total(gt_tensor total, gt_tensor labels,
+                              const gt_cross_entropy_options *options) {
+  if (options->reduction != GT_REDUCE_MEAN || gt_is_null(total))
+    return total;
+  const gt_tensor counted = gt_ne(labels, gt_integer(options->ignore_index));
+  gt_tensor weights = counted;
+  if (!handle_is_none(options->class_weights)) {
+    const gt_tensor table = gt_unsqueeze(gt_detach(options->class_weights), 1);
+    const gt_tensor chosen = gt_embedding(table, gt_where(counted, labels, gt_integer(0)));
+    weights = gt_where(counted, gt_squeeze(chosen, GT_DIMS(-1)), gt_integer(0));
+  }
+  return loss_mean(total, gt_sum(as_dtype(weights, gt_dtype_of(total)), GT_ALL_DIMS, false));
+}
 
 gt_tensor gt_linear_cross_entropy(gt_tensor x, gt_tensor weight, gt_tensor labels,
                                   const gt_cross_entropy_options *options) {
   gt_cross_entropy_options chosen;
-  if (!cross_entropy_read_options(PROJECTION.name, &chosen, options) ||
-      !handle_resolve(PROJECTION.name, x) || !handle_resolve(PROJECTION.name, weight))
+  if (!cross_entropy_read_options(ONE_PASS.name, &chosen, options) ||
+      !handle_resolve(ONE_PASS.name, x) || !handle_resolve(ONE_PASS.name, weight))
     return FAILED;
   gt_scope scope = gt_scope_begin();
   if (chosen.reduction == GT_REDUCE_NONE || is_split_along(weight, ~(dim_set)0) ||
       is_split_along(x, 1U << max64(gt_shape_of(x).ndim - 1, 0)))
     return gt_scope_return(scope, gt_cross_entropy(gt_linear(x, weight, GT_NONE), labels, options));
-  projection p = {tape_recording && gt_requires_grad(x), tape_recording && gt_requires_grad(weight),
-                  chosen.ignore_index, chosen.label_smoothing};
+  const projection p = {
+      {tape_recording && gt_requires_grad(x), tape_recording && gt_requires_grad(weight)},
+      .ignored_label = chosen.ignore_index,
+      .smoothing = chosen.label_smoothing};
+  const gt_tensor total = op_apply(&(op_call){
+      .op = &ONE_PASS, .in = {x, weight, GT_NONE, labels, chosen.class_weights}, .attributes = &p});
+  return gt_scope_return(scope, reduce_total(total, labels, &chosen));
+}
+
+static gt_shape rows_of(const origin *step) {
+  gt_shape rows = step->shape;
+  rows.dims[--rows.ndim] = 0;
+  return rows;
+}
+
+/* A label for each row of the layer. Those that a slice left out are ignored. */
+static gt_tensor labels_for_layer(const origin *step, gt_tensor labels, int64_t ignored) {
+  for (; step->before; step = step->before) {
+    const int64_t dim = step->slice_dim;
+    labels = dim < 0
+                 ? gt_reshape(labels, rows_of(step->before))
+                 : gt_pad(as_dtype(labels, GT_I64), dim, step->slice_start,
+                          step->before->shape.dims[dim] - step->slice_start - step->shape.dims[dim],
+                          (double)ignored);
+  }
+  return labels;
+}
+
+static gt_tensor losses_for_logits(const origin *step, gt_tensor losses) {
+  if (!step->before)
+    return losses;
+  losses = losses_for_logits(step->before, losses);
+  const int64_t dim = step->slice_dim;
+  return dim < 0 ? gt_reshape(losses, rows_of(step))
+                 : gt_slice(losses, dim, step->slice_start,
+                            step->slice_start + step->shape.dims[dim], 1);
+}
+
+/* The op takes the layer's inputs as the layer took them, so none is cast or boxed again. */
+static bool apply_to_layer(op_call *call, const origin *layer, gt_tensor *outputs) {
+  tensor *inputs[MOST_INPUTS] = {0};
+  const global *used[MOST_INPUTS] = {0};
+  for (int i = 0; i < call->op->inputs; i++) {
+    inputs[i] = i <= BIAS ? layer->inputs[i] : handle_peek(call->in[i]);
+    used[i] = !inputs[i] ? NULL : i <= BIAS ? &layer->used[i] : &inputs[i]->value;
+    if (i <= BIAS && inputs[i]) {
+      const global value = global_share(used[i]);
+      call->in[i] = handle_create(tensor_create_view(&value, inputs[i]));
+    }
+  }
+  if (!op_apply_all(call, outputs))
+    return false;
+  tensor *results[MOST_OUTPUTS];
+  for (int o = 0; o < MOST_OUTPUTS; o++)
+    results[o] = handle_peek(outputs[o]);
+  if (tape_wants(call->op, inputs))
+    tape_record(call->op, call->attributes, inputs, used, results);
+  return true;
+}
+
+gt_tensor cross_entropy_of_layer(const origin *logits, const origin *layer, gt_tensor labels,
+                                 const gt_cross_entropy_options *options) {
+  const gt_layout *weight = &layer->used[WEIGHT].layout;
+  const bool takes_two = options->reduction == GT_REDUCE_NONE || layout_has(weight, GT_S(0));
+  projection p = {.ignored_label = options->ignore_index, .smoothing = options->label_smoothing};
+  for (int i = X; i <= BIAS; i++)
+    p.needs[i] = tape_recording && layer->inputs[i] && tensor_requires_grad(layer->inputs[i]);
+  op_call call = {.op = takes_two ? &TWO_PASSES : &ONE_PASS, .attributes = &p};
+  call.in[LABELS] = labels_for_layer(logits, labels, options->ignore_index);
+  call.in[CLASS_WEIGHTS] = options->class_weights;
   gt_tensor outputs[MOST_OUTPUTS];
-  op_apply_all(&(op_call){.op = &PROJECTION,
-                          .in = {x, weight, labels, chosen.class_weights},
-                          .attributes = &p},
-               outputs);
-  return gt_scope_return(scope, chosen.reduction == GT_REDUCE_MEAN
-                                    ? loss_mean(outputs[LOSS], outputs[TOTAL_WEIGHT])
-                                    : outputs[LOSS]);
+  if (!apply_to_layer(&call, layer, outputs))
+    return FAILED;
+  if (!takes_two)
+    return reduce_total(outputs[TOTAL], labels, options);
+  if (options->reduction == GT_REDUCE_NONE)
+    return gt_contiguous(losses_for_logits(logits, outputs[ROW_LOSS]));
+  return cross_entropy_reduce(outputs, options->reduction);
 }

@@ -13,7 +13,7 @@ static array with_batch(const array *a, const gt_shape *out) {
 }
 
 /* A batch times one matrix is one tall product, where the strides allow. */
-static void matmul_run(const op_run *run) {
+static void matmul_describe(const op_run *run, recipe *r) {
   const array *left = run->in[0];
   array out = *run->out[0];
   array b = *run->in[1];
@@ -26,7 +26,11 @@ static void matmul_run(const op_run *run) {
     a = with_batch(left, &out.shape);
     b = with_batch(run->in[1], &out.shape);
   }
-  kernel_matmul(run->device, &(matmul_args){.out = &out, .a = &a, .b = &b});
+  r->kind = RECIPE_PRODUCT;
+  r->results[0] = out;
+  describe_input(r, run, 0, &a);
+  describe_input(r, run, 1, &b);
+  recipe_add(r, NULL, NULL);
 }
 
 static void matmul_backward(op_backward *pass) {
@@ -47,7 +51,7 @@ static const op MATMUL = {.name = "matmul",
                           .mismatch = "inner or batch sizes differ",
                           .remedy = "Transpose b?",
                           .infer = matmul_infer,
-                          .run = matmul_run,
+                          .describe = matmul_describe,
                           .strided = true,
                           .backward = matmul_backward,
                           .saves = INPUT(0) | INPUT(1),

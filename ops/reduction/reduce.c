@@ -61,17 +61,21 @@ static bool sum_infer(const op_call *call, layout_rule *rule) {
   return true;
 }
 
-static void sum_run(const op_run *run) {
+static void sum_describe(const op_run *run, recipe *sum) {
   const reduction *r = run->attributes;
-  gt_shape kept = reduced_shape(&run->in[0]->shape, r->dims, true);
-  array out = array_dense(run->out[0]->data, run->out[0]->dtype, run->device, &kept);
-  reduce_args args = {.function = (reduce_function)r->function, .out = &out, .in = run->in[0]};
-  args.divisor =
+  const gt_shape kept = reduced_shape(&run->in[0]->shape, r->dims, true);
+  sum->results[0] = array_dense(NULL, run->out[0]->dtype, run->device, &kept);
+  sum->divisor =
       run->op->variant == MEAN ? (double)reduced_count(&run->in_shape[0], r->dims) : r->parameter;
-  if (run->op->variant == MEAN && args.divisor == 0)
-    array_fill(&out, NAN);
-  else
-    kernel_reduce(run->device, &args);
+  if (run->op->variant == MEAN && sum->divisor == 0) {
+    sum->kind = RECIPE_MAP;
+    sum->compute = GT_F64;
+    recipe_add(sum, NULL, NULL)->constant.real = NAN;
+    return;
+  }
+  sum->kind = RECIPE_SUM;
+  sum->sum_of = (reduce_function)r->function;
+  describe_input(sum, run, 0, run->in[0]);
 }
 
 /* Everything is done before the expansion, which is only a view. */
@@ -86,7 +90,7 @@ static void sum_backward(op_backward *pass) {
 
 #define SUM_OP(op_name, kind)                                                                      \
   REDUCTION_OP(op_name),                                                                           \
-      .variant = (kind), .infer = sum_infer, .run = sum_run,                                       \
+      .variant = (kind), .infer = sum_infer, .describe = sum_describe, .inlines = INPUT(0),        \
       .rule_text =                                                                                 \
           "a split of a reduced dimension gives P; linear; in 16 bits, P is reduced in f32"
 

@@ -20,14 +20,17 @@ static bool concat_infer(const op_call *call, layout_rule *rule) {
   return true;
 }
 
-static void concat_run(const op_run *run) {
-  int64_t dim = *(const int64_t *)run->attributes;
+static void concat_describe(const op_run *run, recipe *r) {
+  r->kind = RECIPE_JOIN;
+  r->dim = *(const int64_t *)run->attributes;
   int64_t start = 0;
   for (int i = 0; i < MOST_INPUTS && run->in[i]; i++) {
-    array to = array_slice(run->out[0], dim, start, run->in[i]->shape.dims[dim], 1);
-    if (array_count(&to) > 0)
-      array_copy(&to, run->in[i]);
-    start += to.shape.dims[dim];
+    if (array_count(run->in[i]) == 0)
+      continue;
+    recipe_operand *piece = describe_input(r, run, i, run->in[i]);
+    piece->start = start;
+    piece->step = 1;
+    start += run->in[i]->shape.dims[r->dim];
   }
 }
 
@@ -48,8 +51,8 @@ static void concat_backward(op_backward *pass) {
     .optional = INPUT(MOST_INPUTS) - 2, .attribute_bytes = sizeof(int64_t),                        \
     .planned_bytes = sizeof(int64_t), .compared_bytes = sizeof(int64_t),                           \
     .rule_text = "the dimension is kept whole; linear in all the parts together",                  \
-    .infer = concat_infer, .run = concat_run, .strided = true, .widens = true,                     \
-    .backward = concat_backward                                                                    \
+    .infer = concat_infer, .describe = concat_describe, .inlines = INPUT(MOST_INPUTS) - 1,         \
+    .strided = true, .widens = true, .backward = concat_backward                                   \
   }
 
 static const op CONCAT = JOIN("concat");

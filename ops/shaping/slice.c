@@ -34,19 +34,21 @@ static gt_tensor apply(const op *definition, gt_tensor x, stretch s) {
 }
 
 /* A pad's start may be negative, and its input may overhang the end. */
-static void pad_run(const op_run *run) {
+static void pad_describe(const op_run *run, recipe *r) {
   const stretch *s = run->attributes;
   int64_t room = run->out[0]->shape.dims[s->dim];
   int64_t skipped = max64(-s->start, 0);
   int64_t start = max64(s->start, 0);
   int64_t count = min64(run->in[0]->shape.dims[s->dim] - skipped, ceil_div(room - start, s->step));
-  if (count < room)
-    array_fill(run->out[0], s->fill);
+  r->kind = RECIPE_JOIN;
+  r->dim = s->dim;
+  r->fill = s->fill;
   if (count <= 0)
     return;
-  array from = array_slice(run->in[0], s->dim, skipped, count, 1);
-  array to = array_slice(run->out[0], s->dim, start, count, s->step);
-  array_copy(&to, &from);
+  const array from = array_slice(run->in[0], s->dim, skipped, count, 1);
+  recipe_operand *piece = describe_input(r, run, 0, &from);
+  piece->start = start;
+  piece->step = s->step;
 }
 
 static void pad_backward(op_backward *pass) {
@@ -56,9 +58,10 @@ static void pad_backward(op_backward *pass) {
 }
 
 static const op PAD = {STRETCH("pad", "the dimension is kept whole; linear if the value is 0"),
-                       .run = pad_run, .strided = true, .backward = pad_backward};
-static const op SLICE_BACKWARD = {STRETCH("slice_backward", NULL), .run = pad_run, .strided = true,
-                                  .internal = true};
+                       .describe = pad_describe, .inlines = INPUT(0), .strided = true,
+                       .backward = pad_backward};
+static const op SLICE_BACKWARD = {STRETCH("slice_backward", NULL), .describe = pad_describe,
+                                  .inlines = INPUT(0), .strided = true, .internal = true};
 
 static bool dim_exists(const char *caller, gt_tensor x, int64_t *dim) {
   return handle_resolve(caller, x) && dim_resolve(caller, gt_shape_of(x).ndim, dim);
@@ -143,7 +146,9 @@ gt_tensor gt_slice(gt_tensor x, int64_t dim, int64_t start, int64_t end, int64_t
   start = clip_position(start, size);
   step = min64(step, max64(size, 1));
   int64_t length = ceil_div(max64(clip_position(end, size) - start, 0), step);
-  return apply(&SLICE, x, (stretch){.dim = dim, .length = length, .start = start, .step = step});
+  gt_tensor part =
+      apply(&SLICE, x, (stretch){.dim = dim, .length = length, .start = start, .step = step});
+  return step == 1 ? with_origin_of(x, part, dim, start) : part;
 }
 
 bool gt_split(gt_tensor x, int64_t dim, const int64_t *lengths, int count, gt_tensor *parts) {

@@ -103,7 +103,7 @@ gt_tensor gt_reshape(gt_tensor x, gt_shape shape) {
   }
   if (open < shape.ndim)
     resolved.dims[open] = count / known;
-  return apply(&RESHAPE, x, &resolved);
+  return with_origin_of(x, apply(&RESHAPE, x, &resolved), -1, 0);
 }
 
 gt_tensor gt_squeeze(gt_tensor x, gt_dims dims) {
@@ -115,7 +115,7 @@ gt_tensor gt_squeeze(gt_tensor x, gt_dims dims) {
   for (int d = 0; d < old.ndim; d++)
     if (old.dims[d] != 1 || !dim_set_has(set, d))
       shape.dims[shape.ndim++] = old.dims[d];
-  return apply(&SQUEEZE, x, &shape);
+  return with_origin_of(x, apply(&SQUEEZE, x, &shape), -1, 0);
 }
 
 gt_tensor gt_unsqueeze(gt_tensor x, int64_t dim) {
@@ -127,7 +127,7 @@ gt_tensor gt_unsqueeze(gt_tensor x, int64_t dim) {
     return FAILED;
   for (int d = 0; d < shape.ndim; d++)
     shape.dims[d] = d == dim ? 1 : old.dims[d - (d > dim)];
-  return apply(&UNSQUEEZE, x, &shape);
+  return with_origin_of(x, apply(&UNSQUEEZE, x, &shape), -1, 0);
 }
 
 static bool permute_infer(const op_call *call, layout_rule *rule) {

@@ -49,7 +49,7 @@ static void data_travels_in_the_smaller_dtype(void **state) {
 static void forbidden_boxing_names_the_op_and_layouts(void **state) {
   gt_tensor partial = VECTOR(ALL(GT_P), 1, -2);
   gt_tensor w = gt_parameter(VECTOR(ALL(GT_B), 3));
-  CHECK_VALUES(gt_relu(partial), 1, 0);
+  CHECK_VALUES(gt_relu(VECTOR(ALL(GT_P), 1, -2)), 1, 0);
   gt_forbid_boxing_begin();
   gt_forbid_boxing_begin();
   CHECK(gt_forbid_boxing_end());

@@ -117,7 +117,7 @@ static void backward_frees_the_tape_unless_it_is_kept(void **state) {
   CHECK(gt_backward(total(x)));
   size_t before = gt_memory_in_use(test_device);
   gt_scope scope = gt_scope_begin();
-  gt_tensor loss = gt_scope_return(scope, total(gt_sin(gt_sin(gt_sin(x)))));
+  gt_tensor loss = gt_scope_return(scope, total(gt_sin(gt_cumsum(gt_sin(gt_cumsum(x, 0)), 0))));
   CHECK(gt_backward_with(loss, GT_OPTIONS(gt_backward_options, .keep_graph = true)));
   CHECK(gt_memory_in_use(test_device) >= before + 1600);
   CHECK(gt_backward(loss));

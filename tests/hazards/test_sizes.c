@@ -103,14 +103,19 @@ static void a_shape_that_an_op_works_out(void **state) {
                                FLOATS(POWER(27), 1, 1, 256), NULL));
 }
 
+/* A pending result asks for its memory only when it is computed. */
+static gt_tensor evaluated(gt_tensor t) {
+  return gt_evaluate(t) ? t : GT_NONE;
+}
+
 /* The count is within the limit, so its bytes must not wrap to something that fits. */
 static void the_largest_shape_is_out_of_memory(void **state) {
   const gt_shape largest = GT_SHAPE(POWER(59) - 1);
   double host = 0;
   CHECK_TOO_LARGE(gt_zeros(largest, GT_F64, ALL(GT_B)));
   CHECK_TOO_LARGE(gt_from_host(&host, largest, GT_F64, ALL(GT_B)));
-  CHECK_TOO_LARGE(gt_contiguous(spread(largest, GT_F64)));
-  CHECK_TOO_LARGE(gt_cast(spread(largest, GT_U8), GT_F64));
+  CHECK_TOO_LARGE(evaluated(gt_contiguous(spread(largest, GT_F64))));
+  CHECK_TOO_LARGE(evaluated(gt_cast(spread(largest, GT_U8), GT_F64)));
   CHECK_TOO_LARGE(gt_cumsum(spread(largest, GT_BOOL), 0));
   CHECK_TOO_LARGE(gt_sum(FLOATS(POWER(58), 0), GT_DIMS(1), false));
   CHECK_REFUSED(gt_to_host(spread(largest, GT_U8), GT_F64, &host, sizeof host), "needs * bytes");

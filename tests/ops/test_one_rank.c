@@ -120,7 +120,8 @@ static bool follows_policy(const op_case *c, gt_dtype given, gt_dtype low) {
   if (got.results[0].dtype != expected)
     label_append(&why, "the result is %s, not %s", gt_dtype_name(got.results[0].dtype),
                  gt_dtype_name(expected));
-  if (!*why.text && !case_is_random(c)) {
+  /* The dtype decides which random numbers are drawn. */
+  if (!*why.text && !case_calls(c, "rand") && !case_calls(c, "randn")) {
     problem_widen(&exact, &p);
     trial_run(&exact, &s, &wanted);
     why = values_difference(&p, &got, &wanted);

@@ -94,9 +94,10 @@ static void note_gathers(const op *definition) {
 }
 
 static void gathers_start_ahead_and_none_is_wasted(void **state) {
-  /* The table is used twice. Backward needs it once, and the weights but not the biases. */
+  /* The table is used twice. The fused loss has its gradient already, so backward needs only the
+   * blocks' weights, and not their biases. */
   const int forward = TOY_PARAMETERS + 1;
-  const int backward = 1 + 3 * BLOCKS;
+  const int backward = 3 * BLOCKS;
   for (int autocast = 0; autocast < 2; autocast++) {
     toy t;
     toy_create(&t, (toy_settings){.replicas = 4,
@@ -113,8 +114,8 @@ static void gathers_start_ahead_and_none_is_wasted(void **state) {
       CHECK_EQUAL(gt_collective_count(GT_REDUCE_SCATTER), TOY_PARAMETERS);
     }
     for (int i = 1; i < BLOCKS; i++) {
-      CHECK(gathers_before_op[0][i] >= 1 + 6 * i + 4);          /* this block's first two layers */
-      CHECK(gathers_before_op[1][i - 1] > forward + 1 + 3 * i); /* the next block's */
+      CHECK(gathers_before_op[0][i] >= 1 + 6 * i + 4);      /* this block's first two layers */
+      CHECK(gathers_before_op[1][i - 1] > forward + 3 * i); /* the next block's */
     }
     toy_destroy(&t);
   }

@@ -77,8 +77,8 @@ static void sequence_parallel_gathers_and_scatters_twice_in_a_block_each_way(voi
     /* The embeddings are not split, so their gradient is gathered too. */
     CHECK_EQUAL(t.count[GT_ALL_GATHER], branches + backward);
     CHECK_EQUAL(4 * t.bytes[GT_ALL_GATHER], bytes + backward * F32 * ACTIVATION);
-    /* The number of targets; then the gradients of the norms and of the output layer. */
-    CHECK_EQUAL(t.bytes[GT_ALL_REDUCE], (backward ? (branches + 1) * 2 * WIDTH + TABLE : 1) * F32);
+    /* The gradients of the norms and of the output layer. */
+    CHECK_EQUAL(t.bytes[GT_ALL_REDUCE], (backward ? (branches + 1) * 2 * WIDTH + TABLE : 0) * F32);
     CHECK_EQUAL(t.count[GT_EXCHANGE], 0);
     if (!backward)
       gt_backward(loss);

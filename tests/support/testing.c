@@ -1,5 +1,6 @@
 #include "tests/support/testing.h"
 
+#include "fusion/fusion.h"
 #include "gestalt/error.h"
 #include "runtime/allocator.h"
 #include "runtime/device.h"
@@ -17,6 +18,10 @@ bool test_choose_device(int argc, char **argv) {
   if (argc > 2)
     cmocka_set_test_filter(argv[2]);
   memory_set_guards(true);
+  /* Small tensors then take the paths that large ones do. Compiling for each would take too long.
+   */
+  if (test_device == GT_CPU)
+    fusion.least_elements = fusion.least_logits = 0;
   if (test_device == GT_CPU || gpu_count() > 0)
     return true;
   puts("skipped: this test needs a GPU and a build with CUDA");

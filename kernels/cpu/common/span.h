@@ -3,6 +3,7 @@
 #ifndef KERNELS_CPU_COMMON_SPAN_H
 #define KERNELS_CPU_COMMON_SPAN_H
 
+#include "kernels/map.h"
 #include "runtime/array.h"
 
 #include <stdalign.h>
@@ -46,6 +47,9 @@ static inline span span_part(span whole, int64_t first, int64_t most) {
 
 /* Converts as map_args describes. The two are the same memory, or do not overlap. */
 void span_copy(const span *to, const span *from);
+
+/* With a constant, for a span of f32, f64 or i64. */
+void span_fill(span to, const map_operand *constant);
 
 /* Where to compute values that are bound for `to`: in place if possible, or else in `buffer`. */
 static inline void *span_target(span to, gt_dtype compute, void *buffer) {

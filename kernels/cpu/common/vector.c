@@ -23,6 +23,32 @@ const vector_math *vector_math_for(gt_dtype dtype) {
   return dtype == GT_F64 ? &math_f64 : &math_f32;
 }
 
+ALWAYS_INLINE void integer_loop(map_function function, int64_t *out, const int64_t *a,
+                                const int64_t *b, const int64_t *c, int64_t count) {
+  INDEPENDENT
+  for (int64_t i = 0; i < count; i++)
+    out[i] = map_i64(function, a[i], map_arity(function) > 1 ? b[i] : 0,
+                     map_arity(function) > 2 ? c[i] : 0);
+}
+
+MULTIVERSIONED static void map_integers(map_function function, void *out, const void *a,
+                                        const void *b, const void *c, int64_t count) {
+  switch (function) {
+#define MAP_FUNCTION(NAME, arity, p, q, r, rule, ...)                                              \
+  case MAP_##NAME:                                                                                 \
+    if ((rule) != RULE_FLOATS)                                                                     \
+      integer_loop(MAP_##NAME, out, a, b, c, count);                                               \
+    break;
+#include "kernels/map_table.def"
+  default:
+    break;
+  }
+}
+
+vector_map vector_map_for(gt_dtype compute) {
+  return compute == GT_I64 ? map_integers : vector_math_for(compute)->map;
+}
+
 double vector_logsumexp(const vector_math *math, void *terms, double *total, const void *x,
                         int64_t count) {
   double largest = math->largest(x, count);

@@ -33,6 +33,9 @@ typedef struct vector_math {
 /* For the dtype that this float dtype is computed in. */
 const vector_math *vector_math_for(gt_dtype dtype);
 
+/* For f32, f64 or i64. */
+vector_map vector_map_for(gt_dtype compute);
+
 /* The logsumexp of x. `terms` gets exp(x - s) and `*total` their sum, for some s that keeps them
  * in range. */
 double vector_logsumexp(const vector_math *math, void *terms, double *total, const void *x,

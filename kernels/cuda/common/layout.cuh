@@ -6,15 +6,6 @@
 
 #include <utility>
 
-/* Divides a number below 2^31 by a multiplication and a shift (Granlund and Montgomery, 1994). */
-struct divider {
-  uint32_t divisor, multiplier, shift;
-
-  DEVICE uint32_t quotient(uint32_t dividend) const {
-    return (__umulhi(dividend, multiplier) + dividend) >> shift;
-  }
-};
-
 static inline divider divider_for(int64_t divisor) {
   uint32_t shift = 0;
   while ((int64_t{1} << shift) < divisor)

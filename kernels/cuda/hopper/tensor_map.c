@@ -1,30 +1,13 @@
 #include "kernels/cuda/hopper/tensor_map.h"
 
-#include <cuda_runtime_api.h>
+#include "runtime/cuda.h"
 
-enum { FIRST_DRIVER_VERSION = 12000, WIDEST_BOX = 64 };
-
-typedef __typeof__(&cuTensorMapEncodeTiled) encoder;
-
-/* Looked up at run time, so that the library loads where there is no driver. */
-static encoder find_encoder(void) {
-  const char *name = "cuTensorMapEncodeTiled";
-  encoder found = NULL;
-#if CUDART_VERSION >= 12050
-  cudaError_t status = cudaGetDriverEntryPointByVersion(name, (void **)&found, FIRST_DRIVER_VERSION,
-                                                        cudaEnableDefault, NULL);
-#else
-  cudaError_t status = cudaGetDriverEntryPoint(name, (void **)&found, cudaEnableDefault, NULL);
-#endif
-  if (status != cudaSuccess)
-    cudaGetLastError();
-  return found;
-}
+enum { WIDEST_BOX = 64 };
 
 bool tensor_map_encode(CUtensorMap *map, const tensor_boxes *boxes) {
-  static encoder encode;
+  static __typeof__(&cuTensorMapEncodeTiled) encode;
   if (!encode)
-    encode = find_encoder();
+    cuda_find_in_driver("cuTensorMapEncodeTiled", &encode);
   const cuuint32_t box[MOST_MAP_DIMS] = {(cuuint32_t)boxes->box_columns,
                                          (cuuint32_t)boxes->box_rows, 1, 1, 1};
   const cuuint32_t steps[MOST_MAP_DIMS] = {1, 1, 1, 1, 1};

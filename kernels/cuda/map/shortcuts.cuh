@@ -4,9 +4,9 @@
 #ifndef KERNELS_CUDA_MAP_SHORTCUTS_CUH
 #define KERNELS_CUDA_MAP_SHORTCUTS_CUH
 
-#include "kernels/cuda/common/common.cuh"
+#include "kernels/cuda/common/numbers.cuh"
 #include "kernels/elementary.h"
-#include "kernels/map.h"
+#include "kernels/map_function.h"
 
 /* Adding it rounds a small number to an integer, which the sum's low bits then hold. */
 constexpr float INTEGER_ROUNDER = 0x1.8p23F;
