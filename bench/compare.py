@@ -2,7 +2,7 @@
 """Runs workloads in Gestalt and in PyTorch, and prints each ratio against its floor and goal.
 
 Exits with 1 if a floor is missed or a side fails. The python that runs this needs PyTorch, and for
-`dispatch` the gestalt package too.
+`dispatch` and the plain models the gestalt package too.
 """
 
 import argparse
@@ -18,6 +18,14 @@ from typing import Any
 
 HERE = Path(__file__).resolve().parent
 WORKLOADS = "limits gpt2 resnet attention norm linear dispatch memory loader".split()
+# The models of models.py, each with its floor and goal against torch.compile.
+PLAIN = {
+    "gpt2": (1.15, 1.35),
+    "vit_b16": (1.12, 1.35),
+    "llama3_1b": (1.07, 1.2),
+    "llama3_8b_quarter": (1.04, 1.15),
+}
+WORKLOADS += [f"plain_{name}" for name in PLAIN]
 LABELS = "side workload mode bmhk causal backend cols shape tensors op dtype batch ranks".split()
 LABELS += ["workers"]
 
@@ -97,6 +105,21 @@ def gpt2(results: Results) -> Iterator[Ratio]:
         yield Ratio(f"{name} first step s", "the limit", row["first_step_s"], 5, 1, at_most=True)
 
 
+def plain(results: Results) -> Iterator[Ratio]:
+    for name, (floor, goal) in PLAIN.items():
+        for row in results.ours(name):
+            ms, gib = (results.theirs(name, field, mode="compile") for field in ("ms", "peak_gib"))
+            yield Ratio(
+                f"plain {name} ms", "PyTorch compile", row["ms"], ms, floor, goal, is_time=True
+            )
+            yield Ratio(
+                f"plain {name} GiB", "PyTorch compile", row["peak_gib"], gib, 1, 0.85, at_most=True
+            )
+            yield Ratio(
+                f"plain {name} first step s", "the limit", row["first_step_s"], 5, 1, at_most=True
+            )
+
+
 def resnet(results: Results) -> Iterator[Ratio]:
     """The marks are for one rank."""
     marks = {("f32", "eager"): (3, 5), ("f32", "graph"): (1.1, 1.5), ("bf16", "graph"): (1.2, 1.5)}
@@ -140,7 +163,10 @@ def norm(results: Results) -> Iterator[Ratio]:
             name = f"layer norm {row['cols']} {direction} TB/s"
             theirs = results.theirs("layer_norm", field, cols=row["cols"])
             yield Ratio(name, "PyTorch", row[field], theirs, floor=1.2)
-            yield Ratio(name, "a copy", row[field], copy, goal=0.9)
+            yield Ratio(name, "a copy", row[field], copy, floor=0.85, goal=0.92)
+    for row in results.ours("rms_norm"):
+        name = f"RMS norm {row['cols']} written by hand, ms"
+        yield Ratio(name, "ours", row["by_hand_ms"], row["built_in_ms"], 1.3, 1.05, at_most=True)
 
 
 def linear(results: Results) -> Iterator[Ratio]:
@@ -193,7 +219,15 @@ def print_table(table: list[list[str]]) -> None:
 
 def commands(arguments: argparse.Namespace) -> Iterator[tuple[str, list[str]]]:
     """Each workload gets a process of its own in Gestalt, whose first step is then a cold one."""
-    names = arguments.workloads
+    names = [name for name in arguments.workloads if not name.startswith("plain_")]
+    script = [sys.executable, str(HERE / "models.py")]
+    for model in (name for name in PLAIN if f"plain_{name}" in arguments.workloads):
+        if "gestalt" in arguments.sides:
+            yield "gestalt", [*script, "gestalt", model]
+        if "eager" in arguments.sides:
+            yield "torch", [*script, "torch", model]
+        if "compile" in arguments.sides:
+            yield "torch", [*script, "torch", "--compile", model]
     peer = [sys.executable, str(HERE / "torch_peer.py")]
     images = ["--images", str(arguments.images)] if "loader" in names else []
     if "gestalt" in arguments.sides:
@@ -216,7 +250,7 @@ def parse_arguments() -> argparse.Namespace:
         "--sides",
         type=lambda text: text.split(","),
         default="gestalt,eager,compile",
-        help="which to run (%(default)s); compile is for gpt2 and resnet, and takes minutes",
+        help="which to run (%(default)s); compile is for whole models, and takes minutes",
     )
     parser.add_argument(
         "--launcher",
@@ -269,7 +303,7 @@ def main(scratch: Path) -> int:
             failed = True
 
     results = Results([json.loads(line) for line in lines])
-    topics = limits, gpt2, resnet, attention, norm, linear, dispatch, memory, loader
+    topics = limits, plain, gpt2, resnet, attention, norm, linear, dispatch, memory, loader
     ratios = [ratio for topic in topics for ratio in topic(results)]
     print_table([ratio.cells() for ratio in ratios])
     return int(failed or any(r.theirs is not None and not r.reaches(r.floor) for r in ratios))

@@ -10,6 +10,7 @@ static void call(void *context) {
   binary_call *c = context;
   gt_release(c->result);
   c->result = c->op(c->a, c->b);
+  gt_evaluate(c->result);
 }
 
 static void copy(void *context) {

@@ -67,7 +67,10 @@ static gt_tensor run_sets(void *context) {
   const kernel *k = run->kernel;
   for (int set = 0; set < k->set_count; set++) {
     tensors outputs = k->run(k->sets[set], k->context);
-    for (int i = 0; set == 0 && i < MOST_TENSORS && !gt_is_null(outputs.at[i]); i++) {
+    for (int i = 0; i < MOST_TENSORS && !gt_is_null(outputs.at[i]); i++) {
+      gt_evaluate(outputs.at[i]);
+      if (set > 0)
+        continue;
       gt_release(run->kept.at[i]);
       run->kept.at[i] = gt_retain(outputs.at[i]);
     }

@@ -29,6 +29,7 @@ class Bench(unittest.TestCase):
         for row in rows:
             for field in fields:
                 self.assertGreater(row[field], 0, row)
+        return rows
 
     def test_limits(self):
         self.assert_rows("limits", "workload", ["copy", "gemm_bf16"])
@@ -41,12 +42,14 @@ class Bench(unittest.TestCase):
         self.assert_rows("resnet", "mode", ["eager", "graph"], "ms", "images_per_s")
 
     def test_attention(self):
-        backends = ["auto", "own"] * 3 + ["varlen"]
+        backends = ["auto", "own"] * 4 + ["varlen"]
         self.assert_rows("attention", "backend", backends, "forward_ms", "forward_tflops")
 
     def test_norm(self):
         widths = [64, 768, 1000, 1024, 4096, 5121, 8192, 32768]
-        self.assert_rows("norm", "cols", widths, "forward_tb_per_s")
+        rows = self.assert_rows("norm", "cols", [*widths, 1024, 4096])
+        self.assertGreater(min(row["forward_tb_per_s"] for row in rows[:-2]), 0)
+        self.assertGreater(min(row["by_hand_ms"] for row in rows[-2:]), 0)
 
     def test_linear(self):
         names = ["linear_weight_and_bias_grad"] * 4

@@ -1,0 +1,246 @@
+#!/usr/bin/env python3
+"""Training steps of models written the plain way, from one source for Gestalt and for PyTorch.
+
+    models.py gestalt|torch [--compile] [--device cpu] [--small] MODEL...
+
+Prints one JSON object a line. Weights, gradients and AdamW's state are f32, and the forward pass
+runs under bf16 autocast (on the CPU, in f32). --compile is torch.compile. Only the set_up functions
+know the library.
+"""
+
+import argparse
+import importlib
+import json
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("library", choices=["gestalt", "torch"])
+parser.add_argument("models", nargs="+", choices="gpt2 vit_b16 llama3_1b llama3_8b_quarter".split())
+parser.add_argument("--device", default="cuda")
+for switch in "--compile", "--small":
+    parser.add_argument(switch, action="store_true")
+flags = parser.parse_intermixed_args()
+lib: Any = importlib.import_module(flags.library)
+nn, F = lib.nn, lib.nn.functional
+Module: Any = nn.Module
+Tensor = Any
+SetUp = tuple[Any, Any, Any, dict[str, Any]]
+
+
+class Block(Module):
+    def __init__(self, width: int, heads: int, causal: bool) -> None:
+        super().__init__()
+        self.heads, self.causal = heads, causal
+        self.norm1, self.norm2 = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.qkv, self.proj = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.up, self.down = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        rows, length, width = x.shape
+        q, k, v = (
+            t.view(rows, length, self.heads, -1).transpose(1, 2)
+            for t in self.qkv(self.norm1(x)).split(width, dim=2)
+        )
+        heads = F.scaled_dot_product_attention(q, k, v, is_causal=self.causal)
+        x = x + self.proj(heads.transpose(1, 2).reshape(rows, length, width))
+        return x + self.down(F.gelu(self.up(self.norm2(x)), approximate="tanh"))
+
+
+class Gpt2(Module):
+    def __init__(self, vocabulary: int, length: int, width: int, heads: int, layers: int) -> None:
+        super().__init__()
+        self.tokens, self.positions = nn.Embedding(vocabulary, width), nn.Embedding(length, width)
+        nn.init.normal_(self.tokens.weight, std=0.02)
+        self.blocks = nn.Sequential(*(Block(width, heads, True) for _ in range(layers)))
+        self.norm = nn.LayerNorm(width)
+
+    def forward(self, ids: Tensor, targets: Tensor) -> Tensor:
+        x = self.norm(self.blocks(self.tokens(ids) + self.positions.weight))
+        return F.cross_entropy(F.linear(x, self.tokens.weight).flatten(0, 1), targets.flatten())
+
+
+class Vit(Module):
+    def __init__(self, classes: int, length: int, width: int, heads: int, layers: int) -> None:
+        super().__init__()
+        self.patches = nn.Conv2d(3, width, 16, 16)
+        self.first, self.positions = (
+            nn.Parameter(lib.randn(1, n, width) * 0.02) for n in (1, length)
+        )
+        self.blocks = nn.Sequential(*(Block(width, heads, False) for _ in range(layers)))
+        self.norm, self.head = nn.LayerNorm(width), nn.Linear(width, classes)
+
+    def forward(self, images: Tensor, targets: Tensor) -> Tensor:
+        x = self.patches(images).flatten(2).transpose(1, 2)
+        x = lib.cat([self.first.expand(x.shape[0], -1, -1), x], dim=1) + self.positions
+        return F.cross_entropy(self.head(self.norm(self.blocks(x))[:, 0]), targets)
+
+
+class Gated(Module):
+    def __init__(self, width: int, hidden: int) -> None:
+        super().__init__()
+        self.gate, self.up = (nn.Linear(width, hidden, bias=False) for _ in range(2))
+        self.down = nn.Linear(hidden, width, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.down(F.silu(self.gate(x)) * self.up(x))
+
+
+def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    first, second = x.chunk(2, dim=-1)
+    return (x * cos + lib.cat([-second, first], dim=-1) * sin).to(x.dtype)
+
+
+class LlamaBlock(Module):
+    def __init__(self, width: int, heads: int, key_heads: int, head_size: int, mlp: Any) -> None:
+        super().__init__()
+        self.head_size, self.mlp = head_size, mlp
+        self.norm1, self.norm2 = nn.RMSNorm(width, 1e-5), nn.RMSNorm(width, 1e-5)
+        self.q, self.k, self.v = (
+            nn.Linear(width, n * head_size, bias=False) for n in (heads, key_heads, key_heads)
+        )
+        self.proj = nn.Linear(heads * head_size, width, bias=False)
+
+    def forward(self, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+        normed = self.norm1(x)
+        q, k, v = (
+            project(normed).view(*x.shape[:2], -1, self.head_size).transpose(1, 2)
+            for project in (self.q, self.k, self.v)
+        )
+        heads = F.scaled_dot_product_attention(
+            rotate(q, cos, sin), rotate(k, cos, sin), v, is_causal=True, enable_gqa=True
+        )
+        x = x + self.proj(heads.transpose(1, 2).flatten(2))
+        return x + self.mlp(self.norm2(x))
+
+
+class Llama(Module):
+    def __init__(
+        self,
+        vocabulary: int,
+        length: int,
+        width: int,
+        heads: int,
+        layers: int,
+        key_heads: int,
+        head_size: int,
+        hidden: int,
+        tied: bool = False,
+    ) -> None:
+        super().__init__()
+        self.tokens, self.head = (
+            nn.Embedding(vocabulary, width),
+            nn.Linear(width, vocabulary, bias=False),
+        )
+        if tied:
+            self.tokens.weight = self.head.weight
+        self.blocks = nn.ModuleList(
+            LlamaBlock(width, heads, key_heads, head_size, Gated(width, hidden))
+            for _ in range(layers)
+        )
+        self.norm = nn.RMSNorm(width, 1e-5)
+        positions, pairs = (
+            lib.arange(length, device="cpu"),
+            lib.arange(0, head_size, 2, device="cpu"),
+        )
+        angles = positions.unsqueeze(1) / 500000.0 ** (pairs / head_size)
+        self.register_buffer("cos", lib.cat([angles, angles], dim=1).cos())
+        self.register_buffer("sin", lib.cat([angles, angles], dim=1).sin())
+
+    def forward(self, ids: Tensor, targets: Tensor) -> Tensor:
+        x = self.tokens(ids)
+        for block in self.blocks:
+            x = block(x, self.cos, self.sin)
+        return self.loss(x, targets)
+
+    def loss(self, x: Tensor, targets: Tensor) -> Tensor:
+        return F.cross_entropy(self.head(self.norm(x)).float().flatten(0, 1), targets.flatten())
+
+
+# name: class, rows, (vocabulary, length, width, heads, layers, ...), and the same for --small
+MODELS: dict[str, tuple[type, int, tuple[int, ...], tuple[int, ...]]] = {
+    "gpt2": (Gpt2, 16, (50304, 1024, 768, 12, 12), (2048, 128, 256, 4, 4)),
+    "vit_b16": (Vit, 128, (1000, 197, 768, 12, 12), (1000, 197, 192, 3, 4)),
+    "llama3_1b": (
+        Llama,
+        2,
+        (128256, 4096, 2048, 32, 16, 8, 64, 8192, True),
+        (2048, 256, 256, 4, 4, 2, 64, 1024, True),
+    ),
+    # A quarter of Llama 3 8B's layers and vocabulary.
+    "llama3_8b_quarter": (
+        Llama,
+        1,
+        (32064, 8192, 4096, 32, 8, 8, 128, 14336),
+        (2048, 512, 256, 2, 2, 1, 128, 896),
+    ),
+}
+
+
+def set_up_gestalt(build: Callable[[], Any]) -> SetUp:
+    """Gives the model, what to call in its place, its optimiser and a batch's options."""
+    everywhere = lib.placement.all(flags.device)
+    model = build().to_global(everywhere, lib.sbp.broadcast)
+    optimizer = lib.optim.AdamW(model.parameters(), lr=3e-4, weight_decay=0.01)
+    return model, model, optimizer, {"placement": everywhere, "sbp": lib.sbp.split(0)}
+
+
+def set_up_torch(build: Callable[[], Any]) -> SetUp:
+    with lib.device(flags.device):
+        model = build().to(flags.device)
+    forward = lib.compile(model) if flags.compile else model
+    optimizer = lib.optim.AdamW(model.parameters(), lr=3e-4, fused=True)
+    return model, forward, optimizer, {"device": flags.device}
+
+
+def measure(name: str) -> None:
+    kind, rows, full, small = MODELS[name]
+    sizes, rows = (small, min(rows, 8)) if flags.small else (full, rows)
+    set_up = set_up_torch if flags.library == "torch" else set_up_gestalt
+    model, forward, optimizer, where = set_up(lambda: kind(*sizes))
+    low = {"dtype": lib.bfloat16, "enabled": flags.device == "cuda"}
+    shape = (rows,) if kind is Vit else (rows, sizes[1])
+    targets = lib.randint(sizes[0], shape, **where)
+    inputs = (
+        lib.randn(rows, 3, 224, 224, **where)
+        if kind is Vit
+        else lib.randint(sizes[0], shape, **where)
+    )
+
+    def steps(count: int) -> tuple[float, float]:
+        start = time.perf_counter()
+        for _ in range(count):
+            optimizer.zero_grad()
+            with lib.autocast(flags.device, **low):
+                loss = forward(inputs, targets)
+            loss.backward()
+            nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            optimizer.step()
+        return loss.item(), (time.perf_counter() - start) / count
+
+    first_loss, first = steps(1)
+    steps(3)
+    rounds = [steps(4) for _ in range(5)]
+    seconds = statistics.median(took for _, took in rounds)
+    last_loss = rounds[-1][0]
+    assert last_loss < first_loss, f"{name}: loss {first_loss} to {last_loss}"
+    row = {
+        "workload": name,
+        "mode": "compile" if flags.compile else "eager",
+        "device": flags.device,
+        "precision": "bf16" if flags.device == "cuda" else "f32",
+        "ms": round(seconds * 1e3, 2),
+        "tokens_per_s": round(rows * sizes[1] / seconds),
+        "first_step_s": round(first, 2),
+        "losses": [round(first_loss, 3), round(last_loss, 3)],
+    }
+    # This is of the whole process, so give one model at a time to compare memory.
+    if flags.device == "cuda":
+        row["peak_gib"] = round(lib.cuda.max_memory_allocated() / 2**30, 2)
+    print(json.dumps(row), flush=True)
+
+
+for name in flags.models:
+    measure(name)
