@@ -1,4 +1,5 @@
-/* What the ranks' checks add to a training step of ResNet, with each batch copied from the host:
+/* What the ranks' checks add to a training step of ResNet, with each batch copied from the host,
+ * and to the smallest collective:
  *
  *   mpirun -n 2 cost_of_checks cpu|cuda
  *
@@ -12,7 +13,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum { CLASSES = 100, WARM_UP = 3, PAIRS = 21 };
+enum { CLASSES = 100, WARM_UP = 3, PAIRS = 21, READS = 20 };
 
 typedef struct workload {
   const char *name;
@@ -25,6 +26,8 @@ typedef struct training {
   resnet *net;
   gt_optimizer *optimizer;
   gt_tensor images, labels;
+  const float *pixels;
+  gt_graph *graph;
 } training;
 
 static gt_tensor train(void *context) {
@@ -43,18 +46,50 @@ static double now(void) {
   return (double)t.tv_sec + (double)t.tv_nsec * 1e-9;
 }
 
-static double timed_step(training *t, gt_graph *graph, const float *pixels) {
+static void train_from_host(void *context) {
+  training *t = context;
+  gt_write(t->images, NULL,
+           gt_from_host(t->pixels, gt_shape_of(t->images), GT_F32, gt_layout_of(t->images)));
+  gt_item(t->graph ? gt_graph_run(t->graph) : train(t));
+}
+
+static void read_partial_sum(void *sum) {
+  for (int i = 0; i < READS; i++)
+    gt_item(*(gt_tensor *)sum);
+}
+
+static double seconds_for(void (*work)(void *), void *context) {
   const double start = now();
   gt_scope scope = gt_scope_begin();
-  gt_write(t->images, NULL,
-           gt_from_host(pixels, gt_shape_of(t->images), GT_F32, gt_layout_of(t->images)));
-  gt_item(graph ? gt_graph_run(graph) : train(t));
+  work(context);
   gt_scope_end(scope);
   return now() - start;
 }
 
 static int ascending(const void *a, const void *b) {
   return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static void compare(const char *name, void (*work)(void *), void *context) {
+  double ratios[PAIRS];
+  double unchecked[PAIRS];
+  for (int i = 0; i < WARM_UP; i++)
+    seconds_for(work, context);
+  for (int pair = 0; pair < PAIRS; pair++) {
+    double seconds[2];
+    for (int turn = 0; turn < 2; turn++) {
+      watching.calls = (pair + turn) % 2;
+      seconds[watching.calls] = seconds_for(work, context);
+    }
+    unchecked[pair] = seconds[false];
+    ratios[pair] = seconds[true] / seconds[false];
+  }
+  watching.calls = true;
+  qsort(ratios, PAIRS, sizeof *ratios, ascending);
+  qsort(unchecked, PAIRS, sizeof *unchecked, ascending);
+  gt_report("%-28s %8.3f ms; the checks add %+.2f%% (quartiles %+.2f%% and %+.2f%%)", name,
+            unchecked[PAIRS / 2] * 1e3, 100 * (ratios[PAIRS / 2] - 1),
+            100 * (ratios[PAIRS / 4] - 1), 100 * (ratios[3 * PAIRS / 4] - 1));
 }
 
 static void measure(workload work, gt_shape batch, const float *pixels) {
@@ -65,25 +100,10 @@ static void measure(workload work, gt_shape batch, const float *pixels) {
                 .labels = gt_zeros(GT_SHAPE(batch.dims[0]), GT_I64, GT_ON(all, work.batch))};
   t.optimizer = gt_sgd(gt_model_parameters(t.net->model), gt_model_parameter_count(t.net->model),
                        GT_OPTIONS(gt_sgd_options, .lr = 0.01));
-  gt_graph *graph = work.is_captured ? gt_graph_create(train, &t) : NULL;
-  double step = 0;
-  for (int i = 0; i < WARM_UP; i++)
-    step = timed_step(&t, graph, pixels);
-  double ratios[PAIRS];
-  for (int pair = 0; pair < PAIRS; pair++) {
-    double seconds[2];
-    for (int turn = 0; turn < 2; turn++) {
-      watching.calls = (pair + turn) % 2;
-      seconds[watching.calls] = timed_step(&t, graph, pixels);
-    }
-    ratios[pair] = seconds[true] / seconds[false];
-  }
-  watching.calls = true;
-  qsort(ratios, PAIRS, sizeof *ratios, ascending);
-  gt_report("%-28s %6.1f ms a step; the checks add %+.2f%% (quartiles %+.2f%% and %+.2f%%)",
-            work.name, step * 1e3, 100 * (ratios[PAIRS / 2] - 1), 100 * (ratios[PAIRS / 4] - 1),
-            100 * (ratios[3 * PAIRS / 4] - 1));
-  gt_graph_destroy(graph);
+  t.pixels = pixels;
+  t.graph = work.is_captured ? gt_graph_create(train, &t) : NULL;
+  compare(work.name, train_from_host, &t);
+  gt_graph_destroy(t.graph);
   gt_optimizer_destroy(t.optimizer);
   resnet_destroy(t.net);
   gt_scope_end(scope);
@@ -112,5 +132,7 @@ int main(int argc, char **argv) {
   for (int i = 0; i < COUNT_OF(WORKLOADS); i++)
     measure(WORKLOADS[i], batch, pixels);
   free(pixels);
+  gt_tensor sum = gt_ones(GT_SCALAR, GT_F32, GT_ON(gt_placement_all(test_device), GT_P));
+  compare("20 reads of a partial sum", read_partial_sum, &sum);
   gt_finalize();
 }
