@@ -1,6 +1,7 @@
 """A release's Python tests and examples, unchanged, with today's package."""
 
 import json
+import os
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -15,7 +16,9 @@ def outcomes(folder, report):
     """Runs the tests under folder/tests/python. Gives each one's outcome, and pytest's output."""
     options = "-q", f"--junitxml={report}", "-o", "junit_family=xunit1", f"--rootdir={folder}"
     command = sys.executable, "-m", "pytest", *options, "tests/python"
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    # The other checks of the ranks end a job, but this one only warns.
+    strict = os.environ | {"PYTHONWARNINGS": "error:the ranks' data differ"}
+    done = subprocess.run(command, cwd=folder, env=strict, capture_output=True, text=True)
     assert done.returncode in (0, 1), done.stdout + done.stderr
     found = {}
     for case in ElementTree.parse(report).iter("testcase"):
