@@ -9,7 +9,9 @@
 /* One case of a function's switch. It gives the operands the names that the formula uses. */
 #define MAP_FORMULA(type, NAME, p, q, r, formula)                                                  \
   case MAP_##NAME: {                                                                               \
-    __attribute__((unused)) const type p = first, q = second, r = third;                           \
+    __attribute__((unused)) const type p = first;                                                  \
+    __attribute__((unused)) const type q = second;                                                 \
+    __attribute__((unused)) const type r = third;                                                  \
     return formula;                                                                                \
   }
 

@@ -10,8 +10,8 @@ typedef struct transfer {
   global work; /* the part as the steps so far have left it, with the source's layout */
   gt_layout from, to;
   const boxing_plan *own_plan; /* if it is not the cached one */
-  int next_step;
   boxing_report report;
+  int next_step;
   bool failed;
 
   bool in_flight; /* the next step is a collective that has been made ready */

@@ -101,8 +101,10 @@ static account account_of(const watched_call *call, int index) {
 
 static account_list shared_accounts(const claim_wait *wait) {
   account_list list = {0};
-  for (int first = first_shared(wait), i = first; i < wait->call->count; i++)
-    if (i == first || has_part(&wait->call->list[i], wait->peer))
+  const int first = first_shared(wait);
+  LIST_PUSH(list, account_of(wait->call, first));
+  for (int i = first + 1; i < wait->call->count; i++)
+    if (has_part(&wait->call->list[i], wait->peer))
       LIST_PUSH(list, account_of(wait->call, i));
   return list;
 }

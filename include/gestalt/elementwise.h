@@ -24,9 +24,9 @@ gt_tensor gt_mul(gt_tensor a, gt_tensor b);
 /* `a / b`. This is true division, so integers give f32.
  * @op follow @python div(input, other: Operand) @inplace */
 gt_tensor gt_div(gt_tensor a, gt_tensor b);
-/* `base` to the power `exponent`.
+/* `a` to the power `b`.
  * @op full @python Tensor.pow */
-gt_tensor gt_pow(gt_tensor base, gt_tensor exponent);
+gt_tensor gt_pow(gt_tensor a, gt_tensor b);
 /* The smaller of `a` and `b`, or NaN if either is NaN. A tie shares the gradient.
  * @op follow @python minimum(input, other: Operand) */
 gt_tensor gt_minimum(gt_tensor a, gt_tensor b);

@@ -200,7 +200,7 @@ PyObject *binding_call(PyObject *index, PyObject *const *objects, Py_ssize_t cou
                         entry->positional, count);
   value in[MOST_ARGUMENTS];
   value out[MOST_RESULTS];
-  for (int i = 0; entry->arguments[i].name; i++)
+  for (int i = 0; i < count || entry->arguments[i].name; i++)
     memset(&in[i], 0, sizeof in[i]);
   for (int i = 0; i < count && !PyErr_Occurred(); i++)
     read_value(entry->arguments[i].kind, objects[i], &in[i]);

@@ -160,7 +160,7 @@ static void a_replay_meets_once_in_each_group(void **state) {
   const purpose purposes[] = {purpose_named("a"), purpose_named("b"), purpose_named("c")};
   replay_record record = {0};
   replay_record_add(&record, &(watched_call){GT_CUDA, list, purposes, COUNT_OF(list)});
-  CHECK_EQUAL(record.groups.count, gt_world_size() / 2);
+  CHECK(record.groups.count == gt_world_size() / 2);
   watch_replay(&record, 1);
   replay_record_clear(&record);
 }

@@ -82,7 +82,7 @@ static void float_functions(void **state) {
       map_args args = {function, dtype_compute(dtype)};
       for (int k = 0; k < map_arity(function); k++)
         args.in[k].array = float_operand(dtype, function, k, 4099);
-      args.out = test_array(dtype, args.in[0].array->shape, ARRAY_DENSE);
+      args.out = test_array(dtype, GT_SHAPE(4099), ARRAY_DENSE);
       check_map(&args);
     }
   }
