@@ -9,7 +9,7 @@
 
 int64_t host_message_limit = INT_MAX;
 
-static MPI_Op own_sums[GT_BF16 + 1];
+static MPI_Op own_sums[DTYPE_COUNT];
 static LIST(MPI_Request) requests;
 
 // NOLINTBEGIN(readability-non-const-parameter): MPI fixes these signatures
@@ -40,9 +40,9 @@ static void sum_u8(void *in, void *in_out, int *count, MPI_Datatype *type) {
 // NOLINTEND(readability-non-const-parameter)
 
 static MPI_Op sum_of(gt_dtype dtype) {
-  MPI_User_function *const functions[] = {
-      [GT_U8] = sum_u8, [GT_F16] = sum_f16, [GT_BF16] = sum_bf16};
-  if (dtype > GT_BF16 || !functions[dtype])
+  MPI_User_function *const functions[DTYPE_COUNT] = {
+      [GT_U8] = sum_u8, [GT_I8] = sum_u8, [GT_F16] = sum_f16, [GT_BF16] = sum_bf16};
+  if (!functions[dtype])
     return MPI_SUM;
   if (!own_sums[dtype])
     mpi_check(MPI_Op_create(functions[dtype], true, &own_sums[dtype]), "MPI_Op_create");
@@ -60,7 +60,7 @@ static MPI_Datatype type_of(gt_dtype dtype) {
   case GT_F64:
     return MPI_DOUBLE;
   default:
-    return dtype_is_half(dtype) ? MPI_UINT16_T : MPI_UINT8_T;
+    return gt_dtype_size(dtype) == 2 ? MPI_UINT16_T : MPI_UINT8_T;
   }
 }
 
@@ -168,7 +168,7 @@ void host_collectives(const collective *list, int count) {
 }
 
 void host_collectives_stop(void) {
-  for (gt_dtype dtype = GT_BOOL; dtype <= GT_BF16; dtype++)
+  for (gt_dtype dtype = GT_BOOL; (int)dtype < DTYPE_COUNT; dtype++)
     if (own_sums[dtype])
       MPI_Op_free(&own_sums[dtype]);
   LIST_CLEAR(requests);

@@ -15,6 +15,7 @@
 #ifndef GESTALT_H
 #define GESTALT_H
 
+#include "gestalt/activation.h"
 #include "gestalt/attention.h"
 #include "gestalt/autocast.h"
 #include "gestalt/autograd.h"
@@ -34,14 +35,19 @@
 #include "gestalt/job.h"
 #include "gestalt/losses.h"
 #include "gestalt/model.h"
+#include "gestalt/numeric.h"
 #include "gestalt/optimizer.h"
 #include "gestalt/pipeline.h"
 #include "gestalt/placement.h"
 #include "gestalt/pooling.h"
+#include "gestalt/products.h"
 #include "gestalt/reduction.h"
+#include "gestalt/sampling.h"
 #include "gestalt/shaping.h"
+#include "gestalt/sorting.h"
 #include "gestalt/tensor.h"
 #include "gestalt/tokens.h"
+#include "gestalt/transcendental.h"
 #include "gestalt/types.h"
 #include "gestalt/weights.h"
 #include "gestalt/windows.h"

@@ -22,6 +22,8 @@
 #include "kernels/optimizer.h"
 #include "kernels/random.h"
 #include "kernels/reduce.h"
+#include "kernels/require.h"
+#include "kernels/sorting.h"
 
 GT_BEGIN_DECLS
 
@@ -34,6 +36,10 @@ GT_BEGIN_DECLS
   X(softmax)                                                                                       \
   X(softmax_backward)                                                                              \
   X(cumsum)                                                                                        \
+  X(require)                                                                                       \
+  X(scan)                                                                                          \
+  X(sort)                                                                                          \
+  X(search)                                                                                        \
   X(topk)                                                                                          \
   X(gather)                                                                                        \
   X(scatter_add)                                                                                   \

@@ -14,7 +14,13 @@ typedef enum map_function {
 } map_function;
 
 /* What a function does with dtypes. map_table.def explains each. */
-typedef enum map_rule { RULE_NUMBERS, RULE_FLOATS, RULE_TRUTH, RULE_COMPARISON } map_rule;
+typedef enum map_rule {
+  RULE_NUMBERS,
+  RULE_INTEGERS,
+  RULE_FLOATS,
+  RULE_TRUTH,
+  RULE_COMPARISON
+} map_rule;
 
 enum { MAP_MOST_OPERANDS = 3 };
 
@@ -38,6 +44,17 @@ CONSTANT_FUNCTION map_rule map_rule_of(map_function function) {
 #include "kernels/map_table.def"
   default:
     return RULE_NUMBERS;
+  }
+}
+
+CONSTANT_FUNCTION bool map_is_common(map_function function) {
+  switch (function) {
+#define MAP_FUNCTION(NAME, ...) case MAP_##NAME:
+#define MAP_COMMON_ONLY
+#include "kernels/map_table.def"
+    return true;
+  default:
+    return false;
   }
 }
 // NOLINTEND(bugprone-branch-clone)

@@ -5,7 +5,9 @@
  *       A kernel function MAP_NAME, whose formulas call their operands p, q and r. Each slope is a
  *       function of its own: MAP_NAME_GRAD, or MAP_NAME_GRAD_A and MAP_NAME_GRAD_B.
  *   MAP_OPERATION(form, NAME, name)
- *       A public op. `form` is from_x, from_y, binary, step, test_1 or test_2. */
+ *       A public op. `form` is from_x, from_y, binary, tuned, step, test_1 or test_2.
+ *
+ * Define MAP_COMMON_ONLY as well to get only the first part of the table. */
 #ifndef KERNEL
 
 #ifndef MAP_FUNCTION
@@ -17,6 +19,7 @@
 
 #define FLOATS(formula) RULE_FLOATS, formula, 0
 #define NUMBERS(formula, integer) RULE_NUMBERS, formula, integer
+#define INTEGERS(integer) RULE_INTEGERS, 0, integer
 #define TRUTH(formula) RULE_TRUTH, (formula) ? 1 : 0, formula
 #define COMPARISON(formula) RULE_COMPARISON, (formula) ? 1 : 0, formula
 
@@ -33,6 +36,10 @@
   MAP_FUNCTION(NAME##_GRAD_A, 3, dy, a, b, RULE_FLOATS, da, 0)                                     \
   MAP_FUNCTION(NAME##_GRAD_B, 3, dy, a, b, RULE_FLOATS, db, 0)                                     \
   MAP_OPERATION(binary, NAME, name)
+#define TUNED(NAME, name, value, slope)                                                            \
+  MAP_FUNCTION(NAME, 2, x, p, c, value)                                                            \
+  MAP_FUNCTION(NAME##_GRAD, 3, dy, x, p, RULE_FLOATS, slope, 0)                                    \
+  MAP_OPERATION(tuned, NAME, name)
 #define STEP(NAME, name, value)                                                                    \
   MAP_FUNCTION(NAME, 1, x, b, c, value) MAP_OPERATION(step, NAME, name)
 #define TEST_1(NAME, name, value)                                                                  \
@@ -44,14 +51,17 @@
 /* The table includes this file again at its end, so that these short names go no further. */
 #undef MAP_FUNCTION
 #undef MAP_OPERATION
+#undef MAP_COMMON_ONLY
 #undef FLOATS
 #undef NUMBERS
+#undef INTEGERS
 #undef TRUTH
 #undef COMPARISON
 #undef WRAPPING
 #undef KERNEL
 #undef UNARY
 #undef BINARY
+#undef TUNED
 #undef STEP
 #undef TEST_1
 #undef TEST_2

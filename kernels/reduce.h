@@ -2,7 +2,7 @@
 #ifndef KERNELS_REDUCE_H
 #define KERNELS_REDUCE_H
 
-#include "runtime/array.h"
+#include "kernels/map.h"
 
 typedef enum reduce_function {
   REDUCE_SUM,         /* any dtype */
@@ -10,12 +10,13 @@ typedef enum reduce_function {
   REDUCE_MIN,         /* likewise */
   REDUCE_ANY,         /* any dtype, to bool: the maximum of x != 0 */
   REDUCE_ALL,         /* likewise the minimum */
-  REDUCE_MAX_ABS,     /* floats, as are the rest; of nothing it is 0 */
+  REDUCE_MAX_ABS,     /* floats, as are the next five; of nothing it is 0 */
   REDUCE_MIN_ABS,     /* of nothing it is inf */
   REDUCE_SUM_ABS,     /* the sum of |x| */
   REDUCE_SUM_SQUARES, /* the sum of x^2 */
   REDUCE_DEVIATION,   /* the sum of (x - mean)^2, in one stable pass; of nothing it is 0 */
   REDUCE_LOGSUMEXP,   /* of nothing, or of -inf alone, it is -inf */
+  REDUCE_PRODUCT,     /* any dtype */
 } reduce_function;
 
 static inline bool reduce_is_extreme(reduce_function function) {
@@ -68,6 +69,14 @@ typedef struct cumsum_args {
   const array *out, *in;
   bool reverse;
 } cumsum_args;
+
+/* The running MAP_MUL, MAP_MINIMUM, MAP_MAXIMUM or MAP_LOGADDEXP, in dtype_compute of out's dtype
+ * or better. `in` has any dtype. */
+typedef struct scan_args {
+  map_function function;
+  const array *out, *in;
+  bool reverse;
+} scan_args;
 
 /* `values` (in's dtype, which is any) and `indices` (i64) are [outer, k, inner], best first. Ties
  * go to the lower index, and NaN counts as larger than everything. Any k up to `length` works. */

@@ -36,6 +36,10 @@ bool dtype_keeps_sums(gt_dtype from, gt_dtype to) {
 
 double element_load(const void *data, gt_dtype dtype, int64_t index) {
   switch (dtype) {
+  case GT_I8:
+    return ((const int8_t *)data)[index];
+  case GT_I16:
+    return ((const int16_t *)data)[index];
   case GT_I32:
     return ((const int32_t *)data)[index];
   case GT_I64:
@@ -65,6 +69,12 @@ void element_store(void *data, gt_dtype dtype, int64_t index, double value) {
   switch (dtype) {
   case GT_U8:
     ((uint8_t *)data)[index] = (uint8_t)saturate(value, 0, UINT8_MAX);
+    break;
+  case GT_I8:
+    ((int8_t *)data)[index] = (int8_t)saturate(value, INT8_MIN, INT8_MAX);
+    break;
+  case GT_I16:
+    ((int16_t *)data)[index] = (int16_t)saturate(value, INT16_MIN, INT16_MAX);
     break;
   case GT_I32:
     ((int32_t *)data)[index] = (int32_t)saturate(value, INT32_MIN, INT32_MAX);

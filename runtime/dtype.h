@@ -22,7 +22,7 @@ typedef struct dtype_traits {
 } dtype_traits;
 
 /* One more than the last gt_dtype. The order of the enum means nothing. */
-enum { DTYPE_COUNT = GT_F64 + 1 };
+enum { DTYPE_COUNT = GT_I16 + 1 };
 
 /* A switch, not an array, so that the traits of a constant dtype are constants in a kernel's loop.
  */
@@ -36,6 +36,8 @@ static inline __attribute__((always_inline)) const dtype_traits *dtype_traits_of
   switch (dtype) {
   case GT_BOOL: TRAITS("bool",    1, KIND_BOOL,    false,  1,  0)
   case GT_U8:   TRAITS("u8",      1, KIND_INTEGER, false,  8,  0)
+  case GT_I8:   TRAITS("i8",      1, KIND_INTEGER, true,   7,  0)
+  case GT_I16:  TRAITS("i16",     2, KIND_INTEGER, true,  15,  0)
   case GT_I32:  TRAITS("i32",     4, KIND_INTEGER, true,  31,  0)
   case GT_I64:  TRAITS("i64",     8, KIND_INTEGER, true,  63,  0)
   case GT_F16:  TRAITS("f16",     2, KIND_FLOAT,   true,  11,  5)
@@ -63,6 +65,15 @@ static inline bool dtype_is_half(gt_dtype dtype) {
 
 static inline bool dtype_is_index(gt_dtype dtype) {
   return dtype == GT_I32 || dtype == GT_I64;
+}
+
+/* The range of bool or of an integer dtype. */
+static inline int64_t dtype_highest(gt_dtype dtype) {
+  return (int64_t)(((uint64_t)1 << dtype_traits_of(dtype)->digits) - 1);
+}
+
+static inline int64_t dtype_lowest(gt_dtype dtype) {
+  return dtype_traits_of(dtype)->is_signed ? -dtype_highest(dtype) - 1 : 0;
 }
 
 /* What arithmetic on this dtype is done in: f32, f64 or i64. */

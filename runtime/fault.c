@@ -33,6 +33,10 @@ static bool describe(fault_kind kind, int64_t value, int64_t limit) {
     return fail_alone("attention: a sequence has %" PRId64
                       " tokens, but the stated longest has %" PRId64,
                       value, limit);
+  case FAULT_PROBABILITY:
+    return fail_alone("a probability of bernoulli, or a share of quantile, is outside [0, 1]");
+  case FAULT_WEIGHTS:
+    return fail_alone("multinomial: the weights must be finite, not negative, and not all zero");
   default:
     return fail_alone("attention: key_seq_len %" PRId64 " is outside 0 to %" PRId64
                       ", the keys in its slot",

@@ -18,6 +18,8 @@ typedef enum fault_kind {
   FAULT_START_OVERRUNS,  /* start `value` is past the `limit` tokens */
   FAULT_SEQUENCE_LONG,   /* a sequence has `value` tokens; the stated longest has `limit` */
   FAULT_KEY_LENGTH,      /* a key length is outside [0, limit] */
+  FAULT_PROBABILITY,     /* one is outside [0, 1] */
+  FAULT_WEIGHTS,         /* those of a draw are negative, not finite, or all zero */
 } fault_kind;
 
 typedef struct fault {

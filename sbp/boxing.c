@@ -34,7 +34,13 @@ static const boxing_plan *plan_for(const global *value, const gt_layout *to) {
 }
 
 bool global_rebox(global *value, const gt_layout *to, const boxing_cause *cause) {
-  return layout_equal(&value->layout, to) || run_plan(plan_for(value, to), value, to, cause);
+  if (layout_equal(&value->layout, to))
+    return true;
+  /* NCCL cannot add i16, and Open MPI's sum of them saturates, where a partial sum must wrap. */
+  if (value->local.dtype == GT_I16 && layout_has(&value->layout, GT_P))
+    return global_copy(value, GT_I32) && global_rebox(value, to, cause) &&
+           global_copy(value, GT_I16);
+  return run_plan(plan_for(value, to), value, to, cause);
 }
 
 bool global_rebalance(global *value, const box *held, const gt_layout *to,

@@ -66,11 +66,13 @@ void device_communicator_destroy(group *members) {
   nccl_check(ncclCommDestroy(members->device), "ncclCommDestroy");
 }
 
+/* NCCL has no i16. Boxing only moves those, and sums them as i32. */
 static ncclDataType_t type_of(gt_dtype dtype) {
   static const ncclDataType_t TYPES[] = {
       [GT_BOOL] = ncclUint8,  [GT_U8] = ncclUint8,    [GT_I32] = ncclInt32,
       [GT_I64] = ncclInt64,   [GT_F16] = ncclFloat16, [GT_BF16] = ncclBfloat16,
-      [GT_F32] = ncclFloat32, [GT_F64] = ncclFloat64};
+      [GT_F32] = ncclFloat32, [GT_F64] = ncclFloat64, [GT_I8] = ncclInt8,
+      [GT_I16] = ncclFloat16};
   return TYPES[dtype];
 }
 

@@ -16,6 +16,17 @@ gt_tensor gt_full(gt_shape shape, double value, gt_dtype dtype, gt_layout layout
 /* start, start + step and so on, up to but not including `end`.
  * @op keep @python gestalt.arange */
 gt_tensor gt_arange(double start, double end, double step, gt_dtype dtype, gt_layout layout);
+/* `steps` evenly spaced values from `start` to `end`, both included. For an integer dtype, those
+ * two are truncated first.
+ * @python gestalt.linspace */
+gt_tensor gt_linspace(double start, double end, int64_t steps, gt_dtype dtype, gt_layout layout);
+/* `base` to the power of each value of gt_linspace.
+ * @python gestalt.logspace */
+gt_tensor gt_logspace(double start, double end, int64_t steps, double base, gt_dtype dtype,
+                      gt_layout layout);
+/* A matrix with ones on its main diagonal, and zeros elsewhere.
+ * @python gestalt.eye */
+gt_tensor gt_eye(int64_t rows, int64_t columns, gt_dtype dtype, gt_layout layout);
 
 /* A random value depends only on the seed, the call's position in the program and the element's
  * index in the whole tensor. Local tensors draw from a stream of their own on each rank. */

@@ -8,11 +8,23 @@
 GT_BEGIN_DECLS
 
 /* The sum over `dims`. Integers and bool give i64.
- * @op full @python sum(input, dim=None, keepdim=False) */
+ * @op full @python Tensor.sum */
 gt_tensor gt_sum(gt_tensor x, gt_dims dims, bool keep);
 /* The mean of floats over `dims`.
- * @op full @python mean(input, dim=None, keepdim=False) */
+ * @op full @python Tensor.mean */
 gt_tensor gt_mean(gt_tensor x, gt_dims dims, bool keep);
+/* The product over `dims`. Integers and bool give i64.
+ * @op full @python Tensor.prod */
+gt_tensor gt_prod(gt_tensor x, gt_dims dims, bool keep);
+/* gt_sum of the elements that are not NaN.
+ * @op full @python Tensor.nansum */
+gt_tensor gt_nansum(gt_tensor x, gt_dims dims, bool keep);
+/* gt_mean of the elements that are not NaN.
+ * @op full @python Tensor.nanmean */
+gt_tensor gt_nanmean(gt_tensor x, gt_dims dims, bool keep);
+/* How many elements over `dims` are not zero, as i64.
+ * @op follow @python count_nonzero(input, dim=None, keepdim=False) */
+gt_tensor gt_count_nonzero(gt_tensor x, gt_dims dims, bool keep);
 /* The variance over `dims`. It divides by the count less `correction`, which PyTorch sets to 1.
  * @op full @python Tensor.var */
 gt_tensor gt_var(gt_tensor x, gt_dims dims, double correction, bool keep);
@@ -53,8 +65,26 @@ gt_tensor gt_softmax(gt_tensor x, int64_t dim);
 gt_tensor gt_log_softmax(gt_tensor x, int64_t dim);
 
 /* The running sum along `dim`. Integers and bool give i64.
- * @op full @python cumsum(input, dim) */
+ * @op full @python Tensor.cumsum */
 gt_tensor gt_cumsum(gt_tensor x, int64_t dim);
+/* The running product along `dim`. Integers and bool give i64.
+ * @op full @python Tensor.cumprod */
+gt_tensor gt_cumprod(gt_tensor x, int64_t dim);
+/* The running gt_logsumexp along `dim`.
+ * @op full @python logcumsumexp(input, dim) */
+gt_tensor gt_logcumsumexp(gt_tensor x, int64_t dim);
+/* The running maximum along `dim`. If `indices` is not NULL it gets the last position so far of
+ * each, as i64.
+ * @op follow @python Tensor.cummax */
+gt_tensor gt_cummax(gt_tensor x, int64_t dim, gt_tensor *indices);
+/* The running minimum along `dim`. If `indices` is not NULL it gets the last position so far of
+ * each, as i64.
+ * @op follow @python Tensor.cummin */
+gt_tensor gt_cummin(gt_tensor x, int64_t dim, gt_tensor *indices);
+/* Each element along `dim` less the one before it, repeated `times` times. For bool, whether they
+ * differ.
+ * @op follow @python Tensor.diff */
+gt_tensor gt_diff(gt_tensor x, int64_t times, int64_t dim);
 /* The k largest or smallest values, best first, with ties in order of position. If `indices` is not
  * NULL it gets their positions, as i64.
  * @op follow @python Tensor.topk */

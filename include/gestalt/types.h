@@ -37,6 +37,8 @@ typedef enum gt_dtype {
   GT_BF16 = 6,
   GT_F32 = 7,
   GT_F64 = 8,
+  GT_I8 = 9,
+  GT_I16 = 10,
 } gt_dtype;
 
 typedef struct gt_shape {

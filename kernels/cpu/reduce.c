@@ -51,6 +51,9 @@ static void merge(const reduce_plan *plan, summary *total, const summary *next) 
     double share = (double)next->count / (double)count;
     total->value += next->value + gap * gap * share * (double)total->count;
     total->mean += gap * share;
+  } else if (function == REDUCE_PRODUCT) {
+    total->value *= next->value;
+    total->integer = map_i64(MAP_MUL, total->integer, next->integer, 0);
   } else if (!reduce_is_extreme(function)) {
     total->value += next->value;
     total->integer = map_i64(MAP_ADD, total->integer, next->integer, 0);
@@ -65,6 +68,8 @@ static summary summarise_integers(reduce_function function, const int64_t *x, in
   for (int64_t i = 1; i < count; i++) {
     if (function == REDUCE_SUM) {
       result.integer = map_i64(MAP_ADD, result.integer, x[i], 0);
+    } else if (function == REDUCE_PRODUCT) {
+      result.integer = map_i64(MAP_MUL, result.integer, x[i], 0);
     } else if (reduce_term_of(function) == TERM_TRUTH) {
       result.integer = function == REDUCE_ANY ? result.integer || x[i] : result.integer && x[i];
     } else if (function == REDUCE_MAX ? x[i] > result.integer : x[i] < result.integer) {
@@ -97,6 +102,11 @@ static summary summarise(const reduce_plan *plan, span elements) {
   switch (function) {
   case REDUCE_SUM:
     result.value = math->sum(x, count);
+    break;
+  case REDUCE_PRODUCT:
+    result.value = 1;
+    for (int64_t i = 0; i < count; i++)
+      result.value *= plan->compute == GT_F32 ? ((const float *)x)[i] : ((const double *)x)[i];
     break;
   case REDUCE_MAX:
   case REDUCE_MIN:
@@ -161,14 +171,15 @@ static void merge_rows(const reduce_plan *plan, summary *totals, const walk *out
 
 static summary summary_of_nothing(const reduce_args *args) {
   gt_dtype dtype = args->out->dtype;
+  if (args->function == REDUCE_PRODUCT)
+    return (summary){.value = 1, .integer = 1};
   if (args->function != REDUCE_LOGSUMEXP && !reduce_is_extreme(args->function))
     return (summary){0};
-  int64_t highest = dtype == GT_I64 ? INT64_MAX : dtype == GT_I32 ? INT32_MAX : UINT8_MAX;
   if (reduce_is_minimum(args->function))
-    return (summary){.value = INFINITY, .integer = highest};
+    return (summary){.value = INFINITY, .integer = dtype_highest(dtype)};
   if (reduce_term_of(args->function) != TERM_VALUE)
     return (summary){0};
-  return (summary){.value = -INFINITY, .integer = dtype_is_index(dtype) ? -highest - 1 : 0};
+  return (summary){.value = -INFINITY, .integer = dtype_lowest(dtype)};
 }
 
 static void finish(const reduce_plan *plan, int64_t output, summary total) {

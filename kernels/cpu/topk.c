@@ -1,10 +1,8 @@
 /* The best k of each line, kept in a heap with the worst at its root: length * log(k) steps at
  * most, and one comparison for most elements. */
 #include "kernels/cpu/common/parallel.h"
-#include "kernels/cpu/common/span.h"
+#include "kernels/cpu/common/rank_key.h"
 #include "kernels/kernels.h"
-
-#include <math.h>
 
 enum { ELEMENT_COST = 16 };
 
@@ -12,16 +10,6 @@ typedef struct candidate {
   int64_t key; /* the larger, the better */
   int64_t index;
 } candidate;
-
-/* An integer that orders as the value does, with NaN on top and both zeros alike. */
-static int64_t order_of(double value) {
-  if (isnan(value))
-    return INT64_MAX;
-  double magnitude = fabs(value);
-  int64_t bits = 0;
-  memcpy(&bits, &magnitude, sizeof bits);
-  return value < 0 ? -bits : bits;
-}
 
 static bool worse(candidate a, candidate b) {
   return a.key < b.key || (a.key == b.key && a.index > b.index);
@@ -47,15 +35,12 @@ static void replace_root(candidate *heap, int64_t size, candidate entry) {
 }
 
 static void select_best(candidate *heap, int64_t k, span line, bool smallest) {
-  gt_dtype compute = dtype_is_float(line.dtype) ? GT_F64 : GT_I64;
-  chunk buffer;
+  int64_t keys[CHUNK];
   for (int64_t first = 0; first < line.count; first += CHUNK) {
     span part = span_part(line, first, CHUNK);
-    const void *x = span_read(part, compute, &buffer);
+    span_rank_keys(part, keys);
     for (int64_t i = 0; i < part.count; i++) {
-      int64_t order =
-          compute == GT_F64 ? order_of(((const double *)x)[i]) : ((const int64_t *)x)[i];
-      candidate entry = {smallest ? ~order : order, first + i};
+      candidate entry = {smallest ? ~keys[i] : keys[i], first + i};
       if (entry.index < k)
         push(heap, entry.index, entry);
       else if (entry.key > heap->key)

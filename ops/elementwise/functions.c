@@ -28,6 +28,11 @@ static void binary_backward(op_backward *pass) {
       map_set_gradient(pass, i, map_apply(slope_of(pass, i), operands));
 }
 
+static void tuned_backward(op_backward *pass) {
+  pass->din[0] =
+      map_apply(slope_of(pass, 0), (gt_tensor[]){pass->dout[0], pass->in[0], map_saved(pass, 1)});
+}
+
 static void step_backward(op_backward *pass) {
   gt_tensor dy = pass->dout[0];
   pass->din[0] = gt_zeros(gt_shape_of(dy), gt_dtype_of(dy), gt_layout_of(dy));
@@ -55,6 +60,13 @@ static void step_backward(op_backward *pass) {
       NAME, name,                                                                                  \
       {BINARY_OP(#name, MAP_##NAME), .backward = binary_backward, .saves = INPUT(0) | INPUT(1)},   \
       {SLOPE_OF_TWO_OP(#name, MAP_##NAME##_GRAD_A), SLOPE_OF_TWO_OP(#name, MAP_##NAME##_GRAD_B)})
+#define DEFINE_tuned(NAME, name)                                                                   \
+  static const function_op NAME##_OP = {{MAP_OP(#name, MAP_##NAME, 2, "x,p", "...,...->..."),      \
+                                         .backward = tuned_backward, .saves = INPUT(0)},           \
+                                        {SLOPE_OF_TWO_OP(#name, MAP_##NAME##_GRAD)}};              \
+  gt_tensor gt_##name(gt_tensor x, double p) {                                                     \
+    return map_apply(&NAME##_OP.forward, (gt_tensor[]){x, gt_scalar(p)});                          \
+  }
 #define DEFINE_step(NAME, name)                                                                    \
   OF_ONE(NAME, name, {UNARY_OP(#name, MAP_##NAME), .backward = step_backward})
 #define DEFINE_test_1(NAME, name) OF_ONE(NAME, name, {UNARY_OP(#name, MAP_##NAME)})

@@ -23,6 +23,17 @@ static gt_dtype common_dtype(const dtype_ranks *ranks) {
   return outrank(ranks->dimensioned, outrank(ranks->scalar, ranks->constant));
 }
 
+gt_dtype map_common_dtype(const gt_tensor *operands, int count) {
+  dtype_ranks ranks = {0};
+  for (const gt_tensor *t = operands; t < operands + count; t++) {
+    if (handle_is_constant(*t))
+      rank_operand(&ranks, GT_DTYPE_DEFAULT, 0, (int)t->id);
+    else if (!handle_is_none(*t))
+      rank_operand(&ranks, gt_dtype_of(*t), gt_shape_of(*t).ndim, HANDLE_NONE);
+  }
+  return common_dtype(&ranks);
+}
+
 /* The kernel converts operands as it reads them. They need rounding to the common dtype first only
  * where that changes more than the last place of the result. */
 static bool needs_rounding(map_function f, gt_dtype given, gt_dtype common) {
@@ -77,6 +88,8 @@ bool map_infer(const op_call *call, layout_rule *rule) {
   gt_dtype common = common_dtype(&ranks);
   if (map_rule_of(f) == RULE_FLOATS && !dtype_is_float(common))
     common = GT_F32;
+  if (map_rule_of(f) == RULE_INTEGERS && dtype_is_float(common))
+    return op_refuse(call, "Use gt_cast", "it takes integers or bool");
   for (int i = 0; i < rule->input_count; i++)
     if (needs_rounding(f, rule->in[i].dtype, common))
       rule->in[i].dtype = common;

@@ -28,6 +28,8 @@ bool map_has_infinite_constant(const op_run *run);
 
 /* `operands` has one handle for each input. */
 gt_tensor map_apply(const op *definition, const gt_tensor *operands);
+/* The dtype that these tensors and constants promote to. GT_NONE does not count. */
+gt_dtype map_common_dtype(const gt_tensor *operands, int count);
 /* In a gradient: the input that was saved, or the constant that stood for it. */
 gt_tensor map_saved(const op_backward *pass, int input);
 /* Sets an input's gradient from one of the output's shape. */

@@ -30,8 +30,10 @@ static void clamp_backward(op_backward *pass) {
     if (!pass->needs[i])
       continue;
     gt_tensor chosen = i == 0   ? gt_logical_and(gt_ge(x, low), gt_le(x, high))
-                       : i == 1 ? gt_logical_and(gt_lt(x, low), gt_lt(low, high))
+                       : i == 1 ? gt_lt(x, low)
                                 : gt_logical_or(gt_gt(x, high), gt_lt(high, low));
+    if (i == 1 && !handle_is_none(map_saved(pass, 2)))
+      chosen = gt_logical_and(chosen, gt_lt(low, high));
     map_set_gradient(pass, i, gt_where(chosen, pass->dout[0], gt_integer(0)));
   }
 }

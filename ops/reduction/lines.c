@@ -1,4 +1,6 @@
 /* Ops that work along one dimension and keep it: softmax, log_softmax, cumsum and topk. */
+#include "ops/reduction/lines.h"
+
 #include "ops/reduction/reduce.h"
 #include "ops/shaping/indexing.h"
 
@@ -7,7 +9,7 @@
 typedef struct line {
   int64_t dim;
   int64_t flag; /* logarithm, reverse or smallest */
-  int64_t dtype, k;
+  int64_t dtype, k, function;
 } line;
 
 #define LINE_OP(op_name, count, names)                                                             \
@@ -39,6 +41,44 @@ static gt_tensor apply(const op *definition, gt_tensor x, line l) {
   if (!dim_of(definition->name, x, &l.dim))
     return FAILED;
   return op_apply(&(op_call){.op = definition, .in = {x}, .attributes = &l});
+}
+
+gt_tensor with_whole_lines(const char *caller, gt_tensor x, int64_t dim) {
+  gt_shape shape = gt_shape_of(x);
+  gt_layout layout = layout_replace(gt_layout_of(x), GT_P, GT_B);
+  for (int axis = 0; axis < GT_MAX_MESH_AXES; axis++) {
+    if (layout.sbp[axis] != GT_S(dim))
+      continue;
+    gt_sbp best = GT_B;
+    int64_t longest = 1;
+    for (int d = 0; d < shape.ndim; d++) {
+      int64_t length = ceil_div(shape.dims[d], layout_shards(&layout, d));
+      if (d != dim && length > longest) {
+        best = GT_S(d);
+        longest = length;
+      }
+    }
+    layout.sbp[axis] = best;
+  }
+  return convert_layout(caller, x, layout);
+}
+
+gt_tensor positions_along(gt_tensor x, int64_t dim) {
+  gt_shape shape = gt_shape_of(x);
+  gt_tensor positions = gt_arange(0, (double)shape.dims[dim], 1, GT_I64, layout_along(x, dim));
+  for (int64_t later = dim + 1; later < shape.ndim; later++)
+    positions = gt_unsqueeze(positions, -1);
+  return positions;
+}
+
+gt_tensor apply_with_indices(const op_call *call, gt_tensor *indices) {
+  gt_tensor outputs[MOST_OUTPUTS];
+  op_apply_all(call, outputs);
+  if (indices)
+    *indices = outputs[1];
+  else
+    gt_release(outputs[1]);
+  return outputs[0];
 }
 
 static void softmax_run(const op_run *run) {
@@ -151,6 +191,25 @@ gt_tensor gt_cumsum(gt_tensor x, int64_t dim) {
   return apply(&CUMSUM, x, (line){.dim = dim});
 }
 
+gt_tensor reverse_cumsum(gt_tensor x, int64_t dim) {
+  return apply(&CUMSUM, x, (line){.dim = dim, .flag = true});
+}
+
+static void scan_run(const op_run *run) {
+  const line *l = run->attributes;
+  array in = as_lines(run, run->in[0]);
+  array out = as_lines(run, run->out[0]);
+  kernel_scan(run->device, &(scan_args){(map_function)l->function, &out, &in, l->flag});
+}
+
+static const op SCAN = {LINE_OP("scan", 1, "x"), .internal = true, .infer = line_infer,
+                        .run = scan_run};
+
+gt_tensor scan_lines(map_function function, gt_tensor x, int64_t dim, gt_dtype dtype,
+                     bool reverse) {
+  return apply(&SCAN, x, (line){.dim = dim, .flag = reverse, .dtype = dtype, .function = function});
+}
+
 static bool topk_infer(const op_call *call, layout_rule *rule) {
   const line *l = call->attributes;
   const gt_shape *shape = &rule->in[0].shape;
@@ -183,12 +242,9 @@ static const op TOPK = {LINE_OP("topk", 1, "x"),   .rule_text = "the dimension i
 
 gt_tensor gt_topk(gt_tensor x, int64_t k, int64_t dim, bool largest, gt_tensor *indices) {
   line l = {.dim = dim, .flag = !largest, .k = k};
-  gt_tensor outputs[MOST_OUTPUTS] = {FAILED, FAILED};
-  if (handle_resolve("topk", x) && dim_resolve("topk", gt_shape_of(x).ndim, &l.dim))
-    op_apply_all(&(op_call){.op = &TOPK, .in = {x}, .attributes = &l}, outputs);
   if (indices)
-    *indices = outputs[1];
-  else
-    gt_release(outputs[1]);
-  return outputs[0];
+    *indices = FAILED;
+  if (!handle_resolve("topk", x) || !dim_resolve("topk", gt_shape_of(x).ndim, &l.dim))
+    return FAILED;
+  return apply_with_indices(&(op_call){.op = &TOPK, .in = {x}, .attributes = &l}, indices);
 }

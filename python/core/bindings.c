@@ -7,6 +7,14 @@ CALL(abs) {
   out[0].tensor = gt_abs(in[0].tensor);
 }
 
+CALL(acos) {
+  out[0].tensor = gt_acos(in[0].tensor);
+}
+
+CALL(acosh) {
+  out[0].tensor = gt_acosh(in[0].tensor);
+}
+
 CALL(adamw) {
   out[0].address = (void *)gt_adamw(in[0].list.items, in[0].list.count, GT_OPTIONS(gt_adamw_options,
       .lr = in[1].real,
@@ -48,6 +56,26 @@ CALL(add_rms_norm) {
   out[1].tensor = stream;
 }
 
+CALL(addbmm) {
+  out[0].tensor = gt_addbmm(in[0].tensor, in[1].tensor, in[2].tensor, in[3].real, in[4].real);
+}
+
+CALL(addcdiv) {
+  out[0].tensor = gt_addcdiv(in[0].tensor, in[1].tensor, in[2].tensor, in[3].tensor);
+}
+
+CALL(addcmul) {
+  out[0].tensor = gt_addcmul(in[0].tensor, in[1].tensor, in[2].tensor, in[3].tensor);
+}
+
+CALL(addmm) {
+  out[0].tensor = gt_addmm(in[0].tensor, in[1].tensor, in[2].tensor, in[3].real, in[4].real);
+}
+
+CALL(addr) {
+  out[0].tensor = gt_addr(in[0].tensor, in[1].tensor, in[2].tensor, in[3].real, in[4].real);
+}
+
 CALL(adopt_class) {
   glue_adopt_class(in[0].object);
 }
@@ -74,6 +102,26 @@ CALL(argmax) {
 
 CALL(argmin) {
   out[0].tensor = gt_argmin(in[0].tensor, in[1].shape, in[2].integer);
+}
+
+CALL(asin) {
+  out[0].tensor = gt_asin(in[0].tensor);
+}
+
+CALL(asinh) {
+  out[0].tensor = gt_asinh(in[0].tensor);
+}
+
+CALL(atan) {
+  out[0].tensor = gt_atan(in[0].tensor);
+}
+
+CALL(atan2) {
+  out[0].tensor = gt_atan2(in[0].tensor, in[1].tensor);
+}
+
+CALL(atanh) {
+  out[0].tensor = gt_atanh(in[0].tensor);
 }
 
 CALL(attention) {
@@ -153,12 +201,36 @@ CALL(batch_norm) {
       .momentum = in[10].real));
 }
 
+CALL(bernoulli) {
+  out[0].tensor = gt_bernoulli(in[0].tensor);
+}
+
+CALL(bilinear) {
+  out[0].tensor = gt_bilinear(in[0].tensor, in[1].tensor, in[2].tensor, in[3].tensor);
+}
+
 CALL(binary_cross_entropy) {
   out[0].tensor = gt_binary_cross_entropy(in[0].tensor, in[1].tensor, in[2].tensor, (gt_reduction)in[3].integer);
 }
 
 CALL(binary_cross_entropy_with_logits) {
   out[0].tensor = gt_binary_cross_entropy_with_logits(in[0].tensor, in[1].tensor, (gt_reduction)in[2].integer);
+}
+
+CALL(bincount) {
+  out[0].tensor = gt_bincount(in[0].tensor, in[1].tensor, in[2].integer, in[3].integer);
+}
+
+CALL(bitwise_left_shift) {
+  out[0].tensor = gt_bitwise_left_shift(in[0].tensor, in[1].tensor);
+}
+
+CALL(bitwise_not) {
+  out[0].tensor = gt_bitwise_not(in[0].tensor);
+}
+
+CALL(bitwise_right_shift) {
+  out[0].tensor = gt_bitwise_right_shift(in[0].tensor, in[1].tensor);
 }
 
 CALL(block_diag) {
@@ -171,6 +243,22 @@ CALL(box_gradient) {
 
 CALL(cast) {
   out[0].tensor = gt_cast(in[0].tensor, (gt_dtype)in[1].integer);
+}
+
+CALL(cauchy) {
+  out[0].tensor = gt_cauchy(in[0].shape, in[1].real, in[2].real, (gt_dtype)in[3].integer, in[4].layout);
+}
+
+CALL(cdist) {
+  out[0].tensor = gt_cdist(in[0].tensor, in[1].tensor, in[2].real, in[3].integer);
+}
+
+CALL(ceil) {
+  out[0].tensor = gt_ceil(in[0].tensor);
+}
+
+CALL(celu) {
+  out[0].tensor = gt_celu(in[0].tensor, in[1].real);
 }
 
 CALL(clamp) {
@@ -225,12 +313,32 @@ CALL(convolution) {
       .transposed = in[8].integer));
 }
 
+CALL(copysign) {
+  out[0].tensor = gt_copysign(in[0].tensor, in[1].tensor);
+}
+
 CALL(cos) {
   out[0].tensor = gt_cos(in[0].tensor);
 }
 
+CALL(cosh) {
+  out[0].tensor = gt_cosh(in[0].tensor);
+}
+
 CALL(cosine_embedding_loss) {
   out[0].tensor = gt_cosine_embedding_loss(in[0].tensor, in[1].tensor, in[2].tensor, in[3].real, (gt_reduction)in[4].integer);
+}
+
+CALL(cosine_similarity) {
+  out[0].tensor = gt_cosine_similarity(in[0].tensor, in[1].tensor, in[2].integer, in[3].real);
+}
+
+CALL(count_nonzero) {
+  out[0].tensor = gt_count_nonzero(in[0].tensor, in[1].shape, in[2].integer);
+}
+
+CALL(cross) {
+  out[0].tensor = gt_cross(in[0].tensor, in[1].tensor, in[2].integer);
 }
 
 CALL(cross_entropy) {
@@ -242,12 +350,32 @@ CALL(cross_entropy) {
       .ignore_index = in[6].integer));
 }
 
+CALL(cummax) {
+  gt_tensor indices = GT_NONE;
+  out[0].tensor = gt_cummax(in[0].tensor, in[1].integer, &indices);
+  out[1].tensor = indices;
+}
+
+CALL(cummin) {
+  gt_tensor indices = GT_NONE;
+  out[0].tensor = gt_cummin(in[0].tensor, in[1].integer, &indices);
+  out[1].tensor = indices;
+}
+
+CALL(cumprod) {
+  out[0].tensor = gt_cumprod(in[0].tensor, in[1].integer);
+}
+
 CALL(cumsum) {
   out[0].tensor = gt_cumsum(in[0].tensor, in[1].integer);
 }
 
 CALL(default_device) {
   out[0].integer = (int64_t)gt_default_device();
+}
+
+CALL(deg2rad) {
+  out[0].tensor = gt_deg2rad(in[0].tensor);
 }
 
 CALL(detach) {
@@ -262,6 +390,14 @@ CALL(diagonal) {
   out[0].tensor = gt_diagonal(in[0].tensor, in[1].integer, in[2].integer, in[3].integer);
 }
 
+CALL(diff) {
+  out[0].tensor = gt_diff(in[0].tensor, in[1].integer, in[2].integer);
+}
+
+CALL(digamma) {
+  out[0].tensor = gt_digamma(in[0].tensor);
+}
+
 CALL(div) {
   out[0].tensor = gt_div(in[0].tensor, in[1].tensor);
 }
@@ -272,6 +408,14 @@ CALL(dropout) {
 
 CALL(dtype_of) {
   out[0].integer = (int64_t)gt_dtype_of(in[0].tensor);
+}
+
+CALL(einsum) {
+  out[0].tensor = gt_einsum(in[0].text, in[1].list.items, in[1].list.count);
+}
+
+CALL(elu) {
+  out[0].tensor = gt_elu(in[0].tensor, in[1].real);
 }
 
 CALL(embedding) {
@@ -291,6 +435,18 @@ CALL(eq) {
   out[0].tensor = gt_eq(in[0].tensor, in[1].tensor);
 }
 
+CALL(erf) {
+  out[0].tensor = gt_erf(in[0].tensor);
+}
+
+CALL(erfc) {
+  out[0].tensor = gt_erfc(in[0].tensor);
+}
+
+CALL(erfinv) {
+  out[0].tensor = gt_erfinv(in[0].tensor);
+}
+
 CALL(evaluate) {
   out[0].integer = gt_evaluate(in[0].tensor);
 }
@@ -299,12 +455,28 @@ CALL(exp) {
   out[0].tensor = gt_exp(in[0].tensor);
 }
 
+CALL(exp2) {
+  out[0].tensor = gt_exp2(in[0].tensor);
+}
+
 CALL(expand) {
   out[0].tensor = gt_expand(in[0].tensor, in[1].shape);
 }
 
+CALL(expm1) {
+  out[0].tensor = gt_expm1(in[0].tensor);
+}
+
+CALL(exponential) {
+  out[0].tensor = gt_exponential(in[0].shape, in[1].real, (gt_dtype)in[2].integer, in[3].layout);
+}
+
 CALL(extend) {
   out[0].tensor = gt_extend(in[0].tensor, in[1].integer, in[2].integer, in[3].integer, (gt_edge)in[4].integer);
+}
+
+CALL(eye) {
+  out[0].tensor = gt_eye(in[0].integer, in[1].integer, (gt_dtype)in[2].integer, in[3].layout);
 }
 
 CALL(feature_dropout) {
@@ -315,12 +487,36 @@ CALL(flip) {
   out[0].tensor = gt_flip(in[0].tensor, in[1].shape);
 }
 
+CALL(floor) {
+  out[0].tensor = gt_floor(in[0].tensor);
+}
+
+CALL(floor_divide) {
+  out[0].tensor = gt_floor_divide(in[0].tensor, in[1].tensor);
+}
+
+CALL(fmax) {
+  out[0].tensor = gt_fmax(in[0].tensor, in[1].tensor);
+}
+
+CALL(fmin) {
+  out[0].tensor = gt_fmin(in[0].tensor, in[1].tensor);
+}
+
+CALL(fmod) {
+  out[0].tensor = gt_fmod(in[0].tensor, in[1].tensor);
+}
+
 CALL(forbid_boxing_begin) {
   gt_forbid_boxing_begin();
 }
 
 CALL(forbid_boxing_end) {
   out[0].integer = gt_forbid_boxing_end();
+}
+
+CALL(frac) {
+  out[0].tensor = gt_frac(in[0].tensor);
 }
 
 CALL(from_dlpack) {
@@ -343,6 +539,10 @@ CALL(gaussian_nll_loss) {
   out[0].tensor = gt_gaussian_nll_loss(in[0].tensor, in[1].tensor, in[2].tensor, in[3].integer, in[4].real, (gt_reduction)in[5].integer);
 }
 
+CALL(gcd) {
+  out[0].tensor = gt_gcd(in[0].tensor, in[1].tensor);
+}
+
 CALL(ge) {
   out[0].tensor = gt_ge(in[0].tensor, in[1].tensor);
 }
@@ -353,6 +553,14 @@ CALL(gelu) {
 
 CALL(gelu_tanh) {
   out[0].tensor = gt_gelu_tanh(in[0].tensor);
+}
+
+CALL(geometric) {
+  out[0].tensor = gt_geometric(in[0].shape, in[1].real, (gt_dtype)in[2].integer, in[3].layout);
+}
+
+CALL(glu) {
+  out[0].tensor = gt_glu(in[0].tensor, in[1].integer);
 }
 
 CALL(gpu_index) {
@@ -383,12 +591,40 @@ CALL(gt) {
   out[0].tensor = gt_gt(in[0].tensor, in[1].tensor);
 }
 
+CALL(hardshrink) {
+  out[0].tensor = gt_hardshrink(in[0].tensor, in[1].real);
+}
+
+CALL(hardsigmoid) {
+  out[0].tensor = gt_hardsigmoid(in[0].tensor);
+}
+
+CALL(hardswish) {
+  out[0].tensor = gt_hardswish(in[0].tensor);
+}
+
+CALL(hardtanh) {
+  out[0].tensor = gt_hardtanh(in[0].tensor, in[1].real, in[2].real);
+}
+
+CALL(heaviside) {
+  out[0].tensor = gt_heaviside(in[0].tensor, in[1].tensor);
+}
+
 CALL(hinge_embedding_loss) {
   out[0].tensor = gt_hinge_embedding_loss(in[0].tensor, in[1].tensor, in[2].real, (gt_reduction)in[3].integer);
 }
 
+CALL(histc) {
+  out[0].tensor = gt_histc(in[0].tensor, in[1].integer, in[2].real, in[3].real);
+}
+
 CALL(huber_loss) {
   out[0].tensor = gt_huber_loss(in[0].tensor, in[1].tensor, in[2].real, (gt_reduction)in[3].integer);
+}
+
+CALL(hypot) {
+  out[0].tensor = gt_hypot(in[0].tensor, in[1].tensor);
 }
 
 CALL(identity) {
@@ -510,8 +746,32 @@ CALL(is_view) {
   out[0].integer = gt_is_view(in[0].tensor);
 }
 
+CALL(isclose) {
+  out[0].tensor = gt_isclose(in[0].tensor, in[1].tensor, in[2].real, in[3].real, in[4].integer);
+}
+
 CALL(isfinite) {
   out[0].tensor = gt_isfinite(in[0].tensor);
+}
+
+CALL(isin) {
+  out[0].tensor = gt_isin(in[0].tensor, in[1].tensor);
+}
+
+CALL(isinf) {
+  out[0].tensor = gt_isinf(in[0].tensor);
+}
+
+CALL(isnan) {
+  out[0].tensor = gt_isnan(in[0].tensor);
+}
+
+CALL(isneginf) {
+  out[0].tensor = gt_isneginf(in[0].tensor);
+}
+
+CALL(isposinf) {
+  out[0].tensor = gt_isposinf(in[0].tensor);
 }
 
 CALL(item) {
@@ -520,6 +780,16 @@ CALL(item) {
 
 CALL(kl_div) {
   out[0].tensor = gt_kl_div(in[0].tensor, in[1].tensor, in[2].integer, (gt_reduction)in[3].integer);
+}
+
+CALL(kron) {
+  out[0].tensor = gt_kron(in[0].tensor, in[1].tensor);
+}
+
+CALL(kthvalue) {
+  gt_tensor indices = GT_NONE;
+  out[0].tensor = gt_kthvalue(in[0].tensor, in[1].integer, in[2].integer, in[3].integer, &indices);
+  out[1].tensor = indices;
 }
 
 CALL(layer_norm) {
@@ -532,8 +802,28 @@ CALL(layout_of) {
   out[0].layout = gt_layout_of(in[0].tensor);
 }
 
+CALL(lcm) {
+  out[0].tensor = gt_lcm(in[0].tensor, in[1].tensor);
+}
+
+CALL(ldexp) {
+  out[0].tensor = gt_ldexp(in[0].tensor, in[1].tensor);
+}
+
 CALL(le) {
   out[0].tensor = gt_le(in[0].tensor, in[1].tensor);
+}
+
+CALL(leaky_relu) {
+  out[0].tensor = gt_leaky_relu(in[0].tensor, in[1].real);
+}
+
+CALL(lerp) {
+  out[0].tensor = gt_lerp(in[0].tensor, in[1].tensor, in[2].tensor);
+}
+
+CALL(lgamma) {
+  out[0].tensor = gt_lgamma(in[0].tensor);
 }
 
 CALL(linear) {
@@ -553,6 +843,10 @@ CALL(linear_cross_entropy) {
       .ignore_index = in[7].integer));
 }
 
+CALL(linspace) {
+  out[0].tensor = gt_linspace(in[0].real, in[1].real, in[2].integer, (gt_dtype)in[3].integer, in[4].layout);
+}
+
 CALL(local_response_norm) {
   out[0].tensor = gt_local_response_norm(in[0].tensor, in[1].integer, in[2].real, in[3].real, in[4].real);
 }
@@ -561,12 +855,32 @@ CALL(log) {
   out[0].tensor = gt_log(in[0].tensor);
 }
 
+CALL(log10) {
+  out[0].tensor = gt_log10(in[0].tensor);
+}
+
 CALL(log1p) {
   out[0].tensor = gt_log1p(in[0].tensor);
 }
 
+CALL(log2) {
+  out[0].tensor = gt_log2(in[0].tensor);
+}
+
 CALL(log_softmax) {
   out[0].tensor = gt_log_softmax(in[0].tensor, in[1].integer);
+}
+
+CALL(logaddexp) {
+  out[0].tensor = gt_logaddexp(in[0].tensor, in[1].tensor);
+}
+
+CALL(logaddexp2) {
+  out[0].tensor = gt_logaddexp2(in[0].tensor, in[1].tensor);
+}
+
+CALL(logcumsumexp) {
+  out[0].tensor = gt_logcumsumexp(in[0].tensor, in[1].integer);
 }
 
 CALL(logical_and) {
@@ -583,6 +897,18 @@ CALL(logical_or) {
 
 CALL(logical_xor) {
   out[0].tensor = gt_logical_xor(in[0].tensor, in[1].tensor);
+}
+
+CALL(logit) {
+  out[0].tensor = gt_logit(in[0].tensor, in[1].real);
+}
+
+CALL(logsigmoid) {
+  out[0].tensor = gt_logsigmoid(in[0].tensor);
+}
+
+CALL(logspace) {
+  out[0].tensor = gt_logspace(in[0].real, in[1].real, in[2].integer, in[3].real, (gt_dtype)in[4].integer, in[5].layout);
 }
 
 CALL(logsumexp) {
@@ -660,6 +986,16 @@ CALL(mean) {
   out[0].tensor = gt_mean(in[0].tensor, in[1].shape, in[2].integer);
 }
 
+CALL(median) {
+  gt_tensor indices = GT_NONE;
+  out[0].tensor = gt_median(in[0].tensor, in[1].integer, in[2].integer, in[3].integer, &indices);
+  out[1].tensor = indices;
+}
+
+CALL(median_of_all) {
+  out[0].tensor = gt_median_of_all(in[0].tensor, in[1].integer);
+}
+
 CALL(memory_in_use) {
   out[0].integer = (int64_t)gt_memory_in_use((gt_device)in[0].integer);
 }
@@ -678,6 +1014,16 @@ CALL(min) {
 
 CALL(minimum) {
   out[0].tensor = gt_minimum(in[0].tensor, in[1].tensor);
+}
+
+CALL(mish) {
+  out[0].tensor = gt_mish(in[0].tensor);
+}
+
+CALL(mode) {
+  gt_tensor indices = GT_NONE;
+  out[0].tensor = gt_mode(in[0].tensor, in[1].integer, in[2].integer, &indices);
+  out[1].tensor = indices;
 }
 
 CALL(model_create) {
@@ -720,6 +1066,30 @@ CALL(multi_margin_loss) {
   out[0].tensor = gt_multi_margin_loss(in[0].tensor, in[1].tensor, in[2].integer, in[3].real, in[4].tensor, (gt_reduction)in[5].integer);
 }
 
+CALL(multinomial) {
+  out[0].tensor = gt_multinomial(in[0].tensor, in[1].integer, in[2].integer);
+}
+
+CALL(nan_to_num) {
+  out[0].tensor = gt_nan_to_num(in[0].tensor, in[1].tensor, in[2].tensor, in[3].tensor);
+}
+
+CALL(nanmean) {
+  out[0].tensor = gt_nanmean(in[0].tensor, in[1].shape, in[2].integer);
+}
+
+CALL(nansum) {
+  out[0].tensor = gt_nansum(in[0].tensor, in[1].shape, in[2].integer);
+}
+
+CALL(ndtr) {
+  out[0].tensor = gt_ndtr(in[0].tensor);
+}
+
+CALL(ndtri) {
+  out[0].tensor = gt_ndtri(in[0].tensor);
+}
+
 CALL(ne) {
   out[0].tensor = gt_ne(in[0].tensor, in[1].tensor);
 }
@@ -743,6 +1113,10 @@ CALL(nonzero) {
 
 CALL(norm) {
   out[0].tensor = gt_norm(in[0].tensor, in[1].real, in[2].shape, in[3].integer);
+}
+
+CALL(normalize) {
+  out[0].tensor = gt_normalize(in[0].tensor, in[1].real, in[2].shape, in[3].real);
 }
 
 CALL(one_hot) {
@@ -823,6 +1197,22 @@ CALL(poisson_nll_loss) {
   out[0].tensor = gt_poisson_nll_loss(in[0].tensor, in[1].tensor, in[2].integer, in[3].integer, in[4].real, (gt_reduction)in[5].integer);
 }
 
+CALL(prelu) {
+  out[0].tensor = gt_prelu(in[0].tensor, in[1].tensor);
+}
+
+CALL(prod) {
+  out[0].tensor = gt_prod(in[0].tensor, in[1].shape, in[2].integer);
+}
+
+CALL(quantile) {
+  out[0].tensor = gt_quantile(in[0].tensor, in[1].tensor, in[2].integer, in[3].integer, (gt_quantile_method)in[4].integer, in[5].integer);
+}
+
+CALL(rad2deg) {
+  out[0].tensor = gt_rad2deg(in[0].tensor);
+}
+
 CALL(rand) {
   out[0].tensor = gt_rand(in[0].shape, (gt_dtype)in[1].integer, in[2].layout);
 }
@@ -835,12 +1225,28 @@ CALL(randn) {
   out[0].tensor = gt_randn(in[0].shape, (gt_dtype)in[1].integer, in[2].layout);
 }
 
+CALL(randperm) {
+  out[0].tensor = gt_randperm(in[0].integer, (gt_dtype)in[1].integer, in[2].layout);
+}
+
 CALL(rank) {
   out[0].integer = (int64_t)gt_rank();
 }
 
+CALL(reciprocal) {
+  out[0].tensor = gt_reciprocal(in[0].tensor);
+}
+
 CALL(relu) {
   out[0].tensor = gt_relu(in[0].tensor);
+}
+
+CALL(remainder) {
+  out[0].tensor = gt_remainder(in[0].tensor, in[1].tensor);
+}
+
+CALL(renorm) {
+  out[0].tensor = gt_renorm(in[0].tensor, in[1].real, in[2].integer, in[3].real);
 }
 
 CALL(repeat) {
@@ -871,6 +1277,14 @@ CALL(roll) {
 
 CALL(rotary_embedding) {
   out[0].tensor = gt_rotary_embedding(in[0].tensor, in[1].tensor, in[2].tensor, (gt_rotary_pairing)in[3].integer);
+}
+
+CALL(round) {
+  out[0].tensor = gt_round(in[0].tensor);
+}
+
+CALL(round_decimals) {
+  out[0].tensor = gt_round_decimals(in[0].tensor, in[1].integer);
 }
 
 CALL(rsqrt) {
@@ -925,6 +1339,14 @@ CALL(scatter) {
       .in_place = in[6].integer));
 }
 
+CALL(searchsorted) {
+  out[0].tensor = gt_searchsorted(in[0].tensor, in[1].tensor, in[2].integer);
+}
+
+CALL(selu) {
+  out[0].tensor = gt_selu(in[0].tensor);
+}
+
 CALL(set_data) {
   out[0].integer = gt_set_data(in[0].tensor, in[1].tensor);
 }
@@ -967,12 +1389,24 @@ CALL(sign) {
   out[0].tensor = gt_sign(in[0].tensor);
 }
 
+CALL(signbit) {
+  out[0].tensor = gt_signbit(in[0].tensor);
+}
+
 CALL(silu) {
   out[0].tensor = gt_silu(in[0].tensor);
 }
 
 CALL(sin) {
   out[0].tensor = gt_sin(in[0].tensor);
+}
+
+CALL(sinc) {
+  out[0].tensor = gt_sinc(in[0].tensor);
+}
+
+CALL(sinh) {
+  out[0].tensor = gt_sinh(in[0].tensor);
 }
 
 CALL(slice) {
@@ -998,6 +1432,24 @@ CALL(soft_margin_loss) {
 
 CALL(softmax) {
   out[0].tensor = gt_softmax(in[0].tensor, in[1].integer);
+}
+
+CALL(softplus) {
+  out[0].tensor = gt_softplus(in[0].tensor, in[1].real, in[2].real);
+}
+
+CALL(softshrink) {
+  out[0].tensor = gt_softshrink(in[0].tensor, in[1].real);
+}
+
+CALL(softsign) {
+  out[0].tensor = gt_softsign(in[0].tensor);
+}
+
+CALL(sort) {
+  gt_tensor indices = GT_NONE;
+  out[0].tensor = gt_sort(in[0].tensor, in[1].integer, in[2].integer, &indices);
+  out[1].tensor = indices;
 }
 
 CALL(sqrt) {
@@ -1028,8 +1480,24 @@ CALL(synchronize) {
   out[0].integer = gt_synchronize();
 }
 
+CALL(tan) {
+  out[0].tensor = gt_tan(in[0].tensor);
+}
+
 CALL(tanh) {
   out[0].tensor = gt_tanh(in[0].tensor);
+}
+
+CALL(tanhshrink) {
+  out[0].tensor = gt_tanhshrink(in[0].tensor);
+}
+
+CALL(tensordot) {
+  out[0].tensor = gt_tensordot(in[0].tensor, in[1].tensor, in[2].shape, in[3].shape);
+}
+
+CALL(threshold) {
+  out[0].tensor = gt_threshold(in[0].tensor, in[1].real, in[2].real);
 }
 
 CALL(to_device) {
@@ -1081,6 +1549,10 @@ CALL(topk) {
   out[1].tensor = indices;
 }
 
+CALL(trace) {
+  out[0].tensor = gt_trace(in[0].tensor);
+}
+
 CALL(transpose) {
   out[0].tensor = gt_transpose(in[0].tensor, in[1].integer, in[2].integer);
 }
@@ -1093,8 +1565,24 @@ CALL(triu) {
   out[0].tensor = gt_triu(in[0].tensor, in[1].integer);
 }
 
+CALL(trunc) {
+  out[0].tensor = gt_trunc(in[0].tensor);
+}
+
+CALL(trunc_divide) {
+  out[0].tensor = gt_trunc_divide(in[0].tensor, in[1].tensor);
+}
+
 CALL(unfold) {
   out[0].tensor = gt_unfold(in[0].tensor, in[1].integer, in[2].integer, in[3].integer);
+}
+
+CALL(unique) {
+  gt_tensor inverse = GT_NONE;
+  gt_tensor counts = GT_NONE;
+  out[0].tensor = gt_unique(in[0].tensor, in[1].integer, in[2].integer, in[3].integer, &inverse, &counts);
+  out[1].tensor = inverse;
+  out[2].tensor = counts;
 }
 
 CALL(unsqueeze) {
@@ -1152,18 +1640,33 @@ CALL(write) {
   out[0].integer = gt_write(in[0].tensor, in[1].shape.dims, in[2].tensor);
 }
 
+CALL(xlog1py) {
+  out[0].tensor = gt_xlog1py(in[0].tensor, in[1].tensor);
+}
+
+CALL(xlogy) {
+  out[0].tensor = gt_xlogy(in[0].tensor, in[1].tensor);
+}
+
 CALL(zero_grad) {
   out[0].integer = gt_zero_grad(in[0].tensor);
 }
 
 binding bindings[] = {
   {BOUND(abs), "gt_abs", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(acos), "gt_acos", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(acosh), "gt_acosh", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(adamw), "gt_adamw", 1, {ADDRESS}, ARGUMENTS({"parameters", TENSORS}, {"lr", REAL}, {"beta1", REAL}, {"beta2", REAL}, {"epsilon", REAL}, {"weight_decay", REAL}, {"max_grad_norm", REAL}, {"scaler", ADDRESS})},
   {BOUND(adaptive_avg_pool), "gt_adaptive_avg_pool", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"sizes", SHAPE})},
   {BOUND(adaptive_avg_pool2d), "gt_adaptive_avg_pool2d", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"height", INTEGER}, {"width", INTEGER})},
   {BOUND(adaptive_max_pool), "gt_adaptive_max_pool", 2, {TENSOR, TENSOR}, ARGUMENTS({"x", TENSOR}, {"sizes", SHAPE})},
   {BOUND(add_layer_norm), "gt_add_layer_norm", 4, {TENSOR, TENSOR}, ARGUMENTS({"stream", TENSOR}, {"branch", TENSOR}, {"weight", TENSOR}, {"bias", TENSOR}, {"epsilon", REAL}, {"dims", INTEGER})},
   {BOUND(add_rms_norm), "gt_add_rms_norm", 3, {TENSOR, TENSOR}, ARGUMENTS({"stream", TENSOR}, {"branch", TENSOR}, {"weight", TENSOR}, {"epsilon", REAL}, {"dims", INTEGER})},
+  {BOUND(addbmm), "gt_addbmm", 5, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"a", TENSOR}, {"b", TENSOR}, {"beta", REAL}, {"alpha", REAL})},
+  {BOUND(addcdiv), "gt_addcdiv", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"a", TENSOR}, {"b", TENSOR}, {"scale", TENSOR})},
+  {BOUND(addcmul), "gt_addcmul", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"a", TENSOR}, {"b", TENSOR}, {"scale", TENSOR})},
+  {BOUND(addmm), "gt_addmm", 5, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"a", TENSOR}, {"b", TENSOR}, {"beta", REAL}, {"alpha", REAL})},
+  {BOUND(addr), "gt_addr", 5, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"a", TENSOR}, {"b", TENSOR}, {"beta", REAL}, {"alpha", REAL})},
   {BOUND(adopt_class), "glue_adopt_class", 1, {NOTHING}, ARGUMENTS({"tensor_type", OBJECT})},
   {BOUND(all), "gt_all", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"keep", FLAG})},
   {BOUND(alpha_dropout), "gt_alpha_dropout", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"probability", REAL}, {"dims", INTEGER})},
@@ -1171,6 +1674,11 @@ binding bindings[] = {
   {BOUND(arange), "gt_arange", 5, {TENSOR}, ARGUMENTS({"start", REAL}, {"end", REAL}, {"step", REAL}, {"dtype", INTEGER}, {"layout", LAYOUT})},
   {BOUND(argmax), "gt_argmax", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"keep", FLAG})},
   {BOUND(argmin), "gt_argmin", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"keep", FLAG})},
+  {BOUND(asin), "gt_asin", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(asinh), "gt_asinh", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(atan), "gt_atan", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(atan2), "gt_atan2", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
+  {BOUND(atanh), "gt_atanh", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(attention), "gt_attention", 3, {TENSOR}, ARGUMENTS({"query", TENSOR}, {"key", TENSOR}, {"value", TENSOR}, {"query_layout", INTEGER}, {"key_layout", INTEGER}, {"value_layout", INTEGER}, {"output_layout", INTEGER}, {"head_size", INTEGER}, {"mask", INTEGER}, {"diagonal_offset", INTEGER}, {"window", INTEGER}, {"bias", TENSOR}, {"scale", REAL}, {"dropout", REAL}, {"query_seq_start", TENSOR}, {"key_seq_start", TENSOR}, {"query_max_seq_len", INTEGER}, {"key_max_seq_len", INTEGER}, {"key_seq_len", TENSOR}, {"backend", INTEGER})},
   {BOUND(attention_layout_parse), "gt_attention_layout_parse", 1, {INTEGER}, ARGUMENTS({"name", TEXT})},
   {BOUND(autocast_begin), "gt_autocast_begin", 2, {FLAG}, ARGUMENTS({"device", INTEGER}, {"dtype", INTEGER})},
@@ -1181,11 +1689,21 @@ binding bindings[] = {
   {BOUND(backward_with), "gt_backward_with", 1, {FLAG}, ARGUMENTS({"t", TENSOR}, {"gradient", TENSOR}, {"keep_graph", FLAG}, {"more_follow", FLAG})},
   {BOUND(barrier), "gt_barrier", 0, {FLAG}, ARGUMENTS({0})},
   {BOUND(batch_norm), "gt_batch_norm", 5, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"weight", TENSOR}, {"bias", TENSOR}, {"running_mean", TENSOR}, {"running_variance", TENSOR}, {"evaluate", FLAG}, {"per_shard", FLAG}, {"activation", INTEGER}, {"residual", TENSOR}, {"epsilon", REAL}, {"momentum", REAL})},
+  {BOUND(bernoulli), "gt_bernoulli", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(bilinear), "gt_bilinear", 4, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR}, {"weight", TENSOR}, {"bias", TENSOR})},
   {BOUND(binary_cross_entropy), "gt_binary_cross_entropy", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"target", TENSOR}, {"weight", TENSOR}, {"reduction", INTEGER})},
   {BOUND(binary_cross_entropy_with_logits), "gt_binary_cross_entropy_with_logits", 3, {TENSOR}, ARGUMENTS({"logits", TENSOR}, {"target", TENSOR}, {"reduction", INTEGER})},
+  {BOUND(bincount), "gt_bincount", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"weights", TENSOR}, {"least", INTEGER}, {"size", INTEGER})},
+  {BOUND(bitwise_left_shift), "gt_bitwise_left_shift", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
+  {BOUND(bitwise_not), "gt_bitwise_not", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(bitwise_right_shift), "gt_bitwise_right_shift", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(block_diag), "gt_block_diag", 1, {TENSOR}, ARGUMENTS({"blocks", TENSORS})},
   {BOUND(box_gradient), "gt_box_gradient", 2, {TENSOR}, ARGUMENTS({"t", TENSOR}, {"layout", LAYOUT})},
   {BOUND(cast), "gt_cast", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dtype", INTEGER})},
+  {BOUND(cauchy), "gt_cauchy", 5, {TENSOR}, ARGUMENTS({"shape", SHAPE}, {"median", REAL}, {"spread", REAL}, {"dtype", INTEGER}, {"layout", LAYOUT})},
+  {BOUND(cdist), "gt_cdist", 4, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR}, {"order", REAL}, {"by_product", FLAG})},
+  {BOUND(ceil), "gt_ceil", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(celu), "gt_celu", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"alpha", REAL})},
   {BOUND(clamp), "gt_clamp", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"low", TENSOR}, {"high", TENSOR})},
   {BOUND(clip_grad_norm), "gt_clip_grad_norm", 2, {TENSOR}, ARGUMENTS({"parameters", TENSORS}, {"max_norm", REAL})},
   {BOUND(collective_bytes), "gt_collective_bytes", 1, {INTEGER}, ARGUMENTS({"kind", INTEGER})},
@@ -1195,36 +1713,65 @@ binding bindings[] = {
   {BOUND(contiguous), "gt_contiguous", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(conv2d), "gt_conv2d", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"weight", TENSOR}, {"bias", TENSOR}, {"stride", SHAPE}, {"padding", SHAPE}, {"dilation", SHAPE}, {"groups", INTEGER})},
   {BOUND(convolution), "gt_convolution", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"weight", TENSOR}, {"bias", TENSOR}, {"stride", SHAPE}, {"padding", SHAPE}, {"dilation", SHAPE}, {"output_padding", SHAPE}, {"groups", INTEGER}, {"transposed", FLAG})},
+  {BOUND(copysign), "gt_copysign", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(cos), "gt_cos", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(cosh), "gt_cosh", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(cosine_embedding_loss), "gt_cosine_embedding_loss", 5, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR}, {"target", TENSOR}, {"margin", REAL}, {"reduction", INTEGER})},
+  {BOUND(cosine_similarity), "gt_cosine_similarity", 4, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR}, {"dim", INTEGER}, {"least", REAL})},
+  {BOUND(count_nonzero), "gt_count_nonzero", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"keep", FLAG})},
+  {BOUND(cross), "gt_cross", 3, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR}, {"dim", INTEGER})},
   {BOUND(cross_entropy), "gt_cross_entropy", 2, {TENSOR}, ARGUMENTS({"logits", TENSOR}, {"labels", TENSOR}, {"reduction", INTEGER}, {"class_weights", TENSOR}, {"label_smoothing", REAL}, {"use_ignore_index", FLAG}, {"ignore_index", INTEGER})},
+  {BOUND(cummax), "gt_cummax", 2, {TENSOR, TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER})},
+  {BOUND(cummin), "gt_cummin", 2, {TENSOR, TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER})},
+  {BOUND(cumprod), "gt_cumprod", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER})},
   {BOUND(cumsum), "gt_cumsum", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER})},
   {BOUND(default_device), "gt_default_device", 0, {INTEGER}, ARGUMENTS({0})},
+  {BOUND(deg2rad), "gt_deg2rad", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(detach), "gt_detach", 1, {TENSOR}, ARGUMENTS({"t", TENSOR})},
   {BOUND(diag_embed), "gt_diag_embed", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"offset", INTEGER}, {"rows", INTEGER}, {"columns", INTEGER})},
   {BOUND(diagonal), "gt_diagonal", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"offset", INTEGER}, {"rows", INTEGER}, {"columns", INTEGER})},
+  {BOUND(diff), "gt_diff", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"times", INTEGER}, {"dim", INTEGER})},
+  {BOUND(digamma), "gt_digamma", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(div), "gt_div", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(dropout), "gt_dropout", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"probability", REAL})},
   {BOUND(dtype_of), "gt_dtype_of", 1, {INTEGER}, ARGUMENTS({"t", TENSOR})},
+  {BOUND(einsum), "gt_einsum", 2, {TENSOR}, ARGUMENTS({"equation", TEXT}, {"tensors", TENSORS})},
+  {BOUND(elu), "gt_elu", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"alpha", REAL})},
   {BOUND(embedding), "gt_embedding", 2, {TENSOR}, ARGUMENTS({"table", TENSOR}, {"ids", TENSOR})},
   {BOUND(embedding_with), "gt_embedding_with", 2, {TENSOR}, ARGUMENTS({"table", TENSOR}, {"ids", TENSOR}, {"use_padding_index", FLAG}, {"padding_index", INTEGER}, {"scale_by_frequency", FLAG}, {"max_norm", REAL}, {"norm_order", REAL})},
   {BOUND(eq), "gt_eq", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
+  {BOUND(erf), "gt_erf", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(erfc), "gt_erfc", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(erfinv), "gt_erfinv", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(evaluate), "gt_evaluate", 1, {FLAG}, ARGUMENTS({"t", TENSOR})},
   {BOUND(exp), "gt_exp", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(exp2), "gt_exp2", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(expand), "gt_expand", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"shape", SHAPE})},
+  {BOUND(expm1), "gt_expm1", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(exponential), "gt_exponential", 4, {TENSOR}, ARGUMENTS({"shape", SHAPE}, {"rate", REAL}, {"dtype", INTEGER}, {"layout", LAYOUT})},
   {BOUND(extend), "gt_extend", 5, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER}, {"before", INTEGER}, {"after", INTEGER}, {"edge", INTEGER})},
+  {BOUND(eye), "gt_eye", 4, {TENSOR}, ARGUMENTS({"rows", INTEGER}, {"columns", INTEGER}, {"dtype", INTEGER}, {"layout", LAYOUT})},
   {BOUND(feature_dropout), "gt_feature_dropout", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"probability", REAL}, {"dims", INTEGER})},
   {BOUND(flip), "gt_flip", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE})},
+  {BOUND(floor), "gt_floor", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(floor_divide), "gt_floor_divide", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
+  {BOUND(fmax), "gt_fmax", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
+  {BOUND(fmin), "gt_fmin", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
+  {BOUND(fmod), "gt_fmod", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(forbid_boxing_begin), "gt_forbid_boxing_begin", 0, {NOTHING}, ARGUMENTS({0})},
   {BOUND(forbid_boxing_end), "gt_forbid_boxing_end", 0, {FLAG}, ARGUMENTS({0})},
+  {BOUND(frac), "gt_frac", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(from_dlpack), "glue_from_dlpack", 1, {TENSOR}, ARGUMENTS({"capsule", OBJECT})},
   {BOUND(from_host), "gt_from_host", 4, {TENSOR}, ARGUMENTS({"data", ADDRESS}, {"shape", SHAPE}, {"dtype", INTEGER}, {"layout", LAYOUT})},
   {BOUND(full), "gt_full", 4, {TENSOR}, ARGUMENTS({"shape", SHAPE}, {"value", REAL}, {"dtype", INTEGER}, {"layout", LAYOUT})},
   {BOUND(gather), "gt_gather", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER}, {"index", TENSOR})},
   {BOUND(gaussian_nll_loss), "gt_gaussian_nll_loss", 6, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"target", TENSOR}, {"variance", TENSOR}, {"full", FLAG}, {"epsilon", REAL}, {"reduction", INTEGER})},
+  {BOUND(gcd), "gt_gcd", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(ge), "gt_ge", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(gelu), "gt_gelu", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(gelu_tanh), "gt_gelu_tanh", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(geometric), "gt_geometric", 4, {TENSOR}, ARGUMENTS({"shape", SHAPE}, {"probability", REAL}, {"dtype", INTEGER}, {"layout", LAYOUT})},
+  {BOUND(glu), "gt_glu", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER})},
   {BOUND(gpu_index), "glue_gpu_index", 0, {INTEGER}, ARGUMENTS({0})},
   {BOUND(grad), "gt_grad", 1, {TENSOR}, ARGUMENTS({"leaf", TENSOR})},
   {BOUND(graph_create), "glue_graph_create", 1, {ADDRESS}, ARGUMENTS({"step", OBJECT})},
@@ -1232,8 +1779,15 @@ binding bindings[] = {
   {BOUND(graph_run), "glue_graph_run", 1, {TENSOR}, ARGUMENTS({"graph", ADDRESS})},
   {BOUND(group_norm), "gt_group_norm", 5, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"groups", INTEGER}, {"weight", TENSOR}, {"bias", TENSOR}, {"epsilon", REAL})},
   {BOUND(gt), "gt_gt", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
+  {BOUND(hardshrink), "gt_hardshrink", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"limit", REAL})},
+  {BOUND(hardsigmoid), "gt_hardsigmoid", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(hardswish), "gt_hardswish", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(hardtanh), "gt_hardtanh", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"low", REAL}, {"high", REAL})},
+  {BOUND(heaviside), "gt_heaviside", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(hinge_embedding_loss), "gt_hinge_embedding_loss", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"target", TENSOR}, {"margin", REAL}, {"reduction", INTEGER})},
+  {BOUND(histc), "gt_histc", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"bins", INTEGER}, {"low", REAL}, {"high", REAL})},
   {BOUND(huber_loss), "gt_huber_loss", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"target", TENSOR}, {"delta", REAL}, {"reduction", INTEGER})},
+  {BOUND(hypot), "gt_hypot", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(identity), "glue_identity", 1, {INTEGER}, ARGUMENTS({"t", TENSOR})},
   {BOUND(image_folder_class), "gt_image_folder_class", 2, {TEXT}, ARGUMENTS({"folder", ADDRESS}, {"label", INTEGER})},
   {BOUND(image_folder_class_count), "gt_image_folder_class_count", 1, {INTEGER}, ARGUMENTS({"folder", ADDRESS})},
@@ -1254,23 +1808,45 @@ binding bindings[] = {
   {BOUND(is_leaf), "gt_is_leaf", 1, {FLAG}, ARGUMENTS({"t", TENSOR})},
   {BOUND(is_linked), "gt_is_linked", 1, {FLAG}, ARGUMENTS({"x", TENSOR})},
   {BOUND(is_view), "gt_is_view", 1, {FLAG}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(isclose), "gt_isclose", 5, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR}, {"relative", REAL}, {"absolute", REAL}, {"nan_is_close", FLAG})},
   {BOUND(isfinite), "gt_isfinite", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(isin), "gt_isin", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"set", TENSOR})},
+  {BOUND(isinf), "gt_isinf", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(isnan), "gt_isnan", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(isneginf), "gt_isneginf", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(isposinf), "gt_isposinf", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(item), "gt_item", 1, {REAL}, ARGUMENTS({"t", TENSOR})},
   {BOUND(kl_div), "gt_kl_div", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"target", TENSOR}, {"log_target", FLAG}, {"reduction", INTEGER})},
+  {BOUND(kron), "gt_kron", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
+  {BOUND(kthvalue), "gt_kthvalue", 4, {TENSOR, TENSOR}, ARGUMENTS({"x", TENSOR}, {"k", INTEGER}, {"dim", INTEGER}, {"keep", FLAG})},
   {BOUND(layer_norm), "gt_layer_norm", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"weight", TENSOR}, {"bias", TENSOR}, {"epsilon", REAL}, {"dims", INTEGER})},
   {BOUND(layout_of), "gt_layout_of", 1, {LAYOUT}, ARGUMENTS({"t", TENSOR})},
+  {BOUND(lcm), "gt_lcm", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
+  {BOUND(ldexp), "gt_ldexp", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(le), "gt_le", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
+  {BOUND(leaky_relu), "gt_leaky_relu", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"slope", REAL})},
+  {BOUND(lerp), "gt_lerp", 3, {TENSOR}, ARGUMENTS({"start", TENSOR}, {"end", TENSOR}, {"weight", TENSOR})},
+  {BOUND(lgamma), "gt_lgamma", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(linear), "gt_linear", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"weight", TENSOR}, {"bias", TENSOR})},
   {BOUND(linear_activation), "gt_linear_activation", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"weight", TENSOR}, {"bias", TENSOR}, {"activation", INTEGER})},
   {BOUND(linear_cross_entropy), "gt_linear_cross_entropy", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"weight", TENSOR}, {"labels", TENSOR}, {"reduction", INTEGER}, {"class_weights", TENSOR}, {"label_smoothing", REAL}, {"use_ignore_index", FLAG}, {"ignore_index", INTEGER})},
+  {BOUND(linspace), "gt_linspace", 5, {TENSOR}, ARGUMENTS({"start", REAL}, {"end", REAL}, {"steps", INTEGER}, {"dtype", INTEGER}, {"layout", LAYOUT})},
   {BOUND(local_response_norm), "gt_local_response_norm", 5, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"size", INTEGER}, {"alpha", REAL}, {"beta", REAL}, {"k", REAL})},
   {BOUND(log), "gt_log", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(log10), "gt_log10", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(log1p), "gt_log1p", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(log2), "gt_log2", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(log_softmax), "gt_log_softmax", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER})},
+  {BOUND(logaddexp), "gt_logaddexp", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
+  {BOUND(logaddexp2), "gt_logaddexp2", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
+  {BOUND(logcumsumexp), "gt_logcumsumexp", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER})},
   {BOUND(logical_and), "gt_logical_and", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(logical_not), "gt_logical_not", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(logical_or), "gt_logical_or", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(logical_xor), "gt_logical_xor", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
+  {BOUND(logit), "gt_logit", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"margin", REAL})},
+  {BOUND(logsigmoid), "gt_logsigmoid", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(logspace), "gt_logspace", 6, {TENSOR}, ARGUMENTS({"start", REAL}, {"end", REAL}, {"steps", INTEGER}, {"base", REAL}, {"dtype", INTEGER}, {"layout", LAYOUT})},
   {BOUND(logsumexp), "gt_logsumexp", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"keep", FLAG})},
   {BOUND(lp_pool), "gt_lp_pool", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"order", REAL}, {"window", SHAPE}, {"stride", SHAPE}, {"padding", SHAPE}, {"dilation", SHAPE}, {"ceil_mode", FLAG}, {"exclude_padding", FLAG}, {"divisor", REAL})},
   {BOUND(lt), "gt_lt", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
@@ -1285,11 +1861,15 @@ binding bindings[] = {
   {BOUND(max_pool2d), "gt_max_pool2d", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"height", INTEGER}, {"width", INTEGER}, {"stride", SHAPE}, {"padding", SHAPE}, {"dilation", SHAPE}, {"ceil_mode", FLAG}, {"exclude_padding", FLAG})},
   {BOUND(maximum), "gt_maximum", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(mean), "gt_mean", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"keep", FLAG})},
+  {BOUND(median), "gt_median", 4, {TENSOR, TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER}, {"keep", FLAG}, {"skip_nan", FLAG})},
+  {BOUND(median_of_all), "gt_median_of_all", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"skip_nan", FLAG})},
   {BOUND(memory_in_use), "gt_memory_in_use", 1, {INTEGER}, ARGUMENTS({"device", INTEGER})},
   {BOUND(memory_peak), "gt_memory_peak", 1, {INTEGER}, ARGUMENTS({"device", INTEGER})},
   {BOUND(memory_trim), "gt_memory_trim", 1, {NOTHING}, ARGUMENTS({"device", INTEGER})},
   {BOUND(min), "gt_min", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"keep", FLAG})},
   {BOUND(minimum), "gt_minimum", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
+  {BOUND(mish), "gt_mish", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(mode), "gt_mode", 3, {TENSOR, TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER}, {"keep", FLAG})},
   {BOUND(model_create), "gt_model_create", 1, {ADDRESS}, ARGUMENTS({"placement", ADDRESS})},
   {BOUND(model_destroy), "gt_model_destroy", 1, {NOTHING}, ARGUMENTS({"model", ADDRESS})},
   {BOUND(model_initialize), "gt_model_initialize", 1, {FLAG}, ARGUMENTS({"model", ADDRESS})},
@@ -1300,11 +1880,18 @@ binding bindings[] = {
   {BOUND(model_site), "gt_model_site", 2, {ADDRESS}, ARGUMENTS({"model", ADDRESS}, {"name", TEXT})},
   {BOUND(mse_loss), "gt_mse_loss", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"target", TENSOR}, {"reduction", INTEGER})},
   {BOUND(multi_margin_loss), "gt_multi_margin_loss", 6, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"labels", TENSOR}, {"power", INTEGER}, {"margin", REAL}, {"weight", TENSOR}, {"reduction", INTEGER})},
+  {BOUND(multinomial), "gt_multinomial", 3, {TENSOR}, ARGUMENTS({"weights", TENSOR}, {"samples", INTEGER}, {"replacement", FLAG})},
+  {BOUND(nan_to_num), "gt_nan_to_num", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"for_nan", TENSOR}, {"above", TENSOR}, {"below", TENSOR})},
+  {BOUND(nanmean), "gt_nanmean", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"keep", FLAG})},
+  {BOUND(nansum), "gt_nansum", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"keep", FLAG})},
+  {BOUND(ndtr), "gt_ndtr", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(ndtri), "gt_ndtri", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(ne), "gt_ne", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(neg), "gt_neg", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(nll_loss), "gt_nll_loss", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"labels", TENSOR}, {"reduction", INTEGER}, {"class_weights", TENSOR}, {"label_smoothing", REAL}, {"use_ignore_index", FLAG}, {"ignore_index", INTEGER})},
   {BOUND(nonzero), "gt_nonzero", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"rows", INTEGER})},
   {BOUND(norm), "gt_norm", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"order", REAL}, {"dims", SHAPE}, {"keep", FLAG})},
+  {BOUND(normalize), "gt_normalize", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"order", REAL}, {"dims", SHAPE}, {"least", REAL})},
   {BOUND(one_hot), "gt_one_hot", 2, {TENSOR}, ARGUMENTS({"labels", TENSOR}, {"classes", INTEGER})},
   {BOUND(optimizer_destroy), "gt_optimizer_destroy", 1, {NOTHING}, ARGUMENTS({"optimizer", ADDRESS})},
   {BOUND(optimizer_group), "gt_optimizer_group", 2, {FLAG}, ARGUMENTS({"optimizer", ADDRESS}, {"parameters", TENSORS}, {"lr_factor", REAL}, {"weight_decay", REAL})},
@@ -1324,11 +1911,19 @@ binding bindings[] = {
   {BOUND(placement_mesh), "gt_placement_mesh", 1, {SHAPE}, ARGUMENTS({"placement", ADDRESS})},
   {BOUND(placement_ranks), "glue_placement_ranks", 1, {OBJECT}, ARGUMENTS({"placement", ADDRESS})},
   {BOUND(poisson_nll_loss), "gt_poisson_nll_loss", 6, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"target", TENSOR}, {"log_input", FLAG}, {"full", FLAG}, {"epsilon", REAL}, {"reduction", INTEGER})},
+  {BOUND(prelu), "gt_prelu", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"weight", TENSOR})},
+  {BOUND(prod), "gt_prod", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"keep", FLAG})},
+  {BOUND(quantile), "gt_quantile", 6, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"shares", TENSOR}, {"dim", INTEGER}, {"keep", FLAG}, {"method", INTEGER}, {"skip_nan", FLAG})},
+  {BOUND(rad2deg), "gt_rad2deg", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(rand), "gt_rand", 3, {TENSOR}, ARGUMENTS({"shape", SHAPE}, {"dtype", INTEGER}, {"layout", LAYOUT})},
   {BOUND(randint), "gt_randint", 5, {TENSOR}, ARGUMENTS({"low", INTEGER}, {"high", INTEGER}, {"shape", SHAPE}, {"dtype", INTEGER}, {"layout", LAYOUT})},
   {BOUND(randn), "gt_randn", 3, {TENSOR}, ARGUMENTS({"shape", SHAPE}, {"dtype", INTEGER}, {"layout", LAYOUT})},
+  {BOUND(randperm), "gt_randperm", 3, {TENSOR}, ARGUMENTS({"length", INTEGER}, {"dtype", INTEGER}, {"layout", LAYOUT})},
   {BOUND(rank), "gt_rank", 0, {INTEGER}, ARGUMENTS({0})},
+  {BOUND(reciprocal), "gt_reciprocal", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(relu), "gt_relu", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(remainder), "gt_remainder", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
+  {BOUND(renorm), "gt_renorm", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"order", REAL}, {"dim", INTEGER}, {"most", REAL})},
   {BOUND(repeat), "gt_repeat", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"times", SHAPE})},
   {BOUND(repeat_interleave), "gt_repeat_interleave", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"times", TENSOR}, {"dim", INTEGER}, {"length", INTEGER})},
   {BOUND(requires_grad), "gt_requires_grad", 1, {FLAG}, ARGUMENTS({"t", TENSOR})},
@@ -1336,6 +1931,8 @@ binding bindings[] = {
   {BOUND(rms_norm), "gt_rms_norm", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"weight", TENSOR}, {"epsilon", REAL}, {"dims", INTEGER})},
   {BOUND(roll), "gt_roll", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"shifts", SHAPE}, {"dims", SHAPE})},
   {BOUND(rotary_embedding), "gt_rotary_embedding", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"frequencies", TENSOR}, {"positions", TENSOR}, {"pairing", INTEGER})},
+  {BOUND(round), "gt_round", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(round_decimals), "gt_round_decimals", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"decimals", INTEGER})},
   {BOUND(rsqrt), "gt_rsqrt", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(save), "gt_save", 2, {FLAG}, ARGUMENTS({"path", TEXT}, {"tensors", NAMED_TENSORS}, {"dtype", INTEGER}, {"file_bytes", INTEGER}, {"alone", FLAG}, {"keep", INTEGER})},
   {BOUND(scaler_create), "gt_scaler_create", 1, {ADDRESS}, ARGUMENTS({"device", INTEGER}, {"initial_scale", REAL}, {"growth_factor", REAL}, {"backoff_factor", REAL}, {"growth_interval", INTEGER}, {"optimizer_count", INTEGER})},
@@ -1346,6 +1943,8 @@ binding bindings[] = {
   {BOUND(scaler_update), "gt_scaler_update", 1, {FLAG}, ARGUMENTS({"scaler", ADDRESS})},
   {BOUND(scaler_value), "gt_scaler_value", 1, {REAL}, ARGUMENTS({"scaler", ADDRESS})},
   {BOUND(scatter), "gt_scatter", 4, {TENSOR}, ARGUMENTS({"base", TENSOR}, {"dim", INTEGER}, {"index", TENSOR}, {"source", TENSOR}, {"combine", INTEGER}, {"exclude_base", FLAG}, {"in_place", FLAG})},
+  {BOUND(searchsorted), "gt_searchsorted", 3, {TENSOR}, ARGUMENTS({"sorted", TENSOR}, {"values", TENSOR}, {"right", FLAG})},
+  {BOUND(selu), "gt_selu", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(set_data), "gt_set_data", 2, {FLAG}, ARGUMENTS({"t", TENSOR}, {"value", TENSOR})},
   {BOUND(set_deterministic), "gt_set_deterministic", 1, {NOTHING}, ARGUMENTS({"on", FLAG})},
   {BOUND(set_grad_enabled), "gt_set_grad_enabled", 1, {FLAG}, ARGUMENTS({"on", FLAG})},
@@ -1355,13 +1954,20 @@ binding bindings[] = {
   {BOUND(shape_of), "gt_shape_of", 1, {SHAPE}, ARGUMENTS({"t", TENSOR})},
   {BOUND(sigmoid), "gt_sigmoid", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(sign), "gt_sign", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(signbit), "gt_signbit", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(silu), "gt_silu", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(sin), "gt_sin", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(sinc), "gt_sinc", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(sinh), "gt_sinh", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(slice), "gt_slice", 5, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER}, {"start", INTEGER}, {"end", INTEGER}, {"step", INTEGER})},
   {BOUND(smooth_l1_loss), "gt_smooth_l1_loss", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"target", TENSOR}, {"beta", REAL}, {"reduction", INTEGER})},
   {BOUND(soft_cross_entropy), "gt_soft_cross_entropy", 2, {TENSOR}, ARGUMENTS({"logits", TENSOR}, {"target", TENSOR}, {"reduction", INTEGER}, {"class_weights", TENSOR}, {"label_smoothing", REAL}, {"use_ignore_index", FLAG}, {"ignore_index", INTEGER})},
   {BOUND(soft_margin_loss), "gt_soft_margin_loss", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"target", TENSOR}, {"reduction", INTEGER})},
   {BOUND(softmax), "gt_softmax", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER})},
+  {BOUND(softplus), "gt_softplus", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"beta", REAL}, {"limit", REAL})},
+  {BOUND(softshrink), "gt_softshrink", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"limit", REAL})},
+  {BOUND(softsign), "gt_softsign", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(sort), "gt_sort", 3, {TENSOR, TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER}, {"descending", FLAG})},
   {BOUND(sqrt), "gt_sqrt", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(squeeze), "gt_squeeze", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE})},
   {BOUND(stack), "gt_stack", 2, {TENSOR}, ARGUMENTS({"tensors", TENSORS}, {"dim", INTEGER})},
@@ -1369,7 +1975,11 @@ binding bindings[] = {
   {BOUND(sum), "gt_sum", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"keep", FLAG})},
   {BOUND(swap), "glue_swap", 2, {NOTHING}, ARGUMENTS({"first", OBJECT}, {"second", OBJECT})},
   {BOUND(synchronize), "gt_synchronize", 0, {FLAG}, ARGUMENTS({0})},
+  {BOUND(tan), "gt_tan", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(tanh), "gt_tanh", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(tanhshrink), "gt_tanhshrink", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(tensordot), "gt_tensordot", 4, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR}, {"a_dims", SHAPE}, {"b_dims", SHAPE})},
+  {BOUND(threshold), "gt_threshold", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"limit", REAL}, {"value", REAL})},
   {BOUND(to_device), "gt_to_device", 2, {TENSOR}, ARGUMENTS({"t", TENSOR}, {"device", INTEGER})},
   {BOUND(to_dlpack), "glue_to_dlpack", 2, {OBJECT}, ARGUMENTS({"tensor", OBJECT}, {"stream", ADDRESS})},
   {BOUND(to_global), "gt_to_global", 2, {TENSOR}, ARGUMENTS({"t", TENSOR}, {"layout", LAYOUT})},
@@ -1381,10 +1991,14 @@ binding bindings[] = {
   {BOUND(token_file_open), "gt_token_file_open", 1, {ADDRESS}, ARGUMENTS({"path", TEXT}, {"bits", INTEGER}, {"text", FLAG})},
   {BOUND(token_file_read), "gt_token_file_read", 4, {FLAG}, ARGUMENTS({"file", ADDRESS}, {"first", INTEGER}, {"count", INTEGER}, {"tokens", ADDRESS})},
   {BOUND(topk), "gt_topk", 4, {TENSOR, TENSOR}, ARGUMENTS({"x", TENSOR}, {"k", INTEGER}, {"dim", INTEGER}, {"largest", FLAG})},
+  {BOUND(trace), "gt_trace", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(transpose), "gt_transpose", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"first", INTEGER}, {"second", INTEGER})},
   {BOUND(tril), "gt_tril", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"diagonal", INTEGER})},
   {BOUND(triu), "gt_triu", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"diagonal", INTEGER})},
+  {BOUND(trunc), "gt_trunc", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(trunc_divide), "gt_trunc_divide", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(unfold), "gt_unfold", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER}, {"size", INTEGER}, {"step", INTEGER})},
+  {BOUND(unique), "gt_unique", 4, {TENSOR, TENSOR, TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER}, {"consecutive", FLAG}, {"size", INTEGER})},
   {BOUND(unsqueeze), "gt_unsqueeze", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER})},
   {BOUND(var), "gt_var", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"correction", REAL}, {"keep", FLAG})},
   {BOUND(weighted_logistic_loss), "gt_weighted_logistic_loss", 5, {TENSOR}, ARGUMENTS({"logits", TENSOR}, {"target", TENSOR}, {"weight", TENSOR}, {"positive_weight", TENSOR}, {"reduction", INTEGER})},
@@ -1398,10 +2012,29 @@ binding bindings[] = {
   {BOUND(where), "gt_where", 3, {TENSOR}, ARGUMENTS({"condition", TENSOR}, {"a", TENSOR}, {"b", TENSOR})},
   {BOUND(world_size), "gt_world_size", 0, {INTEGER}, ARGUMENTS({0})},
   {BOUND(write), "gt_write", 3, {FLAG}, ARGUMENTS({"base", TENSOR}, {"start", SHAPE}, {"source", TENSOR})},
+  {BOUND(xlog1py), "gt_xlog1py", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
+  {BOUND(xlogy), "gt_xlogy", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(zero_grad), "gt_zero_grad", 1, {FLAG}, ARGUMENTS({"leaf", TENSOR})},
   {{0}}};
 
 const python_name python_names[] = {
+  {"gt_leaky_relu", "functional.leaky_relu"},
+  {"gt_prelu", "functional.prelu"},
+  {"gt_elu", "functional.elu"},
+  {"gt_celu", "functional.celu"},
+  {"gt_selu", "functional.selu"},
+  {"gt_softplus", "functional.softplus"},
+  {"gt_logsigmoid", "functional.logsigmoid"},
+  {"gt_mish", "functional.mish"},
+  {"gt_softsign", "functional.softsign"},
+  {"gt_tanhshrink", "functional.tanhshrink"},
+  {"gt_hardtanh", "functional.hardtanh"},
+  {"gt_hardsigmoid", "functional.hardsigmoid"},
+  {"gt_hardswish", "functional.hardswish"},
+  {"gt_hardshrink", "functional.hardshrink"},
+  {"gt_softshrink", "functional.softshrink"},
+  {"gt_threshold", "functional.threshold"},
+  {"gt_glu", "functional.glu"},
   {"gt_attention", "functional.scaled_dot_product_attention"},
   {"gt_autocast_begin", "gestalt.autocast"},
   {"gt_parameter", "nn.Parameter"},
@@ -1422,6 +2055,9 @@ const python_name python_names[] = {
   {"gt_convolution", "functional.conv3d"},
   {"gt_full", "gestalt.full"},
   {"gt_arange", "gestalt.arange"},
+  {"gt_linspace", "gestalt.linspace"},
+  {"gt_logspace", "gestalt.logspace"},
+  {"gt_eye", "gestalt.eye"},
   {"gt_rand", "gestalt.rand"},
   {"gt_randn", "gestalt.randn"},
   {"gt_randint", "gestalt.randint"},
@@ -1515,6 +2151,38 @@ const python_name python_names[] = {
   {"gt_multi_margin_loss", "functional.multi_margin_loss"},
   {"gt_model_place", "gestalt.parallelize"},
   {"gt_model_shard", "gestalt.parallelize"},
+  {"gt_floor", "Tensor.floor"},
+  {"gt_ceil", "Tensor.ceil"},
+  {"gt_trunc", "Tensor.trunc"},
+  {"gt_round", "Tensor.round"},
+  {"gt_round_decimals", "Tensor.round"},
+  {"gt_frac", "Tensor.frac"},
+  {"gt_floor_divide", "Tensor.floor_divide"},
+  {"gt_trunc_divide", "Tensor.div"},
+  {"gt_remainder", "Tensor.remainder"},
+  {"gt_fmod", "Tensor.fmod"},
+  {"gt_gcd", "Tensor.gcd"},
+  {"gt_lcm", "Tensor.lcm"},
+  {"gt_bitwise_and", "Tensor.bitwise_and"},
+  {"gt_bitwise_or", "Tensor.bitwise_or"},
+  {"gt_bitwise_xor", "Tensor.bitwise_xor"},
+  {"gt_bitwise_not", "Tensor.bitwise_not"},
+  {"gt_bitwise_left_shift", "Tensor.bitwise_left_shift"},
+  {"gt_bitwise_right_shift", "Tensor.bitwise_right_shift"},
+  {"gt_isnan", "Tensor.isnan"},
+  {"gt_isinf", "Tensor.isinf"},
+  {"gt_isposinf", "Tensor.isposinf"},
+  {"gt_isneginf", "Tensor.isneginf"},
+  {"gt_signbit", "Tensor.signbit"},
+  {"gt_isclose", "Tensor.isclose"},
+  {"gt_nan_to_num", "Tensor.nan_to_num"},
+  {"gt_fmin", "Tensor.fmin"},
+  {"gt_fmax", "Tensor.fmax"},
+  {"gt_copysign", "Tensor.copysign"},
+  {"gt_heaviside", "Tensor.heaviside"},
+  {"gt_lerp", "Tensor.lerp"},
+  {"gt_addcmul", "Tensor.addcmul"},
+  {"gt_addcdiv", "Tensor.addcdiv"},
   {"gt_scaler_create", "amp.GradScaler"},
   {"gt_scaler_scale", "amp.GradScaler.scale"},
   {"gt_scaler_value", "amp.GradScaler.get_scale"},
@@ -1532,8 +2200,25 @@ const python_name python_names[] = {
   {"gt_max_pool2d", "functional.max_pool2d"},
   {"gt_avg_pool2d", "functional.avg_pool2d"},
   {"gt_adaptive_avg_pool2d", "functional.adaptive_avg_pool2d"},
+  {"gt_einsum", "gestalt.einsum"},
+  {"gt_tensordot", "gestalt.tensordot"},
+  {"gt_bilinear", "functional.bilinear"},
+  {"gt_addmm", "Tensor.addmm"},
+  {"gt_addbmm", "Tensor.addbmm"},
+  {"gt_addr", "Tensor.addr"},
+  {"gt_kron", "Tensor.kron"},
+  {"gt_cross", "linalg.cross"},
+  {"gt_trace", "Tensor.trace"},
+  {"gt_cdist", "gestalt.cdist"},
+  {"gt_normalize", "functional.normalize"},
+  {"gt_cosine_similarity", "functional.cosine_similarity"},
+  {"gt_renorm", "Tensor.renorm"},
   {"gt_sum", "Tensor.sum"},
   {"gt_mean", "Tensor.mean"},
+  {"gt_prod", "Tensor.prod"},
+  {"gt_nansum", "Tensor.nansum"},
+  {"gt_nanmean", "Tensor.nanmean"},
+  {"gt_count_nonzero", "Tensor.count_nonzero"},
   {"gt_var", "Tensor.var"},
   {"gt_std", "Tensor.std"},
   {"gt_max", "Tensor.amax"},
@@ -1547,7 +2232,18 @@ const python_name python_names[] = {
   {"gt_softmax", "Tensor.softmax"},
   {"gt_log_softmax", "Tensor.log_softmax"},
   {"gt_cumsum", "Tensor.cumsum"},
+  {"gt_cumprod", "Tensor.cumprod"},
+  {"gt_logcumsumexp", "Tensor.logcumsumexp"},
+  {"gt_cummax", "Tensor.cummax"},
+  {"gt_cummin", "Tensor.cummin"},
+  {"gt_diff", "Tensor.diff"},
   {"gt_topk", "Tensor.topk"},
+  {"gt_bernoulli", "Tensor.bernoulli"},
+  {"gt_multinomial", "Tensor.multinomial"},
+  {"gt_randperm", "gestalt.randperm"},
+  {"gt_exponential", "Tensor.exponential_"},
+  {"gt_geometric", "Tensor.geometric_"},
+  {"gt_cauchy", "Tensor.cauchy_"},
   {"gt_reshape", "Tensor.reshape"},
   {"gt_permute", "Tensor.permute"},
   {"gt_transpose", "Tensor.transpose"},
@@ -1575,6 +2271,17 @@ const python_name python_names[] = {
   {"gt_index_select", "Tensor.index_select"},
   {"gt_gather", "Tensor.gather"},
   {"gt_scatter_add", "Tensor.scatter_add"},
+  {"gt_sort", "Tensor.sort"},
+  {"gt_kthvalue", "Tensor.kthvalue"},
+  {"gt_median", "Tensor.median"},
+  {"gt_median_of_all", "Tensor.median"},
+  {"gt_mode", "Tensor.mode"},
+  {"gt_quantile", "Tensor.quantile"},
+  {"gt_searchsorted", "gestalt.searchsorted"},
+  {"gt_isin", "gestalt.isin"},
+  {"gt_histc", "Tensor.histc"},
+  {"gt_unique", "Tensor.unique"},
+  {"gt_bincount", "Tensor.bincount"},
   {"gt_shape_of", "Tensor.shape"},
   {"gt_dtype_of", "Tensor.dtype"},
   {"gt_layout_of", "Tensor.sbp"},
@@ -1583,6 +2290,38 @@ const python_name python_names[] = {
   {"gt_to_host", "Tensor.numpy"},
   {"gt_token_file_open", "data.TokenFile"},
   {"gt_token_file_read", "data.TokenFile.read"},
+  {"gt_reciprocal", "Tensor.reciprocal"},
+  {"gt_exp2", "Tensor.exp2"},
+  {"gt_expm1", "Tensor.expm1"},
+  {"gt_log2", "Tensor.log2"},
+  {"gt_log10", "Tensor.log10"},
+  {"gt_ldexp", "Tensor.ldexp"},
+  {"gt_hypot", "Tensor.hypot"},
+  {"gt_logaddexp", "Tensor.logaddexp"},
+  {"gt_logaddexp2", "Tensor.logaddexp2"},
+  {"gt_xlogy", "Tensor.xlogy"},
+  {"gt_xlog1py", "special.xlog1py"},
+  {"gt_tan", "Tensor.tan"},
+  {"gt_asin", "Tensor.asin"},
+  {"gt_acos", "Tensor.acos"},
+  {"gt_atan", "Tensor.atan"},
+  {"gt_atan2", "Tensor.atan2"},
+  {"gt_sinh", "Tensor.sinh"},
+  {"gt_cosh", "Tensor.cosh"},
+  {"gt_asinh", "Tensor.asinh"},
+  {"gt_acosh", "Tensor.acosh"},
+  {"gt_atanh", "Tensor.atanh"},
+  {"gt_sinc", "Tensor.sinc"},
+  {"gt_deg2rad", "Tensor.deg2rad"},
+  {"gt_rad2deg", "Tensor.rad2deg"},
+  {"gt_erf", "Tensor.erf"},
+  {"gt_erfc", "Tensor.erfc"},
+  {"gt_erfinv", "Tensor.erfinv"},
+  {"gt_ndtr", "special.ndtr"},
+  {"gt_ndtri", "special.ndtri"},
+  {"gt_lgamma", "Tensor.lgamma"},
+  {"gt_digamma", "Tensor.digamma"},
+  {"gt_logit", "Tensor.logit"},
   {"gt_save", "gestalt.save"},
   {"gt_weights_open", "gestalt.load"},
   {"gt_weights_open_alone", "gestalt.load"},

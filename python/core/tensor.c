@@ -66,6 +66,32 @@ OPERATOR(sub)
 OPERATOR(mul)
 OPERATOR(div)
 OPERATOR(matmul)
+OPERATOR(floor_divide)
+OPERATOR(remainder)
+
+/* Python's own operators on bits raise a TypeError for a float, and so do these. */
+static bool has_bits(PyObject *operand) {
+  gt_dtype dtype = PyFloat_Check(operand) ? GT_F64 : GT_I64;
+  if (PyObject_TypeCheck(operand, tensor_base) && thread_may_call())
+    dtype = gt_dtype_of(((tensor_object *)operand)->handle);
+  if (dtype == GT_F16 || dtype == GT_BF16 || dtype == GT_F32 || dtype == GT_F64)
+    PyErr_SetString(PyExc_TypeError, "&, |, ^, ~, << and >> take integers or bool, not floats");
+  return !PyErr_Occurred();
+}
+
+#define BIT_OPERATOR(name)                                                                         \
+  static PyObject *name##_slot(PyObject *left, PyObject *right) {                                  \
+    return has_bits(left) && has_bits(right) ? apply(gt_##name, left, right) : NULL;               \
+  }
+BIT_OPERATOR(bitwise_and)
+BIT_OPERATOR(bitwise_or)
+BIT_OPERATOR(bitwise_xor)
+BIT_OPERATOR(bitwise_left_shift)
+BIT_OPERATOR(bitwise_right_shift)
+
+static PyObject *invert(PyObject *self) {
+  return has_bits(self) ? tensor_wrap(gt_bitwise_not(((tensor_object *)self)->handle)) : NULL;
+}
 
 static PyObject *power(PyObject *base, PyObject *exponent, PyObject *modulus) {
   return modulus == Py_None ? apply(gt_pow, base, exponent) : Py_NewRef(Py_NotImplemented);
@@ -96,6 +122,14 @@ PyTypeObject *tensor_base_create(void) {
                          SLOT(nb_true_divide, div_slot),
                          SLOT(nb_matrix_multiply, matmul_slot),
                          SLOT(nb_power, power),
+                         SLOT(nb_invert, invert),
+                         SLOT(nb_floor_divide, floor_divide_slot),
+                         SLOT(nb_remainder, remainder_slot),
+                         SLOT(nb_and, bitwise_and_slot),
+                         SLOT(nb_or, bitwise_or_slot),
+                         SLOT(nb_xor, bitwise_xor_slot),
+                         SLOT(nb_lshift, bitwise_left_shift_slot),
+                         SLOT(nb_rshift, bitwise_right_shift_slot),
                          {Py_tp_methods, pickling_methods},
                          {0}};
   PyType_Spec spec = {"gestalt._core.TensorBase", sizeof(tensor_object), 0,

@@ -13,34 +13,46 @@ from gestalt import (
     cuda as cuda,
     data as data,
     env as env,
+    linalg as linalg,
     nn as nn,
     optim as optim,
     sbp as sbp,
+    special as special,
 )
 from gestalt._arranging import *  # noqa: F403
 from gestalt._capture import capture as capture
 from gestalt._core import Error as Error, __version__ as __version__
 from gestalt._creation import (
     arange as arange,
+    as_tensor as as_tensor,
     empty as empty,
     empty_like as empty_like,
+    eye as eye,
     from_dlpack as from_dlpack,
     from_numpy as from_numpy,
     full as full,
     full_like as full_like,
+    linspace as linspace,
+    logspace as logspace,
+    normal as normal,
     ones as ones,
     ones_like as ones_like,
     rand as rand,
     rand_like as rand_like,
     randint as randint,
+    randint_like as randint_like,
     randn as randn,
     randn_like as randn_like,
+    randperm as randperm,
+    scalar_tensor as scalar_tensor,
     tensor as tensor,
     where as where,
     zeros as zeros,
     zeros_like as zeros_like,
 )
+from gestalt._elementwise import *  # noqa: F403
 from gestalt._files import load as load, load_into as load_into, save as save
+from gestalt._limits import finfo as finfo, iinfo as iinfo
 from gestalt._modes import (
     autocast as autocast,
     enable_grad as enable_grad,
@@ -51,7 +63,11 @@ from gestalt._modes import (
 )
 from gestalt._ops import *  # noqa: F403
 from gestalt._plan import parallelize as parallelize
+from gestalt._products import *  # noqa: F403
+from gestalt._reductions import *  # noqa: F403
+from gestalt._sampling import *  # noqa: F403
 from gestalt._scatters import *  # noqa: F403
+from gestalt._sorting import *  # noqa: F403
 from gestalt._tensor import Tensor as Tensor
 from gestalt._types import Size as Size, device as device, dtype as dtype, placement as placement
 
@@ -87,6 +103,8 @@ if env.get_world_size() > 1:
 
 bool = dtype.bool
 uint8 = dtype.uint8
+int8 = dtype.int8
+int16 = short = dtype.int16
 int32 = int = dtype.int32
 int64 = long = dtype.int64
 float16 = half = dtype.float16

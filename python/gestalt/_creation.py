@@ -156,6 +156,67 @@ def arange(
     return _make(_core.arange, *bounds, **options)
 
 
+@takes_options
+def linspace(start: float, end: float, steps: int, **options: Unpack[Options]) -> Tensor:
+    """`steps` evenly spaced values from `start` to `end`, both included."""
+    return _make(_core.linspace, start, end, steps, **options)
+
+
+@takes_options
+def logspace(
+    start: float, end: float, steps: int, base: float = 10.0, **options: Unpack[Options]
+) -> Tensor:
+    """`base` to the power of each value of `linspace`."""
+    return _make(_core.logspace, start, end, steps, base, **options)
+
+
+@takes_options
+def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
+    """A matrix [n, m], by default square, with ones on its main diagonal and zeros elsewhere."""
+    return _make(_core.eye, n, n if m is None else m, **options)
+
+
+@takes_options
+def randperm(n: int, **options: Unpack[Options]) -> Tensor:
+    """The numbers below `n` in a random order, which is the same on every layout."""
+    return _make(_core.randperm, n, **options)
+
+
+@takes_options
+def normal(
+    mean: Operand = 0.0, std: Operand = 1.0, size: Ints | None = None, **options: Unpack[Options]
+) -> Tensor:
+    """Normal values, of that `size`, or shaped and laid out as a tensor `mean` or `std` is."""
+    if not isinstance(std, Tensor) and not std >= 0:
+        raise ValueError(f"the standard deviation cannot be {std}")
+    mean, std = (t.detach() if isinstance(t, Tensor) else t for t in (mean, std))
+    requires_grad = options.pop("requires_grad", False)
+    if isinstance(model := mean + std, Tensor):
+        noise = randn_like(model, **options)
+    elif size is None:
+        raise TypeError("normal needs a size, unless the mean or the deviation is a tensor")
+    else:
+        noise = randn(size, **options)
+    return (noise * std + mean).requires_grad_(requires_grad)
+
+
+@takes_options
+def scalar_tensor(s: float, **options: Unpack[Options]) -> Tensor:
+    """A tensor with no dimensions, by default of float32."""
+    options["dtype"] = options.get("dtype") or DType.float32
+    return full((), s, **options)
+
+
+def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike | None = None) -> Tensor:
+    """As `tensor`, but it copies only what it must, and a tensor keeps its history."""
+    if isinstance(data, numpy.ndarray) and data.dtype.name in DType.__members__:
+        if data.flags.writeable and min(data.strides, default=0) >= 0:
+            data = from_numpy(data)
+    if isinstance(data, Tensor):
+        return data.to(device=device, dtype=dtype)
+    return tensor(data, dtype=dtype, device=device)
+
+
 def _like(input: Tensor, options: Options) -> Options:
     """A new value is whole, so it is broadcast where `input` is a partial sum."""
     inherited: Options = {"dtype": input.dtype}
@@ -201,6 +262,22 @@ def rand_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
 def randn_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
     """As `randn`, with the shape of `input`, and by default its dtype and layout."""
     return randn(input.shape, **_like(input, options))
+
+
+@takes_options
+def randint_like(
+    input: Tensor, low: int = 0, high: int | None = None, **options: Unpack[Options]
+) -> Tensor:
+    """As `randint`, with the shape of `input`, and by default its dtype and layout."""
+    return randint(low, high, input.shape, **_like(input, options))
+
+
+def beside(input: Tensor, options: Options) -> Options:
+    """For a tensor of another shape: the dtype and placement of `input`, but broadcast."""
+    if input.is_global and not options.get("device") and not options.get("sbp"):
+        placement = options.get("placement") or input.placement
+        options = options | {"sbp": [broadcast] * placement.ranks.ndim}
+    return _like(input, options)
 
 
 def where(condition: Tensor, x: Operand, y: Operand) -> Tensor:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from gestalt import _core
@@ -19,14 +18,6 @@ class Selection(NamedTuple):
 
     values: Tensor
     indices: Tensor
-
-
-def bitwise(op: Callable[..., Tensor], *operands: Any) -> Tensor:
-    for operand in operands:
-        kind = getattr(operand, "dtype", type(operand))
-        if kind not in (DType.bool, bool):
-            raise TypeError(f"&, |, ^ and ~ take bool tensors, not {kind}")
-    return op(*operands)
 
 
 def _extreme(input: Tensor, where: Tensor, dim: int, keepdim: bool) -> Selection:
@@ -58,7 +49,7 @@ def min(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -
     return _extreme(input, _core.argmin(input, (dim,), True), dim, keepdim)
 
 
-def _as_tensor(input: Operand, other: Operand) -> Operand:
+def as_tensor(input: Operand, other: Operand) -> Operand:
     """Two numbers give a tensor, as in PyTorch."""
     from gestalt._creation import tensor
 
@@ -72,22 +63,22 @@ def _times(other: Operand, alpha: Operand) -> Operand:
 
 def add(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
     """`input + alpha * other`."""
-    return cast("Tensor", _as_tensor(input, other) + _times(other, alpha))
+    return cast("Tensor", as_tensor(input, other) + _times(other, alpha))
 
 
 def sub(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
     """`input - alpha * other`."""
-    return cast("Tensor", _as_tensor(input, other) - _times(other, alpha))
+    return cast("Tensor", as_tensor(input, other) - _times(other, alpha))
 
 
 def mul(input: Operand, other: Operand) -> Tensor:
     """`input * other`."""
-    return cast("Tensor", _as_tensor(input, other) * other)
+    return cast("Tensor", as_tensor(input, other) * other)
 
 
 def pow(input: Operand, other: Operand) -> Tensor:
     """`input` to the power `other`."""
-    return cast("Tensor", _as_tensor(input, other) ** other)
+    return cast("Tensor", as_tensor(input, other) ** other)
 
 
 def square(input: Tensor) -> Tensor:
@@ -142,20 +133,27 @@ def std(
 
 
 def norm(
-    input: Tensor, p: float | str | None = 2, dim: Ints | None = None, keepdim: bool = False
+    input: Tensor,
+    p: float | str | None = 2,
+    dim: Ints | None = None,
+    keepdim: bool = False,
+    *,
+    dtype: DType | None = None,
 ) -> Tensor:
-    """The vector norm of order `p` over `dim`, or over everything."""
+    """The vector norm of order `p` over `dim`, or over everything, after any cast to `dtype`."""
     if isinstance(p, str) and p != "fro":
         raise TypeError(f'norm: the order is a number or "fro", not {p!r}')
-    return _core.norm(input, 2 if p is None or isinstance(p, str) else p, dim, keepdim)
+    return _core.norm(
+        input.to(dtype=dtype), 2 if p is None or isinstance(p, str) else p, dim, keepdim
+    )
 
 
-def softmax(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
+def softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
     """`exp(input)` over its sum along `dim`, after a cast to `dtype` if that is given."""
     return _core.softmax(input.to(dtype=dtype), dim)
 
 
-def log_softmax(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
+def log_softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
     """The logarithm of `softmax`, computed without underflow."""
     return _core.log_softmax(input.to(dtype=dtype), dim)
 
@@ -167,6 +165,8 @@ def topk(
 
     They always come best first, with ties in order of position.
     """
+    if not input.ndim and k == 1:
+        return Selection(*_core.sort(input, dim, largest))
     return Selection(*_core.topk(input, k, dim, largest))
 
 
@@ -188,6 +188,11 @@ def mul_(input: Tensor, other: Operand) -> Tensor:
 def pow_(input: Tensor, other: Operand) -> Tensor:
     """As `pow`, but writes the result into `input`, and gives that."""
     return update(pow, input, other)
+
+
+def square_(input: Tensor) -> Tensor:
+    """As `square`, but writes the result into `input`, and gives that."""
+    return update(square, input)
 
 
 def masked_fill_(input: Tensor, mask: Tensor, value: Operand) -> Tensor:

@@ -9,7 +9,22 @@ from typing import Any, TypeAlias
 
 import numpy
 
-from gestalt import _arranging, _core, _indexing, _math, _ops, _scatters, _shapes, _writing
+from gestalt import (
+    _arranging,
+    _core,
+    _elementwise,
+    _indexing,
+    _math,
+    _new,
+    _ops,
+    _products,
+    _reductions,
+    _sampling,
+    _scatters,
+    _shapes,
+    _sorting,
+    _writing,
+)
 from gestalt._options import takes_options
 from gestalt._types import (
     DEVICE_TYPES,
@@ -33,7 +48,17 @@ Operand: TypeAlias = "Tensor | float"
 _MARKS = "_is_slice_or_data", "_is_borrowed"
 
 
-class Tensor(_ops.Methods, _arranging.Methods, _scatters.Methods):
+class Tensor(
+    _ops.Methods,
+    _arranging.Methods,
+    _elementwise.Methods,
+    _new.Methods,
+    _products.Methods,
+    _reductions.Methods,
+    _sampling.Methods,
+    _scatters.Methods,
+    _sorting.Methods,
+):
     """A local or global tensor. Its memory is freed when nothing refers to it."""
 
     __array_ufunc__ = None  # so that a NumPy scalar on the left defers to our operators
@@ -393,27 +418,6 @@ class Tensor(_ops.Methods, _arranging.Methods, _scatters.Methods):
         """The same as `mT`, since there are no complex numbers."""
         return self.adjoint()
 
-    def __and__(self, other: Operand) -> Tensor:
-        return _math.bitwise(_core.logical_and, self, other)
-
-    def __or__(self, other: Operand) -> Tensor:
-        return _math.bitwise(_core.logical_or, self, other)
-
-    def __xor__(self, other: Operand) -> Tensor:
-        return _math.bitwise(_core.logical_xor, self, other)
-
-    def __invert__(self) -> Tensor:
-        return _math.bitwise(_core.logical_not, self)
-
-    def __iand__(self, other: Operand) -> Tensor:
-        return _writing.update(Tensor.__and__, self, other)
-
-    def __ior__(self, other: Operand) -> Tensor:
-        return _writing.update(Tensor.__or__, self, other)
-
-    def __ixor__(self, other: Operand) -> Tensor:
-        return _writing.update(Tensor.__xor__, self, other)
-
     reshape = _shapes.reshape
     view = _shapes.view
     permute = _shapes.permute
@@ -431,6 +435,7 @@ class Tensor(_ops.Methods, _arranging.Methods, _scatters.Methods):
     mul = _math.mul
     pow = _math.pow
     square = _math.square
+    square_ = _math.square_
     masked_fill = _math.masked_fill
     masked_fill_ = _math.masked_fill_
     max = _math.max
@@ -450,14 +455,24 @@ class Tensor(_ops.Methods, _arranging.Methods, _scatters.Methods):
     zero_ = _writing.zero_
     normal_ = _writing.normal_
     uniform_ = _writing.uniform_
-    __itruediv__ = _ops.div_
     __neg__ = _ops.neg
     __abs__ = _ops.abs
-    __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
 
     def bool(input) -> Tensor:
         """`input.to(gestalt.bool)`."""
         return input.to(DType.bool)
+
+    def byte(input) -> Tensor:
+        """`input.to(gestalt.uint8)`."""
+        return input.to(DType.uint8)
+
+    def char(input) -> Tensor:
+        """`input.to(gestalt.int8)`."""
+        return input.to(DType.int8)
+
+    def short(input) -> Tensor:
+        """`input.to(gestalt.int16)`."""
+        return input.to(DType.int16)
 
     def int(input) -> Tensor:
         """`input.to(gestalt.int32)`."""

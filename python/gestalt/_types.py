@@ -27,6 +27,8 @@ class dtype(enum.Enum):
     bfloat16 = 6
     float32 = 7
     float64 = 8
+    int8 = 9
+    int16 = 10
 
     @property
     def is_floating_point(self) -> Flag:

@@ -47,7 +47,7 @@ def restore(tensor: Tensor, saved: Tensor) -> None:
         tensor.copy_(saved if saved.is_local == tensor.is_local else saved._values())
 
 
-def _like(tensor: Tensor, create: Callable[..., Tensor], *arguments: Operand) -> Tensor:
+def like(tensor: Tensor, create: Callable[..., Tensor], *arguments: Operand) -> Tensor:
     """A new value is whole, so it is broadcast where the tensor is a partial sum."""
     address, *axes = _core.layout_of(tensor)
     where = address, *(broadcast.code if code == partial_sum.code else code for code in axes)
@@ -63,7 +63,7 @@ def fill_(input: Tensor, value: Operand) -> Tensor:
     """Sets every element to `value`, a number or a tensor of one element, and gives `input`."""
     if has_gradient(value):
         return input.copy_(value.reshape(()))
-    return input.copy_(value if is_rounded(value) else _like(input, _core.full, value))
+    return input.copy_(value if is_rounded(value) else like(input, _core.full, value))
 
 
 def zero_(input: Tensor) -> Tensor:
@@ -73,12 +73,12 @@ def zero_(input: Tensor) -> Tensor:
 
 def normal_(input: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
     """Fills `input` from a normal distribution, and gives it."""
-    return input.copy_(_like(input, _core.randn) * std + mean)
+    return input.copy_(like(input, _core.randn) * std + mean)
 
 
 def uniform_(input: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
     """Fills `input` with values that are uniform in [a, b), and gives it."""
-    return input.copy_(_like(input, _core.rand) * (b - a) + a)
+    return input.copy_(like(input, _core.rand) * (b - a) + a)
 
 
 def _category(dtype: DType) -> int:

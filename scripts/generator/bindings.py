@@ -190,8 +190,9 @@ class Error(RuntimeError): ...
 
 class TensorBase:
     def __hash__(self) -> int: ...
+    def __invert__(self) -> Tensor: ...
 '''
-ARITHMETIC = "add sub mul truediv pow matmul".split()
+ARITHMETIC = "add sub mul truediv floordiv mod pow and or xor lshift rshift matmul".split()
 OPERATORS = [*ARITHMETIC, *(f"r{name}" for name in ARITHMETIC[:-1]), *"lt le gt ge eq ne".split()]
 
 

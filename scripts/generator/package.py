@@ -119,6 +119,7 @@ def definitions(call: Call, names: dict[str, str]) -> Iterator[tuple[str, str]]:
     text = translate(function.comment, renamed, names)
     yield define(call.name, text, f"_core.{function.short_name}({', '.join(passed)})")
     if function.inplace:
+        signature = re.sub(r"^(\w+): Operand", r"\1: Tensor", signature)
         given = [each.arg for each in tree.args.args]
         given += [f"{each.arg}={each.arg}" for each in tree.args.kwonlyargs]
         text = f"As `{call.name}`, but writes the result into `{given[0]}`, and gives that."

@@ -61,7 +61,7 @@ static void every_kind_of_tensor_comes_back(void **state) {
       {"local", gt_full(GT_SHAPE(2), 5 + gt_rank(), GT_F32, HERE)},
       {"huge", gt_from_host(&(int64_t){INT64_MAX - 1}, GT_SCALAR, GT_I64, ALL(GT_B))}};
   int count = 6;
-  for (gt_dtype dtype = GT_BOOL; dtype <= GT_F64; dtype++)
+  for (gt_dtype dtype = GT_BOOL; dtype <= GT_I16; dtype++)
     saved[count++] =
         (gt_named_tensor){gt_dtype_name(dtype), counting(GT_SHAPE(7), dtype, ALL(GT_S(0)))};
   for (gt_dtype as = 0; as <= GT_BF16; as += GT_BF16) {
@@ -70,7 +70,7 @@ static void every_kind_of_tensor_comes_back(void **state) {
       job_case("%s as %d", saved[i].name, as);
       gt_dtype own = gt_dtype_of(saved[i].tensor);
       gt_tensor loaded = gt_weights_read(weights, saved[i].name, 0, ALL(GT_B));
-      CHECK_EQUAL(gt_dtype_of(loaded), as && own >= GT_F16 ? as : own);
+      CHECK_EQUAL(gt_dtype_of(loaded), as && own >= GT_F16 && own <= GT_F64 ? as : own);
       if (i != 4)
         CHECK_SAME(loaded, saved[i].tensor, 0);
     }

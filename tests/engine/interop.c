@@ -123,8 +123,9 @@ static void a_write_through_a_shard_reaches_only_its_tensor(void **state) {
 }
 
 static void dlpack_carries_every_dtype_without_a_copy(void **state) {
-  const int codes[] = {6, kDLUInt, kDLInt, kDLInt, kDLFloat, kDLBfloat, kDLFloat, kDLFloat};
-  for (gt_dtype dtype = GT_BOOL; dtype <= GT_F64; dtype++) {
+  const int codes[] = {6,         kDLUInt,  kDLInt,   kDLInt, kDLFloat,
+                       kDLBfloat, kDLFloat, kDLFloat, kDLInt, kDLInt};
+  for (gt_dtype dtype = GT_BOOL; dtype <= GT_I16; dtype++) {
     gt_scope scope = gt_scope_begin();
     gt_tensor t = tensor_of((double[]){1, 1, 0, 0, 1, 0}, GT_SHAPE(2, 3), dtype, HERE);
     DLManagedTensor *managed = gt_to_dlpack(gt_transpose(t, 0, 1), NULL);

@@ -9,7 +9,7 @@ bool coin(void) {
 }
 
 gt_dtype any_dtype(void) {
-  return (gt_dtype)test_between(GT_BOOL, GT_F64);
+  return (gt_dtype)test_between(GT_BOOL, GT_I16);
 }
 
 gt_dtype any_float(void) {

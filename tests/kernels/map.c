@@ -31,9 +31,30 @@ static double scale_of(map_function function) {
 static double converted(gt_dtype dtype, double value) {
   int64_t integer = 0;
   element_store(&integer, GT_I64, 0, value);
+  if (dtype == GT_I8 || dtype == GT_I16)
+    return dtype == GT_I8 ? (int8_t)integer : (int16_t)integer;
   if (dtype == GT_U8 || dtype == GT_I32)
     return dtype == GT_U8 ? (uint8_t)integer : (int32_t)integer;
   return test_round(dtype, value);
+}
+
+/* Many of the less common functions magnify a change of their operands, and so the roundings inside
+ * them, or underflow on the way to an infinity. In f32, this gives the kernel's own result if
+ * moving each operand by a few places could have caused it. Where f32's range decides, it gives the
+ * host's. */
+static double reference_in_f32(map_function function, const double *x, double reference,
+                               double got) {
+  const double on_host = map_f32(function, (float)x[0], (float)x[1], (float)x[2]);
+  if (!isfinite(on_host) || !isfinite(reference))
+    return on_host;
+  double reach = 0;
+  for (int k = 0; k < 2 * map_arity(function); k++) {
+    double moved[] = {x[0], x[1], x[2]};
+    const double size = function == MAP_LOGIT && k / 2 == 1 ? 1 : x[k / 2]; /* it rounds 1 - p */
+    moved[k / 2] += size * (k % 2 ? 2 : -2) * test_epsilon(GT_F32);
+    reach += fmax(fabs(map_reference(function, moved[0], moved[1], moved[2]) - reference), 0);
+  }
+  return fabs(got - reference) <= reach ? got : reference;
 }
 
 static void check_map(const map_args *args) {
@@ -48,11 +69,21 @@ static void check_map(const map_args *args) {
   }
   double *expected = doubles(count);
   for (int64_t i = 0; i < count; i++) {
-    expected[i] = map_reference(args->function, in[0][i], in[1][i], in[2][i]);
+    expected[i] = args->compute == GT_I64 && !map_is_common(args->function)
+                      ? integer_reference(args->function, (int64_t)in[0][i], (int64_t)in[1][i])
+                      : map_reference(args->function, in[0][i], in[1][i], in[2][i]);
+    if (args->function == MAP_TRUNC_DIVIDE && args->compute == GT_F32) /* it rounds first */
+      expected[i] = truncf((float)(in[0][i] / in[1][i]));
     if (is_exact(args->function))
       expected[i] = converted(args->out->dtype, converted(args->compute, expected[i]));
   }
   kernel_map(test_device, args);
+  if (args->compute == GT_F32 && !map_is_common(args->function) && !is_exact(args->function)) {
+    const double *got = test_read(args->out);
+    for (int64_t i = 0; i < count; i++)
+      expected[i] = reference_in_f32(args->function, (double[]){in[0][i], in[1][i], in[2][i]},
+                                     expected[i], got[i]);
+  }
   if (is_exact(args->function))
     expect_equal("out", args->out, expected);
   else
@@ -269,8 +300,8 @@ static void casts(void **state) {
                                  1 + 0x3p-8, 2049,  65519, 65520,    1e-7, 3e9, -3e9,
                                  1e19,       -1e19, 1e300, INFINITY, NAN};
   test_seed(4);
-  for (gt_dtype from = GT_BOOL; from <= GT_F64; from++) {
-    for (gt_dtype to = GT_BOOL; to <= GT_F64; to++) {
+  for (gt_dtype from = GT_BOOL; from <= GT_I16; from++) {
+    for (gt_dtype to = GT_BOOL; to <= GT_I16; to++) {
       test_case("%s to %s", gt_dtype_name(from), gt_dtype_name(to));
       array *in = test_uniform_array(from, GT_SHAPE(WHOLE_VECTORS), ARRAY_DENSE, -300, 300);
       array start = array_slice(in, 0, 0, COUNT_OF(EDGES), 1);

@@ -124,4 +124,21 @@ static inline double map_reference(map_function function, double a, double b, do
   }
 }
 
+/* For the functions that are not common. */
+static inline double integer_reference(map_function function, int64_t a, int64_t b) {
+  const double quotient = b ? (double)a / (double)b : 0;
+  switch (function) {
+  case MAP_TRUNC_DIVIDE:
+    return trunc(quotient);
+  case MAP_FLOOR_DIVIDE:
+    return floor(quotient);
+  case MAP_FMOD:
+    return b ? (double)a - (double)b * trunc(quotient) : 0;
+  case MAP_REMAINDER:
+    return b ? (double)a - (double)b * floor(quotient) : 0;
+  default:
+    return (double)map_i64(function, a, b, 0);
+  }
+}
+
 #endif

@@ -84,6 +84,7 @@ static void values_depend_only_on_the_index(void **state) {
                         .low = dtype > GT_U8 ? -50 : 0,
                         .high = dtype == GT_I64    ? (int64_t)1 << 50
                                 : dtype == GT_BOOL ? 2
+                                : dtype == GT_I8   ? 101
                                                    : 201,
                         .key = KEY,
                         .position = any_position(&shape)};

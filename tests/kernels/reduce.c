@@ -171,7 +171,8 @@ static void large_arrays(void **state) {
 static void over_nothing(void **state) {
   test_seed(3);
   for (reduce_function function = REDUCE_SUM; function <= REDUCE_LOGSUMEXP; function++)
-    for (gt_dtype dtype = takes_any_dtype(function) ? GT_BOOL : GT_F16; dtype <= GT_F64; dtype++)
+    for (gt_dtype dtype = takes_any_dtype(function) ? GT_BOOL : GT_F16;
+         dtype <= (takes_any_dtype(function) ? GT_I16 : GT_F64); dtype++)
       check_reduce(make_case(function, dtype, GT_SHAPE(3, 0, 11), 2, ARRAY_DENSE));
   test_end();
 }

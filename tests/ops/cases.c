@@ -11,6 +11,7 @@
 #define LIST(...) ((int64_t[]){__VA_ARGS__})
 #define TENSORS(...) ((gt_tensor[]){__VA_ARGS__})
 #define MORE more                        /* where an op puts its further results */
+#define THIRD (more + 1)                 /* where it puts the second of those */
 #define KEEP(t) (more[0] = (t))          /* makes a tensor the second result */
 #define UPDATED(t) (more[0] = (t), more) /* the same, for a handle that the op replaces */
 #define PAIR(height, width)                                                                        \
@@ -73,6 +74,16 @@ bool case_calls(const op_case *c, const char *name) {
   char call[64];
   snprintf(call, sizeof call, "gt_%s(", name);
   return strstr(c->text, call) != NULL;
+}
+
+bool case_is_random(const op_case *c) {
+  static const char *const SAMPLERS[] = {"rand",        "randn",     "randint",
+                                         "randperm",    "bernoulli", "multinomial",
+                                         "exponential", "geometric", "cauchy"};
+  for (int i = 0; i < COUNT_OF(SAMPLERS); i++)
+    if (case_calls(c, SAMPLERS[i]))
+      return true;
+  return false;
 }
 
 const char *case_focus(void) {

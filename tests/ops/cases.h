@@ -22,6 +22,8 @@ extern const int case_count, refusal_count;
 uint32_t case_key(const op_case *c);
 /* Whether the expression calls gt_NAME. */
 bool case_calls(const op_case *c, const char *name);
+/* Whether it calls a sampler, whose numbers depend on the dtype and differ for local tensors. */
+bool case_is_random(const op_case *c);
 /* With GESTALT_TEST_CASE set, only the cases whose expression holds that text are chosen, and each
  * trial is printed before it starts. */
 const char *case_focus(void);

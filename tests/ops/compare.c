@@ -8,7 +8,7 @@
 /* A share of the tensor's largest element, or of 1 if that is more. The half dtypes get 16 of their
  * rounding errors, since each term of a partial sum is rounded, and may be larger than the sum. */
 static double tolerance_of(gt_dtype dtype) {
-  static const double tolerances[GT_F64 + 1] = {
+  static const double tolerances[DTYPE_COUNT] = {
       [GT_F16] = 0x1p-7, [GT_BF16] = 0x1p-4, [GT_F32] = 1e-5, [GT_F64] = 1e-12};
   return tolerances[dtype];
 }

@@ -96,8 +96,8 @@ bool problem_draw(problem *p, const op_case *source, size_set sizes) {
   if (!problem_make(p, source, v))
     return false;
   do {
-    v.first = (gt_dtype)test_between(GT_BOOL, GT_F64);
-    v.rest = test_between(0, 2) ? v.first : (gt_dtype)test_between(GT_BOOL, GT_F64);
+    v.first = (gt_dtype)test_between(GT_BOOL, GT_I16);
+    v.rest = test_between(0, 2) ? v.first : (gt_dtype)test_between(GT_BOOL, GT_I16);
     v.indices = (gt_dtype)test_between(GT_I32, GT_I64);
     v.autocast = test_between(0, 2) ? GT_DTYPE_DEFAULT : (gt_dtype)test_between(GT_F16, GT_BF16);
   } while (!problem_make(p, source, v));

@@ -63,7 +63,7 @@ def make_operands(
     free = 0
     for kind, bound, letters in re.findall(r"([a-z+]+)(?:\((.)\))?\[(\w*)\]", text):
         dtype = torch.bool if kind == "bool" else torch.int64
-        if kind not in ("bool", "whole", "index", "label"):
+        if kind not in ("bool", "whole", "whole+", "index", "label"):
             dtype = rest if free else first
             free += 1
             if not kind.startswith("any") and not dtype.is_floating_point:
@@ -122,7 +122,7 @@ def describe_dtype(expression: str, operands: list[torch.Tensor] | None) -> str:
         number, result = next(evaluate(expression, operands))
     except REFUSALS:
         return "--"
-    digit = str(list(DTYPES).index(result.dtype) + 1)
+    digit = chr(ord("1") + list(DTYPES).index(result.dtype))
     if result.is_floating_point():
         return digit + "."
     return digit + chr(ord("a") + round(32 * weighted_sum(result, number).item()) % 23)

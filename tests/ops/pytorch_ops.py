@@ -6,6 +6,7 @@ from typing import Any
 
 import pytorch_moves
 import torch
+from pytorch_math import MATH_CONSTANTS, MATH_OPS, SAMPLERS
 from torch.nn import functional as F
 
 DTYPES = {
@@ -17,6 +18,8 @@ DTYPES = {
     torch.bfloat16: "bf16",
     torch.float32: "f32",
     torch.float64: "f64",
+    torch.int8: "i8",
+    torch.int16: "i16",
 }
 
 DEFAULTS = {
@@ -238,6 +241,8 @@ OPS = {
     "zeros": lambda shape, dtype, _: torch.zeros(shape, dtype=dtype),
     "ones": lambda shape, dtype, _: torch.ones(shape, dtype=dtype),
     "arange": lambda start, end, step, dtype, _: torch.arange(start, end, step, dtype=dtype),
+    **MATH_OPS,
+    **dict.fromkeys(SAMPLERS, random),
     "rand": random,
     "randn": random,
     "randint": random,
@@ -301,6 +306,7 @@ OPS = {
 }
 
 CONSTANTS = {
+    **MATH_CONSTANTS,
     "true": True,
     "false": False,
     "NULL": None,

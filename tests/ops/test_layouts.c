@@ -72,16 +72,19 @@ static void other_meshes_and_placements_do_too(void **state) {
 }
 
 /* The limits that docs/global-tensors.md states. In the first two cases, masked or unlikely terms
- * are skipped on some layouts and multiplied by zero on others. In the third, one product hands a
+ * are skipped on some layouts and multiplied by zero on others. In the others, one product hands a
  * partial sum to the next. */
 static bool is_past_the_limits(const op_case *c) {
   return strstr(c->text, "GT_CAUSAL") || case_calls(c, "linear_cross_entropy") ||
-         strstr(c->text, "gt_linear(gt_linear");
+         strstr(c->text, "gt_linear(gt_linear") || case_calls(c, "bilinear");
 }
 
 static bool is_matrix_product(const op_case *c) {
-  return strstr(c->text, "gt_matmul") || strstr(c->text, "gt_linear") || case_calls(c, "conv2d") ||
-         case_calls(c, "convolution");
+  const char *kin[] = {"einsum", "tensordot", "addmm", "addbmm", "cdist", "conv2d", "convolution"};
+  for (int i = 0; i < COUNT_OF(kin); i++)
+    if (case_calls(c, kin[i]))
+      return true;
+  return strstr(c->text, "gt_matmul") || strstr(c->text, "gt_linear");
 }
 
 static void check_specials(const op_case *c, tally *counts) {
@@ -106,10 +109,10 @@ static void infinities_and_nans_do_too(void **state) {
 
 /* Local tensors have random numbers of their own, and no layout to be given. */
 static void check_local(const op_case *c, tally *counts) {
-  const char *others[] = {"to_global", "box_gradient",    "rand",         "randn", "randint",
-                          "dropout",   "feature_dropout", "alpha_dropout"};
+  const char *others[] = {"to_global", "box_gradient", "dropout", "feature_dropout",
+                          "alpha_dropout"};
   for (int i = 0; i < COUNT_OF(others); i++)
-    if (case_calls(c, others[i]) || strstr(c->text, ".dropout"))
+    if (case_calls(c, others[i]) || strstr(c->text, ".dropout") || case_is_random(c))
       return;
   for (size_set sizes = USUAL; sizes < SIZE_SETS; sizes++)
     if (problem_draw(&p, c, sizes))

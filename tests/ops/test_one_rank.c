@@ -120,8 +120,7 @@ static bool follows_policy(const op_case *c, gt_dtype given, gt_dtype low) {
   if (got.results[0].dtype != expected)
     label_append(&why, "the result is %s, not %s", gt_dtype_name(got.results[0].dtype),
                  gt_dtype_name(expected));
-  /* The dtype decides which random numbers are drawn. */
-  if (!*why.text && !case_calls(c, "rand") && !case_calls(c, "randn")) {
+  if (!*why.text && !case_is_random(c)) {
     problem_widen(&exact, &p);
     trial_run(&exact, &s, &wanted);
     why = values_difference(&p, &got, &wanted);

@@ -125,8 +125,8 @@ static label cell_difference(const char *cell) {
 static void check_dtypes(const op_case *c) {
   const char *cell = field_of(c, SIZE_SETS);
   variant v = PLAIN;
-  for (v.first = GT_BOOL; cell && v.first <= GT_F64; v.first++) {
-    for (v.rest = GT_BOOL; v.rest <= GT_F64; v.rest++) {
+  for (v.first = GT_BOOL; cell && v.first <= GT_I16; v.first++) {
+    for (v.rest = GT_BOOL; v.rest <= GT_I16; v.rest++) {
       if (!problem_make(&p, c, v))
         continue;
       if (*cell != '-') {

@@ -4,11 +4,16 @@
 #include "kernels/map_math.h"
 
 #define EACH_DTYPE(X)                                                                              \
-  X(GT_BOOL) X(GT_U8) X(GT_I32) X(GT_I64) X(GT_F16) X(GT_BF16) X(GT_F32) X(GT_F64)
+  X(GT_BOOL)                                                                                       \
+  X(GT_U8) X(GT_I8) X(GT_I16) X(GT_I32) X(GT_I64) X(GT_F16) X(GT_BF16) X(GT_F32) X(GT_F64)
 
 ALWAYS_INLINE int64_t load_integer(const void *data, gt_dtype dtype, int64_t i) {
   if (dtype == GT_I64)
     return ((const int64_t *)data)[i];
+  if (dtype == GT_I8)
+    return ((const int8_t *)data)[i];
+  if (dtype == GT_I16)
+    return ((const int16_t *)data)[i];
   return dtype == GT_I32 ? ((const int32_t *)data)[i] : ((const uint8_t *)data)[i];
 }
 
@@ -40,7 +45,11 @@ ALWAYS_INLINE void convert_one(void *to, gt_dtype to_dtype, const void *from, gt
       real ? truncate_to_i64(load_double(from, from_dtype, i)) : load_integer(from, from_dtype, i);
   switch (to_dtype) {
   case GT_U8:
+  case GT_I8:
     ((uint8_t *)to)[i] = (uint8_t)integer;
+    break;
+  case GT_I16:
+    ((int16_t *)to)[i] = (int16_t)integer;
     break;
   case GT_I32:
     ((int32_t *)to)[i] = (int32_t)integer;

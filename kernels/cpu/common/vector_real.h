@@ -12,9 +12,13 @@ ALWAYS_INLINE void TYPED(map_loop)(map_function function, REAL *out, const REAL 
 MULTIVERSIONED static void TYPED(map_all)(map_function function, void *out, const void *a,
                                           const void *b, const void *c, int64_t count) {
   switch (function) {
-#define MAP_FUNCTION(NAME, ...)                                                                    \
+#define MAP_FUNCTION(NAME, arity, ...)                                                             \
   case MAP_##NAME:                                                                                 \
-    TYPED(map_loop)(MAP_##NAME, out, a, b, c, count);                                              \
+    INDEPENDENT                                                                                    \
+    for (int64_t i = 0; i < count; i++)                                                            \
+      ((REAL *)out)[i] =                                                                           \
+          TYPED(map_##NAME)(((const REAL *)a)[i], (arity) > 1 ? ((const REAL *)b)[i] : 0,          \
+                            (arity) > 2 ? ((const REAL *)c)[i] : 0);                               \
     break;
 #include "kernels/map_table.def"
   default:

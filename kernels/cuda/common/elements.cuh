@@ -64,8 +64,12 @@ DEVICE void with_type(gt_dtype dtype, Body body) {
       body(int32_t{});
     else if (dtype == GT_I64)
       body(int64_t{});
-    else
+    else if (dtype == GT_F64)
       body(double{});
+    else if (dtype == GT_I16)
+      body(int16_t{});
+    else
+      body(int8_t{});
   }
 }
 

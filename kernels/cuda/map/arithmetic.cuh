@@ -6,6 +6,25 @@
 #include "kernels/cuda/map/shortcuts.cuh"
 #include "kernels/map_math.h"
 
+/* A function's formulas, by its number. Naming them directly compiles no other function's. */
+template <map_function Function>
+struct formulas;
+
+#define MAP_FUNCTION(NAME, ...)                                                                    \
+  template <>                                                                                      \
+  struct formulas<MAP_##NAME> {                                                                    \
+    static DEVICE float of(float a, float b, float c) {                                            \
+      return map_##NAME##_f32(a, b, c);                                                            \
+    }                                                                                              \
+    static DEVICE double of(double a, double b, double c) {                                        \
+      return map_##NAME##_f64(a, b, c);                                                            \
+    }                                                                                              \
+    static DEVICE int64_t of(int64_t a, int64_t b, int64_t c) {                                    \
+      return map_##NAME##_i64(a, b, c);                                                            \
+    }                                                                                              \
+  };
+#include "kernels/map_table.def"
+
 /* The choice is each element's own, so that its neighbours cannot change its value. */
 template <map_function Function, bool HalfResult>
 static __device__ __noinline__ float shortcut_if_covered(float a, float b) {
@@ -40,14 +59,8 @@ DEVICE void map_elements(C (&a)[Count], const C (&b)[Count], const C (&c)[Count]
       a[j] = shortcut_if_covered<Function, HalfResult>(a[j], b[j]);
   } else {
 #pragma unroll
-    for (int j = 0; j < Count; j++) {
-      if constexpr (std::is_same_v<C, float>)
-        a[j] = map_f32(Function, a[j], b[j], c[j]);
-      else if constexpr (std::is_same_v<C, double>)
-        a[j] = map_f64(Function, a[j], b[j], c[j]);
-      else
-        a[j] = map_i64(Function, a[j], b[j], c[j]);
-    }
+    for (int j = 0; j < Count; j++)
+      a[j] = formulas<Function>::of(a[j], b[j], c[j]);
   }
 }
 

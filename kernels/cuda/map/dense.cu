@@ -159,12 +159,14 @@ dense_function kernel_for(map_function function, unsigned repeating) {
 #define MAP_FUNCTION(NAME, ...)                                                                    \
   case MAP_##NAME:                                                                                 \
     return kernel_for<MAP_##NAME, Out, In>(repeating);
+#define MAP_COMMON_ONLY
 #include "kernels/map_table.def"
   default:
     return nullptr;
   }
 }
 
+/* Does nothing for i8 and i16, which are left to the general kernel. */
 template <typename Body>
 void dispatch_number(gt_dtype dtype, Body body) {
   if (dtype_is_unsigned_byte(dtype))
@@ -173,7 +175,7 @@ void dispatch_number(gt_dtype dtype, Body body) {
     body(int32_t{});
   else if (dtype == GT_I64)
     body(int64_t{});
-  else
+  else if (dtype_is_float(dtype))
     dispatch_float(dtype, body);
 }
 

@@ -58,9 +58,28 @@ DEVICE void apply(map_function function, gt_dtype out_dtype, C (&values)[Arity][
     if constexpr (is_float<C> || rule != RULE_FLOATS)                                              \
       apply<MAP_##NAME>(out_dtype, values);                                                        \
     break;
+#define MAP_COMMON_ONLY
 #include "kernels/map_table.def"
   default:
     break;
+  }
+}
+
+/* The same for a function that is not a common one, with a call for each element. */
+template <typename C, int Width>
+DEVICE void call(map_function function, C (&values)[MAP_MOST_OPERANDS][BATCH][Width]) {
+#pragma unroll
+  for (int k = 0; k < BATCH; k++) {
+#pragma unroll
+    for (int j = 0; j < Width; j++) {
+      C &first = values[0][k][j];
+      if constexpr (std::is_same_v<C, float>)
+        first = map_any_f32(function, first, values[1][k][j], values[2][k][j]);
+      else if constexpr (std::is_same_v<C, double>)
+        first = map_any_f64(function, first, values[1][k][j], values[2][k][j]);
+      else
+        first = map_any_i64(function, first, values[1][k][j], values[2][k][j]);
+    }
   }
 }
 
@@ -85,7 +104,7 @@ DEVICE void fetch(C (&to)[BATCH][Width], const operand<C> &from, int valid,
 /* A thread takes BATCH vectors, a block's width apart, and starts every operand's loads before it
  * uses any. The function and the dtypes are branches that the whole grid takes alike. The bound is
  * memory. */
-template <typename C, int Arity, int Width>
+template <typename C, int Arity, int Width, bool Common>
 __global__ void __launch_bounds__(THREADS)
     map_kernel(const __grid_constant__ map_problem<C, Arity, Width> problem) {
   uint32_t offset[1 + Arity][BATCH];
@@ -101,7 +120,10 @@ __global__ void __launch_bounds__(THREADS)
       if (!problem.in[i].repeats)
         decode_quads(values[i], problem.in[i].dtype);
   }
-  apply(problem.function, problem.out_dtype, values);
+  if constexpr (Common)
+    apply(problem.function, problem.out_dtype, values);
+  else
+    call(problem.function, values);
   store_batch(values[0], problem.out_dtype, valid,
               [&](int k) { return problem.out + offset[0][k]; });
 }
@@ -115,8 +137,10 @@ void launch(const map_args &args, const array *arrays) {
     const C constant = args.compute == GT_I64 ? (C)args.in[i].integer : (C)args.in[i].real;
     problem.in[i] = {(const char *)in.data, constant, in.dtype, last_stride(in) == 0};
   }
-  enqueue(map_kernel<C, Arity, Width>, {blocks_for(problem.places.count, THREADS * BATCH), THREADS},
-          problem);
+  auto *kernel = map_kernel<C, Arity, Width, true>;
+  if constexpr (Arity == MAP_MOST_OPERANDS)
+    kernel = map_is_common(args.function) ? kernel : map_kernel<C, Arity, Width, false>;
+  enqueue(kernel, {blocks_for(problem.places.count, THREADS * BATCH), THREADS}, problem);
 }
 
 bool moves_quads(const array *arrays, int count) {
@@ -158,8 +182,8 @@ bool copy_bits(const map_args &args, const array *arrays) {
 
 /* Whether it maps bytes to bytes by way of integers that f32 holds exactly. */
 bool stays_small(const map_args &args) {
-  bool small =
-      args.compute == GT_I64 && args.function != MAP_POW && dtype_is_unsigned_byte(args.out->dtype);
+  bool small = args.compute == GT_I64 && map_is_common(args.function) && args.function != MAP_POW &&
+               dtype_is_unsigned_byte(args.out->dtype);
   for (int i = 0; small && i < map_arity(args.function); i++) {
     const map_operand &in = args.in[i];
     small = in.array ? dtype_is_unsigned_byte(in.array->dtype) : (uint64_t)in.integer <= UINT8_MAX;
@@ -205,7 +229,7 @@ void map(const map_args &args) {
   array arrays[1 + Arity];
   arrays[0] = *args.out;
   for (int i = 0; i < Arity; i++) {
-    const array *in = args.in[i].array;
+    const array *in = i < map_arity(args.function) ? args.in[i].array : nullptr;
     arrays[1 + i] = in ? *in : array{nullptr, GT_U8, GT_CUDA, args.out->shape, {}};
   }
   sort_dimensions(arrays, 1 + Arity);
@@ -230,7 +254,7 @@ __global__ void arange_kernel(elements out, int64_t count, arange_args args, boo
 void cuda_map(const map_args *args) {
   if (array_count(args->out) == 0)
     return;
-  const int arity = map_arity(args->function);
+  const int arity = map_is_common(args->function) ? map_arity(args->function) : MAP_MOST_OPERANDS;
   if (arity == 1)
     map<1>(*args);
   else if (arity == 2)

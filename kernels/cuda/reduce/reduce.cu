@@ -308,10 +308,7 @@ extreme_order<C> order_for(gt_dtype dtype, bool minimum, reduce_term term) {
   if constexpr (is_float<C>)
     if (dtype_is_float(dtype))
       return {sign, -sign * INFINITY};
-  const bool is_signed = dtype_is_index(dtype);
-  const int bits = dtype == GT_BOOL ? 1 : 8 * (int)gt_dtype_size(dtype) - is_signed;
-  const int64_t highest = (int64_t)((uint64_t{1} << bits) - 1);
-  return {sign, (C)(minimum ? highest : is_signed ? ~highest : 0)};
+  return {sign, (C)(minimum ? dtype_highest(dtype) : dtype_lowest(dtype))};
 }
 
 } // namespace
@@ -334,6 +331,8 @@ void cuda_reduce(const reduce_args *args) {
           return args->index ? reduce(position_reducer<C>{order}, plan)
                              : reduce(extreme_reducer<C>{order, term}, plan);
         }
+        if (function == REDUCE_PRODUCT) /* too rare to be worth compiling the vector forms for */
+          return launch<scalar_form<C>>(product_reducer<C>{}, plan);
         if constexpr (is_float<C>) {
           if (function == REDUCE_DEVIATION)
             return reduce(deviation_reducer<C>{divisor}, plan);

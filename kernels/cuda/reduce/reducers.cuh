@@ -75,6 +75,33 @@ struct sum_reducer : plus {
   }
 };
 
+template <typename C>
+struct product_reducer {
+  using value = C;
+  using state = C;
+
+  DEVICE C padding() const {
+    return 1;
+  }
+
+  DEVICE state start() const {
+    return 1;
+  }
+
+  template <int Count, int Width, typename Position>
+  DEVICE void add(state &to, const C (&values)[Count][Width], int valid, Position) const {
+    for_each_value(values, valid, [&](C x, int) { to *= x; });
+  }
+
+  DEVICE state operator()(state a, state b) const {
+    return a * b;
+  }
+
+  DEVICE C result(state product) const {
+    return product;
+  }
+};
+
 /* The minimum is the maximum with the order of values reversed. */
 template <typename C>
 struct extreme_order {

@@ -1,6 +1,7 @@
 /* In general: selects each line's k best in the order in which they lie, sorts them, and writes
  * them out. */
 #include "kernels/cuda/common/enqueue.cuh"
+#include "kernels/cuda/common/ranking.cuh"
 #include "kernels/cuda/indexing/sort.h"
 #include "kernels/cuda/reduce/team.cuh"
 #include "kernels/cuda/reduce/topk_few.h"
@@ -11,35 +12,6 @@ constexpr int THREADS = TEAM_BLOCK_THREADS;
 constexpr int DIGIT_BITS = 8;
 constexpr int BATCH = 8;
 static_assert(THREADS == 1 << DIGIT_BITS, "a thread looks after one digit's count");
-
-/* Turns an element's bits into an unsigned key that is lower the better the element is. */
-template <typename Word>
-struct ranking {
-  Word sign;     /* 0 for an unsigned dtype */
-  Word infinity; /* 0 for an integer dtype */
-  Word flip;
-
-  DEVICE Word key(Word bits) const {
-    const Word magnitude = bits & ~sign;
-    Word rising = bits ^ sign;
-    if (infinity && magnitude > infinity)
-      rising = (Word)~Word{0};
-    else if (infinity && (bits & sign))
-      rising = sign - magnitude;
-    return rising ^ flip;
-  }
-};
-
-template <typename Word>
-ranking<Word> ranking_for(gt_dtype dtype, bool smallest) {
-  ranking<Word> result = {};
-  if (dtype_traits_of(dtype)->is_signed)
-    result.sign = (Word)(Word{1} << (8 * sizeof(Word) - 1));
-  if (dtype_is_float(dtype))
-    element_store(&result.infinity, dtype, 0, INFINITY);
-  result.flip = smallest ? 0 : (Word)~Word{0};
-  return result;
-}
 
 template <typename Word>
 struct line_keys {

@@ -11,8 +11,8 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "safetensors is little
 #define VERSION_KEY "gestalt_format_version"
 
 static const char *const DTYPE_NAMES[DTYPE_COUNT] = {
-    [GT_BOOL] = "BOOL", [GT_U8] = "U8",     [GT_I32] = "I32", [GT_I64] = "I64",
-    [GT_F16] = "F16",   [GT_BF16] = "BF16", [GT_F32] = "F32", [GT_F64] = "F64"};
+    [GT_BOOL] = "BOOL", [GT_U8] = "U8",   [GT_I32] = "I32", [GT_I64] = "I64", [GT_F16] = "F16",
+    [GT_BF16] = "BF16", [GT_F32] = "F32", [GT_F64] = "F64", [GT_I8] = "I8",   [GT_I16] = "I16"};
 
 static gt_dtype dtype_named(const char *name) {
   for (gt_dtype dtype = 1; (int)dtype < DTYPE_COUNT; dtype++)

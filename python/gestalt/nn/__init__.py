@@ -1,6 +1,7 @@
 """Modules, layers and the functions behind them."""
 
 from gestalt.nn import functional as functional, init as init, utils as utils
+from gestalt.nn._activation_layers import *  # noqa: F403
 from gestalt.nn._containers import ModuleList as ModuleList, Sequential as Sequential
 from gestalt.nn._function_layers import (
     GELU as GELU,

@@ -6,27 +6,76 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 from gestalt import _core
-from gestalt._types import Reduction, reduction_code
+from gestalt._types import Ints, Reduction, reduction_code
 
 if TYPE_CHECKING:
     from gestalt._tensor import Tensor
 
 __all__ = [
+    "bilinear",
     "binary_cross_entropy",
     "cosine_embedding_loss",
+    "cosine_similarity",
+    "glu",
     "group_norm",
+    "hardshrink",
     "hinge_embedding_loss",
     "linear",
     "local_response_norm",
+    "logsigmoid",
     "margin_ranking_loss",
     "mse_loss",
+    "normalize",
     "one_hot",
     "pixel_shuffle",
     "pixel_unshuffle",
     "poisson_nll_loss",
+    "prelu",
     "smooth_l1_loss",
     "soft_margin_loss",
+    "softplus",
+    "softsign",
+    "tanhshrink",
 ]
+
+
+def prelu(input: Tensor, weight: Tensor) -> Tensor:
+    """functional.leaky_relu with learnt slopes: `weight` has one in all, or one for each channel
+    of `input`, which is its dimension 1.
+    """
+    return _core.prelu(input, weight)
+
+
+def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
+    """`log(1 + exp(beta * input)) / beta`, or just `input` where `beta * input` is above
+    `threshold`.
+    """
+    return _core.softplus(input, beta, threshold)
+
+
+def logsigmoid(input: Tensor) -> Tensor:
+    """`log(sigmoid(input))`, computed without underflow."""
+    return _core.logsigmoid(input)
+
+
+def softsign(input: Tensor) -> Tensor:
+    """`input / (1 + |input|)`."""
+    return _core.softsign(input)
+
+
+def tanhshrink(input: Tensor) -> Tensor:
+    """`input - tanh(input)`."""
+    return _core.tanhshrink(input)
+
+
+def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
+    """0 where `|input| <= lambd`, and `input` elsewhere."""
+    return _core.hardshrink(input, lambd)
+
+
+def glu(input: Tensor, dim: int = -1) -> Tensor:
+    """The first half of `input` along `dim`, times the sigmoid of the second half."""
+    return _core.glu(input, dim)
 
 
 def group_norm(input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-05) -> Tensor:
@@ -105,6 +154,25 @@ def cosine_embedding_loss(input1: Tensor, input2: Tensor, target: Tensor, margin
     `target` is 1, and `max(c - margin, 0)` where it is -1.
     """
     return _core.cosine_embedding_loss(input1, input2, target, margin, reduction_code(reduction))
+
+
+def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """For `input1` [..., I], `input2` [..., J] and `weight` [O, I, J], the sum over I and J of
+    their product, plus `bias` [O], which may be None.
+    """
+    return _core.bilinear(input1, input2, weight, bias)
+
+
+def normalize(input: Tensor, p: float = 2.0, dim: Ints = 1, eps: float = 1e-12) -> Tensor:
+    """`input` over its norm of that `p` along `dim`, or over `eps` if that is more."""
+    return _core.normalize(input, p, dim, eps)
+
+
+def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-08) -> Tensor:
+    """The cosine of the angle between `x1` and `x2` along `dim`. Each length counts as at least
+    `eps`.
+    """
+    return _core.cosine_similarity(x1, x2, dim, eps)
 
 
 def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
