@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times indexing, scatters, group norm and interpolation on a GPU, beside PyTorch's.
+"""Times sorts, indexing, scatters, group norm and interpolation on a GPU, beside PyTorch's.
 
 It needs the package and PyTorch. A row's ratio is Gestalt's time over PyTorch's.
 """
@@ -21,8 +21,20 @@ FLAT = {"x": (1 << 25,), "i": ((1 << 24,), 1 << 25), "v": (1 << 24,)}
 PAIRS = {"x": (8192, 8192), "i": ((1 << 24,), 8192), "j": ((1 << 24,), 8192)}
 IMAGES = {"x": (32, 256, 64, 64), "w": (256,)}
 PIXELS = {"x": (32, 64, 64, 256), "w": (256,)}
+SORTED = [
+    (1 << 25,),
+    (64, 1 << 17),
+    (1024, 50257),
+    (8192, 4096),
+    (1 << 15, 1000),
+    (1 << 18, 128),
+    (1 << 19, 64),
+    (1 << 22, 8),
+]
 LAST = "x.permute(0, 3, 1, 2)"
 CASES: list[tuple[str, dict[str, Any]]] = [
+    *(("x.sort().values", {"x": shape}) for shape in SORTED),
+    ("x.sort(0).values", {"x": (4096, 8192)}),
     ("x[i]", ROWS),
     ("x[i]", FLAT),
     ("x[i, j]", PAIRS),

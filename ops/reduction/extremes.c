@@ -42,12 +42,16 @@ static gt_tensor gather_statistics(gt_tensor statistics, dim_set dims) {
   return convert_layout("merging statistics", statistics, layout);
 }
 
-gt_tensor reduce_by_shard(reduce_function function, gt_tensor x, dim_set dims, gt_dtype dtype) {
+gt_tensor reduce_each_shard(reduce_function function, gt_tensor x, dim_set dims, gt_dtype dtype) {
   reduction r = {.dims = dims, .function = function, .dtype = dtype};
   op_call call = {.op = &REDUCE_SHARDS, .in = {x}, .attributes = &r};
-  gt_tensor statistics = gather_statistics(op_apply(&call), dims);
-  call.in[0] = statistics;
-  return is_split_along(x, dims) ? op_apply(&call) : statistics;
+  return gather_statistics(op_apply(&call), dims);
+}
+
+gt_tensor reduce_by_shard(reduce_function function, gt_tensor x, dim_set dims, gt_dtype dtype) {
+  gt_tensor statistics = reduce_each_shard(function, x, dims, dtype);
+  return is_split_along(x, dims) ? reduce_each_shard(function, statistics, dims, dtype)
+                                 : statistics;
 }
 
 /* Sets best[0] to the extremes along one dimension, and best[1] to their positions. If all of a

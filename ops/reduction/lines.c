@@ -1,15 +1,16 @@
-/* Ops that work along one dimension and keep it: softmax, log_softmax, cumsum and topk. */
+/* Ops that work along one dimension and keep it: softmax, log_softmax and topk. */
 #include "ops/reduction/lines.h"
 
 #include "ops/reduction/reduce.h"
+#include "ops/shaping/compose.h"
 #include "ops/shaping/indexing.h"
 
 #include <inttypes.h>
 
 typedef struct line {
   int64_t dim;
-  int64_t flag; /* logarithm, reverse or smallest */
-  int64_t dtype, k, function;
+  int64_t flag; /* logarithm or smallest */
+  int64_t dtype, k;
 } line;
 
 #define LINE_OP(op_name, count, names)                                                             \
@@ -28,13 +29,15 @@ static bool line_infer(const op_call *call, layout_rule *rule) {
   return true;
 }
 
-/* As [outer, length, inner]. */
-static array as_lines(const op_run *run, const array *a) {
-  int64_t dim = ((const line *)run->attributes)->dim;
+array array_lines(const array *a, int64_t dim) {
   const gt_shape *shape = &a->shape;
   return array_dense(a->data, a->dtype, a->device,
                      &GT_SHAPE(shape_span(shape, 0, dim), shape->ndim ? shape->dims[dim] : 1,
                                shape_span(shape, dim + 1, shape->ndim)));
+}
+
+static array as_lines(const op_run *run, const array *a) {
+  return array_lines(a, ((const line *)run->attributes)->dim);
 }
 
 static gt_tensor apply(const op *definition, gt_tensor x, line l) {
@@ -44,23 +47,7 @@ static gt_tensor apply(const op *definition, gt_tensor x, line l) {
 }
 
 gt_tensor with_whole_lines(const char *caller, gt_tensor x, int64_t dim) {
-  gt_shape shape = gt_shape_of(x);
-  gt_layout layout = layout_replace(gt_layout_of(x), GT_P, GT_B);
-  for (int axis = 0; axis < GT_MAX_MESH_AXES; axis++) {
-    if (layout.sbp[axis] != GT_S(dim))
-      continue;
-    gt_sbp best = GT_B;
-    int64_t longest = 1;
-    for (int d = 0; d < shape.ndim; d++) {
-      int64_t length = ceil_div(shape.dims[d], layout_shards(&layout, d));
-      if (d != dim && length > longest) {
-        best = GT_S(d);
-        longest = length;
-      }
-    }
-    layout.sbp[axis] = best;
-  }
-  return convert_layout(caller, x, layout);
+  return split_elsewhere(caller, without_partial(caller, x), 1U << dim);
 }
 
 gt_tensor positions_along(gt_tensor x, int64_t dim) {
@@ -158,56 +145,6 @@ gt_tensor gt_softmax(gt_tensor x, int64_t dim) {
 
 gt_tensor gt_log_softmax(gt_tensor x, int64_t dim) {
   return apply(&LOG_SOFTMAX, x, (line){.dim = dim, .flag = true});
-}
-
-static bool cumsum_infer(const op_call *call, layout_rule *rule) {
-  if (!dtype_is_float(rule->in[0].dtype))
-    rule->out[0].dtype = GT_I64;
-  if (dtype_is_half(rule->out[0].dtype)) /* as for a sum */
-    rule->linear[0] = 0;
-  return line_infer(call, rule);
-}
-
-static void cumsum_run(const op_run *run) {
-  array in = as_lines(run, run->in[0]);
-  array out = as_lines(run, run->out[0]);
-  kernel_cumsum(run->device, &(cumsum_args){&out, &in, ((const line *)run->attributes)->flag});
-}
-
-static void cumsum_backward(op_backward *pass) {
-  const line *l = pass->attributes;
-  pass->din[0] = apply(pass->op, pass->dout[0], (line){.dim = l->dim, .flag = true});
-}
-
-static const op CUMSUM = {LINE_OP("cumsum", 1, "x"),
-                          .linear = "0",
-                          .rule_text = "the dimension is kept whole; not linear in 16 bits",
-                          .infer = cumsum_infer,
-                          .run = cumsum_run,
-                          .widens = true,
-                          .backward = cumsum_backward};
-
-gt_tensor gt_cumsum(gt_tensor x, int64_t dim) {
-  return apply(&CUMSUM, x, (line){.dim = dim});
-}
-
-gt_tensor reverse_cumsum(gt_tensor x, int64_t dim) {
-  return apply(&CUMSUM, x, (line){.dim = dim, .flag = true});
-}
-
-static void scan_run(const op_run *run) {
-  const line *l = run->attributes;
-  array in = as_lines(run, run->in[0]);
-  array out = as_lines(run, run->out[0]);
-  kernel_scan(run->device, &(scan_args){(map_function)l->function, &out, &in, l->flag});
-}
-
-static const op SCAN = {LINE_OP("scan", 1, "x"), .internal = true, .infer = line_infer,
-                        .run = scan_run};
-
-gt_tensor scan_lines(map_function function, gt_tensor x, int64_t dim, gt_dtype dtype,
-                     bool reverse) {
-  return apply(&SCAN, x, (line){.dim = dim, .flag = reverse, .dtype = dtype, .function = function});
 }
 
 static bool topk_infer(const op_call *call, layout_rule *rule) {

@@ -4,14 +4,11 @@
 
 #include "ops/common.h"
 
-/* `x` with no P, and with each line along `dim` on one rank. A split of that dimension moves to the
- * one with the most to share out, by an all-to-all. Only a single line is gathered. */
-gt_tensor with_whole_lines(const char *caller, gt_tensor x, int64_t dim);
+/* Sees a dense array as [outer, length, inner]. */
+array array_lines(const array *a, int64_t dim);
 
-/* The running sum, from the far end. */
-gt_tensor reverse_cumsum(gt_tensor x, int64_t dim);
-/* As scan_args describes, in `dtype` and with no gradient. */
-gt_tensor scan_lines(map_function function, gt_tensor x, int64_t dim, gt_dtype dtype, bool reverse);
+/* `x` with no P, and with each line along `dim` on one rank, as split_elsewhere leaves it. */
+gt_tensor with_whole_lines(const char *caller, gt_tensor x, int64_t dim);
 
 /* 0, 1 and so on along `dim`, as i64 that broadcasts to the shape of `x`. */
 gt_tensor positions_along(gt_tensor x, int64_t dim);

@@ -34,7 +34,9 @@ gt_tensor reduce_by_sum(reduce_function function, gt_tensor x, dim_set dims, gt_
 /* The same for floats, divided before it is rounded. A divisor of 0 stands for 1. */
 gt_tensor reduce_and_divide(reduce_function function, gt_tensor x, dim_set dims, gt_dtype dtype,
                             double divisor);
-/* An extreme or a logsumexp. Each shard is reduced where it lies, and only those results move. */
+/* Reduces each shard where it lies, and gathers the results: one along `dims` for each shard. */
+gt_tensor reduce_each_shard(reduce_function function, gt_tensor x, dim_set dims, gt_dtype dtype);
+/* An extreme, a product or a logsumexp, which is that of those results. */
 gt_tensor reduce_by_shard(reduce_function function, gt_tensor x, dim_set dims, gt_dtype dtype);
 
 /* Gives each element that is `chosen` an equal share of `gradient`, and the rest zero. */

@@ -37,6 +37,8 @@ static const op SORT_ROWS = {FLAGGED_OP("sort", 1, "x"), .internal = true,
                              .backward = rows_backward,  .saves = OUTPUT(1)};
 
 gt_tensor sort_rows(const char *caller, gt_tensor x, bool descending, gt_tensor *indices) {
+  if (sorts_across_shards(x))
+    return sort_across_shards(caller, without_partial(caller, x), descending, indices);
   x = gt_is_null(x) ? x : with_whole_lines(caller, x, gt_shape_of(x).ndim - 1);
   return apply_with_indices(&(op_call){.op = &SORT_ROWS, .in = {x}, .attributes = &descending},
                             indices);

@@ -1,12 +1,9 @@
 /* Distinct values, and how often values occur. */
+#include "ops/shaping/compose.h"
 #include "ops/sorting/sort.h"
 
 #include <inttypes.h>
 #include <math.h>
-
-static gt_layout everywhere(gt_tensor t) {
-  return gt_layout_broadcast(gt_layout_of(t).placement);
-}
 
 /* Reads one whole number on the host. */
 static bool read_count(gt_tensor t, int64_t *count) {
@@ -82,7 +79,7 @@ gt_tensor gt_unique(gt_tensor x, int64_t dim, bool consecutive, int64_t size, gt
   static const op UNIQUE = {.name = "unique",
                             .operands = "x",
                             .inputs = 1,
-                            .rule_text = "gathers the keys that it sorts, and gives even shards",
+                            .rule_text = "as sort and gather; the results are split as x is",
                             .compose = unique_compose};
   gt_tensor outputs[MOST_OUTPUTS];
   op_apply_all(
