@@ -25,8 +25,19 @@ typedef enum resample_filter {
 typedef struct resample_axis {
   pool_axis windows; /* any filter but a box takes only its sizes */
   int filter;
-  double scale, shift; /* output `at` lies at at * scale + shift in the input */
+  int aligns_corners; /* the first centres coincide, and not the first edges */
+  int rounds;         /* positions are rounded to f32, as PyTorch's are unless the dtype is f64 */
+  double scale;       /* inputs to an output */
 } resample_axis;
+
+/* Where an output's centre lies among the inputs. */
+PORTABLE double resample_centre(const resample_axis *axis, int out) {
+  const double half = axis->aligns_corners ? 0 : 0.5;
+  if (!axis->rounds)
+    return (out + half) * axis->scale - half;
+  const double edge = (out + half) * (float)axis->scale;
+  return axis->filter >= FILTER_SMOOTH_LINEAR ? (float)edge - half : (float)(edge - half);
+}
 
 /* How far a filter reaches to each side, in inputs. */
 PORTABLE double resample_reach(const resample_axis *axis) {
@@ -42,7 +53,7 @@ PORTABLE int resample_clamp(double position, int last) {
 /* The inputs of an output. Neither end falls as `out` rises. */
 PORTABLE pool_range resample_inputs(const resample_axis *axis, int out) {
   const int last = axis->windows.in - 1;
-  const double centre = out * axis->scale + axis->shift;
+  const double centre = resample_centre(axis, out);
   const double reach = resample_reach(axis);
   pool_range range = {0, 0};
   if (axis->filter == FILTER_BOX) {
@@ -73,7 +84,7 @@ PORTABLE double resample_curve(int filter, double distance) {
 PORTABLE double resample_weight(const resample_axis *axis, int out, int in) {
   if (axis->filter <= FILTER_NEAREST_EXACT)
     return axis->filter == FILTER_BOX ? 1.0 / pool_window_at(&axis->windows, out).divisor : 1;
-  const double centre = out * axis->scale + axis->shift;
+  const double centre = resample_centre(axis, out);
   double sum = 0;
   if (axis->filter <= FILTER_CUBIC) {
     for (int k = -1; k <= 2; k++)

@@ -34,7 +34,7 @@ static bool describe(fault_kind kind, int64_t value, int64_t limit) {
                       " tokens, but the stated longest has %" PRId64,
                       value, limit);
   case FAULT_PROBABILITY:
-    return fail_alone("a probability of bernoulli, or a share of quantile, is outside [0, 1]");
+    return fail_alone("a probability, or a share of quantile, is outside [0, 1]");
   case FAULT_WEIGHTS:
     return fail_alone("multinomial: the weights must be finite, not negative, and not all zero");
   default:

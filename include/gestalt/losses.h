@@ -80,6 +80,24 @@ gt_tensor gt_soft_cross_entropy(gt_tensor logits, gt_tensor target,
  * @op full @python functional.multi_margin_loss */
 gt_tensor gt_multi_margin_loss(gt_tensor x, gt_tensor labels, int64_t power, double margin,
                                gt_tensor weight, gt_reduction reduction);
+/* The sum of `max(1 - x[label] + x[class], 0)` over each of a row's labels and each class that is
+ * none of them, over C. `labels` has the shape of `x`, and a row's end at its first negative one.
+ * @op full @python functional.multilabel_margin_loss */
+gt_tensor gt_multilabel_margin_loss(gt_tensor x, gt_tensor labels, gt_reduction reduction);
+
+typedef struct gt_ctc_options {
+  size_t size;
+  gt_reduction reduction; /* the mean first divides each loss by its target's length */
+  int64_t blank;          /* the class that stands for no label */
+  bool zero_infinity;     /* a target that its steps are too few for costs 0, and not infinity */
+} gt_ctc_options;
+
+/* The connectionist temporal classification loss of `scores` [T, N, C], which come from
+ * gt_log_softmax. Sequence i has `steps[i]` of the T, and its labels are the first `lengths[i]` of
+ * `targets` [N, S]. It launches several small kernels for each step.
+ * @op full @python functional.ctc_loss */
+gt_tensor gt_ctc_loss(gt_tensor scores, gt_tensor targets, gt_tensor steps, gt_tensor lengths,
+                      const gt_ctc_options *options);
 
 GT_END_DECLS
 #endif

@@ -152,6 +152,20 @@ static gt_tensor read_list(const char *caller, gt_tensor x, const gt_tensor *ind
              : FAILED;
 }
 
+/* With the dimensions that the mask covers merged, a position is one number. */
+static gt_tensor read_whole_mask(const char *caller, gt_tensor x, gt_tensor mask) {
+  const gt_shape shape = gt_shape_of(x);
+  const int64_t covered = gt_shape_of(mask).ndim;
+  gt_shape merged = GT_SHAPE(shape_span(&shape, 0, covered));
+  for (int64_t d = covered; d < shape.ndim; d++)
+    merged.dims[merged.ndim++] = shape.dims[d];
+  if (!is_split_along(mask, ~(dim_set)0)) {
+    x = gt_reshape(x, merged);
+    mask = gt_reshape(mask, GT_SHAPE(merged.dims[0]));
+  }
+  return gt_is_null(x) || gt_is_null(mask) ? FAILED : read_list(caller, x, &mask, 1);
+}
+
 /* The mask covers the first dimensions of x. */
 static gt_tensor read_masked(const char *caller, gt_tensor x, gt_tensor mask) {
   const gt_shape shape = gt_shape_of(x);
@@ -159,12 +173,12 @@ static gt_tensor read_masked(const char *caller, gt_tensor x, gt_tensor mask) {
     return FAILED;
   const dim_set covered = (1U << gt_shape_of(mask).ndim) - 1;
   if (!is_split_along(x, covered))
-    return read_list(caller, x, &mask, 1);
+    return read_whole_mask(caller, x, mask);
   const gt_layout layout = by_rows(x);
   mask = gt_to_local(convert_layout(caller, mask, layout));
   x = gt_to_local(convert_layout(caller, x, layout));
   return gt_is_null(x) || gt_is_null(mask) ? FAILED
-                                           : gt_to_global(read_list(caller, x, &mask, 1), layout);
+                                           : gt_to_global(read_whole_mask(caller, x, mask), layout);
 }
 
 static bool index_compose(const op_call *call, const gt_dtype *dtypes, gt_tensor *outputs) {

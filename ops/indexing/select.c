@@ -221,7 +221,8 @@ static bool write_infer(const op_call *call, layout_rule *rule) {
   label_operands(rule, r, table, values, splits_index);
   table->pinned |= r->overwrite != 0;
   operand_follow(&rule->out[0], table);
-  rule->out[0].dtype = table->dtype ? table->dtype : dtype_compute(values->dtype);
+  if (call->op->variant != GT_COMBINE_REPLACE)
+    rule->out[0].dtype = dtype_compute(table->dtype ? table->dtype : values->dtype);
   return true;
 }
 

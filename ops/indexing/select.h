@@ -20,9 +20,9 @@ bool selection_shape(const char *caller, const gt_shape *table, const selection 
 gt_tensor selection_read(gt_tensor table, const selection *where);
 
 /* A copy of the table with values of the selection's shape combined into it, in any way but as a
- * mean. A replacement takes one dtype, and the rest take a table in its compute dtype. With
- * `overwrite`, the result is the table itself if its layout and order allow, so the caller must
- * have begun a write to it. */
+ * mean. A replacement takes one dtype. The rest take floats or i64, and give the compute dtype.
+ * With `overwrite`, the result is the table itself if its layout and order allow, so the caller
+ * must have begun a write to it. */
 gt_tensor selection_write(gt_tensor table, const selection *where, gt_tensor values, gt_combine how,
                           bool overwrite);
 

@@ -29,10 +29,7 @@ static gt_tensor divide_by_counts(gt_tensor sums, const selection *where, gt_sha
   counts = selection_write(counts, where, constant_like(gt_scalar(1), GT_I64, shape, sums),
                            GT_COMBINE_SUM, false);
   counts = gt_maximum(counts, gt_integer(1));
-  if (dtype_is_float(gt_dtype_of(sums)))
-    return gt_div(sums, counts);
-  gt_tensor near = gt_cast(gt_div(gt_cast(sums, GT_F64), counts), GT_I64);
-  return gt_sub(near, gt_cast(gt_gt(gt_mul(near, counts), sums), GT_I64));
+  return dtype_is_float(gt_dtype_of(sums)) ? gt_div(sums, counts) : gt_floor_divide(sums, counts);
 }
 
 static gt_tensor combine(const char *caller, gt_tensor base, const selection *where,
@@ -40,7 +37,8 @@ static gt_tensor combine(const char *caller, gt_tensor base, const selection *wh
   const gt_combine how = w->options.combine;
   const gt_shape whole = gt_shape_of(base);
   const gt_dtype dtype = gt_dtype_of(base);
-  const gt_dtype compute = how == GT_COMBINE_REPLACE ? dtype : dtype_compute(dtype);
+  const bool replaces = how == GT_COMBINE_REPLACE;
+  const gt_dtype taken = replaces || dtype_is_float(dtype) ? dtype : GT_I64;
   gt_shape shape;
   if (!selection_shape(caller, &whole, where, &shape))
     return FAILED;
@@ -51,23 +49,24 @@ static gt_tensor combine(const char *caller, gt_tensor base, const selection *wh
             shape_text(&given).text, shape_text(&shape).text);
     return FAILED;
   }
-  if (how == GT_COMBINE_REPLACE && shape_count(&shape) > UINT32_MAX) {
+  if (replaces && shape_count(&shape) > UINT32_MAX) {
     gt_fail("%s: it replaces fewer than 2^32 elements at once", caller);
     return FAILED;
   }
   values = handle_is_none(values) ? constant_like(w->constant, dtype, GT_SCALAR, base)
                                   : as_dtype(values, dtype);
-  values = dtype_is_float(dtype) ? values : as_dtype(values, compute);
+  values = as_dtype(values, taken);
   values = shape_equal(&given, &shape) ? values : gt_expand(values, shape);
-  const bool excludes = w->options.exclude_base && how != GT_COMBINE_REPLACE;
-  const bool overwrites = w->overwrites && compute == dtype && !excludes && how != GT_COMBINE_MEAN;
+  const bool excludes = w->options.exclude_base && !replaces;
+  const bool overwrites = w->overwrites && (replaces || dtype_compute(dtype) == dtype) &&
+                          !excludes && how != GT_COMBINE_MEAN;
   if (gt_is_null(values) || (overwrites && !tensor_begin_write(caller, handle_peek(base))))
     return FAILED;
-  gt_tensor table = as_dtype(base, compute);
+  gt_tensor table = as_dtype(base, taken);
   if (excludes)
-    table = selection_write(table, where,
-                            constant_like(identity_of(how, compute), compute, shape, base),
-                            GT_COMBINE_REPLACE, false);
+    table =
+        selection_write(table, where, constant_like(identity_of(how, taken), taken, shape, base),
+                        GT_COMBINE_REPLACE, false);
   table = selection_write(table, where, values, how == GT_COMBINE_MEAN ? GT_COMBINE_SUM : how,
                           overwrites);
   if (how == GT_COMBINE_MEAN && !gt_is_null(table))

@@ -297,7 +297,7 @@ static void place_samples(const gt_interpolate_options *o, double scale, resampl
   axis->scale = scale > 0 ? 1 / scale : (double)w->in / w->out;
   if (o->align_corners)
     axis->scale = w->out > 1 ? (double)(w->in - 1) / (w->out - 1) : 0;
-  axis->shift = o->align_corners && !o->antialias ? 0 : (axis->scale - 1) / 2;
+  axis->aligns_corners = o->align_corners && !o->antialias;
 }
 
 static bool interpolate_compose(const op_call *call, const gt_dtype *dtypes, gt_tensor *outputs) {
@@ -322,6 +322,7 @@ static bool interpolate_compose(const op_call *call, const gt_dtype *dtypes, gt_
       return op_refuse(call, NULL, "a scale of %g does not take a size of %d to %d", scale,
                        axis->windows.in, axis->windows.out);
     place_samples(&o, scale, axis);
+    axis->rounds = dtypes[0] != GT_F64;
   }
   const gt_dtype real = dtype_is_float(dtypes[0])      ? dtypes[0]
                         : gt_dtype_size(dtypes[0]) > 2 ? GT_F64

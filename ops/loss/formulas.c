@@ -1,6 +1,7 @@
 /* Losses that are short formulas of other ops. One composite checks the inputs, widens them, and
  * reduces what the formula gives. */
 #include "ops/loss/loss.h"
+#include "ops/require.h"
 #include "ops/shaping/compose.h"
 
 #include <math.h>
@@ -17,7 +18,7 @@ struct loss_call {
 };
 
 /* `variant`. Otherwise the inputs need only broadcast. */
-enum { ONE_SHAPE = 1, BY_LABEL = 2, BY_CLASS = 4 };
+enum { ONE_SHAPE = 1, BY_LABEL = 2, BY_CLASS = 4, BY_LABELS = BY_LABEL | BY_CLASS };
 
 static gt_tensor plus(gt_tensor x, double number) {
   return gt_add(x, gt_scalar(number));
@@ -45,10 +46,7 @@ static gt_tensor weighted(gt_tensor loss, gt_tensor weight) {
 
 /* log(1 + exp(x)). */
 static gt_tensor soft_plus(gt_tensor x) {
-  if (gt_is_null(x))
-    return FAILED;
-  gt_tensor zero = gt_zeros(GT_SCALAR, gt_dtype_of(x), everywhere(x));
-  return gt_binary_cross_entropy_with_logits(x, gt_expand(zero, gt_shape_of(x)), GT_REDUCE_NONE);
+  return gt_neg(gt_logsigmoid(gt_neg(x)));
 }
 
 static bool shapes_fit(const op_call *call, const gt_dtype *dtypes) {
@@ -61,7 +59,7 @@ static bool shapes_fit(const op_call *call, const gt_dtype *dtypes) {
     return op_refuse(call, NULL, "the scores need a last dimension of classes");
   if (kind & BY_LABEL && !dtype_is_index(dtypes[1]))
     return op_refuse(call, "Use gt_cast", "the labels must be i32 or i64");
-  wanted.ndim -= (kind & BY_LABEL) != 0;
+  wanted.ndim -= kind == BY_LABEL;
   const gt_shape target = gt_shape_of(call->in[1]);
   if (kind && !shape_equal(&wanted, &target))
     return op_refuse(call, "Use gt_reshape or gt_expand", "the target must be %s",
@@ -173,6 +171,9 @@ static gt_tensor binary_entropy(const gt_tensor *in, const loss_call *given) {
   static const op ENTROPY = {COMPOSED("entropy", "x,target", 2, 2, entropy_compose, NULL),
                              .internal = true, .backward = entropy_backward,
                              .saves = INPUT(0) | INPUT(1)};
+  require_everywhere(
+      gt_logical_not(gt_logical_or(gt_lt(in[0], gt_integer(0)), gt_gt(in[0], gt_integer(1)))),
+      FAULT_PROBABILITY);
   return weighted(op_apply(&(op_call){.op = &ENTROPY, .in = {in[0], in[1]}}), in[2]);
 }
 
@@ -365,4 +366,22 @@ gt_tensor gt_multi_margin_loss(gt_tensor x, gt_tensor labels, int64_t power, dou
   static const op definition = LOSS("multi_margin_loss", "x,labels,weight", 2, 3, BY_LABEL);
   return apply(&definition, (loss_call){multi_margin, reduction, margin, power}, x, labels, weight,
                GT_NONE);
+}
+
+static gt_tensor multilabel_margin(const gt_tensor *in, const loss_call *given) {
+  (void)given;
+  const gt_tensor zero = gt_integer(0);
+  gt_tensor counts = gt_eq(gt_cumsum(gt_lt(in[1], zero), -1), zero);
+  gt_tensor labels = gt_where(counts, in[1], zero);
+  gt_tensor is_label = gt_scatter_add(gt_lt(labels, zero), -1, labels, counts);
+  gt_tensor own = without_partial("multilabel_margin_loss", gt_gather(in[0], -1, labels));
+  gt_tensor excess = gt_relu(gt_add(gt_unsqueeze(from(1, own), -1), gt_unsqueeze(in[0], -2)));
+  gt_tensor pairs =
+      gt_logical_and(gt_unsqueeze(counts, -1), gt_unsqueeze(gt_logical_not(is_label), -2));
+  return gt_mean(gt_sum(gt_where(pairs, excess, zero), GT_DIMS(-1), false), GT_DIMS(-1), false);
+}
+
+gt_tensor gt_multilabel_margin_loss(gt_tensor x, gt_tensor labels, gt_reduction reduction) {
+  static const op definition = LOSS("multilabel_margin_loss", "x,labels", 2, 2, BY_LABELS);
+  return apply(&definition, (loss_call){multilabel_margin, reduction}, x, labels, GT_NONE, GT_NONE);
 }

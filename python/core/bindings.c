@@ -350,6 +350,13 @@ CALL(cross_entropy) {
       .ignore_index = in[6].integer));
 }
 
+CALL(ctc_loss) {
+  out[0].tensor = gt_ctc_loss(in[0].tensor, in[1].tensor, in[2].tensor, in[3].tensor, GT_OPTIONS(gt_ctc_options,
+      .reduction = (gt_reduction)in[4].integer,
+      .blank = in[5].integer,
+      .zero_infinity = in[6].integer));
+}
+
 CALL(cummax) {
   gt_tensor indices = GT_NONE;
   out[0].tensor = gt_cummax(in[0].tensor, in[1].integer, &indices);
@@ -1066,6 +1073,10 @@ CALL(multi_margin_loss) {
   out[0].tensor = gt_multi_margin_loss(in[0].tensor, in[1].tensor, in[2].integer, in[3].real, in[4].tensor, (gt_reduction)in[5].integer);
 }
 
+CALL(multilabel_margin_loss) {
+  out[0].tensor = gt_multilabel_margin_loss(in[0].tensor, in[1].tensor, (gt_reduction)in[2].integer);
+}
+
 CALL(multinomial) {
   out[0].tensor = gt_multinomial(in[0].tensor, in[1].integer, in[2].integer);
 }
@@ -1721,6 +1732,7 @@ binding bindings[] = {
   {BOUND(count_nonzero), "gt_count_nonzero", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"keep", FLAG})},
   {BOUND(cross), "gt_cross", 3, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR}, {"dim", INTEGER})},
   {BOUND(cross_entropy), "gt_cross_entropy", 2, {TENSOR}, ARGUMENTS({"logits", TENSOR}, {"labels", TENSOR}, {"reduction", INTEGER}, {"class_weights", TENSOR}, {"label_smoothing", REAL}, {"use_ignore_index", FLAG}, {"ignore_index", INTEGER})},
+  {BOUND(ctc_loss), "gt_ctc_loss", 4, {TENSOR}, ARGUMENTS({"scores", TENSOR}, {"targets", TENSOR}, {"steps", TENSOR}, {"lengths", TENSOR}, {"reduction", INTEGER}, {"blank", INTEGER}, {"zero_infinity", FLAG})},
   {BOUND(cummax), "gt_cummax", 2, {TENSOR, TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER})},
   {BOUND(cummin), "gt_cummin", 2, {TENSOR, TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER})},
   {BOUND(cumprod), "gt_cumprod", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER})},
@@ -1880,6 +1892,7 @@ binding bindings[] = {
   {BOUND(model_site), "gt_model_site", 2, {ADDRESS}, ARGUMENTS({"model", ADDRESS}, {"name", TEXT})},
   {BOUND(mse_loss), "gt_mse_loss", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"target", TENSOR}, {"reduction", INTEGER})},
   {BOUND(multi_margin_loss), "gt_multi_margin_loss", 6, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"labels", TENSOR}, {"power", INTEGER}, {"margin", REAL}, {"weight", TENSOR}, {"reduction", INTEGER})},
+  {BOUND(multilabel_margin_loss), "gt_multilabel_margin_loss", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"labels", TENSOR}, {"reduction", INTEGER})},
   {BOUND(multinomial), "gt_multinomial", 3, {TENSOR}, ARGUMENTS({"weights", TENSOR}, {"samples", INTEGER}, {"replacement", FLAG})},
   {BOUND(nan_to_num), "gt_nan_to_num", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"for_nan", TENSOR}, {"above", TENSOR}, {"below", TENSOR})},
   {BOUND(nanmean), "gt_nanmean", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"keep", FLAG})},
@@ -2149,6 +2162,8 @@ const python_name python_names[] = {
   {"gt_cosine_embedding_loss", "functional.cosine_embedding_loss"},
   {"gt_nll_loss", "functional.nll_loss"},
   {"gt_multi_margin_loss", "functional.multi_margin_loss"},
+  {"gt_multilabel_margin_loss", "functional.multilabel_margin_loss"},
+  {"gt_ctc_loss", "functional.ctc_loss"},
   {"gt_model_place", "gestalt.parallelize"},
   {"gt_model_shard", "gestalt.parallelize"},
   {"gt_floor", "Tensor.floor"},

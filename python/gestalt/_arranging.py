@@ -424,7 +424,7 @@ def sum_to_size(input: Tensor, *size: Ints) -> Tensor:
         raise ValueError(f"sum_to_size: {list(shape)} does not broadcast to {input.shape}")
     padded = (0,) * (input.ndim - len(shape)) + shape
     dims = [d for d, n in enumerate(padded) if n != input.shape[d] or d < input.ndim - len(shape)]
-    return input.sum(dims).reshape(shape) if dims else input
+    return input.sum(dims).reshape(shape) if dims or not shape else input
 
 
 class Methods:

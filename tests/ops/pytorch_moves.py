@@ -10,6 +10,7 @@ DEFAULTS = {
     "gt_convolution_options": {"transposed": False},
     "gt_interpolate_options": {"mode": "nearest", "align_corners": False, "antialias": False},
     "gt_window_options": {},
+    "gt_ctc_options": {},
 }
 
 CONSTANTS = {
@@ -154,5 +155,7 @@ OPS = {
     "cosine_embedding_loss": loss(F.cosine_embedding_loss),
     "nll_loss": by_class(F.nll_loss),
     "soft_cross_entropy": by_class(F.cross_entropy),
+    "multilabel_margin_loss": loss(F.multilabel_margin_loss),
+    "ctc_loss": lambda *given: F.ctc_loss(*given[:4], **vars(given[4])),
     "multi_margin_loss": loss(F.multi_margin_loss),
 }

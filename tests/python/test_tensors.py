@@ -121,6 +121,7 @@ def test_gradients_and_updates_in_place(device):
         ("x + 2**70", OverflowError, "too"),
         ("x[2]", IndexError, "out of range"),
         ("x[0, 0, 0]", IndexError, "too many"),
+        ("flow.nn.BCELoss()(x + 1, x)", flow.Error, "probabilit"),
         ("x[x]", IndexError, "float32"),
         ("x[[0, 1], [0, 1, 2]]", flow.Error, "do not broadcast"),
         ("x[::-1].zero_()", flow.Error, "read-only"),

@@ -99,6 +99,7 @@ def test_a_layer_is_pytorchs(source, shape, device):
         "NLLLoss(w, ignore_index=1)(x, labels)",
         "KLDivLoss(reduction='batchmean')(x, p)",
         "GaussianNLLLoss(eps=0.5)(x, p, x[:, 0].abs())",
+        "CTCLoss(2)(x.log_softmax(1), labels[:2] * 0, [5], [2])",
         "MultiMarginLoss(2, 0.5, w)(x, labels)",
         "TripletMarginWithDistanceLoss(distance_function=lambda a, b: a * b, swap=True)(x, p, -x)",
     ],

@@ -153,7 +153,7 @@ struct tile_order {
 };
 
 struct line_problem {
-  line_array values, index, table, base;
+  line_array values, index, table, base; /* a scatter in place has no base */
   gt_dtype index_dtype;
   index_range range;
   tile_order sources, rows;
@@ -213,6 +213,7 @@ __global__ void __launch_bounds__(MOST_BLOCK_THREADS)
     for (int k = 0; k < INDEXING_BATCH; k++) {
       valid[k] = exists(p.rows, i + k * blockDim.x, k);
       const uint32_t winner = valid[k] ? slots[i + k * blockDim.x] : 0;
+      valid[k] = valid[k] && (winner || p.base.data);
       const char *from = winner ? p.values.at(outer, winner - 1, first + line[k])
                                 : p.base.at(outer, along[k], first + line[k]);
       if (valid[k])
@@ -244,10 +245,11 @@ bool scatter_by_lines(const scatter_args *given) {
   const gt_shape &shape = args->values->shape;
   line_problem p = {};
   p.range = index_range_of(args);
-  if (!given->base || !shape_equal(&args->table->shape, &given->base->shape) ||
-      !array_is_dense(args->table) || !as_lines(args->values, args->dim, &p.values) ||
-      !as_lines(args->index, args->dim, &p.index) || !as_lines(args->table, args->dim, &p.table) ||
-      !as_lines(given->base, args->dim, &p.base))
+  if (!array_is_dense(args->table) || !as_lines(args->values, args->dim, &p.values) ||
+      !as_lines(args->index, args->dim, &p.index) || !as_lines(args->table, args->dim, &p.table))
+    return false;
+  if (given->base && !(shape_equal(&args->table->shape, &given->base->shape) &&
+                       as_lines(given->base, args->dim, &p.base)))
     return false;
   const int64_t length = shape.dims[args->dim];
   const int64_t inner = shape_span(&shape, args->dim + 1, shape.ndim);

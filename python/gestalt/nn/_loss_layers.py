@@ -12,6 +12,7 @@ from gestalt.nn._function_layers import _Function
 __all__ = [
     "BCELoss",
     "BCEWithLogitsLoss",
+    "CTCLoss",
     "CosineEmbeddingLoss",
     "GaussianNLLLoss",
     "HingeEmbeddingLoss",
@@ -19,6 +20,7 @@ __all__ = [
     "KLDivLoss",
     "L1Loss",
     "MarginRankingLoss",
+    "MultiLabelMarginLoss",
     "MultiLabelSoftMarginLoss",
     "MultiMarginLoss",
     "NLLLoss",
@@ -180,3 +182,18 @@ class TripletMarginWithDistanceLoss(_Loss, function=F.triplet_margin_with_distan
     margin: float = 1.0
     swap: bool = False
     reduction: Reduction = "mean"
+
+
+class MultiLabelMarginLoss(_Loss, function=F.multilabel_margin_loss):
+    """Applies `functional.multilabel_margin_loss`."""
+
+    _: KW_ONLY
+    reduction: Reduction = "mean"
+
+
+class CTCLoss(_Loss, function=F.ctc_loss):
+    """Applies `functional.ctc_loss`."""
+
+    blank: int = 0
+    reduction: Reduction = "mean"
+    zero_infinity: bool = False

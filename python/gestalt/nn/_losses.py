@@ -4,18 +4,21 @@ from collections.abc import Callable
 from typing import Literal
 
 from gestalt import _core
+from gestalt._indexing import as_index
 from gestalt._tensor import Tensor
-from gestalt._types import Reduction, reduction_code, warn
-from gestalt._writing import as_source, has_gradient
+from gestalt._types import Ints, Reduction, reduction_code, warn
+from gestalt._writing import as_source, broadcast_beside, has_gradient
 
 __all__ = [
     "binary_cross_entropy_with_logits",
     "cross_entropy",
+    "ctc_loss",
     "gaussian_nll_loss",
     "huber_loss",
     "kl_div",
     "l1_loss",
     "multi_margin_loss",
+    "multilabel_margin_loss",
     "multilabel_soft_margin_loss",
     "nll_loss",
     "triplet_margin_loss",
@@ -117,6 +120,55 @@ def multi_margin_loss(
     if input.ndim < 2:
         input = input.reshape(*target.shape, input.numel())
     return _core.multi_margin_loss(input, target, p, margin, weight, reduction_code(reduction))
+
+
+def multilabel_margin_loss(
+    input: Tensor, target: Tensor, *, reduction: Reduction = "mean"
+) -> Tensor:
+    """The hinge loss between each of a row's labels and each other class, over the classes' number.
+
+    `target` has the shape of `input`, and a row's labels end at its first negative one.
+    """
+    if not input.ndim:
+        input = input.unsqueeze(0)
+    labels = target if target.ndim else target.unsqueeze(0)
+    return _core.multilabel_margin_loss(input, labels, reduction_code(reduction))
+
+
+def ctc_loss(
+    log_probs: Tensor,
+    targets: Tensor,
+    input_lengths: Tensor | Ints,
+    target_lengths: Tensor | Ints,
+    blank: int = 0,
+    reduction: Reduction = "mean",
+    zero_infinity: bool = False,
+) -> Tensor:
+    """The connectionist temporal classification loss of log-probabilities [T, N, C] or [T, C].
+
+    `targets` is [N, S], or the targets end to end, whose longest length is then read on the host.
+    """
+    steps, lengths = (as_index(log_probs, n).flatten() for n in (input_lengths, target_lengths))
+    targets = as_index(log_probs, targets)
+    if log_probs.ndim == 2:
+        rest = steps, lengths, blank, reduction, zero_infinity
+        return ctc_loss(
+            log_probs.unsqueeze(1), targets.reshape(1, targets.numel()), *rest
+        ).squeeze()
+    if targets.ndim == 1:
+        longest = int(lengths.max())
+        within = _core.arange(0, longest, 1, lengths.dtype.value, broadcast_beside(lengths))
+        places = (lengths.cumsum(0) - lengths).unsqueeze(1) + within
+        targets = targets[_core.where(within < lengths.unsqueeze(1), places, 0)]
+    return _core.ctc_loss(
+        log_probs,
+        targets,
+        steps,
+        lengths,
+        reduction=reduction_code(reduction),
+        blank=blank,
+        zero_infinity=zero_infinity,
+    )
 
 
 def l1_loss(input: Tensor, target: Tensor, *, reduction: Reduction = "mean") -> Tensor:
