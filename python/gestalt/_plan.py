@@ -1,10 +1,10 @@
 """Layout plans: a model's parallelism, given apart from its code."""
 
 from collections.abc import Mapping
-from fnmatch import fnmatchcase
 
 from gestalt import _core
 from gestalt._modes import no_grad
+from gestalt._patterns import Names
 from gestalt._tensor import Tensor
 from gestalt._types import DType, Layout, Placement, Sbps, layout
 from gestalt.nn import Module
@@ -45,8 +45,9 @@ def parallelize(
     whole = layout(placement, [broadcast] * placement.ranks.ndim)
     tensors = module._named_tensors()
     chosen = dict.fromkeys(tensors.values(), whole)
+    names = Names(tensors)
     for pattern, sbp in (plan or {}).items():
-        if not (matches := [t for name, t in tensors.items() if fnmatchcase(name, pattern)]):
+        if not (matches := [tensors[name] for name in names.matching(pattern)]):
             raise ValueError(f"{pattern!r} matches no whole name of a parameter or buffer")
         chosen.update(dict.fromkeys(matches, layout(placement, sbp)))
     if zero and any(parameter.dtype != DType.float32 for parameter in module.parameters()):
