@@ -47,8 +47,9 @@ static void pose_as_own_host(void) {
 static void survey_gpus(bool has_gpu) {
   struct survey {
     char uuid[GPU_UUID_BYTES];
-    bool has_gpu;
-  } mine = {0};
+    bool has_gpu, leads_host;
+  } mine = {.leads_host = world.rank_in_host == 0};
+  enum { GPU_BYTES = offsetof(struct survey, leads_host) };
   mine.has_gpu = has_gpu && (world.size == 1 || gpu_uuid(mine.uuid));
   struct survey *all = checked_calloc((size_t)world.size, sizeof mine);
   world_all_gather(&mine, all, sizeof mine);
@@ -56,26 +57,26 @@ static void survey_gpus(bool has_gpu) {
   bool shares = false;
   for (int a = 0; a < world.size; a++) {
     world.all_have_gpus &= all[a].has_gpu;
-    shares |= mine.has_gpu && a != world.rank && !memcmp(&all[a], &mine, sizeof mine);
+    world.hosts += all[a].leads_host;
+    shares |= mine.has_gpu && a != world.rank && !memcmp(&all[a], &mine, GPU_BYTES);
   }
   if (shares && !getenv("NCCL_HOSTID")) {
     pose_as_own_host();
     world.warns_of_shared_gpu = true;
     for (int a = 0; a < world.rank; a++)
       for (int b = a + 1; b < world.size; b++)
-        world.warns_of_shared_gpu &= !all[a].has_gpu || memcmp(&all[a], &all[b], sizeof mine) != 0;
+        world.warns_of_shared_gpu &= !all[a].has_gpu || memcmp(&all[a], &all[b], GPU_BYTES) != 0;
   }
   free(all);
 }
 
 bool choose_devices(const gt_init_options *options) {
   MPI_Comm host = MPI_COMM_NULL;
-  int rank_in_host = 0;
   if (world.size > 1) {
     mpi_check(MPI_Comm_split_type(world_communicator, MPI_COMM_TYPE_SHARED, world.rank,
                                   MPI_INFO_NULL, &host),
               "MPI_Comm_split_type");
-    MPI_Comm_rank(host, &rank_in_host);
+    MPI_Comm_rank(host, &world.rank_in_host);
   }
   int share = share_of_cores(host);
   int asked = environment_number("OMP_NUM_THREADS");
@@ -87,7 +88,7 @@ bool choose_devices(const gt_init_options *options) {
   if (options->use_gpu && (options->gpu < 0 || options->gpu >= gpus))
     return fail_alone("gt_init: GPU %d was asked for, but %d are visible", options->gpu, gpus);
   if (gpus > 0)
-    gpu_choose(options->use_gpu ? options->gpu : rank_in_host % gpus);
+    gpu_choose(options->use_gpu ? options->gpu : world.rank_in_host % gpus);
   survey_gpus(gpus > 0);
   return true;
 }

@@ -47,7 +47,8 @@ bool dry_run_start(void) {
   world.no_peers = true;
   world.simulation = "dry run";
   world.size = size;
-  world.rank = rank;
+  world.rank = world.rank_in_host = rank;
+  world.hosts = 1;
   world.all_have_gpus = device ? !strcmp(device, "cuda") : gpu_count() > 0;
   error_set_job(rank, size, NULL);
   return true;

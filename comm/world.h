@@ -9,6 +9,7 @@ typedef enum world_phase { WORLD_NOT_STARTED, WORLD_RUNNING, WORLD_ENDED } world
 typedef struct world_info {
   world_phase phase;
   int rank, size;
+  int rank_in_host, hosts;
   /* NULL in a real job. Otherwise this process plays one rank, and this is the name of that kind of
    * run, for reports. */
   const char *simulation;

@@ -88,6 +88,14 @@ int gt_world_size(void) {
   return world_check("gt_world_size") ? world.size : 1;
 }
 
+int gt_local_rank(void) {
+  return world_check("gt_local_rank") ? world.rank_in_host : 0;
+}
+
+int gt_host_count(void) {
+  return world_check("gt_host_count") ? world.hosts : 1;
+}
+
 gt_device gt_default_device(void) {
   return world_check("gt_default_device") && world.all_have_gpus ? GT_CUDA : GT_CPU;
 }

@@ -8,16 +8,41 @@
 random_streams random_state;
 static const random_streams *replay_state;
 
-void gt_manual_seed(uint64_t seed) {
-  /* Each rank's local draws are numbered far from everyone else's. */
+/* Each rank's local draws are numbered far from everyone else's. */
+static uint64_t first_local_draw(void) {
   const int local_draw_bits = 44;
+  return (uint64_t)(world.rank + 1) << local_draw_bits;
+}
+
+static bool restart(const char *caller, gt_rng_state state) {
   static uint64_t seedings;
-  if (!world_check("gt_manual_seed") || !step_allows("gt_manual_seed"))
-    return;
-  random_state.stream[STREAM_GLOBAL].seed = random_state.stream[STREAM_LOCAL].seed = seed;
-  random_state.stream[STREAM_GLOBAL].draws = 0;
-  random_state.stream[STREAM_LOCAL].draws = (uint64_t)(world.rank + 1) << local_draw_bits;
-  random_state.unshared = ++seedings;
+  if (!world_check(caller) || !step_allows(caller))
+    return false;
+  random_state.stream[STREAM_GLOBAL].seed = state.global_seed;
+  random_state.stream[STREAM_GLOBAL].draws = state.global_draws;
+  random_state.stream[STREAM_LOCAL].seed = state.local_seed;
+  random_state.stream[STREAM_LOCAL].draws = first_local_draw() + state.local_draws;
+  random_state.unshared = state.awaits_seed ? ++seedings : 0;
+  return true;
+}
+
+void gt_manual_seed(uint64_t seed) {
+  restart("gt_manual_seed",
+          (gt_rng_state){.global_seed = seed, .local_seed = seed, .awaits_seed = true});
+}
+
+bool gt_set_rng_state(gt_rng_state state) {
+  return restart("gt_set_rng_state", state);
+}
+
+gt_rng_state gt_get_rng_state(void) {
+  if (!world_check("gt_get_rng_state") || !step_allows("gt_get_rng_state"))
+    return (gt_rng_state){0};
+  return (gt_rng_state){.global_seed = random_state.stream[STREAM_GLOBAL].seed,
+                        .global_draws = random_state.stream[STREAM_GLOBAL].draws,
+                        .local_seed = random_state.stream[STREAM_LOCAL].seed,
+                        .local_draws = random_state.stream[STREAM_LOCAL].draws - first_local_draw(),
+                        .awaits_seed = random_state.unshared != 0};
 }
 
 /* A recomputation goes back to an earlier state, and then need not fetch the same seed again. */

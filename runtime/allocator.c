@@ -59,6 +59,7 @@ storage *storage_promise(gt_device device, size_t bytes) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): it points to nothing
   storage *memory = storage_borrow(device, bytes ? (void *)PROMISED_ADDRESS : NULL, NULL, NULL);
   memory->bytes = bytes;
+  memory_usage_of(device)->promised += bytes;
   return memory;
 }
 

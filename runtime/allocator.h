@@ -67,6 +67,7 @@ void storage_forget_twin(storage *memory);
 
 typedef struct memory_usage {
   size_t in_use, peak, reserved;
+  uint64_t promised; /* the bytes of all results so far, which is a measure of work */
 } memory_usage;
 memory_usage *memory_usage_of(gt_device device);
 /* Returns the cached memory that nothing uses to the system. */

@@ -34,6 +34,9 @@ void gt_finalize(void);
 /* Local. */
 int gt_rank(void);
 int gt_world_size(void);
+/* Local. This rank's number among those of its host, and the number of hosts. A dry run has one. */
+int gt_local_rank(void);
+int gt_host_count(void);
 /* Local. GT_CUDA if every rank has a GPU, and otherwise GT_CPU. */
 gt_device gt_default_device(void);
 /* Local. The model of this rank's GPU, or NULL if it has none. */
@@ -53,6 +56,23 @@ bool gt_barrier(void);
  * tensors use each rank's own seed. Global ones use rank 0's, which their next draw fetches.
  * @python gestalt.manual_seed */
 void gt_manual_seed(uint64_t seed);
+
+/* Where the random numbers have got to, on both devices. It may be stored, and used in another job
+ * of any size. */
+typedef struct gt_rng_state {
+  uint64_t global_seed, global_draws;
+  uint64_t local_seed, local_draws;
+  bool awaits_seed; /* the next global draw is to fetch rank 0's seed */
+} gt_rng_state;
+
+/* Local.
+ * @python gestalt.get_rng_state */
+gt_rng_state gt_get_rng_state(void);
+/* Local. The draws that followed gt_get_rng_state come again. A rank may do this alone if no global
+ * tensor has been drawn since. Given another rank's state, its local draws still differ from that
+ * rank's.
+ * @python gestalt.set_rng_state */
+bool gt_set_rng_state(gt_rng_state state);
 
 /* Local. Asks for the same bits on every run, at some cost in speed on a GPU. Off at first. */
 void gt_set_deterministic(bool on);

@@ -119,11 +119,39 @@ static bool slice_write_back(const void *attributes, gt_tensor view, gt_tensor b
   return gt_write(base, moved, has_gaps ? fill_gaps(s, base, moved, source) : source);
 }
 
+static void add_to_slice(const op_run *run) {
+  const stretch *s = run->attributes;
+  const array *term = run->in[0];
+  if (!run->accumulate)
+    array_fill(run->out[0], 0);
+  if (array_count(term) == 0)
+    return;
+  const array sum = array_slice(run->out[0], s->dim, s->start, term->shape.dims[s->dim], s->step);
+  kernel_map(run->device, &(map_args){.function = MAP_ADD,
+                                      .compute = dtype_compute(sum.dtype),
+                                      .out = &sum,
+                                      .in = {{.array = &sum}, {.array = term}}});
+}
+
+static const op THIN_SLICE_BACKWARD = {STRETCH("slice_backward", NULL), .run = add_to_slice,
+                                       .strided = true, .accumulates = true, .internal = true};
+
+/* The gradients of a few thick slices are padded, which fuses with their sum. That would cost the
+ * whole tensor for each of many thin ones, so those are added where they belong. */
 static void slice_backward(op_backward *pass) {
+  const int64_t most_thick_slices = 8;
   stretch s = *(const stretch *)pass->attributes;
-  bool is_whole = s.length == pass->input[0].shape.dims[s.dim];
+  const int64_t taken = s.length;
   s.length = pass->input[0].shape.dims[s.dim];
-  pass->din[0] = is_whole ? pass->dout[0] : apply(&SLICE_BACKWARD, pass->dout[0], s);
+  if (taken == s.length)
+    pass->din[0] = pass->dout[0];
+  else if (taken >= ceil_div(s.length, most_thick_slices))
+    pass->din[0] = apply(&SLICE_BACKWARD, pass->dout[0], s);
+  else
+    pass->din[0] = op_apply(&(op_call){.op = &THIN_SLICE_BACKWARD,
+                                       .in = {as_dtype(pass->dout[0], pass->input[0].dtype)},
+                                       .attributes = &s,
+                                       .accumulate = pass->existing[0]});
 }
 
 static const op SLICE = {

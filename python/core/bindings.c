@@ -417,6 +417,10 @@ CALL(dtype_of) {
   out[0].integer = (int64_t)gt_dtype_of(in[0].tensor);
 }
 
+CALL(dtype_size) {
+  out[0].integer = (int64_t)gt_dtype_size((gt_dtype)in[0].integer);
+}
+
 CALL(einsum) {
   out[0].tensor = gt_einsum(in[0].text, in[1].list.items, in[1].list.count);
 }
@@ -566,6 +570,15 @@ CALL(geometric) {
   out[0].tensor = gt_geometric(in[0].shape, in[1].real, (gt_dtype)in[2].integer, in[3].layout);
 }
 
+CALL(get_rng_state) {
+  gt_rng_state result = gt_get_rng_state();
+  out[0].integer = (int64_t)result.global_seed;
+  out[1].integer = (int64_t)result.global_draws;
+  out[2].integer = (int64_t)result.local_seed;
+  out[3].integer = (int64_t)result.local_draws;
+  out[4].integer = result.awaits_seed;
+}
+
 CALL(glu) {
   out[0].tensor = gt_glu(in[0].tensor, in[1].integer);
 }
@@ -624,6 +637,10 @@ CALL(hinge_embedding_loss) {
 
 CALL(histc) {
   out[0].tensor = gt_histc(in[0].tensor, in[1].integer, in[2].real, in[3].real);
+}
+
+CALL(host_count) {
+  out[0].integer = (int64_t)gt_host_count();
 }
 
 CALL(huber_loss) {
@@ -852,6 +869,10 @@ CALL(linear_cross_entropy) {
 
 CALL(linspace) {
   out[0].tensor = gt_linspace(in[0].real, in[1].real, in[2].integer, (gt_dtype)in[3].integer, in[4].layout);
+}
+
+CALL(local_rank) {
+  out[0].integer = (int64_t)gt_local_rank();
 }
 
 CALL(local_response_norm) {
@@ -1378,6 +1399,10 @@ CALL(set_requires_grad) {
   out[0].integer = gt_set_requires_grad(in[0].tensor, in[1].integer);
 }
 
+CALL(set_rng_state) {
+  out[0].integer = gt_set_rng_state((gt_rng_state){(uint64_t)in[0].integer, (uint64_t)in[1].integer, (uint64_t)in[2].integer, (uint64_t)in[3].integer, in[4].integer});
+}
+
 CALL(sgd) {
   out[0].address = (void *)gt_sgd(in[0].list.items, in[0].list.count, GT_OPTIONS(gt_sgd_options,
       .lr = in[1].real,
@@ -1747,6 +1772,7 @@ binding bindings[] = {
   {BOUND(div), "gt_div", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(dropout), "gt_dropout", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"probability", REAL})},
   {BOUND(dtype_of), "gt_dtype_of", 1, {INTEGER}, ARGUMENTS({"t", TENSOR})},
+  {BOUND(dtype_size), "gt_dtype_size", 1, {INTEGER}, ARGUMENTS({"dtype", INTEGER})},
   {BOUND(einsum), "gt_einsum", 2, {TENSOR}, ARGUMENTS({"equation", TEXT}, {"tensors", TENSORS})},
   {BOUND(elu), "gt_elu", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"alpha", REAL})},
   {BOUND(embedding), "gt_embedding", 2, {TENSOR}, ARGUMENTS({"table", TENSOR}, {"ids", TENSOR})},
@@ -1783,6 +1809,7 @@ binding bindings[] = {
   {BOUND(gelu), "gt_gelu", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(gelu_tanh), "gt_gelu_tanh", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(geometric), "gt_geometric", 4, {TENSOR}, ARGUMENTS({"shape", SHAPE}, {"probability", REAL}, {"dtype", INTEGER}, {"layout", LAYOUT})},
+  {BOUND(get_rng_state), "gt_get_rng_state", 0, {INTEGER, INTEGER, INTEGER, INTEGER, FLAG}, ARGUMENTS({0})},
   {BOUND(glu), "gt_glu", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER})},
   {BOUND(gpu_index), "glue_gpu_index", 0, {INTEGER}, ARGUMENTS({0})},
   {BOUND(grad), "gt_grad", 1, {TENSOR}, ARGUMENTS({"leaf", TENSOR})},
@@ -1798,6 +1825,7 @@ binding bindings[] = {
   {BOUND(heaviside), "gt_heaviside", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(hinge_embedding_loss), "gt_hinge_embedding_loss", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"target", TENSOR}, {"margin", REAL}, {"reduction", INTEGER})},
   {BOUND(histc), "gt_histc", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"bins", INTEGER}, {"low", REAL}, {"high", REAL})},
+  {BOUND(host_count), "gt_host_count", 0, {INTEGER}, ARGUMENTS({0})},
   {BOUND(huber_loss), "gt_huber_loss", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"target", TENSOR}, {"delta", REAL}, {"reduction", INTEGER})},
   {BOUND(hypot), "gt_hypot", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(identity), "glue_identity", 1, {INTEGER}, ARGUMENTS({"t", TENSOR})},
@@ -1843,6 +1871,7 @@ binding bindings[] = {
   {BOUND(linear_activation), "gt_linear_activation", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"weight", TENSOR}, {"bias", TENSOR}, {"activation", INTEGER})},
   {BOUND(linear_cross_entropy), "gt_linear_cross_entropy", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"weight", TENSOR}, {"labels", TENSOR}, {"reduction", INTEGER}, {"class_weights", TENSOR}, {"label_smoothing", REAL}, {"use_ignore_index", FLAG}, {"ignore_index", INTEGER})},
   {BOUND(linspace), "gt_linspace", 5, {TENSOR}, ARGUMENTS({"start", REAL}, {"end", REAL}, {"steps", INTEGER}, {"dtype", INTEGER}, {"layout", LAYOUT})},
+  {BOUND(local_rank), "gt_local_rank", 0, {INTEGER}, ARGUMENTS({0})},
   {BOUND(local_response_norm), "gt_local_response_norm", 5, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"size", INTEGER}, {"alpha", REAL}, {"beta", REAL}, {"k", REAL})},
   {BOUND(log), "gt_log", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(log10), "gt_log10", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
@@ -1963,6 +1992,7 @@ binding bindings[] = {
   {BOUND(set_grad_enabled), "gt_set_grad_enabled", 1, {FLAG}, ARGUMENTS({"on", FLAG})},
   {BOUND(set_live_views), "gt_set_live_views", 1, {FLAG}, ARGUMENTS({"on", FLAG})},
   {BOUND(set_requires_grad), "gt_set_requires_grad", 2, {FLAG}, ARGUMENTS({"t", TENSOR}, {"on", FLAG})},
+  {BOUND(set_rng_state), "gt_set_rng_state", 5, {FLAG}, ARGUMENTS({"global_seed", INTEGER}, {"global_draws", INTEGER}, {"local_seed", INTEGER}, {"local_draws", INTEGER}, {"awaits_seed", FLAG})},
   {BOUND(sgd), "gt_sgd", 1, {ADDRESS}, ARGUMENTS({"parameters", TENSORS}, {"lr", REAL}, {"momentum", REAL}, {"weight_decay", REAL}, {"max_grad_norm", REAL}, {"scaler", ADDRESS}, {"nesterov", FLAG})},
   {BOUND(shape_of), "gt_shape_of", 1, {SHAPE}, ARGUMENTS({"t", TENSOR})},
   {BOUND(sigmoid), "gt_sigmoid", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
@@ -2150,6 +2180,8 @@ const python_name python_names[] = {
   {"gt_synchronize", "cuda.synchronize"},
   {"gt_barrier", "comm.barrier"},
   {"gt_manual_seed", "gestalt.manual_seed"},
+  {"gt_get_rng_state", "gestalt.get_rng_state"},
+  {"gt_set_rng_state", "gestalt.set_rng_state"},
   {"gt_smooth_l1_loss", "functional.smooth_l1_loss"},
   {"gt_huber_loss", "functional.huber_loss"},
   {"gt_binary_cross_entropy", "functional.binary_cross_entropy"},

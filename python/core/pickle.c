@@ -31,8 +31,7 @@ static PyObject *reduce(PyObject *self, PyObject *unused) {
   if (raised())
     return NULL;
   if (!gt_placement_is_local(placement) || gt_placement_device(placement) != GT_CPU)
-    return PyErr_Format(PyExc_TypeError, "cannot pickle a tensor that is global or on a GPU. "
-                                         "Pickle its numpy(), or use gestalt.save");
+    return Py_NewRef(Py_None); /* gestalt/_copying.py pickles these */
   PyObject *create = PyObject_GetAttrString((PyObject *)&PyBaseObject_Type, "__new__");
   return create ? Py_BuildValue("N(O)N", create, Py_TYPE(self), state_of(t)) : NULL;
 }

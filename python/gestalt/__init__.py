@@ -64,17 +64,18 @@ from gestalt._modes import (
 from gestalt._ops import *  # noqa: F403
 from gestalt._plan import parallelize as parallelize
 from gestalt._products import *  # noqa: F403
+from gestalt._random import (
+    get_rng_state as get_rng_state,
+    initial_seed as initial_seed,
+    manual_seed as manual_seed,
+    set_rng_state as set_rng_state,
+)
 from gestalt._reductions import *  # noqa: F403
 from gestalt._sampling import *  # noqa: F403
 from gestalt._scatters import *  # noqa: F403
 from gestalt._sorting import *  # noqa: F403
 from gestalt._tensor import Tensor as Tensor
 from gestalt._types import Size as Size, device as device, dtype as dtype, placement as placement
-
-
-def manual_seed(seed: builtins.int) -> None:
-    """Every rank calls it. Global tensors use rank 0's seed, and local ones each rank's own."""
-    _core.manual_seed((seed + 2**63) % 2**64 - 2**63)
 
 
 def evaluate(*tensors: Tensor) -> None:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator
-from copy import deepcopy
 from typing import Any, TypeAlias
 
 import numpy
 
 from gestalt import (
     _arranging,
+    _copying,
     _core,
     _elementwise,
     _indexing,
@@ -45,7 +45,6 @@ from gestalt._types import (
 )
 
 Operand: TypeAlias = "Tensor | float"
-_MARKS = "_is_slice_or_data", "_is_borrowed"
 
 
 class Tensor(
@@ -307,14 +306,8 @@ class Tensor(
     def __setitem__(self, index: Any, value: Operand) -> None:
         _indexing.write(self, index, value)
 
-    def __deepcopy__(self, memo: dict[Int, Any]) -> Tensor:
-        made = object.__new__(type(self))
-        _core.swap(made, self._leaf_like(self.detach().clone()))
-        memo[id(self)] = made
-        vars(made).update(deepcopy({k: v for k, v in vars(self).items() if k not in _MARKS}, memo))
-        if self.is_leaf and self.requires_grad and not self._is_parameter:
-            made.grad = self.grad
-        return made
+    __deepcopy__ = _copying.deep_copy
+    __reduce__ = _copying.reduce
 
     # Gradients.
 

@@ -1,9 +1,18 @@
 """This rank's GPU."""
 
-from gestalt import _core
+from gestalt import _core, _random
 from gestalt._types import gpu_index
 
 _CUDA = 2
+
+# Both devices draw from the same streams.
+get_rng_state, set_rng_state = _random.get_rng_state, _random.set_rng_state
+manual_seed = _random.manual_seed
+
+
+def manual_seed_all(seed: int) -> None:
+    """The same as `manual_seed`, since a rank has one GPU."""
+    manual_seed(seed)
 
 
 def is_available() -> bool:

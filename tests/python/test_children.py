@@ -75,9 +75,9 @@ def test_a_rank_may_be_started_through_wrappers_and_exec(launch):
 
 def test_local_tensors_are_pickled_by_value():
     x = flow.arange(6).reshape(2, 3)
-    for t in x.t(), x.bfloat16(), x > 2, x[:0], x[1, 1], flow.nn.Parameter(x.float()):
+    everywhere = x.to_global(flow.placement.all("cpu"), flow.sbp.split(1))
+    others = flow.nn.Parameter(x.float()), everywhere, everywhere[:0], everywhere.sum() > 2
+    for t in x.t(), x.bfloat16(), x > 2, x[:0], x[1, 1], *others:
         copy = pickle.loads(pickle.dumps(t))
         for describe in type, repr, flow.Tensor.tolist, lambda t: (t.shape, t.requires_grad):
             assert describe(copy) == describe(t)
-    with pytest.raises(TypeError, match="global or on a GPU"):
-        pickle.dumps(x.to_global(flow.placement.all("cpu"), flow.sbp.broadcast))
