@@ -2,7 +2,8 @@
 
 from gestalt.nn import functional as functional, init as init, utils as utils
 from gestalt.nn._activation_layers import *  # noqa: F403
-from gestalt.nn._containers import ModuleList as ModuleList, Sequential as Sequential
+from gestalt.nn._attention import MultiheadAttention as MultiheadAttention
+from gestalt.nn._containers import *  # noqa: F403
 from gestalt.nn._function_layers import (
     GELU as GELU,
     LogSoftmax as LogSoftmax,
@@ -11,6 +12,7 @@ from gestalt.nn._function_layers import (
     Sigmoid as Sigmoid,
     SiLU as SiLU,
     Softmax as Softmax,
+    Softmax2d as Softmax2d,
     Tanh as Tanh,
     Unflatten as Unflatten,
 )
@@ -37,5 +39,11 @@ from gestalt.nn._layers import (
     RMSNorm as RMSNorm,
 )
 from gestalt.nn._loss_layers import *  # noqa: F403
-from gestalt.nn._module import Graph as Graph, Module as Module, Parameter as Parameter
+from gestalt.nn._module import (
+    Buffer as Buffer,
+    Graph as Graph,
+    Module as Module,
+    Parameter as Parameter,
+)
+from gestalt.nn._transformer import *  # noqa: F403
 from gestalt.nn._window_layers import *  # noqa: F403

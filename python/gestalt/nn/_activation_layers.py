@@ -8,7 +8,7 @@ from gestalt._tensor import Tensor
 from gestalt._types import DType
 from gestalt.nn import functional as F
 from gestalt.nn._function_layers import _Function
-from gestalt.nn._layers import _uniform
+from gestalt.nn._layers import _Weighted
 from gestalt.nn._module import Module, Parameter
 
 __all__ = [
@@ -169,16 +169,20 @@ class PReLU(Module):
     def __init__(
         self, num_parameters: int = 1, init: float = 0.25, **options: Unpack[Options]
     ) -> None:
-        self.num_parameters = num_parameters
+        self.num_parameters, self.init = num_parameters, init
         options["dtype"] = options.get("dtype") or DType.float32
         self.weight = Parameter(full(num_parameters, init, **options))
+
+    def reset_parameters(self) -> None:
+        """Sets every slope to `init`."""
+        self.weight.data.fill_(self.init)
 
     def forward(self, input: Tensor) -> Tensor:
         """The channels are dimension 1."""
         return F.prelu(input, self.weight)
 
 
-class Bilinear(Module):
+class Bilinear(_Weighted):
     """`functional.bilinear`, with a weight [out_features, in1_features, in2_features]."""
 
     @takes_options
@@ -192,8 +196,10 @@ class Bilinear(Module):
     ) -> None:
         self.in1_features, self.in2_features = in1_features, in2_features
         self.out_features = out_features
-        self.weight = _uniform((out_features, in1_features, in2_features), in1_features, options)
-        self.bias = _uniform((out_features,), in1_features, options) if bias else None
+        self._create((out_features, in1_features, in2_features), out_features, bias, options)
+
+    def _fan_in(self) -> int:
+        return self.in1_features
 
     def forward(self, input1: Tensor, input2: Tensor) -> Tensor:
         """From [..., in1_features] and [..., in2_features] to [..., out_features]."""

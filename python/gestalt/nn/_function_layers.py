@@ -61,6 +61,19 @@ class Softmax(_Function, function=F.softmax):
     dtype: DType | None = None
 
 
+class Softmax2d(Module):
+    """A softmax over the channels of [N, C, H, W] or [C, H, W]."""
+
+    def __init__(self) -> None:
+        pass
+
+    def forward(self, input: Tensor) -> Tensor:
+        """Each pixel's channels add up to 1."""
+        if input.ndim not in (3, 4):
+            raise ValueError(f"Softmax2d takes 3 or 4 dimensions, not {input.shape}")
+        return input.softmax(-3)
+
+
 class LogSoftmax(_Function, function=F.log_softmax):
     """Applies `functional.log_softmax`."""
 

@@ -2,23 +2,48 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Unpack
+from typing import Any, ClassVar, Self, Unpack
 
-from gestalt._creation import ones, randn, zeros
+from gestalt._creation import ones, zeros
 from gestalt._modes import no_grad
 from gestalt._options import Options, takes_options
 from gestalt._tensor import Tensor
 from gestalt._types import Ints, Reduction, ints, refuse
-from gestalt.nn import functional as F
+from gestalt.nn import functional as F, init
 from gestalt.nn._module import Module, Parameter
 
 
-def _uniform(shape: Sequence[int], fan_in: int, options: Options) -> Parameter:
-    bound = 1 / math.sqrt(fan_in or 1)
-    return Parameter(zeros(shape, **options).uniform_(-bound, bound))
+class _Weighted(Module):
+    """A layer whose weight and bias start uniform, within one over the root of its fan-in."""
+
+    def _create(self, shape: Sequence[int], outputs: int, bias: bool, options: Options) -> None:
+        self.weight = Parameter(zeros(shape, **options))
+        self.bias = Parameter(zeros(outputs, **options)) if bias else None
+        self.reset_parameters()
+
+    def _fan_in(self) -> int:
+        return math.prod(self.weight.shape[1:])
+
+    def reset_parameters(self) -> None:
+        """Draws the weight and the bias anew."""
+        bound = 1 / math.sqrt(self._fan_in() or 1)
+        for parameter in self.weight, self.bias:
+            if parameter is not None:
+                init.uniform_(parameter, -bound, bound)
 
 
-class Linear(Module):
+class _Norm(Module):
+    def reset_parameters(self) -> None:
+        """Sets the weight to ones and the bias to zeros."""
+        self._fill(weight=1, bias=0)
+
+    def _fill(self, **values: float) -> None:
+        for name, value in values.items():
+            if (tensor := getattr(self, name, None)) is not None:
+                init.constant_(tensor, value)
+
+
+class Linear(_Weighted):
     """A linear layer, with a weight [out_features, in_features] and an optional bias."""
 
     @takes_options
@@ -26,8 +51,7 @@ class Linear(Module):
         self, in_features: int, out_features: int, bias: bool = True, **options: Unpack[Options]
     ) -> None:
         self.in_features, self.out_features = in_features, out_features
-        self.weight = _uniform((out_features, in_features), in_features, options)
-        self.bias = _uniform((out_features,), in_features, options) if bias else None
+        self._create((out_features, in_features), out_features, bias, options)
 
     def forward(self, input: Tensor) -> Tensor:
         """From [..., in_features] to [..., out_features]."""
@@ -54,10 +78,32 @@ class Embedding(Module):
         self.padding_idx = None if padding_idx is None else range(num_embeddings)[padding_idx]
         self.max_norm, self.norm_type = max_norm, norm_type
         self.scale_grad_by_freq = scale_grad_by_freq
-        self.weight = Parameter(randn(num_embeddings, embedding_dim, **options))
-        if padding_idx is not None:
+        self.weight = Parameter(zeros(num_embeddings, embedding_dim, **options))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draws normal values for every row but that of `padding_idx`, which is zero."""
+        init.normal_(self.weight)
+        if self.padding_idx is not None:
             with no_grad():
-                self.weight[padding_idx] = 0
+                self.weight[self.padding_idx] = 0
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        embeddings: Tensor,
+        freeze: bool = True,
+        padding_idx: int | None = None,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+    ) -> Self:
+        """A table with a copy of these rows, in their dtype and layout."""
+        if embeddings.ndim != 2:
+            raise ValueError(f"the embeddings need 2 dimensions, not {embeddings.shape}")
+        made = cls(len(embeddings), 0, padding_idx, max_norm, norm_type, scale_grad_by_freq)
+        made.embedding_dim, made.weight = embeddings.shape[1], Parameter(embeddings, not freeze)
+        return made
 
     def forward(self, input: Tensor) -> Tensor:
         """From ids [...] to [..., embedding_dim]."""
@@ -65,7 +111,7 @@ class Embedding(Module):
         return F.embedding(input, self.weight, *settings, self.sparse)
 
 
-class RMSNorm(Module):
+class RMSNorm(_Norm):
     """Divides by the root mean square over the last dimensions, and applies a weight."""
 
     @takes_options
@@ -77,14 +123,16 @@ class RMSNorm(Module):
         **options: Unpack[Options],
     ) -> None:
         self.normalized_shape, self.eps = tuple(ints([normalized_shape])), eps
+        self.elementwise_affine = elementwise_affine
         self.weight = Parameter(ones(normalized_shape, **options)) if elementwise_affine else None
+        self.reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
         """The shape of `input` ends in `normalized_shape`."""
         return F.rms_norm(input, self.normalized_shape, self.weight, self.eps)
 
 
-class LayerNorm(Module):
+class LayerNorm(_Norm):
     """Gives the last dimensions mean 0 and variance 1, and applies a weight and a bias."""
 
     @takes_options
@@ -97,17 +145,20 @@ class LayerNorm(Module):
         **options: Unpack[Options],
     ) -> None:
         self.normalized_shape, self.eps = tuple(ints([normalized_shape])), eps
+        self.elementwise_affine = elementwise_affine
         self.weight = Parameter(ones(normalized_shape, **options)) if elementwise_affine else None
         has_bias = elementwise_affine and bias
         self.bias = Parameter(zeros(normalized_shape, **options)) if has_bias else None
+        self.reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
         """The shape of `input` ends in `normalized_shape`."""
         return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
 
 
-class _BatchNorm(Module):
+class _BatchNorm(_Norm):
     _dimensions: ClassVar[tuple[int, ...]]
+    _ignored_keys = ("num_batches_tracked",)
     running_mean: Tensor | None
     running_var: Tensor | None
 
@@ -130,6 +181,16 @@ class _BatchNorm(Module):
             self.register_buffer(
                 name, make(num_features, **options) if track_running_stats else None
             )
+        self.reset_parameters()
+
+    def reset_running_stats(self) -> None:
+        """Sets the running mean to zeros and the running variance to ones."""
+        self._fill(running_mean=0, running_var=1)
+
+    def reset_parameters(self) -> None:
+        """Puts the parameters and the running statistics back as they started."""
+        self.reset_running_stats()
+        super().reset_parameters()
 
     def _check(self, input: Tensor) -> None:
         if input.ndim not in self._dimensions:
@@ -207,7 +268,7 @@ class InstanceNorm3d(_InstanceNorm):
     _dimensions = 4, 5
 
 
-class GroupNorm(Module):
+class GroupNorm(_Norm):
     """Gives each group of an image's channels mean 0 and variance 1, then a weight and a bias."""
 
     @takes_options
@@ -225,6 +286,7 @@ class GroupNorm(Module):
         self.eps, self.affine = eps, affine
         self.weight = Parameter(ones(num_channels, **options)) if affine else None
         self.bias = Parameter(zeros(num_channels, **options)) if affine else None
+        self.reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
         """`input` is [N, num_channels, ...]."""

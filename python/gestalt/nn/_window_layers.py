@@ -1,6 +1,5 @@
 """The layers that slide a window over a sequence, an image or a volume."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Unpack
 
@@ -9,7 +8,7 @@ from gestalt._tensor import Tensor
 from gestalt._types import Ints
 from gestalt.nn import functional as F
 from gestalt.nn._function_layers import _Function
-from gestalt.nn._layers import _uniform
+from gestalt.nn._layers import _Weighted
 from gestalt.nn._module import Module
 from gestalt.nn._windows import each, margins
 
@@ -65,7 +64,7 @@ __all__ = [
 ]
 
 
-class _Convolution(Module):
+class _Convolution(_Weighted):
     _dims: ClassVar[int]
     _function: ClassVar[Callable[..., Tensor]]
     in_channels: int
@@ -88,8 +87,7 @@ class _Convolution(Module):
             )
         self.kernel_size = each(self._dims, kernel_size)
         field = channels[1] // self.groups, *self.kernel_size
-        self.weight = _uniform((channels[0], *field), math.prod(field), options)
-        self.bias = _uniform((self.out_channels,), math.prod(field), options) if bias else None
+        self._create((channels[0], *field), self.out_channels, bias, options)
 
 
 class _Conv(_Convolution):
