@@ -256,6 +256,22 @@ gt_graph *gt_graph_create(gt_step_function step, void *context) {
   return graph;
 }
 
+static void forget_capture(gt_graph *graph) {
+  if (graph->executable)
+    gpu_graph_destroy(graph->executable);
+  forget_run(graph);
+  if (graph->memory)
+    pool_destroy(graph->memory);
+  graph->executable = NULL;
+  graph->memory = NULL;
+  graph->runs = 0;
+}
+
+void graphs_restart_if_used(const tensor *t) {
+  for (gt_graph *graph = graphs; graph && t->step.run; graph = graph->next)
+    forget_capture(graph);
+}
+
 void gt_graph_destroy(gt_graph *graph) {
   gt_graph **link = &graphs;
   while (*link && *link != graph)
@@ -263,12 +279,8 @@ void gt_graph_destroy(gt_graph *graph) {
   if (!*link || !step_allows("gt_graph_destroy"))
     return;
   *link = graph->next;
-  if (graph->executable)
-    gpu_graph_destroy(graph->executable);
-  forget_run(graph);
+  forget_capture(graph);
   storage_release(graph->random_on_device);
-  if (graph->memory)
-    pool_destroy(graph->memory);
   free(graph);
 }
 

@@ -29,6 +29,13 @@ gt_tensor gt_scaler_scale(gt_scaler *scaler, gt_tensor loss);
 /* Local. Waits for the device.
  * @python amp.GradScaler.get_scale */
 double gt_scaler_value(gt_scaler *scaler);
+/* Local. How many steps have passed since the scale last changed. Waits for the device.
+ * @python amp.GradScaler.state_dict */
+int64_t gt_scaler_clean_steps(gt_scaler *scaler);
+/* Local. Between iterations, makes `initial_scale` the present scale, and sets the count of clean
+ * steps. An option that is left out is as it was last given.
+ * @python amp.GradScaler.load_state_dict */
+bool gt_scaler_restore(gt_scaler *scaler, int64_t clean_steps, const gt_scaler_options *options);
 /* Local. Ends an iteration. Without this call, one ends when an optimiser steps a second time, so
  * it is needed only to go on after gradients were unscaled and their step was then left out.
  * @python amp.GradScaler.update */
@@ -73,11 +80,26 @@ typedef struct gt_group_options {
   double weight_decay; /* the optimiser's; GT_ZERO for none */
 } gt_group_options;
 
-/* Local. Gives some of the optimiser's parameters settings of their own, before its first step. A
- * later call overrides an earlier one.
- * @python optim.Optimizer */
+/* Local. Gives some of the optimiser's parameters a rate and a decay of their own, from the next
+ * step on, captured or not. A later call overrides an earlier one. */
 bool gt_optimizer_group(gt_optimizer *optimizer, const gt_tensor *parameters, int count,
                         const gt_group_options *options);
+
+/* Local. Changes one setting of these parameters from the next step on, captured or not. With NULL
+ * for `parameters`, it changes it for all, and for those that are added later.
+ *
+ * Every optimiser has "lr_factor" and "weight_decay". AdamW has "beta1", "beta2", "epsilon" and the
+ * switches "amsgrad" and "bias_correction". SGD has "momentum", "dampening", which spares a
+ * parameter's first step, and the switch "nesterov". Both have the switches "maximize" and
+ * "decoupled": AdamW without that one is Adam. A switch is 0 or 1.
+ *
+ * Switching on amsgrad or momentum makes graphs capture their steps anew, so all ranks must do it.
+ * @python optim.Optimizer */
+bool gt_optimizer_set(gt_optimizer *optimizer, const gt_tensor *parameters, int count,
+                      const char *name, double value);
+/* Adds parameters, which start with the optimiser's own settings. Graphs capture their steps anew.
+ * @python optim.Optimizer.add_param_group */
+bool gt_optimizer_add(gt_optimizer *optimizer, const gt_tensor *parameters, int count);
 
 /* In one pass: unscales, clips, updates, and refreshes autocast's copy of each parameter. Then
  * drops the gradients. A parameter with no gradient is left as it is. So one that is frozen with
@@ -98,9 +120,14 @@ bool gt_scaler_step(gt_scaler *scaler, gt_optimizer *optimizer);
 /* As gt_optimizer_unscale, before gt_scaler_step.
  * @python amp.GradScaler.unscale_ */
 bool gt_scaler_unscale(gt_scaler *scaler, gt_optimizer *optimizer);
-/* A parameter's "step", AdamW's "mean" and "square", or SGD's "momentum": the state itself, which
- * gt_write sets and each step changes. GT_NONE if the optimiser keeps no such thing. It does not
- * communicate.
+/* In place of gt_scaler_step, for an update that the program writes itself. It unscales the
+ * gradients unless that has been done, updates the scale, and changes no parameter. Gives a local
+ * bool scalar, the same on every rank: whether the gradients are finite, and so fit to be used.
+ * @python amp.GradScaler.step */
+gt_tensor gt_scaler_step_by_hand(gt_scaler *scaler, gt_optimizer *optimizer);
+/* A parameter's "step", AdamW's "mean", "square" and "max_square", or SGD's "momentum": the state
+ * itself, which gt_write sets and each step changes. GT_NONE if the optimiser keeps no such thing.
+ * It does not communicate.
  * @python optim.Optimizer.state_dict */
 gt_tensor gt_optimizer_state(const gt_optimizer *optimizer, gt_tensor parameter, const char *name);
 void gt_optimizer_destroy(gt_optimizer *optimizer);

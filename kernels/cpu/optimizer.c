@@ -21,8 +21,11 @@ void cpu_squared_norm(const squared_norm_args *args) {
 
 typedef struct update_plan {
   const update_item *item;
-  update_rule rule;
+  update_kind kind;
+  update_settings settings;
   double gradient_scale, lr;
+  double decay;           /* what the parameter is multiplied by */
+  double penalty;         /* how much of the parameter is added to the gradient */
   double step_size;       /* AdamW's, with the first moment's bias correction */
   double root_correction; /* the second's, for its square root */
 } update_plan;
@@ -36,17 +39,20 @@ typedef void update_function(update_plan plan, void *updated, const void *parame
     typedef type real;                                                                             \
     real *mean = (real *)plan.item->mean + first;                                                  \
     real *square = (real *)plan.item->square + first;                                              \
-    real decay = (real)(1 - plan.lr * plan.item->weight_decay);                                    \
+    real *most = plan.settings.amsgrad != 0 ? plan.item->max_square : NULL;                        \
     INDEPENDENT                                                                                    \
     for (int64_t i = 0; i < count; i++) {                                                          \
+      real old = ((const real *)parameter)[i];                                                     \
       real g = ((const real *)gradient)[i] * (real)plan.gradient_scale;                            \
-      real m = mean[i] + (g - mean[i]) * (real)(1 - plan.rule.beta1);                              \
-      real v = square[i] * (real)plan.rule.beta2 + g * g * (real)(1 - plan.rule.beta2);            \
-      real direction = m / (root(v) * (real)plan.root_correction + (real)plan.rule.epsilon);       \
+      g += plan.penalty != 0 ? (real)plan.penalty * old : 0;                                       \
+      real m = mean[i] + (g - mean[i]) * (real)(1 - plan.settings.beta1);                          \
+      real v = square[i] * (real)plan.settings.beta2 + g * g * (real)(1 - plan.settings.beta2);    \
       mean[i] = m;                                                                                 \
       square[i] = v;                                                                               \
-      ((real *)updated)[i] =                                                                       \
-          ((const real *)parameter)[i] * decay - (real)plan.step_size * direction;                 \
+      if (most)                                                                                    \
+        v = most[first + i] = most[first + i] > v ? most[first + i] : v;                           \
+      real direction = m / (root(v) * (real)plan.root_correction + (real)plan.settings.epsilon);   \
+      ((real *)updated)[i] = old * (real)plan.decay - (real)plan.step_size * direction;            \
     }                                                                                              \
   }
 DEFINE_ADAMW(adamw_f32, float, sqrtf)
@@ -56,18 +62,19 @@ DEFINE_ADAMW(adamw_f64, double, sqrt)
   MULTIVERSIONED static void name(update_plan plan, void *updated, const void *parameter,          \
                                   const void *gradient, int64_t first, int64_t count) {            \
     typedef type real;                                                                             \
-    real *mean = plan.item->mean ? (real *)plan.item->mean + first : NULL;                         \
-    real decay = (real)plan.item->weight_decay;                                                    \
-    real momentum = (real)plan.rule.momentum;                                                      \
+    real momentum = (real)plan.settings.momentum;                                                  \
+    real *mean = plan.item->mean && momentum != 0 ? (real *)plan.item->mean + first : NULL;        \
+    real kept = plan.settings.step > 1 ? (real)(1 - plan.settings.dampening) : 1;                  \
+    bool nesterov = plan.settings.nesterov != 0;                                                   \
     INDEPENDENT                                                                                    \
     for (int64_t i = 0; i < count; i++) {                                                          \
       real old = ((const real *)parameter)[i];                                                     \
-      real g = ((const real *)gradient)[i] * (real)plan.gradient_scale + decay * old;              \
+      real g = ((const real *)gradient)[i] * (real)plan.gradient_scale + (real)plan.penalty * old; \
       if (mean) {                                                                                  \
-        mean[i] = mean[i] * momentum + g;                                                          \
-        g = plan.rule.nesterov ? g + momentum * mean[i] : mean[i];                                 \
+        mean[i] = mean[i] * momentum + g * kept;                                                   \
+        g = nesterov ? g + momentum * mean[i] : mean[i];                                           \
       }                                                                                            \
-      ((real *)updated)[i] = old - (real)plan.lr * g;                                              \
+      ((real *)updated)[i] = old * (real)plan.decay - (real)plan.lr * g;                           \
     }                                                                                              \
   }
 DEFINE_SGD(sgd_f32, float)
@@ -91,9 +98,9 @@ static void update_range(const void *context, int64_t begin, int64_t end, void *
     span parameter = span_part((span){item->parameter.data, dtype, 1, end}, first, CHUNK);
     span gradient = span_part((span){(void *)item->gradient, dtype, 1, end}, first, CHUNK);
     void *updated = span_target(parameter, compute, &parameters);
-    function_for(plan->rule.kind,
-                 compute)(*plan, updated, span_read(parameter, compute, &parameters),
-                          span_read(gradient, compute, &gradients), first, parameter.count);
+    function_for(plan->kind, compute)(*plan, updated, span_read(parameter, compute, &parameters),
+                                      span_read(gradient, compute, &gradients), first,
+                                      parameter.count);
     span_write(parameter, compute, updated);
     if (item->low)
       span_write(span_part((span){item->low, item->low_dtype, 1, end}, first, CHUNK), dtype,
@@ -107,12 +114,21 @@ void cpu_update(const update_args *args) {
     return;
   for (int i = 0; i < args->count; i++) {
     const update_item *item = &args->items[i];
-    double lr = *args->lr * item->lr_scale;
-    const double *factor = item->gradient_factor;
-    update_plan plan = {item, args->rule, factor ? *factor : gradient_scale, lr};
-    if (args->rule.kind == UPDATE_ADAMW) {
-      plan.step_size = lr / (1 - pow(args->rule.beta1, *item->step));
-      plan.root_correction = 1 / sqrt(1 - pow(args->rule.beta2, *item->step));
+    const update_settings *s = item->settings;
+    const double lr = *args->lr * s->lr_factor;
+    const double factor = item->gradient_factor ? *item->gradient_factor : gradient_scale;
+    update_plan plan = {.item = item,
+                        .kind = args->kind,
+                        .settings = *s,
+                        .gradient_scale = s->maximize != 0 ? -factor : factor,
+                        .lr = lr,
+                        .decay = s->decoupled != 0 ? 1 - lr * s->weight_decay : 1,
+                        .penalty = s->decoupled != 0 ? 0 : s->weight_decay,
+                        .step_size = lr,
+                        .root_correction = 1};
+    if (s->bias_correction != 0) {
+      plan.step_size = lr / (1 - pow(s->beta1, s->step));
+      plan.root_correction = 1 / sqrt(1 - pow(s->beta2, s->step));
     }
     cpu_parallel(update_range, &plan, array_count(&item->parameter), ELEMENT_COST, 0);
   }

@@ -105,48 +105,82 @@ __global__ void __launch_bounds__(MOST_BLOCK_THREADS)
 }
 
 struct listed_item {
-  void *parameter, *mean, *square, *low;
+  void *parameter, *mean, *square, *max_square, *low;
   const void *gradient;
-  const double *step, *gradient_factor;
-  double weight_decay, lr_scale;
+  const update_settings *settings;
+  const double *gradient_factor;
   int64_t count;
   bool low_is_f16, aligned;
 };
 using update_list = item_list<listed_item, UPDATE_CHUNK>;
 
-/* A rule is made once for a block, in f64, and then steps one element at a time. */
+/* What both rules take from the settings. A rule is made once for a block, in f64, and then steps
+ * one element at a time. */
+template <typename C>
+struct common_terms {
+  C sign, decay, penalty;
+
+  static DEVICE common_terms make(const update_settings &s, double lr) {
+    const bool decoupled = s.decoupled != 0;
+    return {(C)(s.maximize != 0 ? -1 : 1), (C)(decoupled ? 1 - lr * s.weight_decay : 1),
+            (C)(decoupled ? 0 : s.weight_decay)};
+  }
+};
+
 template <typename C>
 struct adamw_rule {
   static constexpr bool HAS_SQUARE = true;
-  C decay, step_size, root_correction;
+  common_terms<C> common;
+  C step_size, root_correction, mean_rate, beta2, square_rate, epsilon;
+  bool has_mean, has_max;
 
-  static DEVICE adamw_rule make(const listed_item &item, const update_rule &rule, double lr) {
-    const double step = *item.step;
-    return {(C)(1 - lr * item.weight_decay), (C)(lr / (1 - pow(rule.beta1, step))),
-            (C)sqrt(1 - pow(rule.beta2, step))};
+  static DEVICE adamw_rule make(const listed_item &item, const update_settings &s, double lr) {
+    const bool corrects = s.bias_correction != 0;
+    return {common_terms<C>::make(s, lr),
+            (C)(corrects ? lr / (1 - pow(s.beta1, s.step)) : lr),
+            (C)(corrects ? sqrt(1 - pow(s.beta2, s.step)) : 1),
+            (C)(1 - s.beta1),
+            (C)s.beta2,
+            (C)(1 - s.beta2),
+            (C)s.epsilon,
+            true,
+            item.max_square && s.amsgrad != 0};
   }
 
-  DEVICE C step(const update_rule &rule, C parameter, C g, C &mean, C &square) const {
-    mean += (g - mean) * (C)(1 - rule.beta1);
-    square = square * (C)rule.beta2 + g * g * (C)(1 - rule.beta2);
-    const C denominator = sqrt(square) / root_correction + (C)rule.epsilon;
-    return parameter * decay - step_size * (mean / denominator);
+  /* Without amsgrad, `most` starts as 0. */
+  DEVICE C step(C parameter, C g, C &mean, C &square, C &most) const {
+    if (common.penalty != 0)
+      g += common.penalty * parameter;
+    mean += (g - mean) * mean_rate;
+    square = square * beta2 + g * g * square_rate;
+    most = most > square ? most : square;
+    const C denominator = sqrt(most) / root_correction + epsilon;
+    return parameter * common.decay - step_size * (mean / denominator);
   }
 };
 
 template <typename C>
 struct sgd_rule {
   static constexpr bool HAS_SQUARE = false;
-  C weight_decay, lr;
+  static constexpr bool has_max = false;
+  common_terms<C> common;
+  C lr, momentum, kept;
+  bool has_mean, nesterov;
 
-  static DEVICE sgd_rule make(const listed_item &item, const update_rule &, double lr) {
-    return {(C)item.weight_decay, (C)lr};
+  static DEVICE sgd_rule make(const listed_item &item, const update_settings &s, double lr) {
+    const bool has_mean = item.mean && s.momentum != 0;
+    return {common_terms<C>::make(s, lr),
+            (C)lr,
+            (C)s.momentum,
+            (C)(has_mean && s.step > 1 ? 1 - s.dampening : 1),
+            has_mean,
+            has_mean && s.nesterov != 0};
   }
 
-  DEVICE C step(const update_rule &rule, C parameter, C g, C &mean, C &) const {
-    g += weight_decay * parameter;
-    mean = mean * (C)rule.momentum + g;
-    return parameter - lr * (rule.nesterov ? g + (C)rule.momentum * mean : mean);
+  DEVICE C step(C parameter, C g, C &mean, C &, C &) const {
+    g += common.penalty * parameter;
+    mean = mean * momentum + g * kept;
+    return parameter * common.decay - lr * (nesterov ? g + momentum * mean : mean);
   }
 };
 
@@ -170,25 +204,29 @@ __global__ void __launch_bounds__(THREADS)
   int64_t start = 0;
   const listed_item &item = list.find(&start);
   if (threadIdx.x == 0)
-    rule = Rule<C>::make(item, args.rule, *args.lr * item.lr_scale);
+    rule = Rule<C>::make(item, *item.settings, *args.lr * item.settings->lr_factor);
   const double scale = args.gradient_scale ? *args.gradient_scale : 1;
   if (scale < 0)
     return;
-  const C factor = (C)(item.gradient_factor ? *item.gradient_factor : scale);
+  const C size = (C)(item.gradient_factor ? *item.gradient_factor : scale);
   __syncthreads();
-  const bool has_mean = Rule<C>::HAS_SQUARE || item.mean;
+  const C factor = size * rule.common.sign;
+  const bool has_mean = Rule<C>::HAS_SQUARE || rule.has_mean;
+  const bool has_max = rule.has_max;
   update_list::walk<C, 1>(item, start, [&](int64_t index, auto zeros) {
-    decltype(zeros.element) parameter, gradient, mean = {}, square = {};
+    decltype(zeros.element) parameter, gradient, mean = {}, square = {}, most = {};
     load_vector((const T *)item.parameter + index, parameter);
     load_vector((const T *)item.gradient + index, gradient);
     if (has_mean)
       load_vector((const C *)item.mean + index, mean);
     if (Rule<C>::HAS_SQUARE)
       load_vector((const C *)item.square + index, square);
+    if (has_max)
+      load_vector((const C *)item.max_square + index, most);
 #pragma unroll
     for (int j = 0; j < (int)(sizeof zeros / sizeof(C)); j++) {
       const C g = rounded_product(gradient[j], factor);
-      const C updated = rule.step(args.rule, parameter[j], g, mean[j], square[j]);
+      const C updated = rule.step(parameter[j], g, mean[j], square[j], most[j]);
       parameter[j] = convert<C>(convert<T>(updated));
     }
     store_vector((T *)item.parameter + index, parameter);
@@ -196,6 +234,8 @@ __global__ void __launch_bounds__(THREADS)
       store_vector((C *)item.mean + index, mean);
     if (Rule<C>::HAS_SQUARE)
       store_vector((C *)item.square + index, square);
+    if (has_max)
+      store_vector((C *)item.max_square + index, most);
     if (item.low && item.low_is_f16)
       store_vector((f16 *)item.low + index, parameter);
     else if (item.low)
@@ -211,16 +251,16 @@ listed_item listed_item_of(const update_item &from) {
   const gt_dtype dtype = from.parameter.dtype;
   const bool aligned = holds_vectors(from.parameter.data, dtype) &&
                        holds_vectors(from.gradient, dtype) && is_aligned(from.mean) &&
-                       is_aligned(from.square) && holds_vectors(from.low, GT_F16);
+                       is_aligned(from.square) && is_aligned(from.max_square) &&
+                       holds_vectors(from.low, GT_F16);
   return {from.parameter.data,
           from.mean,
           from.square,
+          from.max_square,
           from.low,
           from.gradient,
-          from.step,
+          from.settings,
           from.gradient_factor,
-          from.weight_decay,
-          from.lr_scale,
           array_count(&from.parameter),
           from.low_dtype == GT_F16,
           aligned};
@@ -255,7 +295,7 @@ void cuda_update(const update_args *args) {
       [&](int i) { return listed_item_of(args->items[i]); },
       [&](auto zero, const update_list &list) {
         using T = decltype(zero);
-        if (args->rule.kind == UPDATE_SGD)
+        if (args->kind == UPDATE_SGD)
           enqueue(update_kernel<T, sgd_rule>, {list.blocks, THREADS}, list, *args);
         else
           enqueue(update_kernel<T, adamw_rule>, {list.blocks, THREADS}, list, *args);

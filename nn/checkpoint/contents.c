@@ -132,15 +132,19 @@ static bool has_state(const gt_checkpoint *checkpoint, const named_optimizer *ow
   return found;
 }
 
-/* A program may learn only from the restored step that it had thawed a parameter. */
+/* A program may learn only from the restored step that it had thawed a parameter, or switched on a
+ * setting that needs state. */
 static bool make_saved_moments(const gt_checkpoint *checkpoint, const named_optimizer *owner,
                                const gt_weights *saved) {
   const gt_optimizer *optimizer = owner->optimizer;
   bool made = true;
-  for (int i = 0; made && optimizer->moment_names[0] && i < optimizer->list.count; i++) {
+  for (int i = 0; made && i < optimizer->list.count; i++) {
     const tensor *parameter = handle_peek(optimizer->list.handles[i]);
-    made = !has_state(checkpoint, owner, saved, parameter, optimizer->moment_names[0]) ||
-           optimizer_make_moments(optimizer, i);
+    int found = 0;
+    while (found < MOST_MOMENTS && optimizer->moment_names[found] &&
+           has_state(checkpoint, owner, saved, parameter, optimizer->moment_names[found]))
+      found++;
+    made = !found || optimizer_make_moments(optimizer, i, found);
   }
   return made;
 }

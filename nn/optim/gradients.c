@@ -76,6 +76,20 @@ bool parameter_list_create(const char *caller, parameter_list *list, const gt_te
   return false;
 }
 
+void parameter_list_join(parameter_list *list, parameter_list *more) {
+  const size_t total = (size_t)list->count + (size_t)more->count;
+  list->handles = checked_realloc(list->handles, total, sizeof(gt_tensor));
+  list->parameters = checked_realloc(list->parameters, total, sizeof(tensor *));
+  list->gradients = checked_realloc(list->gradients, total, sizeof(tensor *));
+  list->shards = checked_realloc(list->shards, total, sizeof(array));
+  memcpy(list->handles + list->count, more->handles, (size_t)more->count * sizeof(gt_tensor));
+  list->count += more->count;
+  list->device = more->device;
+  list->local = more->local;
+  more->count = 0;
+  parameter_list_destroy(more);
+}
+
 void parameter_list_destroy(parameter_list *list) {
   for (int i = list->count - 1; i >= 0; i--)
     handle_disown(list->handles[i]);

@@ -17,6 +17,8 @@ typedef struct parameter_list {
 /* Checks that the parameters are distinct dense float leaves on one device type, and not P. */
 bool parameter_list_create(const char *caller, parameter_list *list, const gt_tensor *parameters,
                            int count);
+/* Moves the parameters of `more` to the end of the list, and destroys what is left of it. */
+void parameter_list_join(parameter_list *list, parameter_list *more);
 void parameter_list_destroy(parameter_list *list);
 /* Looks up every parameter and its gradient. It communicates only if the last backward pass had
  * `more_follow` set, and so left gradients unreduced. */

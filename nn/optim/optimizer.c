@@ -1,6 +1,8 @@
-/* An optimiser's settings and state. Its step is in update.c. */
+/* An optimiser's parameters and their state. Its settings are in settings.c, and its step is in
+ * update.c. */
 #include "nn/optim/optimizer.h"
 
+#include "engine/graph/graph.h"
 #include "engine/graph/step_log.h"
 #include "engine/job.h"
 #include "engine/launch.h"
@@ -41,12 +43,37 @@ static int by_serial(const void *a, const void *b) {
   return (first > second) - (first < second);
 }
 
-static parameter_place *sorted_places(const parameter_list *list) {
-  parameter_place *places = checked_calloc((size_t)list->count, sizeof *places);
-  for (int i = 0; i < list->count; i++)
-    places[i] = (parameter_place){handle_peek(list->handles[i])->serial, i};
-  qsort(places, (size_t)list->count, sizeof *places, by_serial);
-  return places;
+/* It merges from the end, so newer parameters move none of the older. */
+static void add_places(gt_optimizer *optimizer, const parameter_list *more) {
+  int old = optimizer->list.count;
+  parameter_place *added = checked_calloc((size_t)more->count, sizeof *added);
+  for (int i = 0; i < more->count; i++)
+    added[i] = (parameter_place){handle_peek(more->handles[i])->serial, old + i};
+  qsort(added, (size_t)more->count, sizeof *added, by_serial);
+  parameter_place *places = optimizer->places =
+      checked_realloc(optimizer->places, (size_t)old + (size_t)more->count, sizeof *places);
+  for (int left = more->count, to = old + left - 1; left > 0; to--)
+    places[to] =
+        old > 0 && places[old - 1].serial > added[left - 1].serial ? places[--old] : added[--left];
+  free(added);
+}
+
+/* Takes over the list, even if it fails. */
+static bool add_parameters(const char *caller, gt_optimizer *optimizer, parameter_list *more) {
+  gt_tensor table = settings_table(caller, &optimizer->defaults, more->count, more->device);
+  if (gt_is_null(table)) {
+    parameter_list_destroy(more);
+    return false;
+  }
+  const size_t total = (size_t)optimizer->list.count + (size_t)more->count;
+  optimizer->states = checked_realloc(optimizer->states, total, sizeof(update_state));
+  optimizer->items = checked_realloc(optimizer->items, total, sizeof(update_item));
+  for (int i = 0; i < more->count; i++)
+    optimizer->states[optimizer->list.count + i] =
+        (update_state){.table = table, .row = i, .settings = optimizer->defaults};
+  add_places(optimizer, more);
+  parameter_list_join(&optimizer->list, more);
+  return true;
 }
 
 int optimizer_find(const gt_optimizer *optimizer, const tensor *parameter) {
@@ -60,7 +87,7 @@ gt_optimizer *optimizer_create(const char *caller, const gt_optimizer *settings,
   double max_norm = option_or(settings->max_grad_norm, INFINITY);
   parameter_list list;
   if (!step_allows(caller) || !option_in_range(caller, "lr", lr, INFINITY) ||
-      !option_in_range(caller, "weight_decay", settings->weight_decay, INFINITY) ||
+      !option_in_range(caller, "weight_decay", settings->defaults.weight_decay, INFINITY) ||
       (max_norm != INFINITY && !option_in_range(caller, "max_grad_norm", max_norm, INFINITY)) ||
       !parameter_list_create(caller, &list, parameters, count))
     return NULL;
@@ -69,16 +96,10 @@ gt_optimizer *optimizer_create(const char *caller, const gt_optimizer *settings,
   *optimizer = *settings;
   optimizer->max_grad_norm = max_norm;
   optimizer->scaler = NULL;
-  optimizer->list = list;
-  optimizer->states = checked_calloc((size_t)count, sizeof(update_state));
-  optimizer->places = sorted_places(&list);
+  optimizer->defaults.lr_factor = 1;
   optimizer->lr = gt_retain(gt_full(GT_SCALAR, option_or(lr, 1e-3), GT_F64, here));
-  optimizer->steps = gt_retain(gt_zeros(GT_SHAPE(count), GT_F64, here));
   optimizer->finite = gt_retain(gt_ones(GT_SCALAR, GT_BOOL, here));
-  optimizer->items = checked_calloc((size_t)count, sizeof(update_item));
-  for (int i = 0; i < count; i++)
-    optimizer->states[i] = (update_state){.lr_factor = 1, .weight_decay = settings->weight_decay};
-  if (!gt_is_null(optimizer->lr) && !gt_is_null(optimizer->steps) &&
+  if (add_parameters(caller, optimizer, &list) && !gt_is_null(optimizer->lr) &&
       !gt_is_null(optimizer->finite) &&
       (!settings->scaler || adopt_scaler(caller, optimizer, settings->scaler)))
     return optimizer;
@@ -86,16 +107,45 @@ gt_optimizer *optimizer_create(const char *caller, const gt_optimizer *settings,
   return NULL;
 }
 
+static bool can_add(const char *caller, const gt_optimizer *optimizer, const parameter_list *more) {
+  for (int i = 0; i < more->count; i++) {
+    const tensor *t = handle_peek(more->handles[i]);
+    if (optimizer_find(optimizer, t) >= 0)
+      return gt_fail("%s: parameter %d, %s, is this optimiser's already", caller, i,
+                     global_text(&t->value).text);
+  }
+  return (more->device == optimizer->list.device && more->local == optimizer->list.local) ||
+         gt_fail("%s: the optimiser's parameters are %s on %s, and new ones must be so too", caller,
+                 optimizer->list.local ? "local" : "global",
+                 gt_device_name(optimizer->list.device));
+}
+
+bool gt_optimizer_add(gt_optimizer *optimizer, const gt_tensor *parameters, int count) {
+  const char *caller = "gt_optimizer_add";
+  parameter_list more;
+  if (!optimizer_check(caller, optimizer) || !step_allows(caller) ||
+      !parameter_list_create(caller, &more, parameters, count))
+    return false;
+  if (!can_add(caller, optimizer, &more)) {
+    parameter_list_destroy(&more);
+    return false;
+  }
+  graphs_restart_if_used(handle_peek(optimizer->lr));
+  return add_parameters(caller, optimizer, &more);
+}
+
 void gt_optimizer_destroy(gt_optimizer *optimizer) {
   if (!optimizer)
     return;
   if (optimizer->scaler)
     optimizer->scaler->owners--;
-  for (int i = 0; i < optimizer->list.count; i++)
+  for (int i = 0; i < optimizer->list.count; i++) {
     for (int m = 0; m < MOST_MOMENTS; m++)
       handle_disown(optimizer->states[i].moments[m]);
+    if (optimizer->states[i].row == 0)
+      handle_disown(optimizer->states[i].table);
+  }
   handle_disown(optimizer->lr);
-  handle_disown(optimizer->steps);
   handle_disown(optimizer->finite);
   parameter_list_destroy(&optimizer->list);
   free(optimizer->states);
@@ -108,10 +158,15 @@ bool optimizer_check(const char *caller, const gt_optimizer *optimizer) {
   return job_check(caller) && (optimizer || gt_fail("%s: the optimiser is NULL", caller));
 }
 
-bool optimizer_make_moments(const gt_optimizer *optimizer, int index) {
+int optimizer_moments_needed(const gt_optimizer *optimizer, const update_settings *settings) {
+  return optimizer->kind == UPDATE_ADAMW ? 2 + (settings->amsgrad != 0) : settings->momentum != 0;
+}
+
+bool optimizer_make_moments(const gt_optimizer *optimizer, int index, int fewest) {
+  const int needed = optimizer_moments_needed(optimizer, &optimizer->states[index].settings);
   const tensor *parameter = handle_peek(optimizer->list.handles[index]);
   gt_dtype dtype = dtype_compute(parameter->value.local.dtype);
-  for (int m = 0; m < MOST_MOMENTS && optimizer->moment_names[m]; m++) {
+  for (int m = 0; m < needed || m < fewest; m++) {
     gt_tensor *moment = &optimizer->states[index].moments[m];
     if (gt_is_null(*moment))
       *moment = gt_retain(gt_zeros(parameter->value.shape, dtype, *tensor_state_layout(parameter)));
@@ -136,40 +191,4 @@ bool gt_optimizer_set_scaler(gt_optimizer *optimizer, gt_scaler *scaler) {
     return gt_fail("%s: %s", caller,
                    scaler ? "the optimiser has one already" : "the scaler is NULL");
   return adopt_scaler(caller, optimizer, scaler);
-}
-
-static bool group_check(const char *caller, const gt_optimizer *optimizer,
-                        const gt_tensor *parameters, int count) {
-  if (optimizer->has_stepped)
-    return gt_fail("%s: make groups before the first step, since a graph keeps their settings",
-                   caller);
-  if (count < 0 || (count > 0 && !parameters))
-    return gt_fail("%s: there is no list of %d parameters", caller, count);
-  for (int i = 0; i < count; i++) {
-    const tensor *t = handle_resolve(caller, parameters[i]);
-    if (!t)
-      return false;
-    if (optimizer_find(optimizer, t) < 0)
-      return gt_fail("%s: parameter %d, %s, is not one of this optimiser's", caller, i,
-                     global_text(&t->value).text);
-  }
-  return true;
-}
-
-bool gt_optimizer_group(gt_optimizer *optimizer, const gt_tensor *parameters, int count,
-                        const gt_group_options *options) {
-  const char *caller = "gt_optimizer_group";
-  gt_group_options chosen;
-  if (!optimizer_check(caller, optimizer) ||
-      !options_read(caller, &chosen, sizeof chosen, options) ||
-      !option_in_range(caller, "lr_factor", chosen.lr_factor, INFINITY) ||
-      !option_in_range(caller, "weight_decay", chosen.weight_decay, INFINITY) ||
-      !group_check(caller, optimizer, parameters, count))
-    return false;
-  for (int i = 0; i < count; i++) {
-    update_state *state = &optimizer->states[optimizer_find(optimizer, handle_peek(parameters[i]))];
-    state->lr_factor = option_or(chosen.lr_factor, 1);
-    state->weight_decay = option_or(chosen.weight_decay, optimizer->weight_decay);
-  }
-  return true;
 }

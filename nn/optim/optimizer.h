@@ -6,12 +6,18 @@
 #include "kernels/optimizer.h"
 #include "nn/optim/gradients.h"
 
-enum { MOST_MOMENTS = 2 };
+#include <stddef.h>
+
+enum { MOST_MOMENTS = 3 };
 
 typedef struct update_state {
   gt_tensor moments[MOST_MOMENTS]; /* in the state's layout; made when they are first needed */
-  double lr_factor, weight_decay;
-  global shard, gradient; /* during a step: the parameter and its gradient, in that layout */
+  /* A local f64 matrix at a fixed address, with a row of update_settings for each of the parameters
+   * that were added together. The first row's state owns the handle. */
+  gt_tensor table;
+  int row;
+  update_settings settings; /* what that row holds, apart from its `step` */
+  global shard, gradient;   /* during a step: the parameter and its gradient, in that layout */
 } update_state;
 
 typedef struct parameter_place {
@@ -22,17 +28,16 @@ typedef struct parameter_place {
 struct gt_optimizer {
   const char *name;
   const char *moment_names[MOST_MOMENTS]; /* NULL for a moment that this rule does not use */
-  update_rule rule;
-  double weight_decay, max_grad_norm;
+  update_kind kind;
+  update_settings defaults;
+  double max_grad_norm;
   gt_scaler *scaler;
 
   parameter_list list;
   update_state *states;
   parameter_place *places; /* sorted by serial */
   gt_tensor lr;            /* a local f64 scalar */
-  gt_tensor steps;         /* local f64: how many each parameter has taken */
   update_item *items;      /* room for a step's updates, one for each parameter */
-  bool has_stepped;
 
   uint64_t last_stepped; /* the scaler's iteration (scaler.h) at the last step that had one */
   uint64_t unscaled_in;  /* the scaler's period, if the gradients have been unscaled since then */
@@ -48,8 +53,22 @@ bool optimizer_fits_scaler(const char *caller, const gt_optimizer *optimizer,
                            const gt_scaler *scaler);
 /* The parameter's index in the optimiser's list, or -1. */
 int optimizer_find(const gt_optimizer *optimizer, const tensor *parameter);
-bool optimizer_make_moments(const gt_optimizer *optimizer, int index);
+/* How many moments a parameter with these settings needs. They are the first of `moment_names`. */
+int optimizer_moments_needed(const gt_optimizer *optimizer, const update_settings *settings);
+/* Makes those that the parameter needs, and at least the first `fewest`. */
+bool optimizer_make_moments(const gt_optimizer *optimizer, int index, int fewest);
 /* Raises an error unless the value is in [0, limit). */
 bool option_in_range(const char *caller, const char *name, double value, double limit);
+
+#define SETTING(field) ((int)(offsetof(update_settings, field) / sizeof(double)))
+enum { SETTING_COUNT = sizeof(update_settings) / sizeof(double) };
+
+/* One setting of `count` parameters, from this one on, which must be in the same table. */
+array settings_column(const char *caller, const update_state *first, int count, int setting);
+/* A new table for `count` parameters, with these settings in each row. */
+gt_tensor settings_table(const char *caller, const update_settings *settings, int count,
+                         gt_device device);
+/* The same setting of one parameter, as a local scalar that shares the table's memory. */
+tensor *settings_element(const char *caller, const update_state *state, int setting);
 
 #endif

@@ -14,12 +14,14 @@ gt_optimizer *gt_adamw(const gt_tensor *parameters, int count, const gt_adamw_op
       !option_in_range(caller, "epsilon", chosen.epsilon, INFINITY))
     return NULL;
   gt_optimizer settings = {.name = "adamw",
-                           .moment_names = {"mean", "square"},
-                           .rule = {.kind = UPDATE_ADAMW,
-                                    .beta1 = option_or(chosen.beta1, 0.9),
-                                    .beta2 = option_or(chosen.beta2, 0.999),
-                                    .epsilon = option_or(chosen.epsilon, 1e-8)},
-                           .weight_decay = chosen.weight_decay,
+                           .moment_names = {"mean", "square", "max_square"},
+                           .kind = UPDATE_ADAMW,
+                           .defaults = {.weight_decay = chosen.weight_decay,
+                                        .decoupled = 1,
+                                        .beta1 = option_or(chosen.beta1, 0.9),
+                                        .beta2 = option_or(chosen.beta2, 0.999),
+                                        .epsilon = option_or(chosen.epsilon, 1e-8),
+                                        .bias_correction = 1},
                            .max_grad_norm = chosen.max_grad_norm,
                            .scaler = chosen.scaler};
   return optimizer_create(caller, &settings, chosen.lr, parameters, count);
@@ -35,13 +37,14 @@ gt_optimizer *gt_sgd(const gt_tensor *parameters, int count, const gt_sgd_option
     gt_fail("gt_sgd: nesterov needs a momentum, such as 0.9");
     return NULL;
   }
-  gt_optimizer settings = {
-      .name = "sgd",
-      .moment_names = {chosen.momentum > 0 ? "momentum" : NULL},
-      .rule = {.kind = UPDATE_SGD, .nesterov = chosen.nesterov, .momentum = chosen.momentum},
-      .weight_decay = chosen.weight_decay,
-      .max_grad_norm = chosen.max_grad_norm,
-      .scaler = chosen.scaler};
+  gt_optimizer settings = {.name = "sgd",
+                           .moment_names = {"momentum"},
+                           .kind = UPDATE_SGD,
+                           .defaults = {.weight_decay = chosen.weight_decay,
+                                        .momentum = chosen.momentum,
+                                        .nesterov = chosen.nesterov},
+                           .max_grad_norm = chosen.max_grad_norm,
+                           .scaler = chosen.scaler};
   return optimizer_create(caller, &settings, chosen.lr, parameters, count);
 }
 

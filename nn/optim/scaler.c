@@ -1,6 +1,7 @@
 #include "nn/optim/scaler.h"
 
 #include "engine/convert.h"
+#include "engine/graph/graph.h"
 #include "engine/graph/step_log.h"
 #include "engine/job.h"
 #include "gestalt/creation.h"
@@ -13,13 +14,7 @@
 
 static uint64_t last_number;
 
-static bool read_options(gt_scaler_options *chosen, const gt_scaler_options *options) {
-  if (!options_read("gt_scaler_create", chosen, sizeof *chosen, options))
-    return false;
-  chosen->initial_scale = option_or(chosen->initial_scale, 65536);
-  chosen->growth_factor = option_or(chosen->growth_factor, 2);
-  chosen->backoff_factor = option_or(chosen->backoff_factor, 0.5);
-  chosen->growth_interval = chosen->growth_interval ? chosen->growth_interval : 2000;
+static bool options_check(const char *caller, const gt_scaler_options *chosen) {
   const char *problem = NULL;
   if (!(chosen->initial_scale > 0 && isfinite(chosen->initial_scale)))
     problem = "initial_scale must be finite and more than 0";
@@ -31,7 +26,17 @@ static bool read_options(gt_scaler_options *chosen, const gt_scaler_options *opt
     problem = "growth_interval must be at least 1";
   else if (chosen->optimizer_count < 0)
     problem = "optimizer_count must not be negative";
-  return !problem || gt_fail("gt_scaler_create: %s", problem);
+  return !problem || gt_fail("%s: %s", caller, problem);
+}
+
+static bool read_options(gt_scaler_options *chosen, const gt_scaler_options *options) {
+  if (!options_read("gt_scaler_create", chosen, sizeof *chosen, options))
+    return false;
+  chosen->initial_scale = option_or(chosen->initial_scale, 65536);
+  chosen->growth_factor = option_or(chosen->growth_factor, 2);
+  chosen->backoff_factor = option_or(chosen->backoff_factor, 0.5);
+  chosen->growth_interval = chosen->growth_interval ? chosen->growth_interval : 2000;
+  return options_check("gt_scaler_create", chosen);
 }
 
 gt_scaler *gt_scaler_create(gt_device device, const gt_scaler_options *options) {
@@ -99,6 +104,46 @@ double gt_scaler_value(gt_scaler *scaler) {
   if (!scaler)
     gt_fail("gt_scaler_value: the scaler is NULL");
   return scaler && step_allows("gt_scaler_value") ? gt_item(scaler->scale) : NAN;
+}
+
+int64_t gt_scaler_clean_steps(gt_scaler *scaler) {
+  if (!scaler)
+    gt_fail("gt_scaler_clean_steps: the scaler is NULL");
+  const double count =
+      scaler && step_allows("gt_scaler_clean_steps") ? gt_item(scaler->clean_steps) : NAN;
+  return isfinite(count) ? (int64_t)count : 0;
+}
+
+static bool write_number(gt_tensor scalar, double value, gt_device device) {
+  gt_tensor number = gt_full(GT_SCALAR, value, GT_F64, GT_LOCAL(device));
+  const bool done = gt_write(scalar, NULL, number);
+  gt_release(number);
+  return done;
+}
+
+bool gt_scaler_restore(gt_scaler *scaler, int64_t clean_steps, const gt_scaler_options *options) {
+  const char *caller = "gt_scaler_restore";
+  gt_scaler_options chosen;
+  if (!job_check(caller) || !step_allows(caller) ||
+      !options_read(caller, &chosen, sizeof chosen, options))
+    return false;
+  if (!scaler || clean_steps < 0)
+    return gt_fail("%s: %s", caller, scaler ? "clean_steps is negative" : "the scaler is NULL");
+  const gt_scaler_options old = scaler->options;
+  chosen.initial_scale = option_or(chosen.initial_scale, old.initial_scale);
+  chosen.growth_factor = option_or(chosen.growth_factor, old.growth_factor);
+  chosen.backoff_factor = option_or(chosen.backoff_factor, old.backoff_factor);
+  chosen.growth_interval = chosen.growth_interval ? chosen.growth_interval : old.growth_interval;
+  if (!options_check(caller, &chosen))
+    return false;
+  if (chosen.growth_factor != old.growth_factor || chosen.backoff_factor != old.backoff_factor ||
+      chosen.growth_interval != old.growth_interval)
+    graphs_restart_if_used(handle_peek(scaler->scale));
+  scaler->options = chosen;
+  scaler->iteration = 0;
+  scaler->has_news = false;
+  return write_number(scaler->scale, chosen.initial_scale, scaler->device) &&
+         write_number(scaler->clean_steps, (double)clean_steps, scaler->device);
 }
 
 bool scaler_join(gt_scaler *scaler, uint64_t last_stepped) {

@@ -12,30 +12,20 @@ static tensor *shared(gt_tensor handle) {
   return tensor_retain(handle_peek(handle));
 }
 
-/* A scalar that shares one element of the vector. can_list has fixed the vector's address, so a
- * write to the scalar changes the vector and not a copy. */
-static tensor *element_of(const tensor *vector, int index) {
-  global element = global_share(&vector->value);
-  element.shape = GT_SCALAR;
-  element.local =
-      array_dense((double *)element.local.data + index, GT_F64, element.local.device, &GT_SCALAR);
-  return tensor_create(&element);
-}
-
 static bool can_list(const char *caller, const gt_optimizer *optimizer) {
-  return optimizer_check(caller, optimizer) && step_allows(caller) &&
-         tensor_fix_address(handle_peek(optimizer->steps));
+  return optimizer_check(caller, optimizer) && step_allows(caller);
 }
 
-static bool list_parameter(const gt_optimizer *optimizer, int index, state_list *list) {
+static bool list_parameter(const char *caller, const gt_optimizer *optimizer, int index,
+                           state_list *list) {
   const tensor *parameter = handle_peek(optimizer->list.handles[index]);
   const gt_tensor *moments = optimizer->states[index].moments;
   if (!parameter->autograd.is_leaf && gt_is_null(moments[0]))
     return true;
-  if (!optimizer_make_moments(optimizer, index))
+  if (!optimizer_make_moments(optimizer, index, 0))
     return false;
-  add(list, parameter, "step", element_of(handle_peek(optimizer->steps), index));
-  for (int m = 0; m < MOST_MOMENTS && optimizer->moment_names[m]; m++)
+  add(list, parameter, "step", settings_element(caller, &optimizer->states[index], SETTING(step)));
+  for (int m = 0; m < MOST_MOMENTS && !gt_is_null(moments[m]); m++)
     add(list, parameter, optimizer->moment_names[m], shared(moments[m]));
   return true;
 }
@@ -49,7 +39,7 @@ bool optimizer_list_state(const char *caller, const gt_optimizer *optimizer, sta
     add(list, NULL, "scaler.clean_steps", shared(optimizer->scaler->clean_steps));
   }
   for (int i = 0; i < optimizer->list.count; i++)
-    if (!list_parameter(optimizer, i, list))
+    if (!list_parameter(caller, optimizer, i, list))
       return false;
   return true;
 }
@@ -62,7 +52,7 @@ gt_tensor gt_optimizer_state(const gt_optimizer *optimizer, gt_tensor parameter,
   const int index = optimizer_find(optimizer, wanted);
   state_list list = {0};
   gt_scope scope = gt_scope_begin();
-  gt_tensor found = index < 0 || list_parameter(optimizer, index, &list) ? GT_NONE : FAILED;
+  gt_tensor found = index < 0 || list_parameter(caller, optimizer, index, &list) ? GT_NONE : FAILED;
   for (int i = 0; name && i < list.count; i++)
     if (!strcmp(list.items[i].name, name))
       found = list.items[i].value;

@@ -11,8 +11,8 @@
  * which are the same on every rank if the parameters are global. */
 typedef struct state_entry {
   const tensor *parameter; /* NULL for state that belongs to no one parameter */
-  /* A parameter's "step", "mean", "square" or "momentum". Otherwise "lr", "scaler.scale" or
-   * "scaler.clean_steps". */
+  /* A parameter's "step", "mean", "square", "max_square" or "momentum". Otherwise "lr",
+   * "scaler.scale" or "scaler.clean_steps". */
   const char *name;
   gt_tensor value; /* the state itself, so a write to it sets the state */
 } state_entry;

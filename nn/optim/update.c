@@ -9,6 +9,7 @@
 #include "engine/write.h"
 #include "gestalt/creation.h"
 #include "gestalt/elementwise.h"
+#include "gestalt/shaping.h"
 #include "nn/optim/optimizer.h"
 #include "nn/optim/scaler.h"
 #include "runtime/error.h"
@@ -82,13 +83,34 @@ bool gt_scaler_unscale(gt_scaler *scaler, gt_optimizer *optimizer) {
          unscale("gt_scaler_unscale", optimizer, scaler);
 }
 
+gt_tensor gt_scaler_step_by_hand(gt_scaler *scaler, gt_optimizer *optimizer) {
+  const char *caller = "gt_scaler_step_by_hand";
+  if (!optimizer_check(caller, optimizer))
+    return FAILED;
+  if (!scaler)
+    return gt_ones(GT_SCALAR, GT_BOOL, GT_LOCAL(optimizer->list.device));
+  gt_scope scope = gt_scope_begin();
+  const bool done =
+      (optimizer->unscaled_in == scaler->period || unscale(caller, optimizer, scaler)) &&
+      scaler_join(scaler, optimizer->last_stepped) && scaler_note(scaler, optimizer->finite) &&
+      scaler_end_step(scaler);
+  if (done) {
+    optimizer->unscaled_in = 0;
+    optimizer->last_stepped = scaler->iteration;
+  }
+  return gt_scope_return(scope, done ? gt_contiguous(optimizer->finite) : FAILED);
+}
+
 /* Adds 1, or `taken` if it is given, to the step count of each parameter that has a gradient.
  * Consecutive ones share a launch, so there is usually just one. */
-static bool count_step(const parameter_list *list, const array *steps, const array *taken) {
-  for (int first = 0, end = 0; first < list->count; first = end + 1) {
-    for (end = first; end < list->count && list->gradients[end];)
+static bool count_step(const gt_optimizer *optimizer, const array *taken) {
+  const parameter_list *list = &optimizer->list;
+  for (int first = 0, end = 1; first < list->count; first = end++) {
+    if (!list->gradients[first])
+      continue;
+    while (end < list->count && list->gradients[end] && optimizer->states[end].row > 0)
       end++;
-    array run = array_slice(steps, 0, first, end - first, 1);
+    array run = settings_column(STEP, &optimizer->states[first], end - first, SETTING(step));
     array repeated = taken ? array_expand(taken, &run.shape) : run;
     map_operand increment = {.array = taken ? &repeated : NULL, .real = 1};
     if (!launch_map("count_step", &(map_args){.function = MAP_ADD,
@@ -125,13 +147,12 @@ static bool open_moments(const update_state *state) {
 /* The kernel also refreshes autocast's cached copy of the parameter, but only if that copy is up to
  * date now. A skipped step writes nothing, so a stale copy would then be marked fresh while still
  * stale. */
-static bool begin_update(const gt_optimizer *optimizer, int i, const array *steps, bool is_scaled,
-                         update_item *item) {
+static bool begin_update(const gt_optimizer *optimizer, int i, bool is_scaled, update_item *item) {
   tensor *parameter = optimizer->list.parameters[i];
   update_state *state = &optimizer->states[i];
   lineage_add(&parameter->value, optimizer->list.gradients[i]->value.lineage);
   bool refreshes = tensor_cast_is_fresh(parameter) && !is_updated_in_shards(parameter);
-  if (!optimizer_make_moments(optimizer, i) || !open_moments(state) ||
+  if (!optimizer_make_moments(optimizer, i, 0) || !open_moments(state) ||
       !tensor_begin_write(STEP, parameter))
     return false;
   state->shard = global_share(&parameter->value);
@@ -144,9 +165,8 @@ static bool begin_update(const gt_optimizer *optimizer, int i, const array *step
                         .gradient_factor = multiplier,
                         .mean = data_of(state->moments[0]),
                         .square = data_of(state->moments[1]),
-                        .step = (const double *)steps->data + i,
-                        .weight_decay = state->weight_decay,
-                        .lr_scale = state->lr_factor};
+                        .max_square = data_of(state->moments[2]),
+                        .settings = settings_column(STEP, state, 1, 0).data};
   if (refreshes) {
     item->low = parameter->parameter.cast.local.data;
     item->low_dtype = parameter->parameter.cast.local.dtype;
@@ -168,16 +188,15 @@ static bool update(gt_optimizer *optimizer, gt_scaler *scaler) {
   if (scale.id == HANDLE_FAILED || !(handle_is_none(scale) || handle_use(STEP, scale)) ||
       !(handle_is_none(taken) || handle_use(STEP, taken)))
     return false;
-  const array *steps = array_of(optimizer->steps);
   update_args args = {.items = optimizer->items,
                       .lr = data_of(optimizer->lr),
                       .gradient_scale = data_of(scale),
-                      .rule = optimizer->rule};
+                      .kind = optimizer->kind};
   for (int i = 0; i < list->count; i++)
     if (list->gradients[i] &&
-        !begin_update(optimizer, i, steps, !handle_is_none(scale), &optimizer->items[args.count++]))
+        !begin_update(optimizer, i, !handle_is_none(scale), &optimizer->items[args.count++]))
       return false;
-  return count_step(list, steps, scaler ? array_of(taken) : NULL) &&
+  return count_step(optimizer, scaler ? array_of(taken) : NULL) &&
          (args.count == 0 || launch(optimizer->name, list->device, true, run_update, &args)) &&
          (!scaler || scaler_end_step(scaler));
 }
@@ -214,7 +233,6 @@ static bool gather_some(const gt_optimizer *optimizer, int *next) {
 
 static bool step(gt_optimizer *optimizer, gt_scaler *scaler) {
   parameter_list *list = &optimizer->list;
-  optimizer->has_stepped = true;
   gt_scope scope = gt_scope_begin();
   bool done = parameter_list_gather(STEP, list) && update(optimizer, scaler);
   gt_scope_end(scope);

@@ -1155,18 +1155,16 @@ CALL(one_hot) {
   out[0].tensor = gt_one_hot(in[0].tensor, in[1].integer);
 }
 
+CALL(optimizer_add) {
+  out[0].integer = gt_optimizer_add(in[0].address, in[1].list.items, in[1].list.count);
+}
+
 CALL(optimizer_destroy) {
   gt_optimizer_destroy(in[0].address);
 }
 
-CALL(optimizer_group) {
-  out[0].integer = gt_optimizer_group(in[0].address, in[1].list.items, in[1].list.count, GT_OPTIONS(gt_group_options,
-      .lr_factor = in[2].real,
-      .weight_decay = in[3].real));
-}
-
-CALL(optimizer_set_lr) {
-  out[0].integer = gt_optimizer_set_lr(in[0].address, in[1].real);
+CALL(optimizer_set) {
+  out[0].integer = gt_optimizer_set(in[0].address, in[1].list.items, in[1].list.count, in[2].text, in[3].real);
 }
 
 CALL(optimizer_state) {
@@ -1331,6 +1329,10 @@ CALL(save) {
       .keep = in[5].integer));
 }
 
+CALL(scaler_clean_steps) {
+  out[0].integer = (int64_t)gt_scaler_clean_steps(in[0].address);
+}
+
 CALL(scaler_create) {
   out[0].address = (void *)gt_scaler_create((gt_device)in[0].integer, GT_OPTIONS(gt_scaler_options,
       .initial_scale = in[1].real,
@@ -1344,12 +1346,25 @@ CALL(scaler_destroy) {
   gt_scaler_destroy(in[0].address);
 }
 
+CALL(scaler_restore) {
+  out[0].integer = gt_scaler_restore(in[0].address, in[1].integer, GT_OPTIONS(gt_scaler_options,
+      .initial_scale = in[2].real,
+      .growth_factor = in[3].real,
+      .backoff_factor = in[4].real,
+      .growth_interval = in[5].integer,
+      .optimizer_count = in[6].integer));
+}
+
 CALL(scaler_scale) {
   out[0].tensor = gt_scaler_scale(in[0].address, in[1].tensor);
 }
 
 CALL(scaler_step) {
   out[0].integer = gt_scaler_step(in[0].address, in[1].address);
+}
+
+CALL(scaler_step_by_hand) {
+  out[0].tensor = gt_scaler_step_by_hand(in[0].address, in[1].address);
 }
 
 CALL(scaler_unscale) {
@@ -1935,9 +1950,9 @@ binding bindings[] = {
   {BOUND(norm), "gt_norm", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"order", REAL}, {"dims", SHAPE}, {"keep", FLAG})},
   {BOUND(normalize), "gt_normalize", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"order", REAL}, {"dims", SHAPE}, {"least", REAL})},
   {BOUND(one_hot), "gt_one_hot", 2, {TENSOR}, ARGUMENTS({"labels", TENSOR}, {"classes", INTEGER})},
+  {BOUND(optimizer_add), "gt_optimizer_add", 2, {FLAG}, ARGUMENTS({"optimizer", ADDRESS}, {"parameters", TENSORS})},
   {BOUND(optimizer_destroy), "gt_optimizer_destroy", 1, {NOTHING}, ARGUMENTS({"optimizer", ADDRESS})},
-  {BOUND(optimizer_group), "gt_optimizer_group", 2, {FLAG}, ARGUMENTS({"optimizer", ADDRESS}, {"parameters", TENSORS}, {"lr_factor", REAL}, {"weight_decay", REAL})},
-  {BOUND(optimizer_set_lr), "gt_optimizer_set_lr", 2, {FLAG}, ARGUMENTS({"optimizer", ADDRESS}, {"lr", REAL})},
+  {BOUND(optimizer_set), "gt_optimizer_set", 4, {FLAG}, ARGUMENTS({"optimizer", ADDRESS}, {"parameters", TENSORS}, {"name", TEXT}, {"value", REAL})},
   {BOUND(optimizer_state), "gt_optimizer_state", 3, {TENSOR}, ARGUMENTS({"optimizer", ADDRESS}, {"parameter", TENSOR}, {"name", TEXT})},
   {BOUND(optimizer_step), "gt_optimizer_step", 1, {FLAG}, ARGUMENTS({"optimizer", ADDRESS})},
   {BOUND(outer), "gt_outer", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
@@ -1977,10 +1992,13 @@ binding bindings[] = {
   {BOUND(round_decimals), "gt_round_decimals", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"decimals", INTEGER})},
   {BOUND(rsqrt), "gt_rsqrt", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(save), "gt_save", 2, {FLAG}, ARGUMENTS({"path", TEXT}, {"tensors", NAMED_TENSORS}, {"dtype", INTEGER}, {"file_bytes", INTEGER}, {"alone", FLAG}, {"keep", INTEGER})},
+  {BOUND(scaler_clean_steps), "gt_scaler_clean_steps", 1, {INTEGER}, ARGUMENTS({"scaler", ADDRESS})},
   {BOUND(scaler_create), "gt_scaler_create", 1, {ADDRESS}, ARGUMENTS({"device", INTEGER}, {"initial_scale", REAL}, {"growth_factor", REAL}, {"backoff_factor", REAL}, {"growth_interval", INTEGER}, {"optimizer_count", INTEGER})},
   {BOUND(scaler_destroy), "gt_scaler_destroy", 1, {NOTHING}, ARGUMENTS({"scaler", ADDRESS})},
+  {BOUND(scaler_restore), "gt_scaler_restore", 2, {FLAG}, ARGUMENTS({"scaler", ADDRESS}, {"clean_steps", INTEGER}, {"initial_scale", REAL}, {"growth_factor", REAL}, {"backoff_factor", REAL}, {"growth_interval", INTEGER}, {"optimizer_count", INTEGER})},
   {BOUND(scaler_scale), "gt_scaler_scale", 2, {TENSOR}, ARGUMENTS({"scaler", ADDRESS}, {"loss", TENSOR})},
   {BOUND(scaler_step), "gt_scaler_step", 2, {FLAG}, ARGUMENTS({"scaler", ADDRESS}, {"optimizer", ADDRESS})},
+  {BOUND(scaler_step_by_hand), "gt_scaler_step_by_hand", 2, {TENSOR}, ARGUMENTS({"scaler", ADDRESS}, {"optimizer", ADDRESS})},
   {BOUND(scaler_unscale), "gt_scaler_unscale", 2, {FLAG}, ARGUMENTS({"scaler", ADDRESS}, {"optimizer", ADDRESS})},
   {BOUND(scaler_update), "gt_scaler_update", 1, {FLAG}, ARGUMENTS({"scaler", ADDRESS})},
   {BOUND(scaler_value), "gt_scaler_value", 1, {REAL}, ARGUMENTS({"scaler", ADDRESS})},
@@ -2233,14 +2251,18 @@ const python_name python_names[] = {
   {"gt_scaler_create", "amp.GradScaler"},
   {"gt_scaler_scale", "amp.GradScaler.scale"},
   {"gt_scaler_value", "amp.GradScaler.get_scale"},
+  {"gt_scaler_clean_steps", "amp.GradScaler.state_dict"},
+  {"gt_scaler_restore", "amp.GradScaler.load_state_dict"},
   {"gt_scaler_update", "amp.GradScaler.update"},
   {"gt_adamw", "optim.AdamW"},
   {"gt_sgd", "optim.SGD"},
-  {"gt_optimizer_group", "optim.Optimizer"},
+  {"gt_optimizer_set", "optim.Optimizer"},
+  {"gt_optimizer_add", "optim.Optimizer.add_param_group"},
   {"gt_optimizer_step", "optim.Optimizer.step"},
   {"gt_optimizer_set_lr", "optim.Optimizer"},
   {"gt_scaler_step", "amp.GradScaler.step"},
   {"gt_scaler_unscale", "amp.GradScaler.unscale_"},
+  {"gt_scaler_step_by_hand", "amp.GradScaler.step"},
   {"gt_optimizer_state", "optim.Optimizer.state_dict"},
   {"gt_clip_grad_norm", "nn.utils.clip_grad_norm_"},
   {"gt_placement_create", "gestalt.placement"},

@@ -19,14 +19,18 @@ class capture(Native):
     def __init__(self, step: Callable[[], Tensor | None]) -> None:
         self._step = step
         self._optimizers: list[Optimizer] | None = None
+        self._constants: list[object] = []
         self._address = _core.graph_create(step)
 
     def __call__(self) -> Tensor | None:
         if self._optimizers is None:
             return self._rehearse()
-        for optimizer in self._optimizers:
-            optimizer._prepare()  # sends its learning rate to the device
-        return _core.graph_run(self._address)
+        constants = [optimizer._before_replay() for optimizer in self._optimizers]
+        if any(constants) and constants != self._constants:
+            _core.graph_destroy(self._address)
+            self._address, self._constants = _core.graph_create(self._step), constants
+        with Optimizer._in_graph():
+            return _core.graph_run(self._address)
 
     def _rehearse(self) -> Tensor | None:
         """Outside the graph, optimisers and scalers can make their C halves."""

@@ -1,15 +1,19 @@
 """Mixed precision."""
 
 import weakref
+from collections.abc import Mapping
 from typing import Any
 
 from gestalt import _core
 from gestalt._modes import autocast
 from gestalt._tensor import Tensor
-from gestalt._types import Native, refuse
+from gestalt._types import Native
 from gestalt.optim import Optimizer
+from gestalt.optim._flat import as_tensor, as_value
 
 __all__ = ["GradScaler", "autocast"]
+
+_GROWTH = "growth_factor", "backoff_factor", "growth_interval"
 
 
 class GradScaler(Native):
@@ -34,6 +38,7 @@ class GradScaler(Native):
             "growth_interval": growth_interval,
         }
         self._enabled = enabled
+        self._first_clean_steps = 0
         self._unscaled: weakref.WeakSet[Optimizer] = weakref.WeakSet()
 
     def _on_device_of(self, tensor: Tensor) -> int:
@@ -42,6 +47,8 @@ class GradScaler(Native):
                 tensor.device.code, optimizer_count=len(Optimizer._yet_to_step), **self._settings
             )
             weakref.finalize(self, _core.scaler_destroy, self._address).atexit = False
+            if self._first_clean_steps:
+                _core.scaler_restore(self._address, self._first_clean_steps)
         return self._address
 
     def _beside(self, optimizer: Optimizer) -> int:
@@ -60,19 +67,29 @@ class GradScaler(Native):
             optimizer._scaler = self
             self._unscaled.add(optimizer)
 
-    def step(self, optimizer: Optimizer) -> None:
-        """Every rank skips the update if a gradient overflowed on any of them."""
+    def step(self, optimizer: Optimizer, *arguments: Any) -> Any:
+        """Every rank skips the update if a gradient overflowed on any of them.
+
+        For an optimiser with a `step` of its own, this waits for the device to find that out.
+        """
         optimizer._scaler = self if self._enabled else None
         try:
-            optimizer.step()
+            if self._enabled and optimizer._steps_by_hand():
+                finite = _core.scaler_step_by_hand(self._beside(optimizer), optimizer._prepare())
+                optimizer._scaler = None
+                if not finite.item():
+                    optimizer.zero_grad()
+                    return None
+            return optimizer.step(*arguments)
         finally:
             optimizer._scaler = None
 
-    def update(self, new_scale: float | None = None) -> None:
+    def update(self, new_scale: float | Tensor | None = None) -> None:
         """Ends an iteration, as in PyTorch. `step` has already updated the scale."""
-        refuse("GradScaler.update", new_scale=new_scale is not None)
         if self._address:
             _core.scaler_update(self._address)
+        if new_scale is not None and self._enabled:
+            self._restore(self._clean_steps(), initial_scale=float(new_scale))
         while self._unscaled:
             self._unscaled.pop()._scaler = None
 
@@ -85,6 +102,31 @@ class GradScaler(Native):
             if self._address
             else float(self._settings["initial_scale"])
         )
+
+    def _clean_steps(self) -> int:
+        return _core.scaler_clean_steps(self._address) if self._address else self._first_clean_steps
+
+    def _restore(self, clean_steps: int, **settings: Any) -> None:
+        if self._address:
+            _core.scaler_restore(self._address, clean_steps, **settings)
+        self._settings |= settings
+        self._first_clean_steps = clean_steps
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """PyTorch's entries, as local tensors so that `save` takes them. Empty if disabled."""
+        state = {name: self._settings[name] for name in _GROWTH}
+        state |= {"scale": self.get_scale(), "_growth_tracker": self._clean_steps()}
+        return {name: as_tensor(value) for name, value in state.items() if self._enabled}
+
+    def load_state_dict(self, state_dict: Mapping[str, Tensor | float]) -> None:
+        """Takes what `state_dict` gave, here or in PyTorch."""
+        if not self._enabled:
+            return
+        if missing := {"scale", "_growth_tracker", *_GROWTH} - state_dict.keys():
+            raise ValueError(f"the state lacks {sorted(missing)}. Was its scaler disabled?")
+        state = {name: as_value(value) for name, value in state_dict.items()}
+        growth = {name: state[name] for name in _GROWTH}
+        self._restore(state["_growth_tracker"], initial_scale=state["scale"], **growth)
 
     def is_enabled(self) -> bool:
         """Whether the scaler was made with `enabled`."""

@@ -57,12 +57,26 @@ static void squared_norm(void **state) {
 }
 
 typedef struct item_arrays {
-  array *gradient, *mean, *square, *low;
-  double step;
-  double *parameters, *means, *squares; /* what is expected */
+  array *gradient, *mean, *square, *max_square, *low;
+  update_settings settings;
+  double *parameters, *means, *squares, *max_squares; /* what is expected */
 } item_arrays;
 
-static update_item make_item(gt_dtype dtype, gt_shape shape, item_arrays *a) {
+/* The items of one launch differ in all that `rule` leaves open. */
+static update_settings any_settings(update_settings rule) {
+  rule.step = coin() ? 1 : (double)test_between(2, 3000);
+  rule.weight_decay = coin() ? 0.1 : 0;
+  rule.lr_factor = coin() ? 0.5 : 1;
+  rule.dampening = coin() ? 0.25 : 0;
+  rule.beta1 *= coin() ? 0.5 : 1;
+  rule.decoupled = coin();
+  rule.maximize = coin();
+  rule.amsgrad = rule.beta2 > 0 && coin();
+  rule.bias_correction = rule.beta2 > 0 && coin();
+  return rule;
+}
+
+static update_item make_item(gt_dtype dtype, gt_shape shape, update_settings rule, item_arrays *a) {
   bool aligned = test_between(0, 3);
   gt_dtype compute = dtype_compute(dtype);
   array *parameter =
@@ -70,82 +84,87 @@ static update_item make_item(gt_dtype dtype, gt_shape shape, item_arrays *a) {
   a->gradient = test_uniform_array(dtype, shape, aligned ? ARRAY_DENSE : any_dense_layout(), -1, 1);
   a->mean = test_uniform_array(compute, shape, aligned ? ARRAY_DENSE : any_dense_layout(), -1, 1);
   a->square = test_uniform_array(compute, shape, ARRAY_DENSE, 0.1, 1);
+  a->max_square = test_uniform_array(compute, shape, ARRAY_DENSE, 0.1, 1);
   gt_dtype low_dtype = coin() ? GT_F16 : GT_BF16;
   bool has_low = !dtype_is_half(dtype) && coin();
   a->low = has_low ? test_array(low_dtype, shape, aligned ? ARRAY_DENSE : ARRAY_MISALIGNED) : NULL;
-  a->step = coin() ? 1 : (double)test_between(2, 3000);
+  a->settings = any_settings(rule);
   a->parameters = test_read(parameter);
   a->means = test_read(a->mean);
   a->squares = test_read(a->square);
-  update_item item = {*parameter, a->gradient->data, a->mean->data, a->square->data};
+  a->max_squares = test_read(a->max_square);
+  update_item item = {*parameter, a->gradient->data, a->mean->data, a->square->data,
+                      a->max_square->data};
   item.low = has_low ? a->low->data : NULL;
   item.low_dtype = low_dtype;
-  item.step = scalar(a->step)->data;
-  item.weight_decay = coin() ? 0.1 : 0;
-  item.lr_scale = coin() ? 0.5 : 1;
+  const gt_shape row = GT_SHAPE(sizeof(update_settings) / sizeof(double));
+  item.settings = test_array_of(GT_F64, row, ARRAY_DENSE, &a->settings.step)->data;
   return item;
 }
 
-static void reference_adamw(const update_args *args, const update_item *item, const item_arrays *a,
-                            double lr, double scale) {
+static double adamw_direction(const item_arrays *a, int64_t i, double g) {
+  const update_settings *s = &a->settings;
+  double mean_correction = 1 - s->bias_correction * pow(s->beta1, s->step);
+  double square_correction = 1 - s->bias_correction * pow(s->beta2, s->step);
+  a->means[i] = s->beta1 * a->means[i] + (1 - s->beta1) * g;
+  double square = a->squares[i] = s->beta2 * a->squares[i] + (1 - s->beta2) * g * g;
+  if (s->amsgrad != 0)
+    square = a->max_squares[i] = fmax(a->max_squares[i], square);
+  return a->means[i] / mean_correction / (sqrt(square / square_correction) + s->epsilon);
+}
+
+static double sgd_direction(const item_arrays *a, int64_t i, double g) {
+  const update_settings *s = &a->settings;
+  if (s->momentum == 0)
+    return g;
+  a->means[i] = s->momentum * a->means[i] + (s->step == 1 ? g : (1 - s->dampening) * g);
+  return s->nesterov != 0 ? g + s->momentum * a->means[i] : a->means[i];
+}
+
+static void reference_step(update_kind kind, const item_arrays *a, double lr, double scale) {
+  const update_settings *s = &a->settings;
   const double *gradient = test_read(a->gradient);
-  double mean_correction = 1 - pow(args->rule.beta1, a->step);
-  double square_correction = 1 - pow(args->rule.beta2, a->step);
-  lr *= item->lr_scale;
   for (int64_t i = 0; i < array_count(a->gradient); i++) {
-    double g = gradient[i] * scale;
-    a->means[i] = args->rule.beta1 * a->means[i] + (1 - args->rule.beta1) * g;
-    a->squares[i] = args->rule.beta2 * a->squares[i] + (1 - args->rule.beta2) * g * g;
-    a->parameters[i] -= lr * item->weight_decay * a->parameters[i];
-    a->parameters[i] -= lr * a->means[i] / mean_correction /
-                        (sqrt(a->squares[i] / square_correction) + args->rule.epsilon);
+    const double decay = s->weight_decay * a->parameters[i];
+    const double g = gradient[i] * scale * (1 - 2 * s->maximize) + (1 - s->decoupled) * decay;
+    const double direction = (kind == UPDATE_SGD ? sgd_direction : adamw_direction)(a, i, g);
+    a->parameters[i] -= lr * s->lr_factor * (s->decoupled * decay + direction);
   }
 }
 
-static void reference_sgd(const update_args *args, const update_item *item, const item_arrays *a,
-                          double lr, double scale) {
-  const double *gradient = test_read(a->gradient);
-  double momentum = args->rule.momentum;
-  for (int64_t i = 0; i < array_count(a->gradient); i++) {
-    double g = gradient[i] * scale + item->weight_decay * a->parameters[i];
-    if (momentum != 0) {
-      a->means[i] = momentum * a->means[i] + g;
-      g = args->rule.nesterov ? g + momentum * a->means[i] : a->means[i];
-    }
-    a->parameters[i] -= lr * item->lr_scale * g;
-  }
-}
-
-static const update_rule RULES[] = {{UPDATE_ADAMW, .beta1 = 0.9, .beta2 = 0.999, .epsilon = 1e-3},
-                                    {UPDATE_SGD},
-                                    {UPDATE_SGD, .momentum = 0.8},
-                                    {UPDATE_SGD, .nesterov = true, .momentum = 0.8}};
+/* The first is AdamW's, and the others are SGD's. */
+static const update_settings RULES[] = {{.beta1 = 0.9, .beta2 = 0.999, .epsilon = 1e-3},
+                                        {.momentum = 0},
+                                        {.momentum = 0.8},
+                                        {.nesterov = 1, .momentum = 0.8}};
 
 /* A scale of 1 is given as none. A `dtype` that is no float stands for a mixture. */
 static void check_update(int rule, gt_dtype dtype, int count, double scale) {
   const double lr = 0.05;
+  const update_kind kind = rule ? UPDATE_SGD : UPDATE_ADAMW;
   test_case("rule %d, %d items of %s, scale %g", rule, count, gt_dtype_name(dtype), scale);
   update_item items[MANY];
   item_arrays arrays[MANY];
   for (int i = 0; i < count; i++) {
     gt_shape shape = shape_of_item(i);
-    items[i] = make_item(dtype_is_float(dtype) ? dtype : any_float(), shape, &arrays[i]);
-    if (RULES[rule].kind == UPDATE_SGD) {
-      items[i].square = NULL;
-      items[i].mean = RULES[rule].momentum != 0 ? items[i].mean : NULL;
+    items[i] =
+        make_item(dtype_is_float(dtype) ? dtype : any_float(), shape, RULES[rule], &arrays[i]);
+    if (kind == UPDATE_SGD) {
+      items[i].square = items[i].max_square = NULL;
+      items[i].mean = RULES[rule].momentum != 0 || coin() ? items[i].mean : NULL;
     }
   }
   update_args args = {items, count, scalar(lr)->data, scale == 1 ? NULL : scalar(scale)->data,
-                      RULES[rule]};
+                      kind};
   kernel_update(test_device, &args);
   for (int i = 0; i < count; i++) {
     const item_arrays *a = &arrays[i];
     if (scale >= 0)
-      (RULES[rule].kind == UPDATE_SGD ? reference_sgd : reference_adamw)(&args, &items[i], a, lr,
-                                                                         scale);
+      reference_step(kind, a, lr, scale);
     bool right = expect_close("parameter", &items[i].parameter, a->parameters, scale >= 0);
     right &= expect_close("mean", a->mean, a->means, scale >= 0);
     right &= expect_close("square", a->square, a->squares, 0);
+    right &= expect_close("max_square", a->max_square, a->max_squares, 0);
     if (a->low && scale >= 0)
       right &= expect_equal("low", a->low, test_read(&items[i].parameter));
     else if (a->low)

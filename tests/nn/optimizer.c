@@ -232,6 +232,48 @@ static void the_optimiser_keeps_its_parameters_and_spares_their_source(void **st
   gt_optimizer_destroy(adamw);
 }
 
+typedef struct changing_run {
+  gt_tensor weights[3];
+  gt_optimizer *sgd;
+} changing_run;
+
+static gt_tensor step_on_ones(void *context) {
+  const changing_run *run = context;
+  for (int i = 0; i < 3; i++) {
+    gt_zero_grad(run->weights[i]);
+    gt_backward(gt_sum(run->weights[i], GT_ALL_DIMS, false));
+  }
+  gt_optimizer_step(run->sgd);
+  return GT_NONE;
+}
+
+static void a_graph_follows_new_settings_and_parameters(void **state) {
+  changing_run run;
+  gt_tensor *w = run.weights;
+  for (int i = 2; i >= 0; i--)
+    w[i] = gt_parameter(VECTOR(ALL(GT_S(0)), 0, 0));
+  run.sgd = gt_sgd(w, 2, GT_OPTIONS(gt_sgd_options, .lr = 1));
+  gt_graph *graph = gt_graph_create(step_on_ones, &run);
+  for (int step = 0; step < 12; step++) {
+    if (step == 3)
+      CHECK(gt_optimizer_group(run.sgd, w, 1, GT_OPTIONS(gt_group_options, .lr_factor = 2)));
+    if (step == 4)
+      CHECK(gt_optimizer_set(run.sgd, NULL, 0, "maximize", 1));
+    if (step == 6)
+      CHECK(gt_optimizer_add(run.sgd, w + 2, 1));
+    if (step == 9)
+      CHECK(gt_optimizer_set(run.sgd, w + 1, 2, "momentum", 0.5));
+    gt_graph_run(graph);
+  }
+  CHECK_VALUES(w[0], 11, 11);
+  CHECK_VALUES(w[1], 5.25, 5.25);
+  CHECK_VALUES(w[2], 7.25, 7.25);
+  CHECK_VALUES(gt_optimizer_state(run.sgd, w[2], "step"), 6);
+  CHECK(gt_is_null(gt_optimizer_state(run.sgd, w[0], "momentum")));
+  gt_graph_destroy(graph);
+  gt_optimizer_destroy(run.sgd);
+}
+
 #define ADAMW_OF(...) gt_adamw((gt_tensor[]){__VA_ARGS__}, 2, NULL)
 
 static void bad_parameters_and_options_are_refused(void **state) {
@@ -257,7 +299,13 @@ static void bad_parameters_and_options_are_refused(void **state) {
   CHECK_REFUSED(gt_optimizer_group(adamw, &w, 1, GT_OPTIONS(gt_group_options, .lr_factor = -1)),
                 "lr_factor must be in");
   CHECK(gt_optimizer_step(adamw));
-  CHECK_REFUSED(gt_optimizer_group(adamw, &w, 1, NULL), "before the first step");
+  CHECK_REFUSED(gt_optimizer_set(adamw, &w, 1, "momentum", 0.5), "no setting \"momentum\".*beta1");
+  CHECK_REFUSED(gt_optimizer_set(adamw, &w, 1, "beta1", 1), "beta1 must be in");
+  CHECK_REFUSED(gt_optimizer_set(adamw, NULL, 0, "amsgrad", 0.5), "amsgrad must be 0 or 1");
+  CHECK_REFUSED(gt_optimizer_set(adamw, &other, 1, "beta1", 0), "not one of this optimiser's");
+  CHECK_REFUSED(gt_optimizer_add(adamw, (gt_tensor[]){other, w}, 2), "1, * optimiser's already");
+  CHECK_REFUSED(gt_optimizer_add(adamw, (gt_tensor[]){gt_parameter(VECTOR(HERE, 1))}, 1),
+                "parameters are global on");
   gt_optimizer_destroy(adamw);
 }
 
@@ -271,6 +319,7 @@ int main(int argc, char **argv) {
       JOB_TEST(clipping_counts_each_element_once),
       JOB_TEST(a_replicated_gradient_has_its_own_norm),
       JOB_TEST(the_optimiser_keeps_its_parameters_and_spares_their_source),
+      JOB_TEST(a_graph_follows_new_settings_and_parameters),
       JOB_TEST(bad_parameters_and_options_are_refused),
   };
   return job_main(argc, argv, tests, COUNT_OF(tests));

@@ -50,12 +50,18 @@ def test_a_layer_follows_a_later_setting(layer, name, value):
 @pytest.mark.parametrize(
     "change", ["group['maximize'] = True", "group['amsgrad'] = True", "group['betas'][0] = 0.5"]
 )
-def test_an_optimiser_refuses_a_later_setting_that_it_lacks(change):
-    optimizer = flow.optim.AdamW([nn.Parameter(flow.ones(1))], betas=[0.9, 0.99])
-    optimizer.step()
-    exec(change, {"group": optimizer.param_groups[0]})
-    with pytest.raises(NotImplementedError):
+def test_an_optimiser_follows_a_later_setting(change, device):
+    def trained(statement):
+        w = nn.Parameter(flow.ones(1, device=device))
+        optimizer = flow.optim.AdamW([w], lr=0.1, betas=[0.9, 0.5])
         optimizer.step()
+        exec(statement, {"group": optimizer.param_groups[0]})
+        for factor in 9, 1:
+            (w * factor).sum().backward()
+            optimizer.step()
+        return w.item()
+
+    assert trained(change) != trained("")
 
 
 @pytest.mark.parametrize(
@@ -67,7 +73,6 @@ def test_an_optimiser_refuses_a_later_setting_that_it_lacks(change):
         ("F.scaled_dot_product_attention(*[flow.ones(1, 1, 1, 1)] * 3, scale=w[0])", "a number"),
         ("F.cross_entropy(flow.ones(1, 2), flow.tensor([0]), w)", "class weights"),
         ("nn.Module().register_parameter('p', flow.ones(1))", "not an nn.Parameter"),
-        ("o = flow.optim.SGD([w]); o.step(); o.state = {}", "load_state_dict"),
         ("flow.optim.lr_scheduler.StepLR(flow.optim.SGD([w]), 1).base_lrs = [1]", "initial_lr"),
     ],
 )

@@ -151,7 +151,6 @@ def test_gradients_and_updates_in_place(device):
         ("flow.nn.Conv2d(3, 4, 1, groups=2)", ValueError, "groups"),
         ("flow.nn.Linear(3, 2).to(flow.int64)", TypeError, "float"),
         ("flow.optim.SGD([x], weight_decay=-1)", ValueError, "weight_decay"),
-        ("flow.optim.Adam([x], weight_decay=0.1)", NotImplementedError, "AdamW"),
         ("flow.amp.GradScaler('cuda')", TypeError, "no device"),
         ("copy.copy(flow.optim.SGD([x]))", TypeError, "cannot be copied"),
         ("copy.deepcopy(flow.amp.GradScaler())", TypeError, "cannot be copied"),

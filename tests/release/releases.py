@@ -21,6 +21,13 @@ class Pins(enum.Enum):
 EXCEPTIONS = [
     (
         "8b44259",
+        "tests/python/test_tensors.py::test_bad_input_raises_and_leaves_no_trace"
+        "[flow.optim.Adam([x], weight_decay=0.1)-NotImplementedError-AdamW]",
+        Pins.MENDED_REFUSAL,
+        "Adam now has weight decay.",
+    ),
+    (
+        "8b44259",
         "tests/python/test_nn.py::test_errors_leave_a_captured_step",
         Pins.WORDING,
         "The message now names Tensor.item to a Python user, where it named gt_item.",

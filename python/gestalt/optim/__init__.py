@@ -1,6 +1,7 @@
-"""Optimisers. A step is one fused update, which then drops the gradients."""
+"""Optimisers. A built-in one's step is one fused update, which then drops the gradients."""
 
 from gestalt.optim import lr_scheduler
-from gestalt.optim._optimizers import SGD, Adam, AdamW, Optimizer
+from gestalt.optim._optimizer import Optimizer
+from gestalt.optim._optimizers import SGD, Adam, AdamW
 
 __all__ = ["SGD", "Adam", "AdamW", "Optimizer", "lr_scheduler"]
