@@ -3,6 +3,7 @@
 
 #include "engine/autograd/tape.h"
 #include "engine/graph/step_log.h"
+#include "engine/meta/record.h"
 #include "engine/origin.h"
 #include "engine/parameter/cached_cast.h"
 #include "gestalt/creation.h"
@@ -27,7 +28,11 @@ static const op TO_DEVICE = CONVERSION("to_device", "keeps the layout");
 
 static gt_tensor convert(const op *definition, tensor *source, gt_dtype dtype,
                          const gt_layout *layout, const boxing_cause *cause) {
-  global value = global_share(&source->value);
+  const bool leaves_meta = global_is_meta(&source->value) && !layout->placement->meta;
+  global value;
+  if (!(layout->placement->meta ? meta_record_cast(&value, source, dtype)
+                                : meta_values_of(&source->value, &value)))
+    return FAILED;
   if ((layout->placement->device != value.local.device && !step_allows(definition->name)) ||
       !global_convert_lazily(&value, dtype, layout, cause)) {
     global_release(&value);
@@ -36,7 +41,7 @@ static gt_tensor convert(const op *definition, tensor *source, gt_dtype dtype,
   tensor *result = tensor_create_independent(&value);
   if (result)
     result->parameter.is_parameter = source->parameter.is_parameter;
-  return tape_record_unary(definition, NULL, source, result);
+  return tape_record_unary(leaves_meta ? &FROM_META : definition, NULL, source, result);
 }
 
 gt_tensor gt_cast(gt_tensor x, gt_dtype dtype) {
@@ -55,6 +60,8 @@ gt_tensor gt_cast(gt_tensor x, gt_dtype dtype) {
 
 gt_tensor convert_dtype(const char *caller, gt_tensor t, gt_dtype dtype) {
   tensor *source = handle_use_pending(caller, t);
+  if (source && global_is_meta(&source->value))
+    return gt_cast(t, dtype);
   const global *cast = source ? tensor_source(source, dtype) : NULL;
   if (!cast || cast == &source->value)
     return cast ? gt_cast(t, dtype) : FAILED;
@@ -65,7 +72,7 @@ gt_tensor convert_dtype(const char *caller, gt_tensor t, gt_dtype dtype) {
   return FAILED;
 }
 
-gt_tensor gt_to_global(gt_tensor t, gt_layout layout) {
+static gt_tensor to_global(gt_tensor t, gt_layout layout, bool local_is_whole) {
   tensor *source = handle_use_pending("to_global", t);
   if (!source)
     return FAILED;
@@ -74,11 +81,19 @@ gt_tensor gt_to_global(gt_tensor t, gt_layout layout) {
     return FAILED;
   }
   if (source->value.layout.placement->local)
-    return convert_from_local(source, &layout);
+    return convert_from_local(source, &layout, local_is_whole);
   gt_dtype dtype = source->value.local.dtype;
   if (!layout_check("to_global", &layout, source->value.shape.ndim, dtype))
     return FAILED;
   return convert(&TO_GLOBAL, source, dtype, &layout, &(boxing_cause){"to_global", "t", true});
+}
+
+gt_tensor gt_to_global(gt_tensor t, gt_layout layout) {
+  return to_global(t, layout, false);
+}
+
+gt_tensor gt_distribute(gt_tensor t, gt_layout layout) {
+  return to_global(t, layout, true);
 }
 
 static void box_gradient(op_backward *pass) {
@@ -129,9 +144,9 @@ gt_tensor convert_layout(const char *caller, gt_tensor t, gt_layout layout) {
 
 gt_tensor convert_replicas(gt_tensor local, gt_placement placement) {
   const tensor *source = handle_use_pending("to_global", local);
-  if (!source)
+  global value;
+  if (!source || !meta_values_of(&source->value, &value))
     return FAILED;
-  global value = global_share(&source->value);
   value.layout = gt_layout_broadcast(placement);
   box held = global_box(&value);
   if (placement->me < 0)

@@ -13,7 +13,7 @@ gt_tensor convert_dtype(const char *caller, gt_tensor t, gt_dtype dtype);
 /* A local tensor that has the same value on every rank, as a view that is B on `placement`. */
 gt_tensor convert_replicas(gt_tensor local, gt_placement placement);
 
-/* For gt_to_global. */
-gt_tensor convert_from_local(tensor *source, const gt_layout *layout);
+/* For gt_to_global, and with `is_whole` for gt_distribute. */
+gt_tensor convert_from_local(tensor *source, const gt_layout *layout, bool is_whole);
 
 #endif

@@ -108,9 +108,18 @@ tensor *handle_use_pending(const char *caller, gt_tensor handle) {
   return NULL;
 }
 
-tensor *handle_use(const char *caller, gt_tensor handle) {
+tensor *handle_use_or_meta(const char *caller, gt_tensor handle) {
   tensor *t = handle_use_pending(caller, handle);
   return t && global_compute(&t->value) ? t : NULL;
+}
+
+tensor *handle_use(const char *caller, gt_tensor handle) {
+  tensor *t = handle_use_or_meta(caller, handle);
+  if (!t || !global_is_meta(&t->value))
+    return t;
+  gt_fail("%s: %s has no values yet. Give it some with gt_distribute or gt_to_device", caller,
+          global_text(&t->value).text);
+  return NULL;
 }
 
 bool gt_evaluate(gt_tensor t) {

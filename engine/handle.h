@@ -33,7 +33,9 @@ tensor *handle_resolve(const char *caller, gt_tensor handle);
 /* The same, to use its elements: it must also have some, and must not be a stale view. A live view
  * is brought up to date, which may communicate. */
 tensor *handle_use(const char *caller, gt_tensor handle);
-/* The same, but its elements may be pending, so global_compute must come before they are read. */
+/* The same, but it may be a meta tensor. */
+tensor *handle_use_or_meta(const char *caller, gt_tensor handle);
+/* Its elements may also be pending, so global_compute must come before they are read. */
 tensor *handle_use_pending(const char *caller, gt_tensor handle);
 
 void handles_release_all(void);

@@ -41,7 +41,7 @@ static void take_value(tensor *view, const tensor *fresh, const tensor *base) {
 
 static bool retake_detached(const char *caller, tensor *view) {
   gt_tensor base = handle_create(tensor_retain(link_base(view)));
-  const tensor *fresh = handle_use(caller, base);
+  const tensor *fresh = handle_use_or_meta(caller, base);
   if (fresh)
     take_value(view, fresh, fresh);
   gt_release(base);
@@ -57,7 +57,7 @@ static bool retake_view(const char *caller, tensor *view) {
   const bool outer_recording = gt_set_grad_enabled(link->recorded);
   autocast = (autocast_state){0};
   const tensor *fresh = NULL;
-  if (handle_use(caller, base))
+  if (handle_use_or_meta(caller, base))
     fresh = handle_peek(
         op_apply(&(op_call){.op = link->op, .in = {base}, .attributes = link->attributes}));
   autocast = outer_autocast;
@@ -78,7 +78,8 @@ static array on_one_rank(const tensor *t) {
   array whole = array_dense(NULL, t->value.local.dtype, GT_CPU, &t->value.shape);
   if (t->version.is_view)
     memcpy(whole.stride, t->version.link->stride, sizeof whole.stride);
-  else if (t->value.layout.placement->local && t->value.memory->release)
+  else if (t->value.layout.placement->local && t->value.memory->release &&
+           !global_is_meta(&t->value))
     memcpy(whole.stride, t->value.local.stride, sizeof whole.stride);
   return whole;
 }

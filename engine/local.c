@@ -7,6 +7,7 @@
 #include "engine/launch.h"
 #include "engine/lineage.h"
 #include "engine/live_view.h"
+#include "engine/meta/record.h"
 #include "engine/replicas.h"
 #include "gestalt/creation.h"
 #include "runtime/error.h"
@@ -20,6 +21,7 @@ typedef struct offer {
   gt_shape shape;
   gt_dtype dtype;
   bool needs_gradient;
+  uint64_t history; /* of a meta tensor: its hash */
 } offer;
 
 typedef struct joined_parts {
@@ -130,10 +132,11 @@ static joined_parts locate_parts(const global *value, const box *held, const gt_
   return parts;
 }
 
-static tensor *assemble(const tensor *source, const gt_layout *to, const offer *offers,
-                        joined_parts *parts) {
-  gt_layout from = *to;
-  from.placement = contributors(to);
+/* The parts join as `joined` says, and the result then takes the layout `to`. */
+static tensor *assemble(const tensor *source, const gt_layout *joined, const gt_layout *to,
+                        const offer *offers, joined_parts *parts) {
+  gt_layout from = *joined;
+  from.placement = contributors(joined);
   box *held = checked_calloc((size_t)from.placement->size, sizeof *held);
   global value = {0};
   gt_shape whole;
@@ -141,8 +144,7 @@ static tensor *assemble(const tensor *source, const gt_layout *to, const offer *
   if (done && from.placement->me < 0) {
     done = global_create(&value, &whole, offers[from.placement->ranks[0]].dtype, &from);
   } else if (done) {
-    value = global_share(&source->value);
-    done = global_move(&value, from.placement);
+    done = meta_values_of(&source->value, &value) && global_move(&value, from.placement);
     value.shape = whole;
     value.layout = from;
   }
@@ -151,9 +153,10 @@ static tensor *assemble(const tensor *source, const gt_layout *to, const offer *
     static uint64_t joins;
     lineage_restart(&value, hash_mix(0, ++joins));
     boxing_cause cause = {"to_global", "local parts", true};
-    *parts = locate_parts(&value, held, to, &source->value.shape);
+    *parts = locate_parts(&value, held, joined, &source->value.shape);
     done =
         parts->even ? global_rebox(&value, to, &cause) : global_rebalance(&value, held, to, &cause);
+    parts->even &= layout_equal(joined, to);
   }
   free(held);
   if (done)
@@ -162,7 +165,32 @@ static tensor *assemble(const tensor *source, const gt_layout *to, const offer *
   return NULL;
 }
 
-gt_tensor convert_from_local(tensor *source, const gt_layout *layout) {
+/* Whether the first rank's value is the whole, and every rank knows how to make any part of it. */
+static bool can_replay(const gt_layout *joined, const offer *offers) {
+  const gt_layout whole = gt_layout_broadcast(joined->placement);
+  for (int rank = 0; rank < world.size; rank++)
+    if (!offers[rank].history || offers[rank].history != offers[0].history)
+      return false;
+  return layout_equal(joined, &whole);
+}
+
+/* On the CPU, since another device would round some functions differently. */
+static tensor *replay_shards(meta_history *history, const gt_layout *to) {
+  gt_layout on_host = layout_replace(*to, GT_P, GT_B);
+  on_host.placement = placement_on_device(to->placement, GT_CPU);
+  meta_history_share(history, to->placement->ranks[0]);
+  const gt_tensor made = meta_replay(history, on_host);
+  if (gt_is_null(made))
+    return NULL;
+  global value = global_share(&handle_peek(made)->value);
+  gt_release(made);
+  if (global_rebox(&value, to, &(boxing_cause){"to_global", "t", true}))
+    return tensor_create_independent(&value);
+  global_release(&value);
+  return NULL;
+}
+
+gt_tensor convert_from_local(tensor *source, const gt_layout *layout, bool is_whole) {
   gt_layout to = *layout;
   if (!to.placement)
     layout_check("to_global", &to, 0, GT_F32);
@@ -174,6 +202,9 @@ gt_tensor convert_from_local(tensor *source, const gt_layout *layout) {
   mine.shape = source->value.shape;
   mine.dtype = source->value.local.dtype;
   mine.needs_gradient = tape_wants(&FROM_LOCAL, &source);
+  const bool is_meta = global_is_meta(&source->value);
+  meta_history history = is_meta ? meta_history_of(&source->value) : (meta_history){0};
+  mine.history = is_meta ? meta_history_hash(&history) : 0;
   offer *offers = checked_calloc((size_t)world.size, sizeof mine);
   label call = {""};
   label_append(&call, "gt_to_global of a local tensor, to %s", layout_text(&to).text);
@@ -185,11 +216,15 @@ gt_tensor convert_from_local(tensor *source, const gt_layout *layout) {
   const offer *first = &offers[to.placement->ranks[0]];
   joined_parts parts;
   tensor *outputs[MOST_OUTPUTS] = {NULL};
-  if (layout_check("to_global", &to, first->shape.ndim, first->dtype))
-    outputs[0] = assemble(source, &to, offers, &parts);
+  if (layout_check("to_global", &to, first->shape.ndim, first->dtype)) {
+    const gt_layout joined = is_whole ? gt_layout_broadcast(to.placement) : to;
+    outputs[0] = can_replay(&joined, offers) ? replay_shards(&history, &to)
+                                             : assemble(source, &joined, &to, offers, &parts);
+  }
   free(offers);
+  free(history.items);
   if (outputs[0] && recorded)
-    tape_record(&FROM_LOCAL, &parts, &source, NULL, outputs);
+    tape_record(is_meta ? &FROM_META : &FROM_LOCAL, &parts, &source, NULL, outputs);
   return handle_create(outputs[0]);
 }
 

@@ -10,6 +10,7 @@
 #include "engine/launch.h"
 #include "engine/lineage.h"
 #include "engine/live_view.h"
+#include "engine/meta/record.h"
 #include "engine/op_plan.h"
 #include "engine/origin.h"
 #include "engine/parameter/cached_cast.h"
@@ -190,10 +191,41 @@ static bool compute(op_state *s) {
          (!watching.finite || check_finite(&s->run, s->inputs, s->outputs));
 }
 
+static inline bool hand_over(tensor *const *made, gt_tensor *outputs, bool done) {
+  for (int o = 0; o < MOST_OUTPUTS; o++) {
+    if (!done)
+      tensor_release(made[o]);
+    else if (made[o])
+      outputs[o] = handle_create(made[o]);
+  }
+  return done;
+}
+
+static bool run_on_meta(const op_call *call, const op_plan *plan, tensor *const *inputs,
+                        gt_tensor *outputs) {
+  tensor *made[MOST_OUTPUTS] = {NULL};
+  bool done = true;
+  for (int o = 0; done && o < plan->output_count; o++) {
+    global value;
+    if (!plan->out_dtype[o])
+      continue;
+    done = meta_record_op(&value, call, plan, inputs, o);
+    if (done)
+      made[o] = call->op->view
+                    ? live_view_link(call, inputs[0], tensor_create_view(&value, inputs[0]))
+                    : tensor_create(&value);
+  }
+  if (done && tape_wants(call->op, inputs))
+    tape_record(call->op, call->attributes, inputs, NULL, made);
+  return hand_over(made, outputs, done);
+}
+
 static bool run_planned(const op_call *call, tensor *const *inputs, gt_tensor *outputs) {
   const op_plan *plan = op_plan_for(call, inputs);
   if (!plan)
     return false;
+  if (plan->placement->meta)
+    return run_on_meta(call, plan, inputs, outputs);
   op_state s; /* not zeroed, since `copies` is large and seldom used */
   s.call = call;
   s.plan = plan;
@@ -224,13 +256,7 @@ static bool run_planned(const op_call *call, tensor *const *inputs, gt_tensor *o
   for (int i = 0; s.copied >> i; i++)
     if (s.copied & INPUT(i))
       global_release(&s.copies[i]);
-  for (int o = 0; o < MOST_OUTPUTS; o++) {
-    if (!done)
-      tensor_release(s.outputs[o]);
-    else if (s.outputs[o])
-      outputs[o] = handle_create(s.outputs[o]);
-  }
-  return done;
+  return hand_over(s.outputs, outputs, done);
 }
 
 static bool run_composed(const op_call *call, tensor *const *inputs, gt_tensor *outputs) {

@@ -49,6 +49,8 @@ gt_placement op_placement(const op_call *call, tensor *const *inputs) {
   gt_placement found = NULL;
   for (int i = 0; i < call->op->inputs; i++) {
     gt_placement own = inputs[i] ? inputs[i]->value.layout.placement : found;
+    if (found && placement_joins_meta(found) && placement_joins_meta(own))
+      found = own = found->meta ? found : own;
     if (found && own != found) {
       op_refuse(call, "Move one with gt_to_global, gt_to_local or gt_to_device",
                 "the inputs are on different placements, %s and %s", placement_text(found).text,
@@ -79,8 +81,8 @@ bool op_autocast(const op_call *call, tensor *const *inputs, gt_device device, g
   return known;
 }
 
-static bool infer_rule(const op_call *call, tensor *const *inputs, gt_placement placement,
-                       layout_rule *rule) {
+bool op_infer_rule(const op_call *call, tensor *const *inputs, gt_placement placement,
+                   layout_rule *rule) {
   const op *definition = call->op;
   gt_dtype dtypes[MOST_INPUTS] = {0};
   if (!op_autocast(call, inputs, placement->device, dtypes))
@@ -114,7 +116,7 @@ static bool infer_rule(const op_call *call, tensor *const *inputs, gt_placement 
 static bool make_plan(const op_call *call, tensor *const *inputs, op_plan *plan) {
   layout_rule rule = {0};
   plan->placement = op_placement(call, inputs);
-  if (!plan->placement || !infer_rule(call, inputs, plan->placement, &rule))
+  if (!plan->placement || !op_infer_rule(call, inputs, plan->placement, &rule))
     return false;
   for (int i = 0; i < rule.input_count; i++) {
     if (!inputs[i])

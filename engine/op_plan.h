@@ -22,7 +22,12 @@ typedef struct op_plan {
 /* NULL if the op refuses its inputs. The plan lasts while thousands of others are used. */
 const op_plan *op_plan_for(const op_call *call, tensor *const *inputs);
 
-/* The inputs' one placement. NULL if they have several. */
+/* The rule that the plan is made from. It must start zeroed. */
+bool op_infer_rule(const op_call *call, tensor *const *inputs, gt_placement placement,
+                   layout_rule *rule);
+
+/* The inputs' one placement. NULL if they have several, except that meta tensors may be mixed with
+ * local ones on the CPU. */
 gt_placement op_placement(const op_call *call, tensor *const *inputs);
 /* The inputs' dtypes under the autocast scope in force. */
 bool op_autocast(const op_call *call, tensor *const *inputs, gt_device device, gt_dtype *dtypes);

@@ -4,6 +4,7 @@
 #include "engine/check.h"
 #include "engine/graph/step_log.h"
 #include "engine/handle.h"
+#include "engine/meta/record.h"
 #include "kernels/kernels.h"
 #include "runtime/device.h"
 #include "runtime/error.h"
@@ -45,14 +46,15 @@ int gt_describe(gt_tensor t, char *text, size_t capacity) {
 
 /* The whole value, in host memory on every rank. */
 static bool read_whole(const char *caller, gt_tensor t, global *whole) {
-  const tensor *source = handle_use(caller, t);
+  const tensor *source = handle_use_or_meta(caller, t);
   if (!source || !step_allows(caller))
     return false;
   if (watching.ranks)
     check_copies(caller, "t", &source->value);
   bool local = source->value.layout.placement->local;
   gt_layout everywhere = local ? GT_LOCAL(GT_CPU) : GT_ON(gt_placement_all(GT_CPU), GT_B);
-  *whole = global_share(&source->value);
+  if (!meta_values_of(&source->value, whole))
+    return false;
   if (!global_rebox(whole, &everywhere, &(boxing_cause){caller, "t", true})) {
     global_release(whole);
     return false;

@@ -34,6 +34,7 @@
 #include "gestalt/interop.h"
 #include "gestalt/job.h"
 #include "gestalt/losses.h"
+#include "gestalt/meta.h"
 #include "gestalt/model.h"
 #include "gestalt/numeric.h"
 #include "gestalt/optimizer.h"

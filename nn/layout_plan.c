@@ -1,6 +1,7 @@
 /* Giving a model its parallelism: layouts by name pattern, and ZeRO. */
 #include "engine/parameter/layouts.h"
 #include "engine/parameter/loan.h"
+#include "gestalt/autograd.h"
 #include "gestalt/creation.h"
 #include "nn/model.h"
 
@@ -43,19 +44,34 @@ static void assign_layouts(tensor *parameter, const declaration *how, gt_layout 
   parameter->parameter.sharding->state = split;
 }
 
-/* Layers mostly run in the order of their declaration, which is what prefetching goes by. */
-void model_link_successors(const gt_model *model) {
+/* A link holds a reference, so each leads to a newer tensor, and no circle can form. */
+static void link_successors(const gt_tensor *parameters, int count) {
   tensor *next = NULL;
-  for (int i = model->tensors.count - 1; i >= 0; i--) {
-    tensor *t = handle_peek(model->tensors.items[i]);
+  for (int i = count - 1; i >= 0; i--) {
+    tensor *t = handle_peek(parameters[i]);
     if (!t || !t->parameter.sharding || !t->value.memory)
       continue;
-    bool links = next && tensor_is_gathered_for_use(t) &&
+    bool links = next && tensor_is_gathered_for_use(t) && next->serial > t->serial &&
                  next->value.layout.placement == t->value.layout.placement;
     tensor_release(t->parameter.sharding->successor);
     t->parameter.sharding->successor = links ? tensor_retain(next) : NULL;
     next = tensor_is_gathered_for_use(t) ? t : next;
   }
+}
+
+/* Layers mostly run in the order of their declaration, which is what prefetching goes by. */
+void model_link_successors(const gt_model *model) {
+  link_successors(model->tensors.items, model->tensors.count);
+}
+
+bool gt_set_gather_order(const gt_tensor *parameters, int count) {
+  if (count < 0 || (count > 0 && !parameters))
+    return gt_fail("gt_set_gather_order: it needs a list of parameters");
+  for (int i = 0; i < count; i++)
+    if (!handle_resolve("gt_set_gather_order", parameters[i]))
+      return false;
+  link_successors(parameters, count);
+  return true;
 }
 
 static tensor *unset_parameter(const label *caller, const gt_model *model, int index) {
@@ -120,23 +136,27 @@ static number_list matching_parameters(const gt_model *model, const char *patter
   return found;
 }
 
+static bool axis_check(const char *caller, gt_placement placement, int axis) {
+  return (axis >= 0 && axis < placement_axes(placement)) ||
+         gt_fail("%s: the placement %s has no axis %d", caller, placement_text(placement).text,
+                 axis);
+}
+
+static bool level_check(const char *caller, gt_sharding level) {
+  return (unsigned)level <= GT_SHARD_PARAMETERS ||
+         gt_fail("%s: the level is from 0 to 3, not %d", caller, level);
+}
+
 static bool can_shard(const gt_model *model, int index, int axis) {
   label caller = {""};
   label_append(&caller, "gt_model_shard: %s", model->declarations.items[index].name);
   const tensor *parameter = unset_parameter(&caller, model, index);
-  if (!parameter)
-    return false;
-  gt_placement placement = parameter->value.layout.placement;
-  return (axis >= 0 && axis < placement_axes(placement)) ||
-         gt_fail("%s: the placement %s has no axis %d", caller.text, placement_text(placement).text,
-                 axis);
+  return parameter && axis_check(caller.text, parameter->value.layout.placement, axis);
 }
 
 bool gt_model_shard(gt_model *model, const char *pattern, int axis, gt_sharding level) {
-  if (!model_check("gt_model_shard", model))
+  if (!model_check("gt_model_shard", model) || !level_check("gt_model_shard", level))
     return false;
-  if ((unsigned)level > GT_SHARD_PARAMETERS)
-    return gt_fail("gt_model_shard: the level is from 0 to 3, not %d", level);
   number_list found = matching_parameters(model, pattern);
   bool fits = found.count > 0 || refuse_pattern("gt_model_shard", pattern);
   for (int i = 0; fits && i < found.count; i++)
@@ -150,6 +170,26 @@ bool gt_model_shard(gt_model *model, const char *pattern, int axis, gt_sharding 
   }
   free(found.items);
   return fits;
+}
+
+gt_tensor gt_sharded_parameter(gt_tensor value, gt_layout layout, int axis, gt_sharding level) {
+  const char *caller = "gt_sharded_parameter";
+  const tensor *source = handle_resolve(caller, value);
+  if (!source || !level_check(caller, level) ||
+      !layout_check(caller, &layout, source->value.shape.ndim, GT_F32) ||
+      !axis_check(caller, layout.placement, axis) ||
+      (layout_has(&layout, GT_P) && !gt_fail("%s: a parameter cannot be P", caller)))
+    return FAILED;
+  tensor planned = {.value.shape = source->value.shape};
+  assign_layouts(&planned, &(declaration){.shard_axis = axis, .shard_level = level}, layout);
+  const gt_tensor stored = gt_distribute(value, planned.value.layout);
+  const gt_tensor result = gt_is_null(stored) ? FAILED : gt_parameter(stored);
+  gt_release(stored);
+  if (gt_is_null(result))
+    free(planned.parameter.sharding);
+  else
+    handle_peek(result)->parameter.sharding = planned.parameter.sharding;
+  return result;
 }
 
 /* With no plan the result is the parameter itself, so no plan may hide a write to that. */

@@ -27,8 +27,13 @@ gt_placement placement_intern(gt_device device, bool local, const gt_shape *mesh
   memcpy(p->ranks, ranks, (size_t)p->size * sizeof *ranks);
   p->hash = hash_bytes(hash_shape(0, mesh), ranks, (size_t)p->size * sizeof *ranks);
   p->me = placement_member(p, world.rank);
+  p->meta = local && ranks[0] < 0;
   placements = p;
   return p;
+}
+
+gt_placement placement_meta(void) {
+  return placement_intern(GT_CPU, true, &GT_SHAPE(1), &(int){-1});
 }
 
 void placements_destroy(void) {
@@ -79,6 +84,8 @@ bool placements_coincide(gt_placement a, gt_placement b) {
 
 label placement_text(gt_placement placement) {
   enum { MOST_LISTED = 16 };
+  if (placement->meta)
+    return (label){"meta"};
   label result = {""};
   label_append(&result, "%s ", gt_device_name(placement->device));
   if (placement->local) {
@@ -111,6 +118,8 @@ static bool device_check(const char *caller, gt_device device, bool needed_here)
 }
 
 gt_placement placement_on_device(gt_placement placement, gt_device device) {
+  if (placement->meta)
+    return gt_placement_local(device);
   if (!device_check("to_device", device, placement->me >= 0))
     return NULL;
   return placement_intern(device, placement->local, &placement->mesh, placement->ranks);

@@ -9,6 +9,7 @@
 typedef struct gt_placement_info {
   gt_device device;
   bool local;
+  bool meta; /* it is local, and no rank is in it: see engine/meta/record.h */
   gt_shape mesh;
   int size;
   int *ranks;
@@ -22,7 +23,13 @@ typedef struct gt_placement_info {
 gt_placement placement_intern(gt_device device, bool local, const gt_shape *mesh, const int *ranks);
 /* The same ranks on another device type, which is checked. */
 gt_placement placement_on_device(gt_placement placement, gt_device device);
+gt_placement placement_meta(void);
 void placements_destroy(void);
+
+/* Whether its tensors may be inputs of one op with meta tensors. */
+static inline bool placement_joins_meta(gt_placement placement) {
+  return placement->local && placement->device == GT_CPU;
+}
 
 /* -1 for a rank outside the placement. */
 int placement_member(gt_placement placement, int rank);

@@ -33,6 +33,21 @@ static const boxing_plan *plan_for(const global *value, const gt_layout *to) {
   return boxing_plan_for(&value->shape, &value->layout, to);
 }
 
+/* In an exchange, a sender packs a copy for each of its receivers. So a large value that goes from
+ * a few ranks to many replicas is dealt out among those, and they gather it from each other. */
+static bool is_dealt_out_first(const global *value, const gt_layout *to, gt_layout *dealt) {
+  enum { LEAST_BYTES = 1 << 20, MOST_COPIES = 2 };
+  const gt_shape *shape = &value->shape;
+  if (to->placement->size <= MOST_COPIES * value->layout.placement->size || layout_has(to, GT_P) ||
+      shape_count(shape) * (int64_t)gt_dtype_size(value->local.dtype) < LEAST_BYTES)
+    return false;
+  int dim = 0;
+  for (int d = 1; d < shape->ndim && shape->dims[dim] < to->placement->size; d++)
+    dim = shape->dims[d] > shape->dims[dim] ? d : dim;
+  *dealt = layout_replace(*to, GT_B, GT_S(dim));
+  return layout_has(to, GT_B);
+}
+
 bool global_rebox(global *value, const gt_layout *to, const boxing_cause *cause) {
   if (layout_equal(&value->layout, to))
     return true;
@@ -40,6 +55,9 @@ bool global_rebox(global *value, const gt_layout *to, const boxing_cause *cause)
   if (value->local.dtype == GT_I16 && layout_has(&value->layout, GT_P))
     return global_copy(value, GT_I32) && global_rebox(value, to, cause) &&
            global_copy(value, GT_I16);
+  gt_layout dealt;
+  if (is_dealt_out_first(value, to, &dealt) && !global_rebox(value, &dealt, cause))
+    return false;
   return run_plan(plan_for(value, to), value, to, cause);
 }
 

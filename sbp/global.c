@@ -68,6 +68,8 @@ bool global_claim(global *value) {
 }
 
 static bool copy(global *value, gt_dtype dtype, element_order order, bool may_wait) {
+  if (global_is_meta(value)) /* its storage never changes, so it serves as its own copy */
+    return true;
   const array *old = &value->local;
   global made = {.shape = value->shape, .layout = value->layout, .lineage = value->lineage};
   global_promise(&made, &old->shape, dtype, old->device);
@@ -130,6 +132,8 @@ bool global_move(global *value, gt_placement placement) {
 label global_text(const global *value) {
   label result = shape_text(&value->shape);
   label_append(&result, " %s %s", gt_dtype_name(value->local.dtype),
-               value->layout.placement->local ? "local" : sbp_text(&value->layout).text);
+               global_is_meta(value)            ? "meta"
+               : value->layout.placement->local ? "local"
+                                                : sbp_text(&value->layout).text);
   return result;
 }

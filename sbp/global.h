@@ -30,6 +30,10 @@ static inline bool global_is_held(const global *value) {
   return value->layout.placement->me >= 0;
 }
 
+static inline bool global_is_meta(const global *value) {
+  return value->layout.placement->meta;
+}
+
 static inline box global_box(const global *value) {
   return shard_box(&value->shape, &value->layout, value->layout.placement->me);
 }

@@ -292,7 +292,7 @@ static tensor *seed_gradient(const tensor *root, gt_tensor given) {
 bool gt_backward_with(gt_tensor t, const gt_backward_options *options) {
   gt_backward_options chosen;
   tensor *root = handle_resolve("gt_backward", t);
-  if (root && root->version.is_view)
+  if (root && (root->version.is_view || global_is_meta(&root->value)))
     root = handle_use("gt_backward", t);
   if (!root || !options_read("gt_backward", &chosen, sizeof chosen, options))
     return false;

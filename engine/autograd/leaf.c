@@ -12,7 +12,7 @@ static bool can_have_gradient(const char *caller, const tensor *t) {
 }
 
 gt_tensor gt_parameter(gt_tensor t) {
-  const tensor *source = handle_use("gt_parameter", t);
+  const tensor *source = handle_use_or_meta("gt_parameter", t);
   if (!source || !can_have_gradient("gt_parameter", source))
     return FAILED;
   global value = global_share(&source->value);

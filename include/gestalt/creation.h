@@ -55,6 +55,10 @@ gt_tensor gt_from_host(const void *data, gt_shape shape, gt_dtype dtype, gt_layo
  * local tensor. This form always communicates, to agree on the shape.
  * @op keep @python Tensor.to_global */
 gt_tensor gt_to_global(gt_tensor t, gt_layout layout);
+/* As gt_to_global, but a local tensor is the whole value, which the placement's first rank gives.
+ * No other rank holds more than its shard. Of a meta tensor, each rank makes its own.
+ * @python gestalt.parallelize */
+gt_tensor gt_distribute(gt_tensor t, gt_layout layout);
 
 typedef struct gt_to_local_options {
   size_t size;

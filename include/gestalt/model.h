@@ -60,6 +60,15 @@ typedef enum gt_sharding {
  * @python gestalt.parallelize */
 bool gt_model_shard(gt_model *model, const char *pattern, int axis, gt_sharding level);
 
+/* For a parameter that no gt_model declares. Gives a new leaf, as gt_parameter does, that ops see
+ * in `layout` and that is sharded as by gt_model_shard. Its value is that of gt_distribute, and
+ * goes straight to the shards that are stored.
+ * @python gestalt.parallelize */
+gt_tensor gt_sharded_parameter(gt_tensor value, gt_layout layout, int axis, gt_sharding level);
+/* Local. Lists such parameters in the order in which they were made, which should be that of their
+ * use, so that each one's gather can start while the one before is in use. */
+bool gt_set_gather_order(const gt_tensor *parameters, int count);
+
 /* Makes every declared parameter's shard, in the order of declaration. */
 bool gt_model_initialize(gt_model *model);
 

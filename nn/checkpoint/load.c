@@ -84,11 +84,16 @@ static bool find_sources(const char *caller, const gt_weights *weights,
   return raise_complaints(caller, weights, &missing, &misshapen, &unused);
 }
 
+/* A meta tensor is loaded as the local tensor that it stands for. */
+static gt_layout layout_to_load(const tensor *t) {
+  return global_is_meta(&t->value) ? GT_LOCAL(GT_CPU) : t->value.layout;
+}
+
 /* Of the parts of a partial sum, the first gets the value and the rest get zeros. */
-static bool reads_here(const global *value) {
-  box shard = global_box(value);
-  return shape_count(&shard.shape) > 0 &&
-         member_is_first(&value->layout, value->layout.placement->me, GT_P);
+static bool reads_here(const tensor *t) {
+  const gt_layout layout = layout_to_load(t);
+  box shard = shard_box(&t->value.shape, &layout, layout.placement->me);
+  return shape_count(&shard.shape) > 0 && member_is_first(&layout, layout.placement->me, GT_P);
 }
 
 static bool files_are_sound(const char *caller, const gt_weights *weights, const target *targets,
@@ -97,7 +102,7 @@ static bool files_are_sound(const char *caller, const gt_weights *weights, const
   bool *checked = checked_calloc((size_t)weights->files.count, sizeof(bool));
   for (int i = 0; i < count; i++) {
     const stored_tensor *stored = targets[i].from.stored;
-    if (!stored || checked[stored->file] || !reads_here(&targets[i].tensor->value))
+    if (!stored || checked[stored->file] || !reads_here(targets[i].tensor))
       continue;
     checked[stored->file] = true;
     const stored_file *expected = &weights->files.items[stored->file];
@@ -109,7 +114,8 @@ static bool files_are_sound(const char *caller, const gt_weights *weights, const
   free(checked);
   wanted_tensor *wanted = checked_calloc((size_t)count, sizeof *wanted);
   for (int i = 0; i < count; i++)
-    wanted[i] = (wanted_tensor){targets[i].from.stored, targets[i].tensor->value.layout.placement};
+    wanted[i] =
+        (wanted_tensor){targets[i].from.stored, layout_to_load(targets[i].tensor).placement};
   verify_share(weights, wanted, count, &p);
   free(wanted);
   return problem_agree(caller, &p);
@@ -119,15 +125,17 @@ static bool files_are_sound(const char *caller, const gt_weights *weights, const
  * and gives a declared tensor memory, so that the ranks stay alike. */
 static bool load_one(const char *caller, const gt_weights *weights, const target *t, problem *p) {
   global *value = &t->tensor->value;
-  const box shard = global_box(value);
-  global loaded = {.shape = value->shape, .layout = value->layout};
+  global loaded = {.shape = value->shape, .layout = layout_to_load(t->tensor)};
+  const box shard = global_box(&loaded);
   if ((value->memory && !tensor_begin_write(caller, t->tensor)) ||
       !global_allocate(&loaded, &shard.shape, value->local.dtype, GT_CPU))
     return false;
-  bool done = reads_here(value) && !problem_exists(p)
+  bool done = reads_here(t->tensor) && !problem_exists(p)
                   ? source_read(weights, &t->from, &shard, &loaded.local, p) || problem_exists(p)
                   : launch_fill("load", &loaded.local, 0);
-  done = done && global_move(&loaded, value->layout.placement);
+  done = done && global_move(&loaded, loaded.layout.placement);
+  if (done && global_is_meta(value) && !problem_exists(p))
+    global_release(value);
   if (done && !value->memory)
     *value = global_share(&loaded);
   else if (done && !problem_exists(p))

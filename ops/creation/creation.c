@@ -153,6 +153,8 @@ gt_tensor gt_from_host(const void *data, gt_shape shape, gt_dtype dtype, gt_layo
     gt_fail("from_host: the data of a %s tensor is NULL", shape_text(&shape).text);
     return FAILED;
   }
+  if (layout.placement->meta)
+    return finish_layout("from_host", gt_from_host(data, shape, dtype, GT_LOCAL(GT_CPU)), &layout);
   global value = {.shape = shape, .layout = layout_replace(layout, GT_P, GT_B)};
   array whole = array_dense((void *)data, dtype, GT_CPU, &shape);
   box mine = global_box(&value);

@@ -22,7 +22,7 @@ static bool find_inputs(const op_call *call, tensor **inputs) {
   for (int i = X; i < GIVEN_INPUTS; i++) {
     if (i != X && handle_is_none(call->in[i]))
       continue;
-    inputs[i] = handle_use("batch_norm", call->in[i]);
+    inputs[i] = handle_use_or_meta("batch_norm", call->in[i]);
     if (!inputs[i])
       return false;
     if (!dtype_is_float(inputs[i]->value.local.dtype))
@@ -99,10 +99,19 @@ static bool close_running(gt_tensor statistic, gt_tensor updated) {
   return handle_peek(statistic) == handle_peek(updated) || gt_write(statistic, NULL, updated);
 }
 
+/* The kernel changes the running statistics in place, which no meta tensor can record. */
+static bool has_values(const op_call *call, const gt_batch_norm_layer *layer) {
+  bool is_meta = gt_is_meta(layer->running_mean) || gt_is_meta(layer->running_variance);
+  for (int i = X; i < GIVEN_INPUTS; i++)
+    is_meta |= handle_peek(call->in[i]) && gt_is_meta(call->in[i]);
+  return !is_meta || op_refuse(call, "Evaluate it, or give the tensors a device first",
+                               "meta tensors cannot update running statistics");
+}
+
 static gt_tensor apply_and_update(const op_call *call, batch_normalization *n,
                                   const gt_batch_norm_layer *layer, gt_layout layout) {
   const tensor *x = handle_peek(call->in[X]);
-  if (!x)
+  if (!x || !has_values(call, layer))
     return FAILED;
   for (int axis = 0; n->source == FROM_SHARD && axis < GT_MAX_MESH_AXES; axis++)
     if (tensor_layout(x)->sbp[axis] == GT_S(0))

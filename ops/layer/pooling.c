@@ -161,7 +161,7 @@ static gt_tensor pool_apply(int kind, gt_tensor x, int64_t height, int64_t width
   pooling p = {0};
   op_call call = {.op = &POOLS[kind], .in = {x}, .attributes = &p};
   gt_pool_options chosen;
-  tensor *t = handle_use(call.op->name, x);
+  tensor *t = handle_use_or_meta(call.op->name, x);
   if (!t || !options_read(call.op->name, &chosen, sizeof chosen, options))
     return FAILED;
   if (t->value.shape.ndim != 4) {

@@ -69,7 +69,8 @@ static bool separate_result(tensor *t) {
 
 bool gt_set_data(gt_tensor t, gt_tensor value) {
   const op_call call = {.op = &SET_DATA, .in = {t, value}};
-  tensor *inputs[] = {handle_use("gt_set_data", t), handle_use("gt_set_data", value)};
+  tensor *inputs[] = {handle_use_or_meta("gt_set_data", t),
+                      handle_use_or_meta("gt_set_data", value)};
   if (!inputs[0] || !inputs[1] || !op_placement(&call, inputs))
     return false;
   if (!shape_equal(&inputs[0]->value.shape, &inputs[1]->value.shape))

@@ -4,6 +4,7 @@
 #include "engine/launch.h"
 #include "engine/lineage.h"
 #include "engine/link.h"
+#include "engine/meta/record.h"
 #include "engine/op_plan.h"
 #include "ops/common.h"
 #include "sbp/boxing.h"
@@ -94,6 +95,8 @@ static void add_to_lineage(global *base, const global *source, const box *region
 
 static bool write_memory(tensor *base, const tensor *source, const box *region) {
   const global *target = &base->value;
+  if (global_is_meta(target))
+    return tensor_begin_write("write", base) && meta_record_write(base, source, region);
   gt_layout layout = source_layout(target, region);
   global value = global_share(&source->value);
   bool done =
@@ -172,6 +175,13 @@ static bool write_part(const op_call *call, const box *region) {
   return done;
 }
 
+static bool write_from_meta(gt_tensor base, const int64_t *start, gt_tensor source) {
+  gt_tensor values = gt_to_device(source, GT_CPU);
+  const bool done = !gt_is_null(values) && gt_write(base, start, values);
+  gt_release(values);
+  return done;
+}
+
 bool gt_write(gt_tensor base, const int64_t *start, gt_tensor source) {
   static bool (*const through_link[])(const op_call *, const box *) = {
       [LINK_VIEW] = write_view, [LINK_DETACHED] = write_detached, [LINK_PART] = write_part};
@@ -179,12 +189,14 @@ bool gt_write(gt_tensor base, const int64_t *start, gt_tensor source) {
   tensor *target = handle_peek(base);
   /* Its present values are not needed, and taking it again could communicate. */
   const bool is_live_view = target && tensor_has_link(target, LINK_VIEW);
-  tensor *inputs[] = {is_live_view ? target : handle_use("write", base),
-                      handle_use("write", source)};
+  tensor *inputs[] = {is_live_view ? target : handle_use_or_meta("write", base),
+                      handle_use_or_meta("write", source)};
   box region;
   if (!inputs[0] || !inputs[1] || !op_placement(&call, inputs) ||
       !find_region(&call, inputs, start, &region))
     return false;
+  if (global_is_meta(&inputs[1]->value) && !global_is_meta(&inputs[0]->value))
+    return write_from_meta(base, region.offset, source);
   bool done = false;
   if (inputs[0]->version.link) {
     gt_scope scope = gt_scope_begin();

@@ -405,6 +405,10 @@ CALL(digamma) {
   out[0].tensor = gt_digamma(in[0].tensor);
 }
 
+CALL(distribute) {
+  out[0].tensor = gt_distribute(in[0].tensor, in[1].layout);
+}
+
 CALL(div) {
   out[0].tensor = gt_div(in[0].tensor, in[1].tensor);
 }
@@ -766,6 +770,10 @@ CALL(is_linked) {
   out[0].integer = gt_is_linked(in[0].tensor);
 }
 
+CALL(is_meta) {
+  out[0].integer = gt_is_meta(in[0].tensor);
+}
+
 CALL(is_view) {
   out[0].integer = gt_is_view(in[0].tensor);
 }
@@ -1054,38 +1062,6 @@ CALL(mode) {
   out[1].tensor = indices;
 }
 
-CALL(model_create) {
-  out[0].address = (void *)gt_model_create(in[0].address);
-}
-
-CALL(model_destroy) {
-  gt_model_destroy(in[0].address);
-}
-
-CALL(model_initialize) {
-  out[0].integer = gt_model_initialize(in[0].address);
-}
-
-CALL(model_parameter) {
-  glue_model_parameter(in[0].address, in[1].shape, in[2].text);
-}
-
-CALL(model_parameter_at) {
-  out[0].tensor = glue_model_parameter_at(in[0].address, in[1].address, (int)in[2].integer);
-}
-
-CALL(model_place) {
-  out[0].integer = gt_model_place(in[0].address, in[1].text, in[2].layout);
-}
-
-CALL(model_shard) {
-  out[0].integer = gt_model_shard(in[0].address, in[1].text, (int)in[2].integer, (gt_sharding)in[3].integer);
-}
-
-CALL(model_site) {
-  out[0].address = (void *)gt_model_site(in[0].address, "%s", in[1].text);
-}
-
 CALL(mse_loss) {
   out[0].tensor = gt_mse_loss(in[0].tensor, in[1].tensor, (gt_reduction)in[2].integer);
 }
@@ -1217,6 +1193,10 @@ CALL(placement_local) {
 
 CALL(placement_mesh) {
   out[0].shape = gt_placement_mesh(in[0].address);
+}
+
+CALL(placement_meta) {
+  out[0].address = (void *)gt_placement_meta();
 }
 
 CALL(placement_ranks) {
@@ -1402,6 +1382,10 @@ CALL(set_deterministic) {
   gt_set_deterministic(in[0].integer);
 }
 
+CALL(set_gather_order) {
+  out[0].integer = gt_set_gather_order(in[0].list.items, in[0].list.count);
+}
+
 CALL(set_grad_enabled) {
   out[0].integer = gt_set_grad_enabled(in[0].integer);
 }
@@ -1430,6 +1414,10 @@ CALL(sgd) {
 
 CALL(shape_of) {
   out[0].shape = gt_shape_of(in[0].tensor);
+}
+
+CALL(sharded_parameter) {
+  out[0].tensor = gt_sharded_parameter(in[0].tensor, in[1].layout, (int)in[2].integer, (gt_sharding)in[3].integer);
 }
 
 CALL(sigmoid) {
@@ -1570,6 +1558,10 @@ CALL(to_host) {
 CALL(to_local_with) {
   out[0].tensor = gt_to_local_with(in[0].tensor, GT_OPTIONS(gt_to_local_options,
       .gradient_layout = in[1].layout));
+}
+
+CALL(to_meta) {
+  out[0].tensor = gt_to_meta(in[0].tensor);
 }
 
 CALL(token_file_bits) {
@@ -1784,6 +1776,7 @@ binding bindings[] = {
   {BOUND(diagonal), "gt_diagonal", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"offset", INTEGER}, {"rows", INTEGER}, {"columns", INTEGER})},
   {BOUND(diff), "gt_diff", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"times", INTEGER}, {"dim", INTEGER})},
   {BOUND(digamma), "gt_digamma", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(distribute), "gt_distribute", 2, {TENSOR}, ARGUMENTS({"t", TENSOR}, {"layout", LAYOUT})},
   {BOUND(div), "gt_div", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(dropout), "gt_dropout", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"probability", REAL})},
   {BOUND(dtype_of), "gt_dtype_of", 1, {INTEGER}, ARGUMENTS({"t", TENSOR})},
@@ -1862,6 +1855,7 @@ binding bindings[] = {
   {BOUND(interpolate), "gt_interpolate", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"sizes", SHAPE}, {"mode", INTEGER}, {"align_corners", FLAG}, {"antialias", FLAG}, {"depth_scale", REAL}, {"height_scale", REAL}, {"width_scale", REAL})},
   {BOUND(is_leaf), "gt_is_leaf", 1, {FLAG}, ARGUMENTS({"t", TENSOR})},
   {BOUND(is_linked), "gt_is_linked", 1, {FLAG}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(is_meta), "gt_is_meta", 1, {FLAG}, ARGUMENTS({"t", TENSOR})},
   {BOUND(is_view), "gt_is_view", 1, {FLAG}, ARGUMENTS({"x", TENSOR})},
   {BOUND(isclose), "gt_isclose", 5, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR}, {"relative", REAL}, {"absolute", REAL}, {"nan_is_close", FLAG})},
   {BOUND(isfinite), "gt_isfinite", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
@@ -1926,14 +1920,6 @@ binding bindings[] = {
   {BOUND(minimum), "gt_minimum", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(mish), "gt_mish", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(mode), "gt_mode", 3, {TENSOR, TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER}, {"keep", FLAG})},
-  {BOUND(model_create), "gt_model_create", 1, {ADDRESS}, ARGUMENTS({"placement", ADDRESS})},
-  {BOUND(model_destroy), "gt_model_destroy", 1, {NOTHING}, ARGUMENTS({"model", ADDRESS})},
-  {BOUND(model_initialize), "gt_model_initialize", 1, {FLAG}, ARGUMENTS({"model", ADDRESS})},
-  {BOUND(model_parameter), "glue_model_parameter", 3, {NOTHING}, ARGUMENTS({"model", ADDRESS}, {"shape", SHAPE}, {"name", TEXT})},
-  {BOUND(model_parameter_at), "glue_model_parameter_at", 3, {TENSOR}, ARGUMENTS({"model", ADDRESS}, {"site", ADDRESS}, {"index", INTEGER})},
-  {BOUND(model_place), "gt_model_place", 3, {FLAG}, ARGUMENTS({"model", ADDRESS}, {"pattern", TEXT}, {"layout", LAYOUT})},
-  {BOUND(model_shard), "gt_model_shard", 4, {FLAG}, ARGUMENTS({"model", ADDRESS}, {"pattern", TEXT}, {"axis", INTEGER}, {"level", INTEGER})},
-  {BOUND(model_site), "gt_model_site", 2, {ADDRESS}, ARGUMENTS({"model", ADDRESS}, {"name", TEXT})},
   {BOUND(mse_loss), "gt_mse_loss", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"target", TENSOR}, {"reduction", INTEGER})},
   {BOUND(multi_margin_loss), "gt_multi_margin_loss", 6, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"labels", TENSOR}, {"power", INTEGER}, {"margin", REAL}, {"weight", TENSOR}, {"reduction", INTEGER})},
   {BOUND(multilabel_margin_loss), "gt_multilabel_margin_loss", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"labels", TENSOR}, {"reduction", INTEGER})},
@@ -1966,6 +1952,7 @@ binding bindings[] = {
   {BOUND(placement_is_local), "gt_placement_is_local", 1, {FLAG}, ARGUMENTS({"placement", ADDRESS})},
   {BOUND(placement_local), "gt_placement_local", 1, {ADDRESS}, ARGUMENTS({"device", INTEGER})},
   {BOUND(placement_mesh), "gt_placement_mesh", 1, {SHAPE}, ARGUMENTS({"placement", ADDRESS})},
+  {BOUND(placement_meta), "gt_placement_meta", 0, {ADDRESS}, ARGUMENTS({0})},
   {BOUND(placement_ranks), "glue_placement_ranks", 1, {OBJECT}, ARGUMENTS({"placement", ADDRESS})},
   {BOUND(poisson_nll_loss), "gt_poisson_nll_loss", 6, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"target", TENSOR}, {"log_input", FLAG}, {"full", FLAG}, {"epsilon", REAL}, {"reduction", INTEGER})},
   {BOUND(prelu), "gt_prelu", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"weight", TENSOR})},
@@ -2007,12 +1994,14 @@ binding bindings[] = {
   {BOUND(selu), "gt_selu", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(set_data), "gt_set_data", 2, {FLAG}, ARGUMENTS({"t", TENSOR}, {"value", TENSOR})},
   {BOUND(set_deterministic), "gt_set_deterministic", 1, {NOTHING}, ARGUMENTS({"on", FLAG})},
+  {BOUND(set_gather_order), "gt_set_gather_order", 1, {FLAG}, ARGUMENTS({"parameters", TENSORS})},
   {BOUND(set_grad_enabled), "gt_set_grad_enabled", 1, {FLAG}, ARGUMENTS({"on", FLAG})},
   {BOUND(set_live_views), "gt_set_live_views", 1, {FLAG}, ARGUMENTS({"on", FLAG})},
   {BOUND(set_requires_grad), "gt_set_requires_grad", 2, {FLAG}, ARGUMENTS({"t", TENSOR}, {"on", FLAG})},
   {BOUND(set_rng_state), "gt_set_rng_state", 5, {FLAG}, ARGUMENTS({"global_seed", INTEGER}, {"global_draws", INTEGER}, {"local_seed", INTEGER}, {"local_draws", INTEGER}, {"awaits_seed", FLAG})},
   {BOUND(sgd), "gt_sgd", 1, {ADDRESS}, ARGUMENTS({"parameters", TENSORS}, {"lr", REAL}, {"momentum", REAL}, {"weight_decay", REAL}, {"max_grad_norm", REAL}, {"scaler", ADDRESS}, {"nesterov", FLAG})},
   {BOUND(shape_of), "gt_shape_of", 1, {SHAPE}, ARGUMENTS({"t", TENSOR})},
+  {BOUND(sharded_parameter), "gt_sharded_parameter", 4, {TENSOR}, ARGUMENTS({"value", TENSOR}, {"layout", LAYOUT}, {"axis", INTEGER}, {"level", INTEGER})},
   {BOUND(sigmoid), "gt_sigmoid", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(sign), "gt_sign", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(signbit), "gt_signbit", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
@@ -2046,6 +2035,7 @@ binding bindings[] = {
   {BOUND(to_global), "gt_to_global", 2, {TENSOR}, ARGUMENTS({"t", TENSOR}, {"layout", LAYOUT})},
   {BOUND(to_host), "gt_to_host", 4, {FLAG}, ARGUMENTS({"t", TENSOR}, {"dtype", INTEGER}, {"data", ADDRESS}, {"bytes", INTEGER})},
   {BOUND(to_local_with), "gt_to_local_with", 1, {TENSOR}, ARGUMENTS({"t", TENSOR}, {"gradient_layout", LAYOUT})},
+  {BOUND(to_meta), "gt_to_meta", 1, {TENSOR}, ARGUMENTS({"t", TENSOR})},
   {BOUND(token_file_bits), "gt_token_file_bits", 1, {INTEGER}, ARGUMENTS({"file", ADDRESS})},
   {BOUND(token_file_close), "gt_token_file_close", 1, {NOTHING}, ARGUMENTS({"file", ADDRESS})},
   {BOUND(token_file_count), "gt_token_file_count", 1, {INTEGER}, ARGUMENTS({"file", ADDRESS})},
@@ -2124,6 +2114,7 @@ const python_name python_names[] = {
   {"gt_randint", "gestalt.randint"},
   {"gt_from_host", "gestalt.tensor"},
   {"gt_to_global", "Tensor.to_global"},
+  {"gt_distribute", "gestalt.parallelize"},
   {"gt_to_local", "Tensor.to_local"},
   {"gt_to_device", "Tensor.to"},
   {"gt_write", "Tensor.copy_"},
@@ -2214,8 +2205,12 @@ const python_name python_names[] = {
   {"gt_multi_margin_loss", "functional.multi_margin_loss"},
   {"gt_multilabel_margin_loss", "functional.multilabel_margin_loss"},
   {"gt_ctc_loss", "functional.ctc_loss"},
+  {"gt_placement_meta", "gestalt.device"},
+  {"gt_is_meta", "Tensor.is_meta"},
+  {"gt_to_meta", "Tensor.to"},
   {"gt_model_place", "gestalt.parallelize"},
   {"gt_model_shard", "gestalt.parallelize"},
+  {"gt_sharded_parameter", "gestalt.parallelize"},
   {"gt_floor", "Tensor.floor"},
   {"gt_ceil", "Tensor.ceil"},
   {"gt_trunc", "Tensor.trunc"},

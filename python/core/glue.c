@@ -17,14 +17,6 @@ PyObject *glue_placement_ranks(gt_placement placement) {
   return PyBytes_FromStringAndSize((const void *)gt_placement_ranks(placement), bytes);
 }
 
-void glue_model_parameter(gt_model *model, gt_shape shape, const char *name) {
-  gt_model_parameter(model, shape, (gt_initializer){0}, "%s", name);
-}
-
-gt_tensor glue_model_parameter_at(gt_model *model, const gt_site *site, int index) {
-  return gt_site_apply(site, gt_model_parameters(model)[index]);
-}
-
 /* The result is a handle of the step's scope, since Python's own goes with its object. */
 static gt_tensor run_python_step(void *function) {
   PyObject *result = PyObject_CallNoArgs(function);

@@ -16,11 +16,6 @@ int64_t glue_identity(gt_tensor t);
 gt_placement glue_placement_create(gt_device device, gt_shape mesh, PyObject *ranks);
 PyObject *glue_placement_ranks(gt_placement placement);
 
-/* The model keeps the handle, so Python must not take it over. */
-void glue_model_parameter(gt_model *model, gt_shape shape, const char *name);
-/* A new handle to a model's parameter, by way of a site that no pattern has named. */
-gt_tensor glue_model_parameter_at(gt_model *model, const gt_site *site, int index);
-
 /* The step is a Python callable, which the caller keeps alive. */
 gt_graph *glue_graph_create(PyObject *step);
 gt_tensor glue_graph_run(gt_graph *graph);

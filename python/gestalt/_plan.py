@@ -5,27 +5,9 @@ from collections.abc import Mapping
 from gestalt import _core
 from gestalt._modes import no_grad
 from gestalt._patterns import Names
-from gestalt._tensor import Tensor
-from gestalt._types import DType, Layout, Placement, Sbps, layout
+from gestalt._types import DType, Placement, Sbps, layout
 from gestalt.nn import Module
 from gestalt.sbp import broadcast
-
-
-def _shard(parameters: list[tuple[Tensor, Layout]], address: int, axis: int, level: int) -> None:
-    """Only a declared parameter can be sharded, so each is declared anew and given its value."""
-    model = _core.model_create(address)
-    try:
-        for index, (parameter, used) in enumerate(parameters):
-            _core.model_parameter(model, parameter.shape, str(index))
-            _core.model_place(model, str(index), used)
-        _core.model_shard(model, "*", axis, level)
-        _core.model_initialize(model)
-        unplaced = _core.model_site(model, "site")
-        for index, (parameter, _) in enumerate(parameters):
-            sharded = _core.model_parameter_at(model, unplaced, index).copy_(parameter)
-            _core.swap(parameter, sharded.requires_grad_(parameter.requires_grad))
-    finally:
-        _core.model_destroy(model)
 
 
 def parallelize(
@@ -40,7 +22,8 @@ def parallelize(
 
     The plan maps shell patterns for their names to SBPs. The last match counts, and the default is
     broadcast. ZeRO level 1, 2 or 3 also shards the optimiser's state, the gradients and the
-    parameters over one mesh axis. A local tensor takes the first rank's value.
+    parameters over one mesh axis. A local tensor takes the first rank's value. Of a model that
+    was built under `device("meta")`, each rank makes only its own shards.
     """
     whole = layout(placement, [broadcast] * placement.ranks.ndim)
     tensors = module._named_tensors()
@@ -52,9 +35,12 @@ def parallelize(
         chosen.update(dict.fromkeys(matches, layout(placement, sbp)))
     if zero and any(parameter.dtype != DType.float32 for parameter in module.parameters()):
         raise NotImplementedError("ZeRO needs float32 parameters. Use autocast for lower precision")
-    module._apply(
-        lambda t: _core.to_global(_core.to_global(t, whole) if t.is_local else t, chosen[t])
-    )
-    if zero:
-        with no_grad():
-            _shard([(p, chosen[p]) for p in module.parameters()], whole[0], zero_axis, zero)
+    with no_grad():
+        for tensor, used in chosen.items():  # one at a time, so that each old value goes at once
+            if zero and tensor._is_parameter:
+                sharded = _core.sharded_parameter(tensor, used, zero_axis, zero)
+                _core.swap(tensor, sharded.requires_grad_(tensor.requires_grad))
+                del sharded
+            else:
+                tensor.data = _core.distribute(tensor, used)
+    _core.set_gather_order(chosen)

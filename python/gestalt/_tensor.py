@@ -107,9 +107,14 @@ class Tensor(
         return _core.placement_device(_core.layout_of(self)[0]) == 2
 
     @property
+    def is_meta(self) -> Flag:
+        """Whether it only records how it was made, and has no values yet."""
+        return _core.is_meta(self)
+
+    @property
     def device(self) -> Device:
         """The device that this rank's part is on."""
-        return Device(DEVICE_TYPES[self.is_cuda])
+        return Device("meta" if self.is_meta else DEVICE_TYPES[self.is_cuda])
 
     def _global_layout(self) -> tuple[Int, ...]:
         if self.is_local:
@@ -201,7 +206,9 @@ class Tensor(
                 device = target
         result = input
         if device is not None and Device(device) != input.device:
-            result = _core.to_device(result, Device(device).code)
+            there = Device(device)
+            is_meta = there.type == "meta"
+            result = _core.to_meta(result) if is_meta else _core.to_device(result, there.code)
         if dtype is not None and dtype != input.dtype:
             result = _core.cast(result, dtype_code(dtype))
         return result.clone() if copy and result is input else result
@@ -232,7 +239,7 @@ class Tensor(
         """Shares the memory of a local CPU tensor, read-only. Any other is copied."""
         if self.dtype == DType.bfloat16:
             raise TypeError("NumPy has no bfloat16. Call float() first")
-        shares = self.is_local and not self.is_cuda
+        shares = self.is_local and self.device.type == "cpu"
         return numpy.from_dlpack(self) if shares else self._read(self.dtype)
 
     def __array__(self, dtype: Any = None, copy: Flag | None = None) -> Array:
@@ -267,8 +274,13 @@ class Tensor(
         return self.device.code, self.device.index
 
     def __repr__(self) -> str:
-        values = numpy.array2string(self._values(), precision=4, separator=", ", prefix="tensor(")
-        where = f", device='{self.device}'" if self.is_cuda else ""
+        where = "" if self.device.type == "cpu" else f", device='{self.device}'"
+        if self.is_meta:
+            values = f"..., size={tuple(self.shape)}"
+        else:
+            values = numpy.array2string(
+                self._values(), precision=4, separator=", ", prefix="tensor("
+            )
         if self.is_global:
             where = f", placement={self.placement}, sbp={self.sbp}"
         grad = ", requires_grad=True" if self.requires_grad else ""

@@ -72,13 +72,18 @@ class Size(tuple[int, ...]):
         return f"gestalt.Size({list(self)})"
 
 
-DEVICE_TYPES = ("cpu", "cuda")
+DEVICE_TYPES = ("cpu", "cuda", "meta")
 # Asking the library is refused inside a captured step.
 gpu_index = functools.cache(_core.gpu_index)
 
 
 class device:
-    """A rank has one GPU, so an index can only name that one."""
+    """It is "cpu", "cuda" or "meta". A rank has one GPU, so an index can only name that one.
+
+    Inside `with device(...)`, a tensor that is given no device or placement is made on this one.
+    A meta tensor records how it was made, and takes no memory until it is given another device or
+    a placement.
+    """
 
     type: str
 
@@ -87,7 +92,7 @@ class device:
         name = f"cuda:{given}" if isinstance(given, int) else str(given)
         self.type, _, number = name.partition(":")
         if self.type not in DEVICE_TYPES:
-            raise ValueError(f'a device is "cpu" or "cuda", not {type!r}')
+            raise ValueError(f'a device is "cpu", "cuda" or "meta", not {type!r}')
         self.code = DEVICE_TYPES.index(self.type) + 1
         index = int(number) if number else index
         if index is not None and index != self.index:
@@ -98,6 +103,13 @@ class device:
         """The number of this rank's GPU, or 0 for the CPU."""
         return gpu_index() if self.type == "cuda" else 0
 
+    def __enter__(self) -> device:
+        _default_devices.append(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _default_devices.pop()
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, device) and other.type == self.type
 
@@ -105,16 +117,21 @@ class device:
         return self.code
 
     def __str__(self) -> str:
-        return f"{self.type}:{self.index}"
+        return "meta" if self.type == "meta" else f"{self.type}:{self.index}"
 
     def __repr__(self) -> str:
         return f"device(type={self.type!r}, index={self.index})"
+
+
+_default_devices = [device("cpu")]
 
 
 class placement:
     """A device type and a mesh of ranks, given as nested lists or an array."""
 
     def __init__(self, type: str, ranks: Any) -> None:
+        if device(type).type == "meta":
+            raise ValueError('a placement is on "cpu" or "cuda": meta tensors are local')
         mesh = numpy.asarray(ranks)
         if mesh.dtype.kind not in "iu" or (mesh != mesh.astype(numpy.intc)).any():
             raise TypeError(f"the ranks must be an array of whole numbers, not {ranks!r}")
@@ -184,7 +201,8 @@ Reduction: TypeAlias = Literal["mean", "sum", "none"]
 def layout(where: placement | None, how: Sbps | None, on: DeviceLike | None = None) -> Layout:
     """A gt_layout, as the extension takes it."""
     if where is None and how is None:
-        return _core.placement_local(device("cpu" if on is None else on).code), 1
+        on = _default_devices[-1] if on is None else device(on)
+        return _core.placement_meta() if on.type == "meta" else _core.placement_local(on.code), 1
     if not isinstance(where, placement) or how is None or on is not None:
         raise ValueError("a global tensor needs both a placement and an sbp, and no device")
     axes = [how] if isinstance(how, sbp) else list(how)

@@ -29,7 +29,7 @@ def as_source(tensor: Tensor, value: Any) -> Tensor:
         return from_host(value, tensor.dtype, broadcast_beside(tensor))
     source: Tensor = value  # type: ignore[assignment]
     if tensor.is_local or source.is_local:
-        return source.to(tensor.device)
+        return (source.cpu() if tensor.is_meta and source.is_cuda else source).to(tensor.device)
     if source.placement == tensor.placement:
         return source
     return _core.to_global(source, broadcast_beside(tensor))

@@ -15,6 +15,8 @@ gestalt_test(engine_random_state SOURCES random_state.c RANKS 1 2)
 foreach(name slices random_state live_views handles autograd autocast interop custom capture allocation order)
   target_link_libraries(test_engine_${name} PRIVATE job_harness)
 endforeach()
+gestalt_test(engine_meta SOURCES meta.c RANKS 1 3)
+target_link_libraries(test_engine_meta PRIVATE job_harness)
 
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 add_executable(test_scenarios scenarios.c)

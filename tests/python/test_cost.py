@@ -1,0 +1,24 @@
+"""The memory and traffic of large jobs, from dry runs."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def dry_run(launch, monkeypatch):
+    """Gives the peak of host memory."""
+    monkeypatch.setenv("GESTALT_DRY_RUN", "256")
+
+    def run(name):
+        done = launch(1, Path(__file__).with_name("in_a_dry_run.py"), name)
+        found = re.search(r"peak cpu +memory +(\d+)", done.stderr)
+        return int(found[1]) if found else 0
+
+    return run
+
+
+@pytest.mark.parametrize("name", ["shards_stay_shards", "a_local_weight_is_sent_once"])
+def test_placing_weights(dry_run, name):
+    dry_run(name)
