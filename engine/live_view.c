@@ -68,6 +68,7 @@ static bool retake_view(const char *caller, tensor *view) {
     view->autograd.node = fresh->autograd.node;
     if (view->autograd.node)
       view->autograd.node->references++;
+    tensor_move_keeper(view);
   }
   gt_scope_end(scope);
   return fresh != NULL;

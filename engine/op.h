@@ -10,6 +10,7 @@
 enum { MOST_ATTRIBUTE_BYTES = 256 };
 
 typedef struct op op;
+struct node;
 
 typedef struct op_call {
   const op *op;
@@ -121,6 +122,8 @@ struct op {
   bool is_quotient;     /* so is the first input, though not the second */
   bool narrow_gradient; /* `backward` takes a dout that is narrower than the output */
   bool adds_gradients;  /* `backward` can add two terms of its first dout as it reads them */
+  /* Optional, for an op with two ways to one gradient: the INPUT bits that a pass leaves out. */
+  unsigned (*unused_inputs)(const struct node *n);
 
   bool internal; /* only gradients and composites use it, so it has no row */
 };

@@ -32,9 +32,21 @@ void origins_forget(void) {
   forget(&latest[1]);
 }
 
+static void release(origin *step) {
+  while (step && --step->references == 0) {
+    origin *before = step->before;
+    for (int i = 0; i < 2; i++)
+      if (latest[i] == step)
+        forget(&latest[i]);
+    recycler_give(&origins, step);
+    step = before;
+  }
+}
+
 static origin *attach(tensor *result) {
   origin *made = result->fusion.origin = recycler_take(&origins);
   made->references = 1;
+  made->release = release;
   made->shape = result->value.shape;
   made->slice_dim = -1;
   made->writes = tensor_writes(result);
@@ -96,15 +108,4 @@ const origin *origin_layer_of(const tensor *t, const void *region, bool recordin
     if (layer->inputs[i] && layer->input_writes[i] != tensor_writes(layer->inputs[i]))
       return NULL;
   return layer && layer->region == region ? layer : NULL;
-}
-
-void origin_release(origin *step) {
-  while (step && --step->references == 0) {
-    origin *before = step->before;
-    for (int i = 0; i < 2; i++)
-      if (latest[i] == step)
-        forget(&latest[i]);
-    recycler_give(&origins, step);
-    step = before;
-  }
 }

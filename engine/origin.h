@@ -11,6 +11,7 @@ enum { ORIGIN_INPUTS = 3 };
 
 typedef struct origin {
   int references;
+  void (*release)(struct origin *step); /* for the tensor that refers to it, when that is freed */
   struct origin *before; /* the step before this one; NULL for the layer's own result */
   int depth;
   gt_shape shape;
@@ -35,8 +36,6 @@ void origin_pass_on(tensor *result, const tensor *source, int64_t slice_dim, int
 /* The layer that a tensor's value can still be had from, or NULL. */
 const origin *origin_layer_of(const tensor *t, const void *region, bool recording);
 
-/* Accepts NULL. */
-void origin_release(origin *step);
 /* Empties the record of the latest layer that is local as this placement is, or of both. */
 void origin_forget(gt_placement placement);
 void origins_forget(void);

@@ -1,5 +1,6 @@
 #include "engine/tensor.h"
 
+#include "engine/autograd/hook.h"
 #include "engine/autograd/node.h"
 #include "engine/link.h"
 #include "engine/origin.h"
@@ -77,10 +78,17 @@ static tensor *destroy(tensor *t) {
   tensor *successor = t->parameter.sharding ? t->parameter.sharding->successor : NULL;
   if (t->fusion.was_converted)
     conversions_forget(t);
-  origin_release(t->fusion.origin);
+  if (t->fusion.origin)
+    t->fusion.origin->release(t->fusion.origin);
   global_release(&t->value);
   global_release(&t->parameter.cast);
+  if (t->autograd.keeper || t->autograd.hooks) {
+    hook_remove(t->autograd.keeper);
+    hooks_remove_all(&t->autograd.hooks);
+  }
   tensor_release(t->autograd.gradient);
+  for (tensor *loan = t->parameter.loans; loan; loan = loan->parameter.next_loan)
+    loan->parameter.lender = NULL;
   tensor_release(t->parameter.loans);
   tensor_release(t->parameter.next_loan);
   if (t->parameter.sharding) {

@@ -3,7 +3,8 @@
 
 #include "autocast/autocast.h"
 #include "engine/job.h"
-#include "engine/op.h"
+#include "engine/lineage.h"
+#include "ops/common.h"
 #include "ops/interop.h"
 #include "runtime/device.h"
 #include "runtime/error.h"
@@ -18,6 +19,7 @@ _Static_assert(GT_MAX_OP_INPUTS == MOST_INPUTS && GT_MAX_OP_OUTPUTS == MOST_OUTP
 
 struct gt_op {
   op definition; /* first, so that a pointer to it is a pointer to the whole */
+  op on_parts; /* what is applied, if the user's function takes tensors. It plans as `definition` */
   gt_op_options options;
   int outputs;
   label operands;
@@ -27,13 +29,14 @@ struct gt_op {
 static gt_op *defined;
 
 static const gt_op *custom(const op *definition) {
-  return (const gt_op *)definition;
+  const size_t offset = definition->compose ? offsetof(gt_op, on_parts) : 0;
+  return (const void *)((const char *)definition - offset);
 }
 
 static bool infer_custom(const op_call *call, layout_rule *rule) {
   const gt_op_options *options = &custom(call->op)->options;
   gt_device device = rule->in[0].layout.placement->device;
-  if (!(device == GT_CUDA ? options->cuda : options->cpu))
+  if (!options->on_parts && !(device == GT_CUDA ? options->cuda : options->cpu))
     return op_refuse(call, "Define one, or move the inputs with gt_to_device",
                      "it has no %s kernel", gt_device_name(device));
   gt_dtype widest = GT_DTYPE_DEFAULT;
@@ -64,6 +67,78 @@ static void run_custom(const op_run *run) {
     own->options.cpu(&(gt_kernel_call){in, out, run->attributes, NULL});
 }
 
+static tensor *join_output(const op_call *call, const op_plan *plan, int o, gt_tensor part) {
+  const gt_layout *layout = &plan->layouts.out[o];
+  const gt_shape *shape = &plan->out_box[o].shape;
+  global value;
+  if (!plan->has_work)
+    return global_create(&value, &plan->out_shape[o], plan->out_dtype[o], layout)
+               ? tensor_create(&value)
+               : NULL;
+  const tensor *made = handle_use(call->op->name, part);
+  if (!made)
+    return NULL;
+  if (made->value.layout.placement != GT_LOCAL(plan->placement->device).placement ||
+      !shape_equal(&made->value.shape, shape)) {
+    fail_alone("%s: output %d must be a local tensor of shape %s on %s, not %s", call->op->name,
+               o + 1, shape_text(shape).text, gt_device_name(plan->placement->device),
+               global_text(&made->value).text);
+    return NULL;
+  }
+  made = handle_use(call->op->name, as_dtype(part, plan->out_dtype[o]));
+  if (!made)
+    return NULL;
+  value = global_share(&made->value);
+  value.shape = plan->out_shape[o];
+  value.layout = *layout;
+  return tensor_create_independent(&value);
+}
+
+static bool compose_on_parts(const op_call *call, const gt_dtype *dtypes, gt_tensor *outputs) {
+  (void)dtypes;
+  const gt_op *own = custom(call->op);
+  const char *name = call->op->name;
+  const uint64_t errors = error_count();
+  op_call planned = *call;
+  planned.op = &own->definition;
+  tensor *inputs[MOST_INPUTS];
+  for (int i = 0; i < call->op->inputs; i++)
+    inputs[i] = handle_peek(call->in[i]);
+  const op_plan *found = op_plan_for(&planned, inputs);
+  if (!found)
+    return false;
+  const op_plan plan = *found;
+  gt_tensor in[MOST_INPUTS];
+  gt_tensor out[MOST_OUTPUTS] = {0};
+  gt_shape offsets[MOST_INPUTS];
+  for (int i = 0; i < call->op->inputs; i++) {
+    const gt_tensor used =
+        convert_layout(name, as_dtype(call->in[i], plan.in_dtype[i]), plan.layouts.in[i]);
+    const tensor *t = handle_use(name, used);
+    if (!t)
+      return false;
+    global part = global_share(&t->value);
+    part.shape = part.local.shape;
+    part.layout = GT_LOCAL(part.local.device);
+    part.lineage = 0;
+    in[i] = handle_create(tensor_create_independent(&part));
+    offsets[i].ndim = plan.in_shape[i].ndim;
+    memcpy(offsets[i].dims, plan.in_box[i].offset, sizeof offsets[i].dims);
+  }
+  if (plan.has_work && error_count() == errors)
+    own->options.on_parts(&(gt_parts_call){in, call->op->inputs, offsets, out, call->attributes});
+  tensor *results[MOST_OUTPUTS] = {0};
+  for (int o = 0; o < own->outputs && error_count() == errors; o++) {
+    results[o] = join_output(call, &plan, o, out[o]);
+    outputs[o] = handle_create(results[o]);
+  }
+  if (error_count() != errors)
+    return gt_error() ? false : gt_fail("%s: a call failed inside it, and was caught", name);
+  if (plan.lineage)
+    lineage_of_outputs(&planned, &plan, inputs, results);
+  return true;
+}
+
 static void custom_backward(op_backward *pass) {
   custom(pass->op)->options.gradient(&(gt_gradient_call){.in = pass->in,
                                                          .out = pass->out,
@@ -76,7 +151,8 @@ static void custom_backward(op_backward *pass) {
 /* The op is recorded even so, or the paths round it would give a part of the gradient in silence.
  */
 static void refuse_backward(op_backward *pass) {
-  gt_fail("gt_backward: the op %s has no gradient. Give gt_op_define one, or pass the op's inputs "
+  gt_fail("gt_backward: the op %s has no gradient. Give it one with gt_attach_gradient, or pass "
+          "the op's inputs "
           "through gt_detach",
           pass->op->name);
 }
@@ -101,8 +177,8 @@ static bool options_check(const gt_op_options *options, int *inputs, int *output
   label problem = {""};
   if (!options->name || !*options->name || !options->factors)
     return gt_fail("gt_op_define: an op needs a name and factors");
-  if (!options->cpu && !options->cuda)
-    label_append(&problem, "it needs a cpu or a cuda kernel");
+  if ((options->cpu || options->cuda) == (options->on_parts != NULL))
+    label_append(&problem, "it needs a cpu or a cuda kernel, or else on_parts");
   else if ((unsigned)options->autocast > GT_AUTOCAST_FULL)
     label_append(&problem, "%d is not an autocast policy", options->autocast);
   else if (options->dtype && !gt_dtype_size(options->dtype))
@@ -138,6 +214,9 @@ const gt_op *gt_op_define(const gt_op_options *options) {
                           .run = run_custom,
                           .backward = chosen.gradient ? custom_backward : refuse_backward,
                           .saves = chosen.gradient ? OUTPUT(MOST_OUTPUTS) - 1 : 0};
+  made->on_parts = made->definition;
+  made->on_parts.run = NULL;
+  made->on_parts.compose = compose_on_parts;
   if (!autocast_add_row(made->definition.name, chosen.autocast)) {
     destroy_op(made);
     gt_fail("gt_op_define: an op is already named \"%s\". Choose another name", chosen.name);
@@ -156,7 +235,7 @@ bool gt_op_apply(const gt_op *own, const gt_tensor *inputs, const void *attribut
     return false;
   if (!own || !inputs || !outputs)
     return gt_fail("gt_op_apply: the op, its inputs or its outputs are NULL");
-  const op *definition = &own->definition;
+  const op *definition = own->options.on_parts ? &own->on_parts : &own->definition;
   op_call call = {.op = definition, .attributes = attributes};
   gt_tensor results[MOST_OUTPUTS];
   memcpy(call.in, inputs, (size_t)definition->inputs * sizeof *inputs);

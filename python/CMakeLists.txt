@@ -15,8 +15,8 @@ set_target_properties(gestalt_python PROPERTIES OUTPUT_NAME _core PREFIX "" SUFF
                       INSTALL_RPATH $ORIGIN)
 
 file(MAKE_DIRECTORY ${package})
-file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/gestalt gestalt/*.py
-     gestalt/nn gestalt/optim)
+file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/gestalt gestalt/[a-z]*
+     gestalt/_*.py)
 foreach(module ${modules})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/gestalt/${module} ${package}/${module} SYMBOLIC)
 endforeach()

@@ -1,75 +1,10 @@
-/* The backward pass: the nodes that the root depends on, latest first. */
-#include "autocast/autocast.h"
+/* Running the nodes of a backward pass, and sending their gradients on. */
 #include "engine/autograd/gradient.h"
+#include "engine/autograd/pass.h"
 #include "engine/autograd/recompute.h"
+#include "engine/autograd/watch.h"
 #include "engine/graph/step_log.h"
-#include "engine/launch.h"
 #include "engine/parameter/prefetch.h"
-#include "gestalt/autograd.h"
-#include "runtime/list.h"
-#include "runtime/options.h"
-
-typedef LIST(node *) node_list;
-static node_list order;
-static uint64_t passes;
-
-static int latest_first(const void *a, const void *b) {
-  return (*(node *const *)a)->sequence < (*(node *const *)b)->sequence ? 1 : -1;
-}
-
-static void visit(node *n) {
-  if (!n || n->visited == passes)
-    return;
-  n->visited = passes;
-  n->users_left = 0;
-  n->references++;
-  LIST_PUSH(order, n);
-}
-
-static bool is_elementwise(const node *n) {
-  return n->op->describe && n->op->keeps_order;
-}
-
-/* A function of one tensor follows at once an elementwise op that was its last user. Then the
- * gradients of both halves of a gate are pending together, and can share a kernel. */
-static void hoist_functions(void) {
-  static node_list hoisted;
-  hoisted.count = 0;
-  for (int next = 0, done = 0; next < order.count; next++) {
-    if (order.items[next]->users_left >= 0)
-      LIST_PUSH(hoisted, order.items[next]);
-    for (; done < hoisted.count; done++) {
-      node *user = hoisted.items[done];
-      user->users_left = -1;
-      for (int i = 0; i < user->op->inputs; i++) {
-        node *n = user->edges[i].node;
-        if (n && --n->users_left == 0 && n->op->inputs == 1 && is_elementwise(n) &&
-            is_elementwise(user) && n->region == user->region)
-          LIST_PUSH(hoisted, n);
-      }
-    }
-  }
-  if (order.count > 0)
-    memcpy(order.items, hoisted.items, (size_t)order.count * sizeof(node *));
-}
-
-static void gather_nodes(node *root) {
-  passes++;
-  visit(root);
-  for (int next = 0; next < order.count; next++) {
-    const node *n = order.items[next];
-    for (int i = 0; i < n->op->inputs; i++) {
-      visit(n->edges[i].node);
-      if (n->edges[i].node)
-        n->edges[i].node->users_left++;
-      if (n->edges[i].leaf)
-        n->edges[i].leaf->autograd.uses_left++;
-    }
-  }
-  if (order.count > 1)
-    qsort(order.items, (size_t)order.count, sizeof(node *), latest_first);
-  hoist_functions();
-}
 
 static bool saved_is_usable(node *n) {
   if (n->spent)
@@ -106,11 +41,11 @@ static gt_tensor saved_input(const node *n, int i) {
 }
 
 /* Starts the gathers that the nodes after this one will need. */
-static void look_ahead(int position) {
+static void look_ahead(const backward_pass *pass, int position) {
   const int farthest = 32;
   int started = 0;
-  for (int next = position + 1; next < min64(order.count, position + farthest); next++) {
-    const node *n = order.items[next];
+  for (int next = position + 1; next < min64(pass->order.count, position + farthest); next++) {
+    const node *n = pass->order.items[next];
     for (int i = 0; i < n->op->inputs; i++) {
       const tensor *saved = n->regathered[i] ? n->saved[i] : NULL;
       if (!saved || !saved->value.memory || tensor_is_stale(saved))
@@ -122,14 +57,24 @@ static void look_ahead(int position) {
   }
 }
 
+static bool is_watched(const tensor *leaf) {
+  return leaf->autograd.hooks || leaf->autograd.progress.incoming;
+}
+
+static tensor_record record_of_leaf(const tensor *leaf) {
+  return (tensor_record){leaf->value.shape, leaf->value.local.dtype, true, *tensor_layout(leaf)};
+}
+
 static tensor *gradient_so_far(const edge *to) {
   if (to->leaf)
-    return *leaf_gradient_so_far(to->leaf);
+    return is_watched(to->leaf) ? to->leaf->autograd.progress.incoming
+                                : *leaf_gradient_so_far(to->leaf);
   return to->node ? to->node->gradients[to->output] : NULL;
 }
 
-static bool prepare_pass(int position, op_backward *pass, tensor **offered) {
-  node *n = order.items[position];
+static bool prepare_pass(const backward_pass *whole, int position, op_backward *pass,
+                         tensor **offered) {
+  node *n = whole->order.items[position];
   bool regathers = false;
   for (int o = 0; o < MOST_OUTPUTS; o++) {
     pass->out[o] = lend(n->saved[MOST_INPUTS + o]);
@@ -147,19 +92,19 @@ static bool prepare_pass(int position, op_backward *pass, tensor **offered) {
   pass->dout_addend = n->addend ? handle_create(n->addend) : GT_NONE;
   n->addend = NULL;
   for (int i = 0; i < n->op->inputs; i++) {
-    tensor *leaf = n->edges[i].leaf;
+    const edge *to = edge_in_use(n, i);
     pass->in[i] = saved_input(n, i);
     regathers |= n->regathered[i] != GT_DTYPE_DEFAULT;
-    pass->needs[i] = leaf ? leaf->autograd.is_leaf : n->edges[i].node != NULL; /* or frozen since */
-    if (leaf && !step_note_gradient("gt_backward", leaf, true))
+    pass->needs[i] = pass_needs(whole, to);
+    if (to->leaf && !whole->is_selective && !step_note_gradient("gt_backward", to->leaf, true))
       return false;
-    tensor *so_far = gradient_so_far(&n->edges[i]);
+    tensor *so_far = pass->needs[i] ? gradient_so_far(to) : NULL;
     if (so_far && gradient_is_overwritable(so_far, n->inputs[i].dtype))
       offered[i] = so_far;
     pass->existing[i] = lend(offered[i]);
   }
   if (regathers)
-    look_ahead(position);
+    look_ahead(whole, position);
   return true;
 }
 
@@ -198,6 +143,10 @@ static bool deliver(const edge *to, tensor *gradient, const char *op_name) {
     to->node->addend = gradient;
     return true;
   }
+  if (to->leaf && is_watched(to->leaf)) {
+    const tensor_record owner = record_of_leaf(to->leaf);
+    return gradient_add(&to->leaf->autograd.progress.incoming, gradient, &owner, op_name);
+  }
   if (to->leaf)
     return leaf_add_gradient(to->leaf, gradient, op_name);
   tensor **sum = &to->node->gradients[to->output];
@@ -209,12 +158,33 @@ static bool deliver(const edge *to, tensor *gradient, const char *op_name) {
   return true;
 }
 
-static bool run_node(int position, bool keep_graph) {
-  node *n = order.items[position];
+static bool run_hooks(node *n) {
+  tensor *addend = n->addend;
+  n->addend = NULL;
+  bool done = !addend || gradient_add(&n->gradients[0], addend, &n->outputs[0], n->op->name);
+  for (int o = 0; done && o < MOST_OUTPUTS; o++)
+    done = !n->gradients[o] || hooks_run(&n->hooks, o, &n->gradients[o], &n->outputs[o]);
+  return done;
+}
+
+static void let_go(node *n) {
+  node_drop_saved(n);
+  for (int i = 0; n->unused_inputs >> i; i++) {
+    if (n->unused_inputs & INPUT(i)) {
+      node_release(n->edges[i].node);
+      n->edges[i].node = NULL;
+    }
+  }
+}
+
+static bool run_node(const backward_pass *whole, int position) {
+  node *n = whole->order.items[position];
   bool reached = false;
   for (int o = 0; o < MOST_OUTPUTS; o++)
     reached |= n->gradients[o] != NULL;
-  if (!reached)
+  if (reached && n->hooks && !run_hooks(n))
+    return false;
+  if (!reached || !n->is_needed)
     return true;
   if (!saved_is_usable(n))
     return false;
@@ -223,12 +193,12 @@ static bool run_node(int position, bool keep_graph) {
   tensor *offered[MOST_INPUTS] = {0};
   tensor *results[MOST_INPUTS] = {0};
   gt_scope scope = gt_scope_begin();
-  if (prepare_pass(position, &pass, offered))
+  if (prepare_pass(whole, position, &pass, offered))
     n->op->backward(&pass);
   bool done = error_count() == errors && take_results(n, &pass, offered, results);
   gt_scope_end(scope);
-  if (!keep_graph)
-    node_drop_saved(n);
+  if (!whole->keep_graph)
+    let_go(n);
   for (int i = 0; i < n->op->inputs; i++) {
     if (results[i] && done)
       done = deliver(&n->edges[i], results[i], n->op->name);
@@ -238,87 +208,47 @@ static bool run_node(int position, bool keep_graph) {
   return done;
 }
 
+/* Counts a use as over. After the last, the hooks see the sum of what this pass has sent. */
+static bool pass_leaf(const backward_pass *pass, tensor *leaf, bool done) {
+  if (!leaf || --leaf->autograd.progress.uses_left > 0)
+    return done;
+  tensor *sum = leaf->autograd.progress.incoming;
+  leaf->autograd.progress.incoming = NULL;
+  if (sum && done) {
+    const tensor_record owner = record_of_leaf(leaf);
+    done = hooks_run(&leaf->autograd.hooks, 0, &sum, &owner);
+  }
+  if (!done || pass->is_selective) {
+    tensor_release(sum);
+    return done;
+  }
+  return (!sum || leaf_add_gradient(leaf, sum, "hook")) &&
+         leaf_reduce_gradient(leaf, pass->is_final);
+}
+
 /* After a failure the remaining nodes are still passed, to leave nothing half counted. */
-static bool run_nodes(const gt_backward_options *options, bool done) {
-  for (int next = 0; next < order.count; next++) {
-    node *n = order.items[next];
-    done = done && run_node(next, options->keep_graph);
-    for (int i = 0; i < n->op->inputs; i++) {
-      tensor *leaf = n->edges[i].leaf;
-      if (leaf && --leaf->autograd.uses_left == 0)
-        done = done && leaf_reduce_gradient(leaf, !options->more_follow);
+bool pass_run(backward_pass *pass, const edge *roots, tensor **seeds, int count) {
+  bool done = !pass->overlaps;
+  for (int i = 0; i < count; i++) {
+    if (done && pass_needs(pass, &roots[i])) {
+      done = deliver(&roots[i], seeds[i], "backward");
+      seeds[i] = NULL;
     }
+    done = pass_leaf(pass, roots[i].leaf, done);
+  }
+  for (int next = 0; next < pass->order.count; next++) {
+    node *n = pass->order.items[next];
+    done = done && run_node(pass, next);
+    for (int i = 0; i < n->op->inputs; i++)
+      done = pass_leaf(pass, edge_in_use(n, i)->leaf, done);
     for (int o = 0; o < MOST_OUTPUTS; o++) {
       tensor_release(n->gradients[o]);
       n->gradients[o] = NULL;
     }
     tensor_release(n->addend);
     n->addend = NULL;
+    n->pass = 0;
     node_release(n);
   }
-  order.count = 0;
   return reductions_finish() && done;
-}
-
-static tensor *seed_gradient(const tensor *root, gt_tensor given) {
-  const global *value = &root->value;
-  global seed;
-  if (!handle_is_none(given)) {
-    const tensor *t = handle_use("gt_backward", given);
-    if (!t)
-      return NULL;
-    if (!shape_equal(&t->value.shape, &value->shape) || !dtype_is_float(t->value.local.dtype) ||
-        t->value.layout.placement != value->layout.placement) {
-      gt_fail("gt_backward: the gradient must be a float tensor of shape %s on %s, not %s on %s",
-              shape_text(&value->shape).text, placement_text(value->layout.placement).text,
-              global_text(&t->value).text, placement_text(t->value.layout.placement).text);
-      return NULL;
-    }
-    seed = global_share(&t->value);
-    return tensor_create(&seed);
-  }
-  if (shape_count(&value->shape) != 1) {
-    gt_fail("gt_backward: %s is not a single element. Reduce it, or give the gradient option",
-            global_text(value).text);
-    return NULL;
-  }
-  gt_layout layout = gradient_layout(&value->layout);
-  if (!global_create(&seed, &value->shape, value->local.dtype, &layout))
-    return NULL;
-  launch_fill("backward", &seed.local, 1);
-  return tensor_create(&seed);
-}
-
-bool gt_backward_with(gt_tensor t, const gt_backward_options *options) {
-  gt_backward_options chosen;
-  tensor *root = handle_resolve("gt_backward", t);
-  if (root && (root->version.is_view || global_is_meta(&root->value)))
-    root = handle_use("gt_backward", t);
-  if (!root || !options_read("gt_backward", &chosen, sizeof chosen, options))
-    return false;
-  if (backward_under_way)
-    return gt_fail("gt_backward: a gradient or a recomputed function cannot start another pass");
-  if (!tensor_requires_grad(root))
-    return gt_fail("gt_backward: %s depends on no leaf that needs a gradient. Were gradients off?",
-                   global_text(&root->value).text);
-  tensor *seed = seed_gradient(root, chosen.gradient);
-  if (!seed)
-    return false;
-  autocast_state outer_autocast = autocast;
-  bool outer_recording = gt_set_grad_enabled(false);
-  autocast = (autocast_state){0};
-  backward_under_way = true;
-  gather_nodes(root->autograd.node);
-  bool done = deliver(
-      &(edge){root->autograd.node, root->autograd.output, root->autograd.node ? NULL : root}, seed,
-      "backward");
-  done = run_nodes(&chosen, done);
-  backward_under_way = false;
-  autocast = outer_autocast;
-  gt_set_grad_enabled(outer_recording);
-  return done;
-}
-
-bool gt_backward(gt_tensor t) {
-  return gt_backward_with(t, NULL);
 }

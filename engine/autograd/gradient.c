@@ -6,6 +6,15 @@
 #include "runtime/settings.h"
 #include "sbp/boxing.h"
 
+bool gradient_fits(const char *caller, const tensor *t, const gt_shape *shape,
+                   gt_placement placement) {
+  return (shape_equal(&t->value.shape, shape) && dtype_is_float(t->value.local.dtype) &&
+          t->value.layout.placement == placement) ||
+         gt_fail("%s: the gradient must be a float tensor of shape %s on %s, not %s on %s", caller,
+                 shape_text(shape).text, placement_text(placement).text,
+                 global_text(&t->value).text, placement_text(t->value.layout.placement).text);
+}
+
 global *gradient_unshare(tensor **t) {
   if ((*t)->references > 1 || (*t)->version.is_view) {
     global shared = global_share(&(*t)->value);

@@ -9,6 +9,10 @@ static inline gt_layout gradient_layout(const gt_layout *layout) {
   return layout_replace(*layout, GT_P, GT_B);
 }
 
+/* Raises an error unless it is a float tensor of this shape, on this placement. */
+bool gradient_fits(const char *caller, const tensor *t, const gt_shape *shape,
+                   gt_placement placement);
+
 /* Makes *t a tensor that only the caller refers to, so that its value may be replaced. */
 global *gradient_unshare(tensor **t);
 /* Whether it has this dtype and nothing else can see it, so that a term may be added in place. */

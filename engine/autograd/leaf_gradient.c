@@ -189,10 +189,15 @@ static bool is_finished(const tensor *leaf, const gt_layout *home) {
          (leaf->parameter.sharding && layout_equal(layout, &leaf->value.layout));
 }
 
+/* A hook may look at a gradient that is on its way. */
+static bool await_reductions(const tensor *leaf) {
+  return !backward_under_way || leaf->value.layout.placement->local || reductions_finish();
+}
+
 bool leaf_gradient(const char *caller, tensor *leaf, tensor **gradient) {
   gt_layout home = tensor_gradient_layout(leaf);
   *gradient = NULL;
-  if (!step_note_gradient(caller, leaf, true) || !collect_loans(leaf) ||
+  if (!await_reductions(leaf) || !step_note_gradient(caller, leaf, true) || !collect_loans(leaf) ||
       (is_scattered(leaf) && !(begin_scatter(leaf) && reductions_finish())))
     return false;
   if (leaf->autograd.gradient && !is_finished(leaf, &home) &&
@@ -204,6 +209,7 @@ bool leaf_gradient(const char *caller, tensor *leaf, tensor **gradient) {
 }
 
 void leaf_drop_gradient(tensor *leaf) {
+  await_reductions(leaf);
   tensor **so_far = leaf_gradient_so_far(leaf);
   step_note_gradient("gt_zero_grad", leaf, false);
   tensor_release(*so_far);
@@ -217,10 +223,12 @@ void leaf_drop_gradient(tensor *leaf) {
 gt_tensor gt_grad(gt_tensor leaf) {
   tensor *t = handle_resolve("gt_grad", leaf);
   tensor *gradient = NULL;
-  if (t && t->autograd.node)
-    gt_fail("gt_grad: %s is the result of an op, and only leaves keep gradients",
+  const bool keeps_none = t && t->autograd.node && !t->autograd.retains_gradient;
+  if (keeps_none)
+    gt_fail("gt_grad: %s is the result of an op, and only leaves keep gradients. Call "
+            "gt_retain_grad before the backward pass",
             global_text(&t->value).text);
-  if (!t || t->autograd.node || !leaf_gradient("gt_grad", t, &gradient))
+  if (!t || keeps_none || !leaf_gradient("gt_grad", t, &gradient))
     return FAILED;
   if (!gradient)
     return GT_NONE;
@@ -239,4 +247,17 @@ bool gt_zero_grad(gt_tensor leaf) {
   if (t)
     leaf_drop_gradient(t);
   return t != NULL;
+}
+
+bool gt_set_grad(gt_tensor leaf, gt_tensor gradient) {
+  tensor *t = handle_resolve("gt_set_grad", leaf);
+  const tensor *given = t ? handle_use("gt_set_grad", gradient) : NULL;
+  if (!given || !gradient_fits("gt_set_grad", given, &t->value.shape, t->value.layout.placement))
+    return false;
+  if (!t->autograd.is_leaf)
+    return gt_fail("gt_set_grad: %s is not a leaf that needs a gradient",
+                   global_text(&t->value).text);
+  const global value = global_share(&given->value);
+  leaf_drop_gradient(t);
+  return leaf_add_gradient(t, tensor_create(&value), "gt_set_grad");
 }

@@ -1,5 +1,6 @@
 #include "engine/autograd/node.h"
 
+#include "engine/autograd/hook.h"
 #include "engine/autograd/region.h"
 #include "runtime/recycler.h"
 
@@ -50,6 +51,15 @@ void node_drop_saved(node *n) {
   region_forget_node(n);
 }
 
+void tensor_move_keeper(tensor *t) {
+  autograd_state *state = &t->autograd;
+  if (!state->retains_gradient || !state->node)
+    return;
+  hook_remove(state->keeper);
+  hook_add(&state->node->hooks,
+           (hook){.output = state->output, .sum = &state->gradient, .reference = &state->keeper});
+}
+
 /* A list, not recursion, since a chain of nodes may be very long. */
 void node_release(node *n) {
   if (!n || --n->references > 0)
@@ -58,6 +68,8 @@ void node_release(node *n) {
     node *old = dying;
     dying = old->next_dying;
     node_drop_saved(old);
+    if (old->hooks)
+      hooks_remove_all(&old->hooks);
     for (int i = 0; i < old->op->inputs; i++) {
       node *source = old->edges[i].node;
       tape_release(old->edges[i].leaf);

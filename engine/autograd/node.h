@@ -19,10 +19,13 @@ typedef struct node {
   const op *op;
   int references;
   uint64_t sequence; /* grows with every node, so it orders the backward pass on all ranks alike */
-  uint64_t visited;  /* the last backward pass that reached it */
+  uint64_t pass;     /* the backward pass that has yet to finish with it, or 0 */
   int users_left;    /* while that pass puts its nodes in order */
-  bool spent;        /* a backward pass has freed what it saved */
+  unsigned unused_inputs; /* INPUT bits of the edges that this pass leaves out */
+  bool is_needed;         /* whether this pass wants the gradient of any input */
+  bool spent;             /* a backward pass has freed what it saved */
   struct node *next_dying;
+  struct hook *hooks;
 
   struct region *region; /* if what it saved is to be recomputed */
   int region_slot;       /* its index among that region's nodes */
@@ -45,6 +48,8 @@ node *node_create(const op *definition);
 /* Gives a saved tensor its value, or with NULL takes it away. */
 void saved_set(tensor *saved, const global *value);
 void node_drop_saved(node *n);
+/* After a tensor's node has changed, makes gt_retain_grad watch the new one. */
+void tensor_move_keeper(tensor *t);
 /* Accepts NULL. */
 void node_release(node *n);
 

@@ -3,6 +3,14 @@
 #define ENGINE_AUTOGRAD_STATE_H
 
 #include <stdbool.h>
+#include <stdint.h>
+
+/* How far a backward pass has come with a leaf. */
+typedef struct leaf_progress {
+  uint64_t pass;
+  int uses_left;           /* how many nodes have yet to send it a gradient */
+  struct tensor *incoming; /* if it has hooks, the sum of what they have sent */
+} leaf_progress;
 
 typedef struct autograd_state {
   struct node *node; /* the record of the op that made the tensor, if that op was recorded */
@@ -16,8 +24,12 @@ typedef struct autograd_state {
 
   bool is_superseded; /* it was a leaf's gradient, until a backward pass added to that */
 
-  struct tensor *gradient; /* a leaf's gradient, or NULL */
-  int uses_left;           /* how many nodes of this backward pass have yet to add to that */
+  struct tensor *gradient; /* of a leaf, or of a tensor that retains it; or NULL */
+  leaf_progress progress;
+  struct hook *hooks; /* of a leaf */
+
+  bool retains_gradient; /* gt_retain_grad was called */
+  struct hook *keeper;   /* the hook on its node that collects the gradient */
 } autograd_state;
 
 #endif

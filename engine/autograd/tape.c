@@ -65,10 +65,12 @@ static void record_output(node *n, int o, tensor *t) {
   t->autograd.node = n;
   t->autograd.output = o;
   n->references++;
+  if (t->autograd.retains_gradient)
+    tensor_move_keeper(t);
 }
 
-void tape_record(const op *definition, const void *attributes, tensor *const *inputs,
-                 const global *const *used, tensor *const *outputs) {
+static node *record(const op *definition, const void *attributes, tensor *const *inputs,
+                    const global *const *used, tensor *const *outputs) {
   node *n = node_create(definition);
   if (definition->attribute_bytes)
     memcpy(n->attributes, attributes, definition->attribute_bytes);
@@ -78,8 +80,23 @@ void tape_record(const op *definition, const void *attributes, tensor *const *in
   for (int o = 0; o < MOST_OUTPUTS; o++)
     if (outputs[o])
       record_output(n, o, outputs[o]);
+  return n;
+}
+
+void tape_record(const op *definition, const void *attributes, tensor *const *inputs,
+                 const global *const *used, tensor *const *outputs) {
+  node *n = record(definition, attributes, inputs, used, outputs);
   region_note_node(n);
   node_release(n);
+}
+
+node *tape_record_saving(const op *definition, const void *attributes, tensor *const *inputs,
+                         tensor *const *outputs, tensor *const *saved) {
+  node *n = record(definition, attributes, inputs, NULL, outputs);
+  for (int i = 0; i < MOST_SAVED; i++)
+    n->saved[i] = saved[i] ? save(&saved[i]->value, saved[i]) : NULL;
+  region_note_node(n);
+  return n;
 }
 
 gt_tensor tape_record_unary(const op *definition, const void *attributes, tensor *input,

@@ -12,6 +12,10 @@ bool tape_wants(const op *definition, tensor *const *inputs);
  * outputs, some of them NULL. */
 void tape_record(const op *definition, const void *attributes, tensor *const *inputs,
                  const global *const *used, tensor *const *outputs);
+/* For an op that saves other tensors than its own: MOST_SAVED of them, some NULL. Gives a reference
+ * to the node. */
+node *tape_record_saving(const op *definition, const void *attributes, tensor *const *inputs,
+                         tensor *const *outputs, tensor *const *saved);
 /* For an op of one input and one output that is not on the op path. Gives the output's handle. */
 gt_tensor tape_record_unary(const op *definition, const void *attributes, tensor *input,
                             tensor *output);

@@ -42,6 +42,7 @@ static tensor *find_or_make(tensor *lender, const gt_layout *layout) {
   loan->parameter.is_parameter = loan->parameter.is_loan = true;
   tensor_follow(loan, lender);
   loan_expire(loan);
+  loan->parameter.lender = lender;
   loan->parameter.next_loan = lender->parameter.loans;
   lender->parameter.loans = loan;
   return loan;

@@ -22,6 +22,7 @@ typedef struct parameter_state {
 
   struct tensor *loans; /* its copies on other placements (loan.h), linked by `next_loan` */
   struct tensor *next_loan;
+  struct tensor *lender; /* of a loan, for as long as that lives */
   bool is_loan;
 
   global cast;          /* its value in autocast's dtype (cached_cast.h) */

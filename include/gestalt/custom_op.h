@@ -19,6 +19,16 @@ typedef struct gt_kernel_call {
   void *stream;
 } gt_kernel_call;
 
+/* What an op is given that computes with other ops: local tensors, which are this rank's parts. It
+ * runs in a scope of its own, with gradients and autocast off. */
+typedef struct gt_parts_call {
+  const gt_tensor *in;
+  int input_count;
+  const gt_shape *offset; /* where each input's part starts in its whole tensor */
+  gt_tensor *out;         /* to be set, each to a local tensor of the shape that the factors give */
+  const void *attributes;
+} gt_parts_call;
+
 /* What a gradient is given. It is written with ops on whole tensors, inside a scope of its own. */
 typedef struct gt_gradient_call {
   const gt_tensor *in, *out;
@@ -46,6 +56,7 @@ typedef struct gt_op_options {
   void (*cpu)(const gt_kernel_call *call);
   void (*cuda)(const gt_kernel_call *call);       /* one of the two kernels may be NULL */
   void (*gradient)(const gt_gradient_call *call); /* with NULL, backward through it is an error */
+  void (*on_parts)(const gt_parts_call *call);    /* in place of both kernels */
 } gt_op_options;
 
 typedef struct gt_op gt_op;

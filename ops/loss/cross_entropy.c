@@ -164,6 +164,52 @@ static bool entropy_fits(const op_call *call, const gt_dtype *dtypes) {
          op_refuse(call, NULL, "there must be a weight for each class");
 }
 
+/* A loss that was worked out from the layer sends its gradient past the logits. This op follows it,
+ * and sends the gradient through them instead if by then a hook watches them. */
+enum { FUSED_LOSS, FIRST_OPERAND };
+
+static unsigned way_not_taken(const node *n) {
+  const node *step = n->edges[FIRST_OPERAND + LOGITS].node;
+  while (step && !step->hooks && !step->op->starts_origin)
+    step = step->edges[0].node;
+  return step && step->hooks ? INPUT(FUSED_LOSS) : INPUT(FIRST_OPERAND + LOGITS);
+}
+
+static void either_way_backward(op_backward *pass) {
+  const gt_tensor *in = pass->in + FIRST_OPERAND;
+  pass->din[FUSED_LOSS] = pass->dout[0];
+  if (!pass->needs[FIRST_OPERAND + LOGITS])
+    return;
+  gt_cross_entropy_options options = *(const gt_cross_entropy_options *)pass->attributes;
+  options.size = sizeof options;
+  options.class_weights = in[WEIGHTS];
+  const gt_tensor logits = gt_contiguous(in[LOGITS]);
+  gt_set_requires_grad(logits, true);
+  gt_set_grad_enabled(true);
+  gt_tensor loss = gt_cross_entropy(logits, in[LABELS], &options);
+  gt_set_grad_enabled(false);
+  gt_gradients(&loss, 1, &logits, 1, &pass->din[FIRST_OPERAND + LOGITS],
+               GT_OPTIONS(gt_gradients_options, .output_gradients = pass->dout));
+}
+
+static const op EITHER_WAY = {.name = "cross_entropy",
+                              .inputs = FIRST_OPERAND + 3,
+                              .attribute_bytes = sizeof(gt_cross_entropy_options),
+                              .backward = either_way_backward,
+                              .unused_inputs = way_not_taken,
+                              .saves = (INPUT(LOGITS) | INPUT(LABELS) | INPUT(WEIGHTS))
+                                       << FIRST_OPERAND,
+                              .no_gradient = INPUT(FIRST_OPERAND + WEIGHTS),
+                              .internal = true};
+
+static void record_either_way(const op_call *call, gt_tensor loss) {
+  tensor *inputs[] = {handle_peek(loss), handle_peek(call->in[LOGITS]),
+                      handle_peek(call->in[LABELS]), handle_peek(call->in[WEIGHTS])};
+  if (inputs[FUSED_LOSS] && tape_wants(&EITHER_WAY, inputs))
+    tape_record(&EITHER_WAY, call->attributes, inputs, NULL,
+                (tensor *[MOST_OUTPUTS]){inputs[FUSED_LOSS]});
+}
+
 static bool entropy_compose(const op_call *call, const gt_dtype *dtypes, gt_tensor *outputs) {
   const gt_cross_entropy_options *options = call->attributes;
   if (!entropy_fits(call, dtypes))
@@ -172,6 +218,7 @@ static bool entropy_compose(const op_call *call, const gt_dtype *dtypes, gt_tens
   const origin *layer = origin_layer_of(logits, running_region, tape_recording);
   if (layer) {
     outputs[0] = cross_entropy_of_layer(logits->fusion.origin, layer, call->in[LABELS], options);
+    record_either_way(call, outputs[0]);
     recipe_make_optional(logits->value.memory);
     origin_forget(logits->value.layout.placement);
     return true;

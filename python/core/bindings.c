@@ -40,6 +40,10 @@ CALL(adaptive_max_pool) {
   out[1].tensor = places;
 }
 
+CALL(add_hook) {
+  out[0].integer = (int64_t)glue_add_hook(in[0].tensor, in[1].object);
+}
+
 CALL(add_layer_norm) {
   gt_tensor stream = in[0].tensor;
   out[0].tensor = gt_add_layer_norm(&stream, in[1].tensor, in[2].tensor, in[3].tensor, GT_OPTIONS(gt_norm_options,
@@ -124,6 +128,10 @@ CALL(atanh) {
   out[0].tensor = gt_atanh(in[0].tensor);
 }
 
+CALL(attach_gradient) {
+  out[0].object = glue_attach_gradient(in[0].list.items, in[0].list.count, in[1].list.items, in[1].list.count, in[2].list.items, in[2].list.count, in[3].object);
+}
+
 CALL(attention) {
   out[0].tensor = gt_attention(in[0].tensor, in[1].tensor, in[2].tensor, GT_OPTIONS(gt_attention_options,
       .query_layout = (gt_attention_layout)in[3].integer,
@@ -178,6 +186,10 @@ CALL(avg_pool2d) {
       .dilation = {in[5].shape.dims[0], in[5].shape.dims[1]},
       .ceil_mode = in[6].integer,
       .exclude_padding = in[7].integer));
+}
+
+CALL(backward_all) {
+  out[0].integer = glue_backward_all(in[0].list.items, in[0].list.count, in[1].list.items, in[1].list.count, in[2].integer);
 }
 
 CALL(backward_with) {
@@ -593,6 +605,10 @@ CALL(gpu_index) {
 
 CALL(grad) {
   out[0].tensor = gt_grad(in[0].tensor);
+}
+
+CALL(gradients) {
+  out[0].object = glue_gradients(in[0].list.items, in[0].list.count, in[1].list.items, in[1].list.count, in[2].list.items, in[2].list.count, in[3].integer);
 }
 
 CALL(graph_create) {
@@ -1131,6 +1147,14 @@ CALL(one_hot) {
   out[0].tensor = gt_one_hot(in[0].tensor, in[1].integer);
 }
 
+CALL(op_apply) {
+  out[0].object = glue_op_apply(in[0].address, in[1].list.items, in[1].list.count, in[2].object);
+}
+
+CALL(op_define) {
+  out[0].address = (void *)glue_op_define(in[0].text, in[1].text, in[2].text, in[3].text, (gt_autocast_policy)in[4].integer, (gt_dtype)in[5].integer);
+}
+
 CALL(optimizer_add) {
   out[0].integer = gt_optimizer_add(in[0].address, in[1].list.items, in[1].list.count);
 }
@@ -1255,6 +1279,10 @@ CALL(remainder) {
   out[0].tensor = gt_remainder(in[0].tensor, in[1].tensor);
 }
 
+CALL(remove_hook) {
+  gt_remove_hook((uint64_t)in[0].integer);
+}
+
 CALL(renorm) {
   out[0].tensor = gt_renorm(in[0].tensor, in[1].real, in[2].integer, in[3].real);
 }
@@ -1273,6 +1301,10 @@ CALL(requires_grad) {
 
 CALL(reshape) {
   out[0].tensor = gt_reshape(in[0].tensor, in[1].shape);
+}
+
+CALL(retain_grad) {
+  out[0].integer = gt_retain_grad(in[0].tensor);
 }
 
 CALL(rms_norm) {
@@ -1384,6 +1416,10 @@ CALL(set_deterministic) {
 
 CALL(set_gather_order) {
   out[0].integer = gt_set_gather_order(in[0].list.items, in[0].list.count);
+}
+
+CALL(set_grad) {
+  out[0].integer = gt_set_grad(in[0].tensor, in[1].tensor);
 }
 
 CALL(set_grad_enabled) {
@@ -1703,6 +1739,7 @@ binding bindings[] = {
   {BOUND(adaptive_avg_pool), "gt_adaptive_avg_pool", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"sizes", SHAPE})},
   {BOUND(adaptive_avg_pool2d), "gt_adaptive_avg_pool2d", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"height", INTEGER}, {"width", INTEGER})},
   {BOUND(adaptive_max_pool), "gt_adaptive_max_pool", 2, {TENSOR, TENSOR}, ARGUMENTS({"x", TENSOR}, {"sizes", SHAPE})},
+  {BOUND(add_hook), "glue_add_hook", 2, {INTEGER}, ARGUMENTS({"t", TENSOR}, {"function", OBJECT})},
   {BOUND(add_layer_norm), "gt_add_layer_norm", 4, {TENSOR, TENSOR}, ARGUMENTS({"stream", TENSOR}, {"branch", TENSOR}, {"weight", TENSOR}, {"bias", TENSOR}, {"epsilon", REAL}, {"dims", INTEGER})},
   {BOUND(add_rms_norm), "gt_add_rms_norm", 3, {TENSOR, TENSOR}, ARGUMENTS({"stream", TENSOR}, {"branch", TENSOR}, {"weight", TENSOR}, {"epsilon", REAL}, {"dims", INTEGER})},
   {BOUND(addbmm), "gt_addbmm", 5, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"a", TENSOR}, {"b", TENSOR}, {"beta", REAL}, {"alpha", REAL})},
@@ -1722,6 +1759,7 @@ binding bindings[] = {
   {BOUND(atan), "gt_atan", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(atan2), "gt_atan2", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(atanh), "gt_atanh", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(attach_gradient), "glue_attach_gradient", 4, {OBJECT}, ARGUMENTS({"values", TENSORS}, {"inputs", TENSORS}, {"saved", TENSORS}, {"backward", OBJECT})},
   {BOUND(attention), "gt_attention", 3, {TENSOR}, ARGUMENTS({"query", TENSOR}, {"key", TENSOR}, {"value", TENSOR}, {"query_layout", INTEGER}, {"key_layout", INTEGER}, {"value_layout", INTEGER}, {"output_layout", INTEGER}, {"head_size", INTEGER}, {"mask", INTEGER}, {"diagonal_offset", INTEGER}, {"window", INTEGER}, {"bias", TENSOR}, {"scale", REAL}, {"dropout", REAL}, {"query_seq_start", TENSOR}, {"key_seq_start", TENSOR}, {"query_max_seq_len", INTEGER}, {"key_max_seq_len", INTEGER}, {"key_seq_len", TENSOR}, {"backend", INTEGER})},
   {BOUND(attention_layout_parse), "gt_attention_layout_parse", 1, {INTEGER}, ARGUMENTS({"name", TEXT})},
   {BOUND(autocast_begin), "gt_autocast_begin", 2, {FLAG}, ARGUMENTS({"device", INTEGER}, {"dtype", INTEGER})},
@@ -1729,6 +1767,7 @@ binding bindings[] = {
   {BOUND(autocast_end), "gt_autocast_end", 0, {FLAG}, ARGUMENTS({0})},
   {BOUND(avg_pool), "gt_avg_pool", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"window", SHAPE}, {"stride", SHAPE}, {"padding", SHAPE}, {"dilation", SHAPE}, {"ceil_mode", FLAG}, {"exclude_padding", FLAG}, {"divisor", REAL})},
   {BOUND(avg_pool2d), "gt_avg_pool2d", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"height", INTEGER}, {"width", INTEGER}, {"stride", SHAPE}, {"padding", SHAPE}, {"dilation", SHAPE}, {"ceil_mode", FLAG}, {"exclude_padding", FLAG})},
+  {BOUND(backward_all), "glue_backward_all", 3, {FLAG}, ARGUMENTS({"roots", TENSORS}, {"gradients", TENSORS}, {"keep_graph", FLAG})},
   {BOUND(backward_with), "gt_backward_with", 1, {FLAG}, ARGUMENTS({"t", TENSOR}, {"gradient", TENSOR}, {"keep_graph", FLAG}, {"more_follow", FLAG})},
   {BOUND(barrier), "gt_barrier", 0, {FLAG}, ARGUMENTS({0})},
   {BOUND(batch_norm), "gt_batch_norm", 5, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"weight", TENSOR}, {"bias", TENSOR}, {"running_mean", TENSOR}, {"running_variance", TENSOR}, {"evaluate", FLAG}, {"per_shard", FLAG}, {"activation", INTEGER}, {"residual", TENSOR}, {"epsilon", REAL}, {"momentum", REAL})},
@@ -1821,6 +1860,7 @@ binding bindings[] = {
   {BOUND(glu), "gt_glu", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER})},
   {BOUND(gpu_index), "glue_gpu_index", 0, {INTEGER}, ARGUMENTS({0})},
   {BOUND(grad), "gt_grad", 1, {TENSOR}, ARGUMENTS({"leaf", TENSOR})},
+  {BOUND(gradients), "glue_gradients", 4, {OBJECT}, ARGUMENTS({"outputs", TENSORS}, {"gradients", TENSORS}, {"inputs", TENSORS}, {"keep_graph", FLAG})},
   {BOUND(graph_create), "glue_graph_create", 1, {ADDRESS}, ARGUMENTS({"step", OBJECT})},
   {BOUND(graph_destroy), "gt_graph_destroy", 1, {NOTHING}, ARGUMENTS({"graph", ADDRESS})},
   {BOUND(graph_run), "glue_graph_run", 1, {TENSOR}, ARGUMENTS({"graph", ADDRESS})},
@@ -1936,6 +1976,8 @@ binding bindings[] = {
   {BOUND(norm), "gt_norm", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"order", REAL}, {"dims", SHAPE}, {"keep", FLAG})},
   {BOUND(normalize), "gt_normalize", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"order", REAL}, {"dims", SHAPE}, {"least", REAL})},
   {BOUND(one_hot), "gt_one_hot", 2, {TENSOR}, ARGUMENTS({"labels", TENSOR}, {"classes", INTEGER})},
+  {BOUND(op_apply), "glue_op_apply", 3, {OBJECT}, ARGUMENTS({"op", ADDRESS}, {"inputs", TENSORS}, {"function", OBJECT})},
+  {BOUND(op_define), "glue_op_define", 6, {ADDRESS}, ARGUMENTS({"name", TEXT}, {"factors", TEXT}, {"whole", TEXT}, {"linear", TEXT}, {"autocast", INTEGER}, {"dtype", INTEGER})},
   {BOUND(optimizer_add), "gt_optimizer_add", 2, {FLAG}, ARGUMENTS({"optimizer", ADDRESS}, {"parameters", TENSORS})},
   {BOUND(optimizer_destroy), "gt_optimizer_destroy", 1, {NOTHING}, ARGUMENTS({"optimizer", ADDRESS})},
   {BOUND(optimizer_set), "gt_optimizer_set", 4, {FLAG}, ARGUMENTS({"optimizer", ADDRESS}, {"parameters", TENSORS}, {"name", TEXT}, {"value", REAL})},
@@ -1967,11 +2009,13 @@ binding bindings[] = {
   {BOUND(reciprocal), "gt_reciprocal", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(relu), "gt_relu", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(remainder), "gt_remainder", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
+  {BOUND(remove_hook), "gt_remove_hook", 1, {NOTHING}, ARGUMENTS({"id", INTEGER})},
   {BOUND(renorm), "gt_renorm", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"order", REAL}, {"dim", INTEGER}, {"most", REAL})},
   {BOUND(repeat), "gt_repeat", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"times", SHAPE})},
   {BOUND(repeat_interleave), "gt_repeat_interleave", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"times", TENSOR}, {"dim", INTEGER}, {"length", INTEGER})},
   {BOUND(requires_grad), "gt_requires_grad", 1, {FLAG}, ARGUMENTS({"t", TENSOR})},
   {BOUND(reshape), "gt_reshape", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"shape", SHAPE})},
+  {BOUND(retain_grad), "gt_retain_grad", 1, {FLAG}, ARGUMENTS({"t", TENSOR})},
   {BOUND(rms_norm), "gt_rms_norm", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"weight", TENSOR}, {"epsilon", REAL}, {"dims", INTEGER})},
   {BOUND(roll), "gt_roll", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"shifts", SHAPE}, {"dims", SHAPE})},
   {BOUND(rotary_embedding), "gt_rotary_embedding", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"frequencies", TENSOR}, {"positions", TENSOR}, {"pairing", INTEGER})},
@@ -1995,6 +2039,7 @@ binding bindings[] = {
   {BOUND(set_data), "gt_set_data", 2, {FLAG}, ARGUMENTS({"t", TENSOR}, {"value", TENSOR})},
   {BOUND(set_deterministic), "gt_set_deterministic", 1, {NOTHING}, ARGUMENTS({"on", FLAG})},
   {BOUND(set_gather_order), "gt_set_gather_order", 1, {FLAG}, ARGUMENTS({"parameters", TENSORS})},
+  {BOUND(set_grad), "gt_set_grad", 2, {FLAG}, ARGUMENTS({"leaf", TENSOR}, {"gradient", TENSOR})},
   {BOUND(set_grad_enabled), "gt_set_grad_enabled", 1, {FLAG}, ARGUMENTS({"on", FLAG})},
   {BOUND(set_live_views), "gt_set_live_views", 1, {FLAG}, ARGUMENTS({"on", FLAG})},
   {BOUND(set_requires_grad), "gt_set_requires_grad", 2, {FLAG}, ARGUMENTS({"t", TENSOR}, {"on", FLAG})},
@@ -2095,8 +2140,13 @@ const python_name python_names[] = {
   {"gt_detach", "Tensor.detach"},
   {"gt_set_grad_enabled", "gestalt.set_grad_enabled"},
   {"gt_backward", "Tensor.backward"},
+  {"gt_backward_all", "autograd.backward"},
+  {"gt_gradients", "autograd.grad"},
   {"gt_grad", "Tensor.grad"},
   {"gt_zero_grad", "nn.Module.zero_grad"},
+  {"gt_retain_grad", "Tensor.retain_grad"},
+  {"gt_add_hook", "Tensor.register_hook"},
+  {"gt_attach_gradient", "autograd.Function"},
   {"gt_batch_norm", "functional.batch_norm"},
   {"gt_group_norm", "functional.group_norm"},
   {"gt_instance_norm", "functional.instance_norm"},

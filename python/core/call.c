@@ -13,6 +13,7 @@ bool raised(void) {
     PyErr_Format(error_class, "%s", gt_error());
   gt_clear_error();
   issue_warning();
+  drop_released();
   return PyErr_Occurred() != NULL;
 }
 
@@ -132,7 +133,7 @@ static void blame(const binding *entry) {
   Py_XDECREF(traceback);
 }
 
-static PyObject *shape_tuple(const gt_shape *shape) {
+PyObject *shape_tuple(const gt_shape *shape) {
   PyObject *tuple = PyTuple_New(shape->ndim);
   for (int d = 0; tuple && d < shape->ndim; d++)
     PyTuple_SetItem(tuple, d, PyLong_FromLongLong(shape->dims[d]));

@@ -32,6 +32,11 @@ void keep_warning(const char *message);
 /* Issues a warning that was kept, which may set an exception. */
 void issue_warning(void);
 
+/* Drops the Python functions that Gestalt has let go of. */
+void drop_released(void);
+
+PyObject *shape_tuple(const gt_shape *shape);
+
 PyTypeObject *tensor_base_create(void);
 /* Takes over the handle. GT_NONE gives None. */
 PyObject *tensor_wrap(gt_tensor handle);

@@ -20,6 +20,21 @@ PyObject *glue_placement_ranks(gt_placement placement);
 gt_graph *glue_graph_create(PyObject *step);
 gt_tensor glue_graph_run(gt_graph *graph);
 
+/* Each takes a Python callable, which gives a sequence of tensors (callbacks.c). */
+uint64_t glue_add_hook(gt_tensor t, PyObject *function);
+PyObject *glue_attach_gradient(const gt_tensor *values, int count, const gt_tensor *inputs,
+                               int input_count, const gt_tensor *saved, int saved_count,
+                               PyObject *backward);
+const gt_op *glue_op_define(const char *name, const char *factors, const char *whole,
+                            const char *linear, gt_autocast_policy autocast, gt_dtype dtype);
+PyObject *glue_op_apply(const gt_op *op, const gt_tensor *inputs, int count, PyObject *function);
+
+/* Every list comes with its own length. */
+bool glue_backward_all(const gt_tensor *roots, int count, const gt_tensor *gradients,
+                       int gradient_count, bool keep_graph);
+PyObject *glue_gradients(const gt_tensor *outputs, int output_count, const gt_tensor *gradients,
+                         int gradient_count, const gt_tensor *inputs, int count, bool keep_graph);
+
 /* DLPack capsules. */
 PyObject *glue_to_dlpack(PyObject *tensor, void *stream);
 gt_tensor glue_from_dlpack(PyObject *capsule);

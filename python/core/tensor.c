@@ -20,6 +20,8 @@ static void destroy(PyObject *self) {
     gt_release(((tensor_object *)self)->handle);
   (PyType_IS_GC(type) ? PyObject_GC_Del : PyObject_Free)(self);
   Py_DECREF(type);
+  if (!job_has_ended && !gt_error())
+    drop_released();
 }
 
 bool operand_read(PyObject *object, gt_tensor *handle) {

@@ -9,6 +9,7 @@ from gestalt import (
     _C as _C,
     _core,
     amp as amp,
+    autograd as autograd,
     comm as comm,
     cuda as cuda,
     data as data,
@@ -50,6 +51,7 @@ from gestalt._creation import (
     zeros as zeros,
     zeros_like as zeros_like,
 )
+from gestalt._custom_op import custom_op as custom_op
 from gestalt._elementwise import *  # noqa: F403
 from gestalt._files import load as load, load_into as load_into, save as save
 from gestalt._limits import finfo as finfo, iinfo as iinfo

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from gestalt import _core
+from gestalt._hooks import become_leaf
 from gestalt._modes import no_grad
 from gestalt._patterns import Names
 from gestalt._types import DType, Placement, Sbps, layout
@@ -39,7 +40,7 @@ def parallelize(
         for tensor, used in chosen.items():  # one at a time, so that each old value goes at once
             if zero and tensor._is_parameter:
                 sharded = _core.sharded_parameter(tensor, used, zero_axis, zero)
-                _core.swap(tensor, sharded.requires_grad_(tensor.requires_grad))
+                become_leaf(tensor, sharded.requires_grad_(tensor.requires_grad))
                 del sharded
             else:
                 tensor.data = _core.distribute(tensor, used)

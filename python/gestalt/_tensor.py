@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 import numpy
@@ -13,6 +13,7 @@ from gestalt import (
     _copying,
     _core,
     _elementwise,
+    _hooks,
     _indexing,
     _math,
     _new,
@@ -361,25 +362,36 @@ class Tensor(
                 raise ValueError("a gradient must have the shape of a leaf that needs one")
             if gradient.is_local != self.is_local or not gradient.is_floating_point():
                 raise ValueError("a gradient must be a float, and local only if its leaf is")
-            gradient = _writing.as_source(self, gradient.detach())
-        _core.zero_grad(self)
-        if gradient is not None:
-            self.backward(gradient)
+            _core.set_grad(self, _writing.as_source(self, gradient.detach()))
+        else:
+            _core.zero_grad(self)
+
+    def retain_grad(self) -> None:
+        """Makes the result of an op keep its gradient in `grad`, as a leaf does."""
+        _core.retain_grad(self)
+
+    register_hook = _hooks.register_hook
 
     def backward(
         self,
         gradient: Tensor | None = None,
         retain_graph: Flag = False,
         create_graph: Flag = False,
+        inputs: Tensor | Iterable[Tensor] | None = None,
         *,
         more_follow: Flag = False,
     ) -> None:
-        """Adds to the gradient of every leaf that this tensor depends on.
+        """Adds to the gradient of every leaf that this tensor depends on, or only of `inputs`.
 
         `gradient` is needed unless the tensor has one element. With `more_follow`, partial sums
         wait for a later pass to reduce them.
         """
         refuse("backward", create_graph=create_graph)
+        if inputs is not None:
+            from gestalt import autograd
+
+            autograd.backward(self, gradient, retain_graph, inputs=inputs)
+            return
         _core.backward_with(
             self, gradient=gradient, keep_graph=retain_graph, more_follow=more_follow
         )

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 from gestalt import _core
+from gestalt._hooks import become_leaf
 from gestalt._modes import enable_grad, is_grad_enabled, no_grad
 from gestalt._types import Array, DType, Layout, is_rounded, warn
 from gestalt.sbp import broadcast, partial_sum
@@ -134,4 +135,4 @@ def set_data(tensor: Tensor, value: Tensor) -> None:
     else:
         if not tensor.is_leaf or tensor.grad is not None:
             warn("a new shape, dtype or layout makes the tensor a new leaf, and drops its gradient")
-        _core.swap(tensor, tensor._leaf_like(value))
+        become_leaf(tensor, tensor._leaf_like(value))

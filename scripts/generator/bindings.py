@@ -35,7 +35,7 @@ SHAPE = Kind("SHAPE", "shape", "Ints | None", "tuple[int, ...]")
 LAYOUT = Kind("LAYOUT", "layout", "Layout", "Layout")
 OBJECT = Kind("OBJECT", "object", "Any", "Any")
 LISTS = {
-    "const gt_tensor *": Kind("TENSORS", "list", "Iterable[Tensor]", ""),
+    "const gt_tensor *": Kind("TENSORS", "list", "Iterable[Tensor | None]", ""),
     "const gt_named_tensor *": Kind("NAMED_TENSORS", "list", "Iterable[tuple[str, Tensor]]", ""),
 }
 KINDS = {
@@ -107,7 +107,7 @@ def bind(api: Api, function: Function) -> Binding:
         if struct.endswith("_options"):
             passed.append(take_options(api, binding, struct))
             continue
-        if given.type in LISTS and left and left.pop(0).name == "count":
+        if given.type in LISTS and left and left.pop(0).name.endswith("count"):
             value = f"in[{len(binding.arguments)}].list"
             passed.append(f"{value}.items, {value}.count")
             binding.arguments.append((given.name, LISTS[given.type]))

@@ -75,6 +75,8 @@ def test_a_wrong_keyword_names_the_function():
     for name, path, thing in EVERYTHING:
         if thing in takes_anything or thing in (flow.nn.Module, flow.optim.Optimizer):
             continue
+        if path.endswith((".Function", "Function.forward", "Function.apply")):
+            continue  # a subclass decides what these take
         owners = [base.__name__ for base in getattr(thing, "__mro__", ())] or [name]
         with pytest.raises(TypeError, match="no_such") as raised:
             thing(no_such=1)
