@@ -19,6 +19,7 @@ from gestalt import (
     optim as optim,
     sbp as sbp,
     special as special,
+    utils as utils,
 )
 from gestalt._arranging import *  # noqa: F403
 from gestalt._capture import capture as capture

@@ -8,6 +8,7 @@ from typing import Any, Unpack
 import numpy
 
 from gestalt import _core
+from gestalt._global_mode import StaysLocal, layout_of_new
 from gestalt._options import Options, takes_options
 from gestalt._tensor import Operand, Tensor
 from gestalt._types import (
@@ -21,7 +22,6 @@ from gestalt._types import (
     dtype_code,
     ints,
     is_rounded,
-    layout,
 )
 from gestalt.sbp import broadcast, partial_sum
 
@@ -36,7 +36,7 @@ def _make(
     sbp: Sbps | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    made = create(*arguments, dtype_code(dtype), layout(placement, sbp, device))
+    made = create(*arguments, dtype_code(dtype), layout_of_new(placement, sbp, device))
     return made.requires_grad_(requires_grad)
 
 
@@ -224,7 +224,7 @@ def _like(input: Tensor, options: Options) -> Options:
         sbp = [broadcast if axis == partial_sum else axis for axis in input.sbp]
         inherited.update({"placement": input.placement, "sbp": sbp})
     elif not options.get("placement"):
-        inherited["device"] = input.device
+        options = options | {"device": StaysLocal(options.get("device") or input.device)}
     return inherited | {k: v for k, v in options.items() if v is not None}  # type: ignore
 
 

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy
 
 from gestalt import (
+    _around_backward,
     _arranging,
     _copying,
     _core,
@@ -392,9 +393,8 @@ class Tensor(
 
             autograd.backward(self, gradient, retain_graph, inputs=inputs)
             return
-        _core.backward_with(
-            self, gradient=gradient, keep_graph=retain_graph, more_follow=more_follow
-        )
+        with _around_backward.one_pass([self], more_follow) as ([root], more):
+            _core.backward_with(root, gradient=gradient, keep_graph=retain_graph, more_follow=more)
 
     @property
     def data(self) -> Tensor:

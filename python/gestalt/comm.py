@@ -1,10 +1,11 @@
-"""Seeing communication. GESTALT_TRACE=boxing also prints each step of it, with its cause."""
+"""Collectives on local tensors, and a trace of all that a rank sends."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from gestalt import _core
+from gestalt._collectives import *  # noqa: F403
 
 _KINDS = "all_reduce", "reduce_scatter", "all_gather", "all_to_all", "exchange"
 

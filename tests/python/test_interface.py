@@ -71,7 +71,7 @@ def test_everything_has_its_own_name_a_docstring_and_typed_arguments():
 
 
 def test_a_wrong_keyword_names_the_function():
-    takes_anything = flow.Error, flow.dtype, flow.Size, flow.nn.Identity, flow.nn.Graph
+    takes_anything = flow.Error, flow.dtype, flow.Size, flow.nn.Identity
     for name, path, thing in EVERYTHING:
         if thing in takes_anything or thing in (flow.nn.Module, flow.optim.Optimizer):
             continue

@@ -49,6 +49,31 @@ def forward_hooks(lib):
     return [*log, module(x).item()]
 
 
+def backward_hooks(lib):
+    class Two(lib.nn.Module):
+        def forward(self, x, number, y):
+            return x * y * number, "text", x + weight
+
+    def note(*tuples):
+        log.append([[g if g is None else g.tolist() for g in each] for each in tuples])
+
+    module, log = Two(), []
+    x, y, weight = (lib.tensor([n, 1.0], requires_grad=True) for n in (2, 3, 4))
+    module.register_full_backward_hook(lambda m, inputs, outputs: note(inputs, outputs))
+    module.register_full_backward_pre_hook(lambda m, outputs: note(outputs))
+    with (
+        module.register_full_backward_hook(lambda m, i, o: (-i[0], None, i[2]), prepend=True),
+        module.register_full_backward_pre_hook(lambda m, o: (o[0] * 10, *o[1:])),
+    ):
+        module(x, 5, y)[0].sum().backward()
+    module(x.detach(), 1, y.detach())[2].square().sum().backward()
+    first, _, last = module(x, 1, y.detach())
+    (first * last).sum().backward()
+    with lib.no_grad():
+        module(x, 1, y)
+    return [*log, x.grad.tolist(), y.grad.tolist(), weight.grad.tolist()]
+
+
 def names(module):
     return sorted(module.state_dict())
 
@@ -121,7 +146,10 @@ def state_hooks(lib):
     return [*log, sorted(state), model[0].bias.item()]
 
 
-@pytest.mark.parametrize("program", [forward_hooks, lists, dictionaries, members, state_hooks])
+@pytest.mark.filterwarnings("ignore:Full backward hook is firing")
+@pytest.mark.parametrize(
+    "program", [forward_hooks, backward_hooks, lists, dictionaries, members, state_hooks]
+)
 def test_a_program_gives_what_it_gives_in_pytorch(program, torch):
     assert program(flow) == program(torch)
 

@@ -156,7 +156,7 @@ def test_gradients_and_updates_in_place(device):
         ("copy.deepcopy(flow.amp.GradScaler())", TypeError, "cannot be copied"),
         ("flow.capture(x.unbind)()", TypeError, "one tensor"),
         ("flow.from_numpy(x.numpy())", ValueError, "read-only"),
-        ("flow.nn.Graph()", NotImplementedError, "capture"),
+        ("flow.nn.Graph()()", NotImplementedError, "capture"),
         ("flow.nn.Embedding(2, 2, sparse=True)", TypeError, "sparse"),
         ("flow.load('/no/such/file')", flow.Error, "/no/such/file"),
     ],

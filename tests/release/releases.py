@@ -22,6 +22,13 @@ EXCEPTIONS = [
     (
         "8b44259",
         "tests/python/test_tensors.py::test_bad_input_raises_and_leaves_no_trace"
+        "[flow.nn.Graph()-NotImplementedError-capture]",
+        Pins.MENDED_REFUSAL,
+        "nn.Graph now exists.",
+    ),
+    (
+        "8b44259",
+        "tests/python/test_tensors.py::test_bad_input_raises_and_leaves_no_trace"
         "[flow.optim.Adam([x], weight_decay=0.1)-NotImplementedError-AdamW]",
         Pins.MENDED_REFUSAL,
         "Adam now has weight decay.",

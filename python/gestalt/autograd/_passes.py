@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from gestalt import _core
+from gestalt import _around_backward, _core
 from gestalt._tensor import Tensor
 from gestalt._types import refuse
 from gestalt.autograd.function import _zeros_like
@@ -58,10 +58,16 @@ def backward(
 ) -> None:
     """One backward pass from several tensors. With `inputs`, only those leaves get gradients."""
     refuse("autograd.backward", create_graph=create_graph)
-    roots = _listed(tensors)
-    if inputs is None:
-        _core.backward_all(roots, _one_each(grad_tensors, roots), bool(retain_graph))
-        return
+    with _around_backward.one_pass(_listed(tensors)) as (roots, _):
+        if inputs is None:
+            _core.backward_all(roots, _one_each(grad_tensors, roots), bool(retain_graph))
+        else:
+            _add_to_leaves(roots, inputs, grad_tensors, retain_graph)
+
+
+def _add_to_leaves(
+    roots: list[Tensor], inputs: Tensors, grad_tensors: Gradients, retain_graph: bool | None
+) -> None:
     leaves = list({id(leaf): leaf for leaf in _listed(inputs)}.values())
     if not all(leaf.is_leaf for leaf in leaves):
         raise ValueError("`inputs` must be leaves. For other tensors, use autograd.grad")

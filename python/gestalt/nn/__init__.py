@@ -1,6 +1,6 @@
 """Modules, layers and the functions behind them."""
 
-from gestalt.nn import functional as functional, init as init, utils as utils
+from gestalt.nn import functional as functional, init as init, parallel as parallel, utils as utils
 from gestalt.nn._activation_layers import *  # noqa: F403
 from gestalt.nn._attention import MultiheadAttention as MultiheadAttention
 from gestalt.nn._containers import *  # noqa: F403
@@ -16,6 +16,7 @@ from gestalt.nn._function_layers import (
     Tanh as Tanh,
     Unflatten as Unflatten,
 )
+from gestalt.nn._graph import Graph as Graph
 from gestalt.nn._layers import (
     AlphaDropout as AlphaDropout,
     BatchNorm1d as BatchNorm1d,
@@ -41,7 +42,6 @@ from gestalt.nn._layers import (
 from gestalt.nn._loss_layers import *  # noqa: F403
 from gestalt.nn._module import (
     Buffer as Buffer,
-    Graph as Graph,
     Module as Module,
     Parameter as Parameter,
 )

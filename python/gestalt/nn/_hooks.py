@@ -6,6 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
+from gestalt._modes import is_grad_enabled
+from gestalt.nn._backward_hooks import BackwardHooks
+
 if TYPE_CHECKING:
     from gestalt.nn._module import Module
 
@@ -48,6 +51,12 @@ class Hooks(dict[str, list[Hook]]):
         """A copy, since a hook may remove itself."""
         return [*self.get(occasion, ())]
 
+    def _for_backward(self, module: Module) -> BackwardHooks | None:
+        before = [hook.function for hook in self.on("before backward")]
+        after = [hook.function for hook in self.on("after backward")]
+        is_wanted = (before or after) and is_grad_enabled()
+        return BackwardHooks(module, before, after) if is_wanted else None
+
     def call(self, module: Module, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
         """Runs the module's `forward` between its hooks."""
         result, waiting = None, None
@@ -65,6 +74,8 @@ class Hooks(dict[str, list[Hook]]):
                     arguments, options = given
                 elif given is not None:
                     arguments = given if isinstance(given, tuple) else (given,)
+            if backward := self._for_backward(module):
+                arguments = backward.watch_inputs(arguments)
             result = module.forward(*arguments, **options)
             waiting = self.on("after forward")
             while waiting:
@@ -75,4 +86,4 @@ class Hooks(dict[str, list[Hook]]):
                 if hook.always_call:
                     after(hook)
             raise
-        return result
+        return backward.watch_outputs(result) if backward else result

@@ -188,6 +188,22 @@ class Module:
             "after forward", hook, prepend=prepend, with_kwargs=with_kwargs, always_call=always_call
         )
 
+    def register_full_backward_pre_hook(
+        self, hook: Callable[..., Any], prepend: bool = False
+    ) -> Hook:
+        """Calls `hook(module, grad_output)` before the module's part of a backward pass.
+
+        `grad_output` is a tuple with an entry for each output, and the hook may give another.
+        """
+        return self._add_hook("before backward", hook, prepend=prepend)
+
+    def register_full_backward_hook(self, hook: Callable[..., Any], prepend: bool = False) -> Hook:
+        """Calls `hook(module, grad_input, grad_output)` once the inputs' gradients are known.
+
+        `grad_input` has an entry for each positional argument, and the hook may give another.
+        """
+        return self._add_hook("after backward", hook, prepend=prepend)
+
     def register_state_dict_pre_hook(self, hook: Callable[..., Any]) -> Hook:
         """Calls `hook(module, prefix, keep_vars)` before a state_dict is made."""
         return self._add_hook("before saving", hook)
@@ -431,13 +447,3 @@ class Module:
         lines += [f"{k}: {list(t.shape)}" for k, t in self._named_tensors(recurse=False).items()]
         body = "".join(f"\n{line}" for line in lines).replace("\n", "\n  ")
         return f"{type(self).__name__}({body}" + ("\n)" if lines else ")")
-
-
-class Graph:
-    """OneFlow's static graph, which Gestalt lacks. Use `gestalt.capture`."""
-
-    def __new__(cls, *arguments: object, **options: object) -> Self:
-        raise NotImplementedError(
-            "Gestalt has no nn.Graph. Write the step as an eager function, and wrap it in "
-            "gestalt.capture to replay it as a CUDA graph"
-        )
