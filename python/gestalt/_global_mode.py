@@ -6,7 +6,7 @@ entered: list[tuple[Placement, tuple[Sbp, ...]] | None] = [None]
 
 
 class StaysLocal(Device):
-    """The device of a tensor that is made like a local one, and so is local in any mode."""
+    """The device of a tensor that is local in any mode, such as one made like a local one."""
 
 
 def layout_of_new(placement: Placement | None, sbp: Sbps | None, on: DeviceLike | None) -> Layout:

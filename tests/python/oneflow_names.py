@@ -165,6 +165,20 @@ def data_parallelism():
         model.eval()(batches[0, 0], 0).item()
 
 
+def synchronized_batch_norm():
+    flow.manual_seed(0)
+    layers = nn.Conv1d(2, 3, 1), nn.BatchNorm1d(3), nn.Tanh(), nn.Sequential(nn.BatchNorm1d(3))
+    model = ddp(nn.Sequential(*layers).to(device))
+    alone = copy.deepcopy(model)
+    assert nn.SyncBatchNorm.convert_sync_batchnorm(model) is model
+    batches = local(np.random.default_rng(0).normal(size=(ranks, 2, 2, 4))).float()
+    model(batches[rank]).exp().mean().backward()
+    alone(batches.flatten(0, 1)).exp().mean().backward()
+    for name, tensor in model.state_dict().items():
+        wanted = alone.state_dict()[name]
+        close(*((tensor.grad, wanted.grad) if tensor.requires_grad else (tensor, wanted)))
+
+
 class Training(nn.Graph):
     def __init__(self, model, zero=0, micro_batches=1, amp=False):
         super().__init__()
@@ -262,4 +276,5 @@ copies()
 layers_on_any_layout()
 fused_forms()
 data_parallelism()
+synchronized_batch_norm()
 graphs()

@@ -146,9 +146,17 @@ def state_hooks(lib):
     return [*log, sorted(state), model[0].bias.item()]
 
 
+def utilities(lib):
+    model, utils = lib.nn.Linear(2, 1), lib.nn.utils
+    utils.vector_to_parameters(lib.tensor([1.0, -3, 2]), model.parameters())
+    utils.parameters_to_vector(model.parameters()).square().sum().backward()
+    utils.clip_grad_value_(model.parameters(), 3)
+    return [[p.tolist(), p.grad.tolist()] for p in model.parameters()]
+
+
 @pytest.mark.filterwarnings("ignore:Full backward hook is firing")
 @pytest.mark.parametrize(
-    "program", [forward_hooks, backward_hooks, lists, dictionaries, members, state_hooks]
+    "program", [forward_hooks, backward_hooks, lists, dictionaries, members, state_hooks, utilities]
 )
 def test_a_program_gives_what_it_gives_in_pytorch(program, torch):
     assert program(flow) == program(torch)
@@ -329,6 +337,26 @@ def test_layers_can_be_reset_and_take_pytorchs_weights(torch):
     assert first == {name: t.tolist() for name, t in model.state_dict().items()}
     table = nn.Embedding.from_pretrained(flow.eye(3), padding_idx=0)
     assert table(flow.tensor([0])).tolist() == [[1, 0, 0]] and not table.weight.requires_grad
+
+
+def test_a_meta_model_gets_the_same_initial_values_or_is_assigned_them():
+    def make():
+        flow.manual_seed(0)
+        model = nn.Transformer(4, 2, 2, 1, 4)
+        fills = nn.init.trunc_normal_, nn.init.orthogonal_, nn.init.eye_
+        for fill, weight in zip(fills, (p for p in model.parameters() if p.ndim > 1), strict=False):
+            fill(weight)
+        return model
+
+    with flow.device("meta"):
+        moved, assigned = make(), make()
+    moved.to_empty(device="cpu")
+    assigned.load_state_dict(make().double().state_dict(), assign=True)
+    for first, second, wanted in zip(
+        *(m.parameters() for m in (moved, assigned, make())), strict=True
+    ):
+        assert first.tolist() == second.tolist() == wanted.tolist()
+        assert second.dtype == flow.float64 and second.requires_grad and not second.is_meta
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])

@@ -1,6 +1,12 @@
 """Modules, layers and the functions behind them."""
 
-from gestalt.nn import functional as functional, init as init, parallel as parallel, utils as utils
+from gestalt.nn import (
+    functional as functional,
+    init as init,
+    parallel as parallel,
+    parameter as parameter,
+    utils as utils,
+)
 from gestalt.nn._activation_layers import *  # noqa: F403
 from gestalt.nn._attention import MultiheadAttention as MultiheadAttention
 from gestalt.nn._containers import *  # noqa: F403
@@ -45,5 +51,6 @@ from gestalt.nn._module import (
     Module as Module,
     Parameter as Parameter,
 )
+from gestalt.nn._sync_batch_norm import SyncBatchNorm as SyncBatchNorm
 from gestalt.nn._transformer import *  # noqa: F403
 from gestalt.nn._window_layers import *  # noqa: F403

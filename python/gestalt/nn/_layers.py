@@ -61,8 +61,6 @@ class Linear(_Weighted):
 class Embedding(Module):
     """A table with a row of `embedding_dim` values for each of `num_embeddings` ids."""
 
-    sparse = False  # PyTorch's other setting, which is refused if a program assigns it
-
     @takes_options
     def __init__(
         self,
@@ -72,14 +70,23 @@ class Embedding(Module):
         max_norm: float | None = None,
         norm_type: float = 2.0,
         scale_grad_by_freq: bool = False,
+        sparse: bool = False,
+        _weight: Tensor | None = None,
+        _freeze: bool = False,
         **options: Unpack[Options],
     ) -> None:
+        refuse("Embedding", sparse=sparse)
+        shape = num_embeddings, embedding_dim
+        if _weight is not None and _weight.shape != shape:
+            raise ValueError(f"the weight must be {list(shape)}, not {list(_weight.shape)}")
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
         self.padding_idx = None if padding_idx is None else range(num_embeddings)[padding_idx]
         self.max_norm, self.norm_type = max_norm, norm_type
-        self.scale_grad_by_freq = scale_grad_by_freq
-        self.weight = Parameter(zeros(num_embeddings, embedding_dim, **options))
-        self.reset_parameters()
+        self.scale_grad_by_freq, self.sparse = scale_grad_by_freq, sparse
+        values = zeros(shape, **options) if _weight is None else _weight
+        self.weight = Parameter(values, not _freeze)
+        if _weight is None:
+            self.reset_parameters()
 
     def reset_parameters(self) -> None:
         """Draws normal values for every row but that of `padding_idx`, which is zero."""
@@ -101,9 +108,9 @@ class Embedding(Module):
         """A table with a copy of these rows, in their dtype and layout."""
         if embeddings.ndim != 2:
             raise ValueError(f"the embeddings need 2 dimensions, not {embeddings.shape}")
-        made = cls(len(embeddings), 0, padding_idx, max_norm, norm_type, scale_grad_by_freq)
-        made.embedding_dim, made.weight = embeddings.shape[1], Parameter(embeddings, not freeze)
-        return made
+        settings = padding_idx, max_norm, norm_type, scale_grad_by_freq
+        rows, width = embeddings.shape
+        return cls(rows, width, *settings, _weight=embeddings, _freeze=freeze)
 
     def forward(self, input: Tensor) -> Tensor:
         """From ids [...] to [..., embedding_dim]."""

@@ -379,6 +379,10 @@ class Module:
             lambda t: t.to(device=device, dtype=dtype if t.is_floating_point() else None)
         )
 
+    def to_empty(self, *, device: DeviceLike) -> Self:
+        """The same as `to(device)`, since a meta tensor's values are known."""
+        return self.to(device)
+
     def cuda(self, device: DeviceLike = "cuda") -> Self:
         """Moves the parameters and buffers to this rank's GPU."""
         return self.to(device)

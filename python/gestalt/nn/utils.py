@@ -1,4 +1,4 @@
-"""Gradient clipping."""
+"""Gradient clipping, and all the parameters as one vector."""
 
 from collections.abc import Iterable
 
@@ -21,3 +21,23 @@ def clip_grad_norm_(
     if error_if_nonfinite and not norm.isfinite():
         raise _core.Error("clip_grad_norm_: the norm of the gradients is not finite")
     return norm
+
+
+def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:
+    """Limits every element of the gradients to [-clip_value, clip_value]."""
+    for parameter in [parameters] if isinstance(parameters, Tensor) else parameters:
+        if (gradient := parameter.grad) is not None:
+            gradient.clamp_(-clip_value, clip_value)
+
+
+def parameters_to_vector(parameters: Iterable[Tensor]) -> Tensor:
+    """The elements of all the parameters, one after another."""
+    return _core.concat([parameter.reshape(-1) for parameter in parameters], 0)
+
+
+def vector_to_parameters(vec: Tensor, parameters: Iterable[Tensor]) -> None:
+    """Overwrites the parameters with the values of a vector from `parameters_to_vector`."""
+    listed = list(parameters)
+    pieces = vec.detach().split([parameter.numel() for parameter in listed])
+    for parameter, piece in zip(listed, pieces, strict=True):
+        parameter.data.copy_(piece.reshape(parameter.shape))

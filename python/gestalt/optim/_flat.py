@@ -5,6 +5,7 @@ from typing import Any
 import numpy
 
 from gestalt._creation import tensor, zeros, zeros_like
+from gestalt._global_mode import StaysLocal
 from gestalt._tensor import Tensor
 from gestalt._writing import restore
 from gestalt.sbp import broadcast
@@ -18,7 +19,7 @@ def is_numeric(value: object) -> bool:
 
 def as_tensor(value: Any) -> Tensor:
     """A local tensor that holds a number, or a list of them, exactly."""
-    return tensor(numpy.array(value), device="cpu")
+    return tensor(numpy.array(value), device=StaysLocal("cpu"))
 
 
 def as_value(saved: Any) -> Any:
