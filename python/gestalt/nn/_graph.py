@@ -11,7 +11,7 @@ from typing import Any
 
 from gestalt import _around_backward, _core
 from gestalt._capture import capture
-from gestalt._modes import autocast, set_grad_enabled
+from gestalt._modes import autocast, no_grad, set_grad_enabled
 from gestalt._nests import map_leaves, map_tensors, tensors_in, with_tensors
 from gestalt._tensor import Tensor
 from gestalt._types import DType, Native, refuse
@@ -94,9 +94,10 @@ def _copy(tensor: Tensor) -> Tensor:
     return tensor.detach().clone()
 
 
+@no_grad()
 def _overwrite(nest: Any, source: Any) -> None:
     for tensor, value in zip(tensors_in(nest), tensors_in(source), strict=True):
-        tensor.copy_(value.detach())
+        tensor.copy_(value)
 
 
 def _record(step: Callable[[Any], Any], example: Any) -> Callable[[Any], Any]:
