@@ -4,6 +4,7 @@
  * activation and rounding while it is still in the cache. */
 #include "kernels/cpu/common/parallel.h"
 #include "kernels/cpu/common/span.h"
+#include "kernels/cpu/common/wide_gemm.h"
 #include "kernels/kernels.h"
 #include "runtime/allocator.h"
 #include "runtime/device.h"
@@ -95,6 +96,16 @@ static void gemm(const matmul_plan *plan, const array *c, const void *a, const v
   int m = (int)c->shape.dims[0];
   int n = (int)c->shape.dims[1];
   int leading = (int)max64(c->stride[0], n);
+  const gemm_problem problem = {{a, plan->a.leading, plan->a.transposed},
+                                {b, plan->b.leading, plan->b.transposed},
+                                c->data,
+                                leading,
+                                m,
+                                n,
+                                plan->k,
+                                add};
+  if (plan->compute == GT_F32 && wide_gemm(&problem))
+    return;
   if (plan->compute == GT_F32)
     cblas_sgemm(CblasRowMajor, a_order, b_order, m, n, (int)plan->k, 1, a, plan->a.leading, b,
                 plan->b.leading, add, c->data, leading);

@@ -39,18 +39,22 @@ typedef void update_function(update_plan plan, void *updated, const void *parame
     typedef type real;                                                                             \
     real *mean = (real *)plan.item->mean + first;                                                  \
     real *square = (real *)plan.item->square + first;                                              \
-    real *most = plan.settings.amsgrad != 0 ? plan.item->max_square : NULL;                        \
+    /* With no branch in it, the loop is vectorised. */                                            \
+    const bool has_most = plan.settings.amsgrad != 0;                                              \
+    real *most = has_most ? (real *)plan.item->max_square + first : square;                        \
+    const real penalty = (real)plan.penalty;                                                       \
     INDEPENDENT                                                                                    \
     for (int64_t i = 0; i < count; i++) {                                                          \
       real old = ((const real *)parameter)[i];                                                     \
       real g = ((const real *)gradient)[i] * (real)plan.gradient_scale;                            \
-      g += plan.penalty != 0 ? (real)plan.penalty * old : 0;                                       \
+      g += penalty * (penalty != 0 ? old : 0);                                                     \
       real m = mean[i] + (g - mean[i]) * (real)(1 - plan.settings.beta1);                          \
       real v = square[i] * (real)plan.settings.beta2 + g * g * (real)(1 - plan.settings.beta2);    \
+      real held = most[i];                                                                         \
+      real earlier = has_most ? held : 0;                                                          \
       mean[i] = m;                                                                                 \
       square[i] = v;                                                                               \
-      if (most)                                                                                    \
-        v = most[first + i] = most[first + i] > v ? most[first + i] : v;                           \
+      v = most[i] = earlier > v ? earlier : v;                                                     \
       real direction = m / (root(v) * (real)plan.root_correction + (real)plan.settings.epsilon);   \
       ((real *)updated)[i] = old * (real)plan.decay - (real)plan.step_size * direction;            \
     }                                                                                              \

@@ -84,6 +84,11 @@ VECTORISED static void TYPED(load_tokens)(matrix to, const array *from, int64_t 
   for (int64_t t = 0; t < count; t++) {
     int64_t at = token_offset(from, row, first + t, head);
     real *line = to.data + t * to.row_step;
+    if (!dtype_is_half(dtype) && to.column_step == 1) {
+      for (int64_t c = 0; c < channels; c++)
+        line[c] = factor * ((const real *)data)[at + c];
+      continue;
+    }
     for (int64_t c = 0; c < channels; c++)
       line[c * to.column_step] = factor * TYPED(read)(data, dtype, at + c);
   }
