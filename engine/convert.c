@@ -16,15 +16,16 @@ static void pass_gradient_on(op_backward *pass) {
   pass->din[0] = pass->dout[0];
 }
 
-#define CONVERSION(op_name, rule)                                                                  \
+#define CONVERSION(op_name, rule, passes)                                                          \
   {                                                                                                \
     .name = (op_name), .inputs = 1, .rule_text = (rule), .backward = pass_gradient_on,             \
-    .narrow_gradient = true                                                                        \
+    .narrow_gradient = true, .passes_gradient = (passes)                                           \
   }
 
-static const op CAST = CONVERSION("cast", "keeps splits; passes P only when it widens a float");
-static const op TO_GLOBAL = CONVERSION("to_global", "gives the layout asked for");
-static const op TO_DEVICE = CONVERSION("to_device", "keeps the layout");
+static const op CAST =
+    CONVERSION("cast", "keeps splits; passes P only when it widens a float", false);
+static const op TO_GLOBAL = CONVERSION("to_global", "gives the layout asked for", true);
+static const op TO_DEVICE = CONVERSION("to_device", "keeps the layout", false);
 
 static gt_tensor convert(const op *definition, tensor *source, gt_dtype dtype,
                          const gt_layout *layout, const boxing_cause *cause) {
@@ -104,7 +105,9 @@ static const op BOX_GRADIENT = {.name = "box_gradient",
                                 .inputs = 1,
                                 .attribute_bytes = sizeof(gt_layout),
                                 .rule_text = "keeps the layout",
-                                .backward = box_gradient};
+                                .backward = box_gradient,
+                                .narrow_gradient = true,
+                                .passes_gradient = true};
 
 gt_tensor gt_box_gradient(gt_tensor t, gt_layout layout) {
   tensor *source = handle_use_pending("box_gradient", t);

@@ -33,6 +33,7 @@ typedef struct op_state {
   unsigned twinned; /* INPUT bits of those with a reference in `twins` */
   storage *twins[MOST_INPUTS];
   bool is_recorded;
+  const kept_product *kept; /* its results, if a recomputation has them */
   tensor *outputs[MOST_OUTPUTS];
   op_run run;
 } op_state;
@@ -95,6 +96,11 @@ static bool prepare_input(op_state *s, int i) {
     check_copies(definition->name, op_operand_name(definition, i), &t->value);
   gt_dtype dtype = s->plan->in_dtype[i];
   bool gathers = tensor_is_gathered_for_use(t);
+  if (gathers && s->kept) { /* the tape saves the shard, and notes only how it would be used */
+    own_copy(s, i)->local.dtype = dtype;
+    s->copies[i].layout = s->plan->layouts.in[i];
+    return true;
+  }
   if (gathers) {
     global_release(own_copy(s, i));
     if (!gather_parameter(definition->name, t, dtype, &s->copies[i]))
@@ -191,6 +197,16 @@ static bool compute(op_state *s) {
          (!watching.finite || check_finite(&s->run, s->inputs, s->outputs));
 }
 
+static bool take_kept(op_state *s) {
+  for (int o = 0; o < MOST_OUTPUTS; o++) {
+    global value = global_share(&s->kept->outputs[o]);
+    s->outputs[o] = value.memory ? tensor_create(&value) : NULL;
+  }
+  if (s->call->op->starts_origin)
+    origin_forget(s->plan->placement);
+  return true;
+}
+
 static inline bool hand_over(tensor *const *made, gt_tensor *outputs, bool done) {
   for (int o = 0; o < MOST_OUTPUTS; o++) {
     if (!done)
@@ -232,6 +248,7 @@ static bool run_planned(const op_call *call, tensor *const *inputs, gt_tensor *o
   s.inputs = inputs;
   s.copied = s.twinned = 0;
   s.is_recorded = tape_wants(call->op, inputs);
+  s.kept = call->op->is_costly ? region_kept_product(call->op, plan) : NULL;
   memset(s.outputs, 0, sizeof s.outputs);
   s.run = (op_run){.op = call->op,
                    .attributes = call->attributes,
@@ -243,12 +260,14 @@ static bool run_planned(const op_call *call, tensor *const *inputs, gt_tensor *o
   bool done = fusion_tidy();
   for (int i = 0; done && i < call->op->inputs; i++)
     done = prepare_input(&s, i);
-  done = done && (call->op->view ? make_view(&s) : compute(&s));
+  done = done && (call->op->view ? make_view(&s) : s.kept ? take_kept(&s) : compute(&s));
+  if (done && call->op->is_costly)
+    region_keep_product(call->op, s.outputs);
   if (done && plan->lineage)
     lineage_of_outputs(call, plan, inputs, s.outputs);
   if (done && s.is_recorded)
     tape_record(call->op, call->attributes, inputs, s.used, s.outputs);
-  if (done && call->op->starts_origin && !(backward_under_way && !tape_recording))
+  if (done && call->op->starts_origin && !s.kept && !(backward_under_way && !tape_recording))
     origin_start(s.outputs[0], inputs, s.used, running_region, tape_recording);
   for (int i = 0; s.twinned >> i; i++)
     if (s.twinned & INPUT(i))

@@ -110,6 +110,7 @@ struct op {
 
   unsigned inlines;   /* INPUT bits of those that `describe` takes while they are still pending */
   bool starts_origin; /* its result may be logits (origin.h) */
+  bool is_costly;     /* a product or attention, whose results a recomputation may keep */
   bool strided;       /* the kernel takes any strides; otherwise its inputs are made dense */
   bool keeps_order;   /* its outputs are channels-last if an input of their shape is */
   bool widens;        /* it widens floats as it reads them, so they need no cast first */
@@ -121,6 +122,7 @@ struct op {
   bool bilinear;        /* each of the first two inputs is saved only for the other's gradient */
   bool is_quotient;     /* so is the first input, though not the second */
   bool narrow_gradient; /* `backward` takes a dout that is narrower than the output */
+  bool passes_gradient; /* `backward` only boxes dout or hands it on, so any layout will do */
   bool adds_gradients;  /* `backward` can add two terms of its first dout as it reads them */
   /* Optional, for an op with two ways to one gradient: the INPUT bits that a pass leaves out. */
   unsigned (*unused_inputs)(const struct node *n);

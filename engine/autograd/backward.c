@@ -72,6 +72,13 @@ static tensor *gradient_so_far(const edge *to) {
   return to->node ? to->node->gradients[to->output] : NULL;
 }
 
+/* So the gradient of a gather is reduce-scattered, and not first all-reduced. */
+static bool is_passed_as_it_is(const node *n, const tensor *gradient) {
+  return n->op->passes_gradient &&
+         gradient->value.layout.placement == n->inputs[0].layout.placement &&
+         dtype_keeps_sums(gradient->value.local.dtype, n->outputs[0].dtype);
+}
+
 static bool prepare_pass(const backward_pass *whole, int position, op_backward *pass,
                          tensor **offered) {
   node *n = whole->order.items[position];
@@ -82,7 +89,8 @@ static bool prepare_pass(const backward_pass *whole, int position, op_backward *
       continue;
     gt_dtype given = n->gradients[o]->value.local.dtype;
     gt_dtype wanted = n->outputs[o].dtype;
-    if (!gradient_settle(&n->gradients[o], &n->outputs[o],
+    if (!is_passed_as_it_is(n, n->gradients[o]) &&
+        !gradient_settle(&n->gradients[o], &n->outputs[o],
                          n->op->narrow_gradient && dtype_keeps_sums(given, wanted) ? given : wanted,
                          n->op->name))
       return false;

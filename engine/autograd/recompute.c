@@ -1,6 +1,7 @@
 #include "engine/autograd/recompute.h"
 
 #include "engine/autograd/region.h"
+#include "runtime/options.h"
 
 bool recompute_is_repeating(void) {
   return running_region && running_region->cursor >= 0;
@@ -20,8 +21,8 @@ static bool run_again(region *r) {
   autocast = r->autocast;
   random_state = r->random;
   running_region = r;
-  r->cursor = 0;
-  r->function(inputs, r->context);
+  r->cursor = r->next_product = 0;
+  r->function(inputs, r->options.context);
   r->diverged |= r->cursor != r->nodes.count;
   running_region = outer_region;
   random_state = outer_random;
@@ -43,6 +44,7 @@ bool recompute_restore(node *n) {
   if (!run_again(r))
     return false;
   r->restored = !r->diverged;
+  region_drop_products(r);
   return r->restored ||
          gt_fail("gt_recompute: the function made different calls when the backward pass ran it");
 }
@@ -59,33 +61,49 @@ static tensor *keep_input(tensor *t) {
   return view;
 }
 
-gt_tensor gt_recompute(gt_function function, const gt_tensor *inputs, int count, void *context) {
-  if (!function || count < 0 || (count > 0 && !inputs)) {
-    gt_fail("gt_recompute: it needs a function and its inputs");
-    return FAILED;
-  }
+static bool inputs_check(gt_function function, const gt_tensor *inputs, int count) {
+  if (!function || count < 0 || (count > 0 && !inputs))
+    return gt_fail("gt_recompute: it needs a function and its inputs");
   for (int i = 0; i < count; i++)
-    if (!handle_is_none(inputs[i]) && !handle_use("gt_recompute", inputs[i]))
-      return FAILED;
+    if (!handle_is_none(inputs[i]) && !handle_use_or_meta("gt_recompute", inputs[i]))
+      return false;
+  return true;
+}
+
+static gt_tensor run_first(region *r, const gt_tensor *inputs, int count) {
   gt_scope scope = gt_scope_begin();
   /* Inside another region, that one's recomputation covers this. */
   if (running_region || !tape_recording)
-    return gt_scope_return(scope, function(inputs, context));
-  region *r = checked_calloc(1, sizeof *r);
-  *r = (region){.references = 1,
-                .function = function,
-                .context = context,
-                .autocast = autocast,
-                .random = random_state,
-                .cursor = -1};
+    return gt_scope_return(scope, r->function(inputs, r->options.context));
   for (int i = 0; i < count; i++) {
     tensor *t = handle_peek(inputs[i]);
     LIST_PUSH(r->inputs, t ? keep_input(t) : NULL);
     LIST_PUSH(r->input_writes, t ? tensor_writes(t) : 0);
   }
   running_region = r;
-  gt_tensor result = function(inputs, context);
+  gt_tensor result = r->function(inputs, r->options.context);
   running_region = NULL;
-  region_release(r);
   return gt_scope_return(scope, result);
+}
+
+gt_tensor gt_recompute_with(gt_function function, const gt_tensor *inputs, int count,
+                            const gt_recompute_options *options) {
+  gt_recompute_options chosen;
+  if (!options_read("gt_recompute", &chosen, sizeof chosen, options))
+    return FAILED;
+  region *r = checked_calloc(1, sizeof *r);
+  *r = (region){.references = 1,
+                .function = function,
+                .options = chosen,
+                .autocast = autocast,
+                .random = random_state,
+                .cursor = -1};
+  gt_tensor result = inputs_check(function, inputs, count) ? run_first(r, inputs, count) : FAILED;
+  region_release(r);
+  return result;
+}
+
+gt_tensor gt_recompute(gt_function function, const gt_tensor *inputs, int count, void *context) {
+  return gt_recompute_with(function, inputs, count,
+                           GT_OPTIONS(gt_recompute_options, .context = context));
 }

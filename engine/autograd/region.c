@@ -2,11 +2,62 @@
 
 region *running_region;
 
+static void drop_product(kept_product *kept) {
+  for (int o = 0; o < MOST_OUTPUTS; o++)
+    global_release(&kept->outputs[o]);
+}
+
+void region_drop_products(region *r) {
+  for (int i = 0; i < r->products.count; i++)
+    drop_product(&r->products.items[i]);
+  LIST_CLEAR(r->products);
+}
+
+void region_keep_product(const op *definition, tensor *const *outputs) {
+  region *r = running_region;
+  if (!r || !r->options.keep_products || r->cursor >= 0)
+    return;
+  kept_product kept = {.op = definition};
+  for (int o = 0; o < MOST_OUTPUTS; o++) {
+    if (!outputs[o])
+      continue;
+    kept.outputs[o] = global_share(&outputs[o]->value);
+    kept.outputs[o].memory->aliased = true; /* so a write to the result copies it first */
+  }
+  LIST_PUSH(r->products, kept);
+}
+
+const kept_product *region_kept_product(const op *definition, const op_plan *plan) {
+  region *r = running_region;
+  if (!r || r->cursor < 0 || r->next_product >= r->products.count)
+    return NULL;
+  const kept_product *kept = &r->products.items[r->next_product++];
+  const global *first = kept->outputs;
+  r->diverged |= kept->op != definition || first->local.dtype != plan->out_dtype[0] ||
+                 !shape_equal(&first->shape, &plan->out_shape[0]) ||
+                 !layout_equal(&first->layout, &plan->layouts.out[0]);
+  return !r->diverged && first->memory ? kept : NULL;
+}
+
+void region_forget_logits(gt_placement placement) {
+  region *r = running_region;
+  for (int i = r && r->cursor < 0 ? r->products.count - 1 : -1; i >= 0; i--) {
+    kept_product *kept = &r->products.items[i];
+    if (kept->op->starts_origin && kept->outputs[0].layout.placement == placement) {
+      drop_product(kept);
+      return;
+    }
+  }
+}
+
 void region_release(region *r) {
   if (--r->references > 0)
     return;
   for (int i = 0; i < r->inputs.count; i++)
     tape_release(r->inputs.items[i]);
+  region_drop_products(r);
+  if (r->options.release)
+    r->options.release(r->options.context);
   free(r->inputs.items);
   free(r->input_writes.items);
   free(r->nodes.items);

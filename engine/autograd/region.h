@@ -5,17 +5,26 @@
 
 #include "autocast/autocast.h"
 #include "engine/autograd/node.h"
+#include "engine/op_plan.h"
 #include "engine/random.h"
 #include "gestalt/autograd.h"
 #include "runtime/list.h"
 
+/* The results of one costly op, which the second run takes in place of computing them. */
+typedef struct kept_product {
+  const op *op;
+  global outputs[MOST_OUTPUTS]; /* the first has no memory if they are not kept after all */
+} kept_product;
+
 typedef struct region {
   int references; /* one from each of its nodes, and one while it runs */
   gt_function function;
-  void *context;
+  gt_recompute_options options;
   LIST(tensor *) inputs;
   LIST(uint64_t) input_writes;
   LIST(node *) nodes; /* NULL where one has gone */
+  LIST(kept_product) products;
+  int next_product; /* while it runs again */
   autocast_state autocast;
   random_streams random;
   bool restored, diverged;
@@ -29,5 +38,13 @@ extern region *running_region;
 void region_note_node(node *n);
 void region_forget_node(node *n);
 void region_release(region *r);
+
+/* For every costly op. The first keeps its results if a region wants that. The second gives them
+ * when that region runs again, and otherwise NULL. */
+void region_keep_product(const op *definition, tensor *const *outputs);
+const kept_product *region_kept_product(const op *definition, const op_plan *plan);
+/* The last linear layer has become part of a loss, so its result must never be computed. */
+void region_forget_logits(gt_placement placement);
+void region_drop_products(region *r);
 
 #endif

@@ -127,5 +127,19 @@ bool gt_attach_gradient(const gt_tensor *values, int count, gt_tensor *outputs,
 typedef gt_tensor (*gt_function)(const gt_tensor *inputs, void *context);
 gt_tensor gt_recompute(gt_function function, const gt_tensor *inputs, int count, void *context);
 
+typedef struct gt_recompute_options {
+  size_t size;
+  void *context;
+  void (*release)(void *context); /* called when the function can never run again */
+  /* Keeps the results of matrix products, convolutions and attention, so that only the cheap ops
+   * between them run twice. */
+  bool keep_products;
+} gt_recompute_options;
+
+/* The same, with options.
+ * @python gestalt.recompute */
+gt_tensor gt_recompute_with(gt_function function, const gt_tensor *inputs, int count,
+                            const gt_recompute_options *options);
+
 GT_END_DECLS
 #endif

@@ -14,7 +14,8 @@ GT_BEGIN_DECLS
  * random state is always on the list. */
 typedef struct gt_checkpoint gt_checkpoint;
 
-/* Makes the folder if need be, and refuses one that some rank cannot see or write to. */
+/* Makes the folder if need be, and refuses one that some rank cannot see or write to.
+ * @python gestalt.Checkpoint */
 gt_checkpoint *gt_checkpoint_open(const char *folder);
 /* gt_checkpoint_wait, then frees it even if that fails. Accepts NULL. gt_finalize also waits. */
 bool gt_checkpoint_close(gt_checkpoint *checkpoint);
@@ -36,6 +37,8 @@ bool gt_checkpoint_add_optimizer(gt_checkpoint *checkpoint, const char *name,
 /* A variable of the program's, such as the step or the position in the data. Rank 0's is saved. */
 bool gt_checkpoint_add_integer(gt_checkpoint *checkpoint, const char *name, int64_t *address);
 bool gt_checkpoint_add_real(gt_checkpoint *checkpoint, const char *name, double *address);
+/* Empties the list. A save that is under way goes on. */
+bool gt_checkpoint_clear(gt_checkpoint *checkpoint);
 
 /* Local. Whether the folder held a save when it was opened, or one has been committed since. */
 bool gt_checkpoint_exists(const gt_checkpoint *checkpoint);

@@ -202,4 +202,12 @@ void contents_clear(gt_checkpoint *checkpoint) {
     free(checkpoint->variables.items[i].name);
   LIST_CLEAR(checkpoint->variables);
   json_decref(checkpoint->variable_places);
+  checkpoint->by_name = checkpoint->by_serial = checkpoint->variable_places = NULL;
+}
+
+bool gt_checkpoint_clear(gt_checkpoint *checkpoint) {
+  if (!checkpoint_check("gt_checkpoint_clear", checkpoint))
+    return false;
+  contents_clear(checkpoint);
+  return true;
 }

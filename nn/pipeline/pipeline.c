@@ -19,7 +19,7 @@
 
 enum { MOST_PASSES = 1 << 24 };
 
-/* One micro-batch in one stage, from its forward pass until its backward pass. */
+/* One place in a stage's lists of tensors, from a micro-batch's forward pass until its backward. */
 typedef struct visit {
   gt_tensor input, output, output_gradient;
 } visit;
@@ -32,22 +32,32 @@ typedef struct delivery {
 
 typedef struct pipeline {
   gt_pipeline_options options;
-  visit *visits;     /* [stages][micro_batches] */
+  int width;         /* the most tensors that a stage passes on */
+  visit *visits;     /* [stages][micro_batches][width] */
   gt_tensor *losses; /* [micro_batches] */
   uint64_t *draws;   /* [micro_batches]: how many random draws each has made */
   gt_tensor shares;
-  transfer *transfers; /* this tick's, at most one from each stage */
+  transfer *transfers; /* this tick's, at most `width` from each stage */
   delivery *deliveries;
   int in_transit;
 } pipeline;
 
 static visit *visit_of(const pipeline *p, int stage, int micro_batch) {
-  return &p->visits[(size_t)stage * (size_t)p->options.micro_batches + (size_t)micro_batch];
+  const size_t pass = (size_t)stage * (size_t)p->options.micro_batches + (size_t)micro_batch;
+  return &p->visits[pass * (size_t)p->width];
 }
 
 static void forget(gt_tensor *handle) {
   handle_disown(*handle);
   *handle = GT_NONE;
+}
+
+static void forget_visits(visit *first, size_t count) {
+  for (visit *v = first; v < first + count; v++) {
+    forget(&v->input);
+    forget(&v->output);
+    forget(&v->output_gradient);
+  }
 }
 
 /* A partial sum is reduced first, so that the group holds only sends and receives. */
@@ -80,7 +90,7 @@ static bool deliver_all(pipeline *p) {
   return done;
 }
 
-static bool pass_on(pipeline *p, int stage, int micro_batch, const tensor *output) {
+static bool pass_on(pipeline *p, int stage, visit *to, const tensor *output) {
   gt_placement next = p->options.placements[stage + 1];
   gt_layout layout = gradient_layout(&output->value.layout);
   if (output->value.layout.placement != p->options.placements[stage])
@@ -90,9 +100,7 @@ static bool pass_on(pipeline *p, int stage, int micro_batch, const tensor *outpu
   if (placement_axes(next) != placement_axes(layout.placement))
     layout = gt_layout_broadcast(next);
   layout.placement = next;
-  return dispatch(
-      p, output, layout,
-      (delivery){&visit_of(p, stage + 1, micro_batch)->input, tensor_requires_grad(output)});
+  return dispatch(p, output, layout, (delivery){&to->input, tensor_requires_grad(output)});
 }
 
 /* Weights a micro-batch's loss by its share of the step's targets. If there are no targets at all,
@@ -112,10 +120,27 @@ static gt_tensor weigh(pipeline *p, int micro_batch, gt_tensor loss) {
   return gt_scaler_scale(p->options.scaler, loss);
 }
 
+/* The stage gets handles of its own, which it may release. */
+static bool call_forward(const pipeline *p, int stage, int micro_batch, gt_tensor *outputs) {
+  gt_tensor inputs[GT_MAX_STAGE_TENSORS] = {0};
+  for (int i = 0; i < p->width; i++) {
+    tensor *input = handle_peek(visit_of(p, stage, micro_batch)[i].input);
+    inputs[i] = input ? handle_create(tensor_retain(input)) : GT_NONE;
+  }
+  if (p->options.forward) {
+    outputs[0] = p->options.forward(stage, micro_batch, inputs[0], p->options.context);
+    return true;
+  }
+  const uint64_t errors = error_count();
+  return p->options.forward_several(
+             &(gt_stage_call){stage, micro_batch, inputs, outputs, p->options.context}) ||
+         (error_count() == errors && gt_fail(STEP ": stage %d failed", stage));
+}
+
 /* Random draws are numbered, and with m micro-batches, micro-batch i takes the numbers i, i + m, i
  * + 2 m and so on. So its random values do not depend on the order of the passes, and hence not on
  * the number of stages. */
-static gt_tensor call_stage(pipeline *p, int stage, int micro_batch, gt_tensor input) {
+static bool call_stage(pipeline *p, int stage, int micro_batch, gt_tensor *outputs) {
   uint64_t *position = &random_state.stream[STREAM_GLOBAL].draws;
   const uint64_t base = *position;
   const uint64_t outer_stride = random_state.skipped + 1;
@@ -123,11 +148,11 @@ static gt_tensor call_stage(pipeline *p, int stage, int micro_batch, gt_tensor i
   const uint64_t first = base + outer_stride * (uint64_t)micro_batch;
   *position = first + stride * p->draws[micro_batch];
   random_state.skipped = stride - 1;
-  gt_tensor result = p->options.forward(stage, micro_batch, input, p->options.context);
+  const bool done = call_forward(p, stage, micro_batch, outputs);
   p->draws[micro_batch] = (*position - first) / stride;
   random_state.skipped = outer_stride - 1;
   *position = base;
-  return result;
+  return done;
 }
 
 static void count_draws(const pipeline *p) {
@@ -138,44 +163,76 @@ static void count_draws(const pipeline *p) {
       most * (random_state.skipped + 1) * (uint64_t)p->options.micro_batches;
 }
 
-static bool run_forward(pipeline *p, int stage, int micro_batch) {
-  visit *v = visit_of(p, stage, micro_batch);
-  bool is_last = stage == p->options.stages - 1;
-  gt_tensor result = call_stage(p, stage, micro_batch, v->input);
-  tensor *output = handle_use(STEP, result);
-  if (output && is_last && shape_count(&output->value.shape) != 1)
+static bool take_loss(pipeline *p, int micro_batch, gt_tensor *outputs) {
+  const tensor *loss = handle_use(STEP, outputs[0]);
+  if (!loss)
+    return false;
+  bool is_alone = true;
+  for (int i = 1; i < p->width; i++)
+    is_alone &= handle_is_none(outputs[i]);
+  if (!is_alone || shape_count(&loss->value.shape) != 1)
     return gt_fail(STEP ": the last stage must give one number, its mean loss, not %s",
-                   global_text(&output->value).text);
-  if (output && is_last)
-    output = handle_use(STEP, weigh(p, micro_batch, result));
-  if (output && tensor_requires_grad(output))
-    v->output = handle_own(tensor_retain(output));
-  else
-    forget(&v->input);
-  return output && (is_last || pass_on(p, stage, micro_batch, output));
+                   is_alone ? global_text(&loss->value).text : "several tensors");
+  outputs[0] = weigh(p, micro_batch, outputs[0]);
+  return true;
 }
 
-/* A stage that is frozen, or whose result the next does not use, has nothing to do. */
+static bool run_forward(pipeline *p, int stage, int micro_batch) {
+  visit *v = visit_of(p, stage, micro_batch);
+  const bool is_last = stage == p->options.stages - 1;
+  gt_tensor outputs[GT_MAX_STAGE_TENSORS] = {0};
+  if (!call_stage(p, stage, micro_batch, outputs) ||
+      (is_last && !take_loss(p, micro_batch, outputs)))
+    return false;
+  bool has_gradient = false;
+  for (int i = 0; i < p->width; i++) {
+    if (p->options.forward_several && handle_is_none(outputs[i]))
+      continue;
+    tensor *output = handle_use(STEP, outputs[i]);
+    if (output && tensor_requires_grad(output)) {
+      v[i].output = handle_own(tensor_retain(output));
+      has_gradient = true;
+    }
+    if (!output ||
+        (!is_last && !pass_on(p, stage, &visit_of(p, stage + 1, micro_batch)[i], output)))
+      return false;
+  }
+  if (!has_gradient)
+    forget_visits(v, (size_t)p->width);
+  return true;
+}
+
+static bool pass_back(pipeline *p, const visit *v, visit *before) {
+  tensor *input = handle_peek(v->input);
+  const tensor *source = handle_peek(before->output);
+  tensor *gradient = NULL;
+  if (!input || !source)
+    return true;
+  return leaf_gradient(STEP, input, &gradient) &&
+         (!gradient || dispatch(p, gradient, gradient_layout(&source->value.layout),
+                                (delivery){&before->output_gradient, false}));
+}
+
+/* A stage that is frozen, or whose results the next does not use, has nothing to do. */
 static bool run_backward(pipeline *p, int stage, int micro_batch) {
   visit *v = visit_of(p, stage, micro_batch);
-  bool is_last = stage == p->options.stages - 1;
-  bool more_follow = micro_batch < p->options.micro_batches - 1;
-  tensor *input = handle_peek(v->input);
-  tensor *gradient = NULL;
-  bool done = true;
-  if (!gt_is_null(v->output) && (is_last || !gt_is_null(v->output_gradient)))
-    done =
-        gt_backward_with(v->output, GT_OPTIONS(gt_backward_options, .gradient = v->output_gradient,
-                                               .more_follow = more_follow)) &&
-        (!input || leaf_gradient(STEP, input, &gradient));
-  visit *before = gradient ? visit_of(p, stage - 1, micro_batch) : NULL;
-  const tensor *source = before ? handle_peek(before->output) : NULL;
-  if (done && source)
-    done = dispatch(p, gradient, gradient_layout(&source->value.layout),
-                    (delivery){&before->output_gradient, false});
-  forget(&v->input);
-  forget(&v->output);
-  forget(&v->output_gradient);
+  const bool is_last = stage == p->options.stages - 1;
+  const bool more_follow = micro_batch < p->options.micro_batches - 1;
+  gt_tensor roots[GT_MAX_STAGE_TENSORS];
+  gt_tensor gradients[GT_MAX_STAGE_TENSORS];
+  int count = 0;
+  for (int i = 0; i < p->width; i++) {
+    if (gt_is_null(v[i].output) || (!is_last && gt_is_null(v[i].output_gradient)))
+      continue;
+    roots[count] = v[i].output;
+    gradients[count++] = v[i].output_gradient;
+  }
+  bool done =
+      count == 0 || gt_backward_all(roots, gradients, count,
+                                    GT_OPTIONS(gt_backward_options, .more_follow = more_follow));
+  for (int i = 0; done && count > 0 && stage > 0 && i < p->width; i++)
+    done = pass_back(p, &v[i], &visit_of(p, stage - 1, micro_batch)[i]);
+  forget_visits(v, (size_t)p->width);
   return done;
 }
 
@@ -215,8 +272,8 @@ static bool read_options(gt_pipeline_options *o, const gt_pipeline_options *opti
     return false;
   o->stages += !o->stages;
   o->micro_batches += !o->micro_batches;
-  if (!o->forward)
-    return gt_fail(STEP ": it needs the `forward` function");
+  if (!o->forward == !o->forward_several)
+    return gt_fail(STEP ": it needs the `forward` function, or else `forward_several`");
   if (o->stages < 1 || o->micro_batches < 1 || (int64_t)o->stages * o->micro_batches > MOST_PASSES)
     return gt_fail(STEP ": stages times micro-batches must be from 1 to %d, not %d times %d",
                    MOST_PASSES, o->stages, o->micro_batches);
@@ -242,21 +299,18 @@ gt_tensor gt_pipeline_step(const gt_pipeline_options *options) {
   pipeline p = {0};
   if (!read_options(&p.options, options))
     return FAILED;
-  size_t stages = (size_t)p.options.stages;
+  p.width = p.options.forward ? 1 : GT_MAX_STAGE_TENSORS;
+  size_t places = (size_t)p.options.stages * (size_t)p.width;
   size_t micro_batches = (size_t)p.options.micro_batches;
   gt_scope scope = gt_scope_begin();
   p.shares = shares_of(p.options.target_counts);
-  p.visits = checked_calloc(stages * micro_batches, sizeof *p.visits);
+  p.visits = checked_calloc(places * micro_batches, sizeof *p.visits);
   p.losses = checked_calloc(micro_batches, sizeof *p.losses);
   p.draws = checked_calloc(micro_batches, sizeof *p.draws);
-  p.transfers = checked_calloc(stages, sizeof *p.transfers);
-  p.deliveries = checked_calloc(stages, sizeof *p.deliveries);
+  p.transfers = checked_calloc(places, sizeof *p.transfers);
+  p.deliveries = checked_calloc(places, sizeof *p.deliveries);
   gt_tensor loss = p.shares.id != HANDLE_FAILED && run_schedule(&p) ? total_loss(&p) : FAILED;
-  for (visit *v = p.visits; v < p.visits + stages * micro_batches; v++) {
-    forget(&v->input);
-    forget(&v->output);
-    forget(&v->output_gradient);
-  }
+  forget_visits(p.visits, places * micro_batches);
   for (size_t i = 0; i < micro_batches; i++)
     forget(&p.losses[i]);
   free(p.visits);

@@ -44,6 +44,7 @@ static void attention_gradient(op_backward *pass) {
 
 static const op attention_op = {
     .name = "attention",
+    .is_costly = true,
     .operands = OPERANDS,
     .inputs = FORWARD_INPUTS,
     .optional = OPTIONAL_INPUTS,

@@ -1,6 +1,7 @@
 /* A linear layer and its cross entropy, with no logits stored. A sum over unsplit classes takes one
  * pass, which works out the gradients too, so that backward only scales them. Otherwise a row's
  * gradient is not known until later, and backward works the logits out again. */
+#include "engine/autograd/region.h"
 #include "engine/autograd/tape.h"
 #include "engine/origin.h"
 #include "ops/elementwise/map.h"
@@ -237,6 +238,7 @@ static bool apply_to_layer(op_call *call, const origin *layer, gt_tensor *output
 gt_tensor cross_entropy_of_layer(const origin *logits, const origin *layer, gt_tensor labels,
                                  const gt_cross_entropy_options *options) {
   const gt_layout *weight = &layer->used[WEIGHT].layout;
+  region_forget_logits(weight->placement);
   const bool takes_two = options->reduction == GT_REDUCE_NONE || layout_has(weight, GT_S(0));
   projection p = {.ignored_label = options->ignore_index, .smoothing = options->label_smoothing};
   for (int i = X; i <= BIAS; i++)

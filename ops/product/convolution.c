@@ -155,6 +155,7 @@ static const op CONVOLUTION = {
                  "together, between groups",
     .infer = convolution_infer,
     .run = convolution_run,
+    .is_costly = true,
     .channels_last = INPUT(0) | INPUT(1) | OUTPUT(0),
     .backward = convolution_backward,
     .saves = INPUT(0) | INPUT(1),

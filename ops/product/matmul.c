@@ -53,6 +53,7 @@ static const op MATMUL = {.name = "matmul",
                           .infer = matmul_infer,
                           .describe = matmul_describe,
                           .strided = true,
+                          .is_costly = true,
                           .backward = matmul_backward,
                           .saves = INPUT(0) | INPUT(1),
                           .bilinear = true};

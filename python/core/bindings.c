@@ -257,6 +257,10 @@ CALL(cast) {
   out[0].tensor = gt_cast(in[0].tensor, (gt_dtype)in[1].integer);
 }
 
+CALL(catch_stop_signals) {
+  gt_catch_stop_signals();
+}
+
 CALL(cauchy) {
   out[0].tensor = gt_cauchy(in[0].shape, in[1].real, in[2].real, (gt_dtype)in[3].integer, in[4].layout);
 }
@@ -271,6 +275,46 @@ CALL(ceil) {
 
 CALL(celu) {
   out[0].tensor = gt_celu(in[0].tensor, in[1].real);
+}
+
+CALL(checkpoint_add_tensor) {
+  out[0].integer = gt_checkpoint_add_tensor(in[0].address, in[1].text, in[2].tensor);
+}
+
+CALL(checkpoint_clear) {
+  out[0].integer = gt_checkpoint_clear(in[0].address);
+}
+
+CALL(checkpoint_close) {
+  out[0].integer = gt_checkpoint_close(in[0].address);
+}
+
+CALL(checkpoint_exists) {
+  out[0].integer = gt_checkpoint_exists(in[0].address);
+}
+
+CALL(checkpoint_keep) {
+  out[0].integer = gt_checkpoint_keep(in[0].address, (int)in[1].integer);
+}
+
+CALL(checkpoint_open) {
+  out[0].address = (void *)gt_checkpoint_open(in[0].text);
+}
+
+CALL(checkpoint_poll) {
+  out[0].integer = gt_checkpoint_poll(in[0].address);
+}
+
+CALL(checkpoint_restore) {
+  out[0].integer = gt_checkpoint_restore(in[0].address);
+}
+
+CALL(checkpoint_save) {
+  out[0].integer = gt_checkpoint_save(in[0].address);
+}
+
+CALL(checkpoint_wait) {
+  out[0].integer = gt_checkpoint_wait(in[0].address);
 }
 
 CALL(clamp) {
@@ -1191,6 +1235,10 @@ CALL(permute) {
   out[0].tensor = gt_permute(in[0].tensor, in[1].shape);
 }
 
+CALL(pipeline_step) {
+  out[0].tensor = glue_pipeline_step(in[0].object, in[1].object, (int)in[2].integer, in[3].tensor, in[4].address);
+}
+
 CALL(pixel_shuffle) {
   out[0].tensor = gt_pixel_shuffle(in[0].tensor, in[1].integer);
 }
@@ -1269,6 +1317,10 @@ CALL(rank) {
 
 CALL(reciprocal) {
   out[0].tensor = gt_reciprocal(in[0].tensor);
+}
+
+CALL(recompute_with) {
+  glue_recompute_with(in[0].list.items, in[0].list.count, in[1].object, in[2].object, in[3].integer);
 }
 
 CALL(relu) {
@@ -1543,6 +1595,10 @@ CALL(std) {
   out[0].tensor = gt_std(in[0].tensor, in[1].shape, in[2].real, in[3].integer);
 }
 
+CALL(stop_requested) {
+  out[0].integer = gt_stop_requested();
+}
+
 CALL(sum) {
   out[0].tensor = gt_sum(in[0].tensor, in[1].shape, in[2].integer);
 }
@@ -1782,10 +1838,21 @@ binding bindings[] = {
   {BOUND(block_diag), "gt_block_diag", 1, {TENSOR}, ARGUMENTS({"blocks", TENSORS})},
   {BOUND(box_gradient), "gt_box_gradient", 2, {TENSOR}, ARGUMENTS({"t", TENSOR}, {"layout", LAYOUT})},
   {BOUND(cast), "gt_cast", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dtype", INTEGER})},
+  {BOUND(catch_stop_signals), "gt_catch_stop_signals", 0, {NOTHING}, ARGUMENTS({0})},
   {BOUND(cauchy), "gt_cauchy", 5, {TENSOR}, ARGUMENTS({"shape", SHAPE}, {"median", REAL}, {"spread", REAL}, {"dtype", INTEGER}, {"layout", LAYOUT})},
   {BOUND(cdist), "gt_cdist", 4, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR}, {"order", REAL}, {"by_product", FLAG})},
   {BOUND(ceil), "gt_ceil", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(celu), "gt_celu", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"alpha", REAL})},
+  {BOUND(checkpoint_add_tensor), "gt_checkpoint_add_tensor", 3, {FLAG}, ARGUMENTS({"checkpoint", ADDRESS}, {"name", TEXT}, {"t", TENSOR})},
+  {BOUND(checkpoint_clear), "gt_checkpoint_clear", 1, {FLAG}, ARGUMENTS({"checkpoint", ADDRESS})},
+  {BOUND(checkpoint_close), "gt_checkpoint_close", 1, {FLAG}, ARGUMENTS({"checkpoint", ADDRESS})},
+  {BOUND(checkpoint_exists), "gt_checkpoint_exists", 1, {FLAG}, ARGUMENTS({"checkpoint", ADDRESS})},
+  {BOUND(checkpoint_keep), "gt_checkpoint_keep", 2, {FLAG}, ARGUMENTS({"checkpoint", ADDRESS}, {"saves", INTEGER})},
+  {BOUND(checkpoint_open), "gt_checkpoint_open", 1, {ADDRESS}, ARGUMENTS({"folder", TEXT})},
+  {BOUND(checkpoint_poll), "gt_checkpoint_poll", 1, {FLAG}, ARGUMENTS({"checkpoint", ADDRESS})},
+  {BOUND(checkpoint_restore), "gt_checkpoint_restore", 1, {FLAG}, ARGUMENTS({"checkpoint", ADDRESS})},
+  {BOUND(checkpoint_save), "gt_checkpoint_save", 1, {FLAG}, ARGUMENTS({"checkpoint", ADDRESS})},
+  {BOUND(checkpoint_wait), "gt_checkpoint_wait", 1, {FLAG}, ARGUMENTS({"checkpoint", ADDRESS})},
   {BOUND(clamp), "gt_clamp", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"low", TENSOR}, {"high", TENSOR})},
   {BOUND(clip_grad_norm), "gt_clip_grad_norm", 2, {TENSOR}, ARGUMENTS({"parameters", TENSORS}, {"max_norm", REAL})},
   {BOUND(collective_bytes), "gt_collective_bytes", 1, {INTEGER}, ARGUMENTS({"kind", INTEGER})},
@@ -1987,6 +2054,7 @@ binding bindings[] = {
   {BOUND(pad), "gt_pad", 5, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER}, {"before", INTEGER}, {"after", INTEGER}, {"value", REAL})},
   {BOUND(parameter), "gt_parameter", 1, {TENSOR}, ARGUMENTS({"t", TENSOR})},
   {BOUND(permute), "gt_permute", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"order", SHAPE})},
+  {BOUND(pipeline_step), "glue_pipeline_step", 5, {TENSOR}, ARGUMENTS({"forward", OBJECT}, {"placements", OBJECT}, {"micro_batches", INTEGER}, {"target_counts", TENSOR}, {"scaler", ADDRESS})},
   {BOUND(pixel_shuffle), "gt_pixel_shuffle", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"scale", INTEGER})},
   {BOUND(pixel_unshuffle), "gt_pixel_unshuffle", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"scale", INTEGER})},
   {BOUND(placement_create), "glue_placement_create", 3, {ADDRESS}, ARGUMENTS({"device", INTEGER}, {"mesh", SHAPE}, {"ranks", OBJECT})},
@@ -2007,6 +2075,7 @@ binding bindings[] = {
   {BOUND(randperm), "gt_randperm", 3, {TENSOR}, ARGUMENTS({"length", INTEGER}, {"dtype", INTEGER}, {"layout", LAYOUT})},
   {BOUND(rank), "gt_rank", 0, {INTEGER}, ARGUMENTS({0})},
   {BOUND(reciprocal), "gt_reciprocal", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(recompute_with), "glue_recompute_with", 4, {NOTHING}, ARGUMENTS({"inputs", TENSORS}, {"first", OBJECT}, {"again", OBJECT}, {"keep_products", FLAG})},
   {BOUND(relu), "gt_relu", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(remainder), "gt_remainder", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(remove_hook), "gt_remove_hook", 1, {NOTHING}, ARGUMENTS({"id", INTEGER})},
@@ -2067,6 +2136,7 @@ binding bindings[] = {
   {BOUND(squeeze), "gt_squeeze", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE})},
   {BOUND(stack), "gt_stack", 2, {TENSOR}, ARGUMENTS({"tensors", TENSORS}, {"dim", INTEGER})},
   {BOUND(std), "gt_std", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"correction", REAL}, {"keep", FLAG})},
+  {BOUND(stop_requested), "gt_stop_requested", 0, {FLAG}, ARGUMENTS({0})},
   {BOUND(sum), "gt_sum", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"keep", FLAG})},
   {BOUND(swap), "glue_swap", 2, {NOTHING}, ARGUMENTS({"first", OBJECT}, {"second", OBJECT})},
   {BOUND(synchronize), "gt_synchronize", 0, {FLAG}, ARGUMENTS({0})},
@@ -2147,11 +2217,13 @@ const python_name python_names[] = {
   {"gt_retain_grad", "Tensor.retain_grad"},
   {"gt_add_hook", "Tensor.register_hook"},
   {"gt_attach_gradient", "autograd.Function"},
+  {"gt_recompute_with", "gestalt.recompute"},
   {"gt_batch_norm", "functional.batch_norm"},
   {"gt_group_norm", "functional.group_norm"},
   {"gt_instance_norm", "functional.instance_norm"},
   {"gt_local_response_norm", "functional.local_response_norm"},
   {"gt_forbid_boxing_begin", "gestalt.forbid_boxing"},
+  {"gt_checkpoint_open", "gestalt.Checkpoint"},
   {"gt_conv2d", "functional.conv2d"},
   {"gt_convolution", "functional.conv3d"},
   {"gt_full", "gestalt.full"},
@@ -2310,6 +2382,7 @@ const python_name python_names[] = {
   {"gt_scaler_step_by_hand", "amp.GradScaler.step"},
   {"gt_optimizer_state", "optim.Optimizer.state_dict"},
   {"gt_clip_grad_norm", "nn.utils.clip_grad_norm_"},
+  {"gt_pipeline_step", "gestalt.pipeline_step"},
   {"gt_placement_create", "gestalt.placement"},
   {"gt_max_pool2d", "functional.max_pool2d"},
   {"gt_avg_pool2d", "functional.avg_pool2d"},

@@ -4,7 +4,7 @@
 /* Gestalt lets go of a function in the middle of its own work, where no destructor may run. */
 static PyObject *released;
 
-static void release_later(void *function) {
+void release_later(void *function) {
   if (job_has_ended || !Py_IsInitialized())
     return;
   PyList_Append(released, function);
@@ -20,12 +20,11 @@ void drop_released(void) {
   PyErr_Restore(exception[0], exception[1], exception[2]);
 }
 
-static bool can_release(void) {
+bool can_release(void) {
   return released || (released = PyList_New(0));
 }
 
-/* Takes over the handles. */
-static PyObject *wrap_all(const gt_tensor *handles, int count) {
+PyObject *wrap_all(const gt_tensor *handles, int count) {
   PyObject *tuple = PyTuple_New(count);
   for (int i = 0; tuple && i < count; i++) {
     PyObject *item = tensor_wrap(handles[i]);

@@ -37,6 +37,12 @@ void drop_released(void);
 
 PyObject *shape_tuple(const gt_shape *shape);
 
+/* Takes over a reference, and drops it once Gestalt's call is over. can_release must come first. */
+void release_later(void *function);
+bool can_release(void);
+/* A tuple that takes over the handles. */
+PyObject *wrap_all(const gt_tensor *handles, int count);
+
 PyTypeObject *tensor_base_create(void);
 /* Takes over the handle. GT_NONE gives None. */
 PyObject *tensor_wrap(gt_tensor handle);

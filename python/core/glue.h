@@ -28,6 +28,12 @@ PyObject *glue_attach_gradient(const gt_tensor *values, int count, const gt_tens
 const gt_op *glue_op_define(const char *name, const char *factors, const char *whole,
                             const char *linear, gt_autocast_policy autocast, gt_dtype dtype);
 PyObject *glue_op_apply(const gt_op *op, const gt_tensor *inputs, int count, PyObject *function);
+/* Calls first() now, and again(inputs) in the backward pass. */
+void glue_recompute_with(const gt_tensor *inputs, int count, PyObject *first, PyObject *again,
+                         bool keep_products);
+/* The placements travel as the bytes of an array of their addresses. */
+gt_tensor glue_pipeline_step(PyObject *forward, PyObject *placements, int micro_batches,
+                             gt_tensor target_counts, gt_scaler *scaler);
 
 /* Every list comes with its own length. */
 bool glue_backward_all(const gt_tensor *roots, int count, const gt_tensor *gradients,

@@ -32,6 +32,7 @@ def fused_multi_head_attention_inference_v2(
     causal: bool | None = None,
     attn_mask_type: str | None = None,
     causal_diagonal_offset: int = 0,
+    window: int | None = None,
 ) -> Tensor:
     """Attention in any layout of docs/attention.md. Despite its name, it is differentiable."""
     if causal is not None and attn_mask_type is not None:
@@ -50,6 +51,7 @@ def fused_multi_head_attention_inference_v2(
         head_size=query_head_size,
         mask=mask,
         diagonal_offset=causal_diagonal_offset,
+        window=window,
         bias=attn_bias,
         scale=scale,
         query_seq_start=query_seq_start,

@@ -23,6 +23,11 @@ from gestalt import (
 )
 from gestalt._arranging import *  # noqa: F403
 from gestalt._capture import capture as capture
+from gestalt._checkpoint import (
+    Checkpoint as Checkpoint,
+    catch_stop_signals as catch_stop_signals,
+    stop_requested as stop_requested,
+)
 from gestalt._core import Error as Error, __version__ as __version__
 from gestalt._creation import (
     arange as arange,
@@ -65,6 +70,7 @@ from gestalt._modes import (
     set_grad_enabled as set_grad_enabled,
 )
 from gestalt._ops import *  # noqa: F403
+from gestalt._pipeline import pipeline_step as pipeline_step
 from gestalt._plan import parallelize as parallelize
 from gestalt._products import *  # noqa: F403
 from gestalt._random import (
@@ -73,6 +79,7 @@ from gestalt._random import (
     manual_seed as manual_seed,
     set_rng_state as set_rng_state,
 )
+from gestalt._recompute import recompute as recompute
 from gestalt._reductions import *  # noqa: F403
 from gestalt._sampling import *  # noqa: F403
 from gestalt._scatters import *  # noqa: F403

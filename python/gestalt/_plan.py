@@ -1,12 +1,13 @@
 """Layout plans: a model's parallelism, given apart from its code."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from gestalt import _core
 from gestalt._hooks import become_leaf
 from gestalt._modes import no_grad
 from gestalt._patterns import Names
-from gestalt._types import DType, Placement, Sbps, layout
+from gestalt._plan_hooks import Modules, Recomputation, Site
+from gestalt._types import DType, Placement, Sbp, Sbps, layout
 from gestalt.nn import Module
 from gestalt.sbp import broadcast
 
@@ -18,6 +19,8 @@ def parallelize(
     *,
     zero: int = 0,
     zero_axis: int = 0,
+    recompute: str | Sequence[str] = (),
+    keep_products: bool = False,
 ) -> None:
     """Makes a module's parameters and buffers global, in place.
 
@@ -25,15 +28,29 @@ def parallelize(
     broadcast. ZeRO level 1, 2 or 3 also shards the optimiser's state, the gradients and the
     parameters over one mesh axis. A local tensor takes the first rank's value. Of a model that
     was built under `device("meta")`, each rank makes only its own shards.
+
+    A pattern that ends in ":input" or ":output" names modules, and lays out the first tensor that
+    each takes or gives. The modules that `recompute` names are run again in the backward pass, as
+    `gestalt.recompute` says. Of modules that lie inside each other, a pattern names the outermost.
     """
     whole = layout(placement, [broadcast] * placement.ranks.ndim)
     tensors = module._named_tensors()
     chosen = dict.fromkeys(tensors.values(), whole)
-    names = Names(tensors)
+    names, modules = Names(tensors), Modules(module)
+    sites: dict[tuple[int, str], tuple[Module, Site]] = {}
     for pattern, sbp in (plan or {}).items():
-        if not (matches := [tensors[name] for name in names.matching(pattern)]):
+        used = layout(placement, sbp)
+        owners, colon, side = pattern.rpartition(":")
+        if colon and side in ("input", "output"):
+            axes = (sbp,) if isinstance(sbp, Sbp) else tuple(sbp)
+            for name, owner in modules.outermost(owners).items():
+                sites[id(owner), side] = owner, Site(f"{name}:{side}", placement, axes)
+        elif matches := [tensors[name] for name in names.matching(pattern)]:
+            chosen.update(dict.fromkeys(matches, used))
+        else:
             raise ValueError(f"{pattern!r} matches no whole name of a parameter or buffer")
-        chosen.update(dict.fromkeys(matches, layout(placement, sbp)))
+    patterns = [recompute] if isinstance(recompute, str) else recompute
+    recomputed = {id(m): m for pattern in patterns for m in modules.outermost(pattern).values()}
     if zero and any(parameter.dtype != DType.float32 for parameter in module.parameters()):
         raise NotImplementedError("ZeRO needs float32 parameters. Use autocast for lower precision")
     with no_grad():
@@ -45,3 +62,11 @@ def parallelize(
             else:
                 tensor.data = _core.distribute(tensor, used)
     _core.set_gather_order(chosen)
+    modules.drop_earlier_plan()
+    for (_, side), (owner, site) in sites.items():
+        if side == "input":
+            owner.register_forward_pre_hook(site.before, with_kwargs=True)
+        else:
+            owner.register_forward_hook(site.after, prepend=True)
+    for owner in recomputed.values():
+        owner._add_hook("around forward", Recomputation(keep_products).around)

@@ -18,6 +18,8 @@ foreach(name slices random_state live_views handles autograd hooks autocast inte
 endforeach()
 gestalt_test(engine_meta SOURCES meta.c RANKS 1 3)
 target_link_libraries(test_engine_meta PRIVATE job_harness)
+gestalt_test(engine_recompute SOURCES recompute.c RANKS 1 2)
+target_link_libraries(test_engine_recompute PRIVATE job_harness)
 
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 add_executable(test_scenarios scenarios.c)

@@ -1,15 +1,18 @@
 """What test_cost.py runs as rank 0 of 256 GPUs. The argument names one of the functions."""
 
+import functools
 import sys
 
 import gestalt as flow
 from gestalt import nn
 from gestalt.nn import functional as F
-from gestalt.sbp import broadcast as B, split as S
+from gestalt.sbp import broadcast as B, partial_sum as P, split as S
 
 MIB, GIB = 2**20, 2**30
 everywhere = flow.placement.all("cuda")
 mesh = flow.placement("cuda", everywhere.ranks.reshape(32, 8).T)  # [tensor, data]
+TENSOR_PARALLEL = {f"*.{name}.weight": (S(0), B) for name in ("q", "k", "v", "gate", "up")}
+TENSOR_PARALLEL |= {"*.proj.weight": (S(1), B), "*.down.weight": (S(1), B)}
 
 
 class Block(nn.Module):
@@ -75,6 +78,67 @@ def a_local_weight_is_sent_once():
         weight.to_global(everywhere, B)
     assert flow.cuda.max_memory_allocated() < 2.05 * 147.3 * MIB
     assert sum(each.bytes for each in sent.values()) < 1.01 * 147.3 * MIB
+
+
+def llama_70b(where, rows, *plan, **options):
+    with flow.device("meta"):
+        model = Llama(layers=80)
+    share = 4 * sum(p.numel() for p in model.parameters()) / 256
+    flow.parallelize(model, where["placement"], *plan, zero=3, **options)
+    assert GIB < share <= flow.cuda.max_memory_allocated() < 1.1 * share
+    optimizer = flow.optim.AdamW(model.parameters())
+    ids = flow.randint(128256, (rows, 8192), **where)
+    for _ in range(2):
+        with flow.autocast("cuda", flow.bfloat16):
+            loss = model(ids, ids)
+        loss.backward()
+        optimizer.step()
+    assert flow.cuda.max_memory_allocated() < 80 * GIB
+
+
+def llama_70b_with_recomputation():
+    llama_70b({"placement": everywhere, "sbp": S(0)}, 256, recompute="blocks.*")
+
+
+def llama_70b_with_tensor_parallelism():
+    plan = TENSOR_PARALLEL | {"tokens.weight": (S(0), B), "head.weight": (S(0), B)}
+    plan["blocks.*:input"] = S(1), S(0)
+    llama_70b({"placement": mesh, "sbp": (B, S(0))}, 64, plan, zero_axis=1)
+
+
+def activation_traffic():
+    """On eight ranks, with no data parallelism, so that only activations travel."""
+    group = flow.placement("cuda", [[rank] for rank in range(8)])
+    with flow.device("meta"):
+        block = Block(1024, 1024, 4096)
+    flow.parallelize(nn.ModuleDict({"block": block}), group, TENSOR_PARALLEL)
+    x = flow.randn(2, 64, 1024, placement=group, sbp=(S(1), B), requires_grad=True)
+    in_bf16 = 2 * x.numel()
+
+    def traffic(function):
+        with flow.comm.trace() as forward, flow.autocast("cuda", flow.bfloat16):
+            result = function()
+        with flow.comm.trace() as backward:
+            result.backward(flow.ones_like(result))
+        return forward, backward
+
+    def projections(t):
+        return block.q(t) + block.k(t) + block.v(t)
+
+    forward, backward = traffic(lambda: projections(x * 2))
+    assert forward == {"all_gather": (1, in_bf16 / 8)}, forward
+    assert backward == {"reduce_scatter": (1, in_bf16)}, backward
+    for grad_sbp in None, (P, B), (S(1), B):
+        by_hand = functools.partial(flow.to_global, sbp=(B, B), grad_sbp=grad_sbp)
+        forward, backward = traffic(lambda gather=by_hand: projections(gather(x * 2)))
+        assert list(forward) == ["all_gather"] and forward["all_gather"].calls == 1, forward
+        assert backward == {"reduce_scatter": (1, in_bf16)}, (grad_sbp, backward)
+    whole, angles = (
+        x.detach().to_global(sbp=(B, B)),
+        flow.ones(64, 128, placement=group, sbp=(B, B)),
+    )
+    forward, backward = traffic(lambda: block(whole.requires_grad_(), angles, angles).tanh())
+    assert forward == backward == {"all_reduce": (2, 2 * in_bf16)}, (forward, backward)
 
 
 globals()[sys.argv[1]]()

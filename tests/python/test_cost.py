@@ -22,3 +22,12 @@ def dry_run(launch, monkeypatch):
 @pytest.mark.parametrize("name", ["shards_stay_shards", "a_local_weight_is_sent_once"])
 def test_placing_weights(dry_run, name):
     dry_run(name)
+
+
+@pytest.mark.parametrize("way", ["recomputation", "tensor_parallelism"])
+def test_a_70b_llama_starts_and_trains(dry_run, way):
+    assert dry_run(f"llama_70b_with_{way}") < 64 * 2**20
+
+
+def test_what_tensor_and_sequence_parallelism_send(dry_run):
+    dry_run("activation_traffic")

@@ -76,7 +76,10 @@ class Hooks(dict[str, list[Hook]]):
                     arguments = given if isinstance(given, tuple) else (given,)
             if backward := self._for_backward(module):
                 arguments = backward.watch_inputs(arguments)
-            result = module.forward(*arguments, **options)
+            forward = module.forward
+            for hook in self.on("around forward"):
+                forward = hook.function(forward)
+            result = forward(*arguments, **options)
             waiting = self.on("after forward")
             while waiting:
                 if (given := after(waiting.pop(0))) is not None:

@@ -214,11 +214,18 @@ def scaled_dot_product_attention(
     is_causal: bool = False,
     scale: float | None = None,
     enable_gqa: bool = False,
+    *,
+    window: int | None = None,
+    seq_start: Tensor | None = None,
 ) -> Tensor:
     """Fused attention on [batch, heads, sequence, head size].
 
     A bool mask is true where a query may look, and a float mask is added to the scores.
+    With `is_causal`, a query sees only the latest `window` keys. `seq_start` is [batch, S + 1]: the
+    running totals of the lengths of the S documents in each row, which do not see each other.
     """
+    if window is not None and (window < 1 or not is_causal):
+        raise ValueError("a window needs is_causal=True, and must be at least 1")
     if query.ndim == 4 == key.ndim and key.shape[1] not in (1, query.shape[1]) and not enable_gqa:
         raise ValueError("the key has fewer heads than the query, which needs enable_gqa=True")
     if attn_mask is not None and attn_mask.dtype == DType.bool:
@@ -234,4 +241,6 @@ def scaled_dot_product_attention(
         bias=attn_mask,
         scale=scale,
         dropout=dropout_p,
+        window=window,
+        query_seq_start=None if seq_start is None else seq_start.int(),
     )

@@ -1,0 +1,50 @@
+"""Micro-batches and pipeline stages."""
+
+from collections.abc import Callable, Sequence
+
+import numpy
+
+from gestalt import _core
+from gestalt._creation import zeros
+from gestalt._tensor import Tensor
+from gestalt._types import Placement
+from gestalt.amp import GradScaler
+
+_MOST_TENSORS = 8
+
+
+def pipeline_step(
+    forward: Callable[..., Tensor | Sequence[Tensor | None]],
+    placements: Sequence[Placement],
+    micro_batches: int = 1,
+    *,
+    target_counts: Tensor | None = None,
+    scaler: GradScaler | None = None,
+) -> Tensor:
+    """Runs every micro-batch forward and backward through the stages, and gives the mean loss.
+
+    Each placement is a stage. Every rank calls `forward(stage, micro_batch, *inputs)` for every
+    stage. It gives up to eight tensors, which become the next stage's inputs on its placement, and
+    the last stage gives the micro-batch's mean loss. `target_counts` says how many targets each of
+    those is the mean of. With gradients off, the step only evaluates.
+    """
+    if not placements or not all(isinstance(each, Placement) for each in placements):
+        raise TypeError("pipeline_step needs a list of placements, one for each stage")
+    if micro_batches < 1:
+        raise ValueError(f"micro_batches must be at least 1, not {micro_batches}")
+    widths = [0] * (len(placements) + 1)
+
+    def run(stage: int, micro_batch: int, inputs: tuple[Tensor, ...]) -> tuple[Tensor | None, ...]:
+        result = forward(stage, micro_batch, *inputs[: widths[stage]])
+        outputs = tuple(result) if isinstance(result, tuple | list) else (result,)
+        if len(outputs) > _MOST_TENSORS or not all(isinstance(t, Tensor | None) for t in outputs):
+            kinds = ", ".join(type(each).__name__ for each in outputs)
+            raise TypeError(f"stage {stage} must give up to {_MOST_TENSORS} tensors, not {kinds}")
+        widths[stage + 1] = max(widths[stage + 1], len(outputs))
+        return outputs
+
+    addresses = numpy.array([each._address for each in placements], numpy.uintp).tobytes()
+    scales = 0
+    if scaler and scaler.is_enabled():
+        scales = scaler._on_device_of(zeros(0, device=placements[-1].type))
+    return _core.pipeline_step(run, addresses, micro_batches, target_counts, scales)
