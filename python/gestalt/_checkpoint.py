@@ -28,7 +28,7 @@ def _is_own_state(part: Stateful, state: Mapping[str, Tensor]) -> bool:
 class Checkpoint(Native):
     """A folder that holds the latest saves of a run, which can resume on any other layout.
 
-    `parts` names the things that have a state_dict, such as a model, an optimiser, a schedule or a scaler.
+    Each of `parts` has a state_dict, as a model, an optimiser, a schedule and a scaler do.
     The random state is always saved. Every rank makes every call.
     """
 
@@ -58,12 +58,13 @@ class Checkpoint(Native):
         finally:
             _core.checkpoint_clear(address)
 
-    def save(self, **progress: float) -> None:
+    def save(self, progress: Mapping[str, Any] | None = None) -> None:
         """Copies the parts to host memory, and starts writing them. Training can go on at once.
 
-        The keywords are numbers for `restore` to give back, such as the step. The save counts once
+        `progress` has numbers for `restore` to give back, such as the step. The save counts once
         `poll`, `wait`, `close`, the next `save` or the end of the program finds it written.
         """
+        progress = progress or {}
         if wrong := [name for name, value in progress.items() if not is_numeric(value)]:
             raise TypeError(f"{wrong[0]} must be a number, or a list of numbers")
         states = {name: part.state_dict() for name, part in self._parts.items()}

@@ -67,7 +67,7 @@ def train(where, plan=None, steps=4, saves=None, **options):
             schedule.step()
             losses.append(loss.item())
             if saves:
-                checkpoint.save(losses=losses)
+                checkpoint.save({"losses": losses})
             checkpoint.poll()
     return losses, sent
 

@@ -72,6 +72,7 @@ def test_everything_has_its_own_name_a_docstring_and_typed_arguments():
 
 def test_a_wrong_keyword_names_the_function():
     takes_anything = flow.Error, flow.dtype, flow.Size, flow.nn.Identity
+    takes_anything += (flow.utils.checkpoint.checkpoint,)
     for name, path, thing in EVERYTHING:
         if thing in takes_anything or thing in (flow.nn.Module, flow.optim.Optimizer):
             continue

@@ -116,14 +116,14 @@ def test_a_checkpoint_holds_the_state_at_its_save(device, tmp_path):
     model, scaler = nn.Linear(2, 2, device=device), flow.amp.GradScaler(init_scale=2.0)
     with flow.Checkpoint(tmp_path, {"model": model, "scaler": scaler}, keep=2) as run:
         assert run.restore() is None
-        run.save(step=2**60 + 1, loss=0.1)
+        run.save({"step": 2**60 + 1, "loss": 0.1})
         saved, draw = model.weight.tolist(), flow.rand(1).item()
         nn.init.zeros_(model.weight)
         scaler.update(8.0)
         assert run.restore() == {"step": 2**60 + 1, "loss": 0.1}
         assert (model.weight.tolist(), flow.rand(1).item(), scaler.get_scale()) == (saved, draw, 2)
         with pytest.raises(TypeError, match="number"):
-            run.save(name="text")
+            run.save({"name": "text"})
     with pytest.raises(ValueError, match="closed"):
         run.save()
     with flow.Checkpoint(tmp_path, {"model": nn.Linear(3, 2), "scaler": scaler}) as other:
