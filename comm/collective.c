@@ -2,9 +2,11 @@
 
 #include "comm/host.h"
 #include "comm/nccl/collectives.h"
+#include "comm/stand_in.h"
 #include "comm/timeline.h"
 #include "comm/watch/watch.h"
 #include "comm/world.h"
+#include "runtime/settings.h"
 
 static uint64_t post(const watched_call *call) {
   if (call->device == GT_CUDA && watching.timed) {
@@ -15,7 +17,7 @@ static uint64_t post(const watched_call *call) {
   if (call->device == GT_CUDA)
     return device_collectives_start(call->list, call->count, NULL);
   timeline_begin(collective_name(call->list->kind), TRACK_HOST_COLLECTIVES);
-  host_collectives(call->list, call->count);
+  (world.no_peers ? stand_in_on_host : host_collectives)(call->list, call->count);
   timeline_end(TRACK_HOST_COLLECTIVES);
   return 0;
 }
@@ -24,7 +26,9 @@ uint64_t collectives_start(gt_device device, const collective *list, const purpo
                            int count) {
   const watched_call call = {device, list, purposes, count};
   collectives_tally(list, count);
-  if (world.no_peers || !world_check_peers(collective_name(list->kind)))
+  if (world.no_peers)
+    return settings.no_kernels ? 0 : post(&call);
+  if (!world_check_peers(collective_name(list->kind)))
     return 0;
   watch_begin(&call);
   uint64_t ticket = post(&call);
@@ -35,4 +39,8 @@ uint64_t collectives_start(gt_device device, const collective *list, const purpo
 void collectives_wait(uint64_t ticket) {
   if (ticket)
     device_collectives_wait(ticket);
+}
+
+bool collectives_rehearsed_times(double *busy_seconds, double *waited_seconds) {
+  return device_rehearsed_times(busy_seconds, waited_seconds);
 }

@@ -50,6 +50,10 @@ uint64_t collectives_start(gt_device device, const collective *list, const purpo
  * not wait for a GPU. Collectives on host memory finish within collectives_start, with ticket 0. */
 void collectives_wait(uint64_t ticket);
 
+/* In a rehearsal on a cluster, once the GPU is idle: how long its collectives have taken, and how
+ * long the other kernels have waited for them. Otherwise it gives false. */
+bool collectives_rehearsed_times(double *busy_seconds, double *waited_seconds);
+
 enum { COLLECTIVE_KINDS = GT_EXCHANGE + 1, MOST_ROUTES = 32, ROUTE_NO_AXIS = 0 };
 
 /* Traffic is counted by route, which is one axis of all the meshes that have a given shape. Once

@@ -1,13 +1,13 @@
 #include "comm/start.h"
 
 #include "comm/devices.h"
-#include "comm/dry_start.h"
 #include "comm/group.h"
 #include "comm/host.h"
 #include "comm/launcher.h"
 #include "comm/mpi.h"
 #include "comm/nccl/collectives.h"
 #include "comm/rank_mark.h"
+#include "comm/simulation.h"
 #include "comm/watch/watch.h"
 #include "comm/world.h"
 #include "runtime/error.h"
@@ -101,10 +101,10 @@ static void forget_peers(void) {
 bool world_start(int *argc, char ***argv, const gt_init_options *options) {
   if (world.phase != WORLD_NOT_STARTED)
     return gt_fail("gt_init: Gestalt can be started only once in a process");
-  bool started = dry_run_is_wanted() ? dry_run_start()
-                                     : join_mpi(argc, argv, options) &&
-                                           (options->use_communicator || launcher_agrees()) &&
-                                           choose_devices(options);
+  bool started = simulation_is_wanted() ? simulation_start(options)
+                                        : join_mpi(argc, argv, options) &&
+                                              (options->use_communicator || launcher_agrees()) &&
+                                              choose_devices(options);
   if (!started) {
     leave_mpi();
     return false;

@@ -44,7 +44,8 @@ int gt_describe(gt_tensor t, char *text, size_t capacity) {
                   gt_dtype_name(found->value.local.dtype), layout_text(&found->value.layout).text);
 }
 
-/* The whole value, in host memory on every rank. */
+/* The whole value, in host memory on every rank. In a rehearsal a global float is not real, so it
+ * is waited for and then read as 0. */
 static bool read_whole(const char *caller, gt_tensor t, global *whole) {
   const tensor *source = handle_use_or_meta(caller, t);
   if (!source || !step_allows(caller))
@@ -60,7 +61,7 @@ static bool read_whole(const char *caller, gt_tensor t, global *whole) {
     return false;
   }
   static int64_t zero;
-  if (settings.no_kernels)
+  if (settings.no_kernels || (world.no_peers && !local && dtype_is_float(whole->local.dtype)))
     whole->local = (array){&zero, whole->local.dtype, GT_CPU, whole->shape, {0}};
   return true;
 }

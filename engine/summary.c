@@ -74,6 +74,11 @@ void summary_print(void) {
   fprintf(to, "  arithmetic %36.6e FLOPs\n", flops.total);
   for (int route = 0; route < MOST_ROUTES; route++)
     write_route(to, route);
+  double busy = 0;
+  double waited = 0;
+  if (collectives_rehearsed_times(&busy, &waited))
+    fprintf(to, "  the simulated links were busy for %.0f ms, of which %.0f ms were not hidden\n",
+            busy * 1e3, waited * 1e3);
   fclose(to);
   fflush(stdout);
   fputs(text, stderr);

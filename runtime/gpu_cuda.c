@@ -223,9 +223,15 @@ bool memory_is_reachable(gt_device device, const void *data) {
   return device == GT_CPU || found.type != cudaMemoryTypeUnregistered;
 }
 
+/* A DLPack deleter may call this on a thread whose current device is another. */
 static bool order_streams(cudaStream_t first, cudaStream_t second) {
-  return is_usable() && cuda_ok(cudaEventRecord(handover, first), "cudaEventRecord") &&
-         cuda_ok(cudaStreamWaitEvent(second, handover, 0), "cudaStreamWaitEvent");
+  int current = 0;
+  if (!is_usable() || !cuda_ok(cudaGetDevice(&current), "cudaGetDevice"))
+    return false;
+  const bool done = (current == gpu.index || cuda_ok(cudaSetDevice(gpu.index), "cudaSetDevice")) &&
+                    cuda_ok(cudaEventRecord(handover, first), "cudaEventRecord") &&
+                    cuda_ok(cudaStreamWaitEvent(second, handover, 0), "cudaStreamWaitEvent");
+  return (current == gpu.index || cuda_ok(cudaSetDevice(current), "cudaSetDevice")) && done;
 }
 
 bool gpu_follow_stream(void *stream) {
@@ -252,7 +258,8 @@ gpu_graph *gpu_capture_end(bool keep) {
   if (!keep)
     cudaGetLastError();
   else if (cuda_ok(status, "cudaStreamEndCapture"))
-    cuda_ok(cudaGraphInstantiate(&executable, graph, 0), "cudaGraphInstantiate");
+    cuda_ok(cudaGraphInstantiate(&executable, graph, cudaGraphInstantiateFlagUseNodePriority),
+            "cudaGraphInstantiate");
   if (graph)
     cudaGraphDestroy(graph);
   return (gpu_graph *)executable;

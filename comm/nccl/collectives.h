@@ -10,6 +10,7 @@
  * watchdog when it enters that call and when it leaves. */
 uint64_t device_collectives_start(const collective *list, int count, const call_text *timed);
 void device_collectives_wait(uint64_t ticket);
+bool device_rehearsed_times(double *busy_seconds, double *waited_seconds);
 void device_communicator_destroy(group *members);
 
 #endif

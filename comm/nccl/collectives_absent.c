@@ -15,6 +15,11 @@ void device_collectives_wait(uint64_t ticket) {
   (void)ticket;
 }
 
+bool device_rehearsed_times(double *busy_seconds, double *waited_seconds) {
+  *busy_seconds = *waited_seconds = 0;
+  return false;
+}
+
 void device_communicator_destroy(group *members) {
   (void)members;
 }

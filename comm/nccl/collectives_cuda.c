@@ -3,12 +3,15 @@
  * non-blocking one would start a thread for every call. */
 #include "comm/nccl/collectives.h"
 
+#include "comm/cluster.h"
 #include "comm/group.h"
 #include "comm/nccl/bundle.h"
 #include "comm/nccl/errors.h"
+#include "comm/stand_in.h"
 #include "comm/timeline.h"
 #include "comm/watch/watchdog.h"
 #include "comm/world.h"
+#include "kernels/cuda/stand_in.h"
 #include "runtime/cuda.h"
 #include "runtime/device.h"
 
@@ -126,6 +129,24 @@ static void post(const collective *c) {
   nccl_check(status, collective_name(c->kind));
 }
 
+static void post_group(const collective *list, int count) {
+  nccl_check(ncclGroupStart(), "ncclGroupStart");
+  for (int i = 0; i < count; i++)
+    post(&list[i]);
+  nccl_check(ncclGroupEnd(), collective_name(list->kind));
+}
+
+/* The group pays one latency, which its members share. */
+static void rehearse_group(const collective *list, int count) {
+  double apart = 0;
+  for (int i = 0; i < count; i++)
+    apart += cluster_seconds(&list[i], 1);
+  const double share = apart > 0 ? cluster_seconds(list, count) / apart : 0;
+  for (int i = 0; i < count; i++)
+    stand_in_launch(stand_in_for(&list[i]), cluster.multiprocessors,
+                    share * cluster_seconds(&list[i], 1), stream);
+}
+
 static void tell_watchdog_of(const call_text *call) {
   if (!progress) {
     progress = gpu_progress_create();
@@ -146,15 +167,12 @@ uint64_t device_collectives_start(const collective *list, int count, const call_
   if (timed)
     tell_watchdog_of(timed);
   for (int i = 0; i < count; i++)
-    if (!list[i].members->device)
+    if (!list[i].members->device && !world.no_peers)
       connect_group(list[i].members);
   timeline_use_stream(TRACK_DEVICE_COLLECTIVES, stream);
   timeline_begin(name, TRACK_DEVICE_COLLECTIVES);
   list = bundle_pack(list, &count, stream);
-  nccl_check(ncclGroupStart(), "ncclGroupStart");
-  for (int i = 0; i < count; i++)
-    post(&list[i]);
-  nccl_check(ncclGroupEnd(), name);
+  (world.no_peers ? rehearse_group : post_group)(list, count);
   bundle_unpack(stream);
   timeline_end(TRACK_DEVICE_COLLECTIVES);
   if (timed)
@@ -166,6 +184,16 @@ uint64_t device_collectives_start(const collective *list, int count, const call_
 void device_collectives_wait(uint64_t ticket) {
   if (ticket <= last_waited)
     return;
+  if (cluster.gpus_per_host)
+    stand_in_begin_wait();
   cuda_ok(cudaStreamWaitEvent(gpu.stream, done[ticket % DONE_EVENTS], 0), "cudaStreamWaitEvent");
+  if (cluster.gpus_per_host)
+    stand_in_end_wait();
   last_waited = ticket;
+}
+
+bool device_rehearsed_times(double *busy_seconds, double *waited_seconds) {
+  if (stream && cluster.gpus_per_host)
+    stand_in_read_times(busy_seconds, waited_seconds);
+  return stream && cluster.gpus_per_host;
 }

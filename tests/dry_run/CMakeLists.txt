@@ -12,3 +12,5 @@ dry_run_test(programs cpu test_dry_programs)
 if(GESTALT_PROGRAMS)
   dry_run_test(gpt cpu gpt)
 endif()
+
+gestalt_test(cluster SOURCES cluster.c DEVICES cpu)

@@ -1,0 +1,98 @@
+#include "comm/cluster.h"
+
+#include "comm/group.h"
+#include "runtime/error.h"
+
+#include <jansson.h>
+#include <math.h>
+#include <string.h>
+
+cluster_description cluster;
+
+static const double GIGA = 1e9, MICRO = 1e-6;
+
+bool cluster_read(const char *name) {
+  enum { MOST_GPUS = 1 << 20, MOST_MULTIPROCESSORS = 64 };
+  int gpus = 8;
+  int multiprocessors = 16;
+  double within = 350;
+  double between = 47;
+  double latency_within = 30;
+  double latency_between = 30;
+  if (strcmp(name, "h100") != 0) {
+    json_error_t error;
+    json_t *root = json_load_file(name, JSON_REJECT_DUPLICATES, &error);
+    const bool failed =
+        !root ||
+        json_unpack_ex(root, &error, JSON_STRICT, "{s?i s?F s?F s?F s?F s?i}", "gpus_per_host",
+                       &gpus, "gb_per_s_within", &within, "gb_per_s_between", &between, "us_within",
+                       &latency_within, "us_between", &latency_between, "sms", &multiprocessors);
+    json_decref(root);
+    if (failed)
+      return gt_fail("gt_init: GESTALT_CLUSTER is \"%s\", which is neither h100 nor a JSON file "
+                     "that describes a cluster: %s",
+                     name, error.text);
+  }
+  if (gpus < 1 || gpus > MOST_GPUS || multiprocessors < 1 ||
+      multiprocessors > MOST_MULTIPROCESSORS || fmin(within, between) <= 0 ||
+      fmin(latency_within, latency_between) < 0)
+    return gt_fail("gt_init: %s must have from 1 to %d GPUs a host, from 1 to %d SMs, speeds above "
+                   "0 and no negative latency",
+                   name, MOST_GPUS, MOST_MULTIPROCESSORS);
+  cluster = (cluster_description){gpus,
+                                  within * GIGA,
+                                  between * GIGA,
+                                  latency_within * MICRO,
+                                  latency_between * MICRO,
+                                  multiprocessors};
+  return true;
+}
+
+static bool is_on_this_host(const group *members, int member) {
+  return members->ranks[member] / cluster.gpus_per_host ==
+         members->ranks[members->me] / cluster.gpus_per_host;
+}
+
+/* Rings go through every member's network card, so a host's members add up their speeds. */
+static double ring_seconds(const collective *c, bool *crosses) {
+  const int size = c->members->size;
+  const int64_t *counts = c->kind == GT_ALL_GATHER ? c->receive_counts : c->send_counts;
+  double elements = c->kind == GT_ALL_REDUCE ? 2.0 * (double)c->count : 0;
+  int here = 0;
+  for (int member = 0; member < size; member++) {
+    here += is_on_this_host(c->members, member);
+    elements += c->kind == GT_ALL_REDUCE ? 0 : (double)counts[member];
+  }
+  *crosses |= here < size;
+  const double speed =
+      here < size ? fmin(cluster.bytes_within, here * cluster.bytes_between) : cluster.bytes_within;
+  return elements * (double)gt_dtype_size(c->dtype) * (size - 1) / size / speed;
+}
+
+/* Both kinds of link carry both directions at once. */
+static double exchange_seconds(const collective *c, bool *crosses) {
+  double sent[2] = {0};
+  double received[2] = {0};
+  for (int member = 0; member < c->members->size; member++) {
+    if (member == c->members->me)
+      continue;
+    const bool is_far = !is_on_this_host(c->members, member);
+    sent[is_far] += (double)c->send_counts[member];
+    received[is_far] += (double)c->receive_counts[member];
+  }
+  *crosses |= sent[true] + received[true] > 0;
+  return (double)gt_dtype_size(c->dtype) *
+         fmax(fmax(sent[false], received[false]) / cluster.bytes_within,
+              fmax(sent[true], received[true]) / cluster.bytes_between);
+}
+
+double cluster_seconds(const collective *list, int count) {
+  double seconds = 0;
+  bool crosses = false;
+  if (!cluster.gpus_per_host)
+    return 0;
+  for (const collective *c = list; c < list + count; c++)
+    seconds += (c->kind == GT_ALL_TO_ALL || c->kind == GT_EXCHANGE ? exchange_seconds
+                                                                   : ring_seconds)(c, &crosses);
+  return seconds + (crosses ? cluster.seconds_between : cluster.seconds_within);
+}

@@ -1,0 +1,21 @@
+/* GESTALT_CLUSTER: the hosts and links of a simulated job, and how long a collective takes there.
+ */
+#ifndef COMM_CLUSTER_H
+#define COMM_CLUSTER_H
+
+#include "comm/collective.h"
+
+typedef struct cluster_description {
+  int gpus_per_host;                      /* 0 if there is no cluster, and the links are free */
+  double bytes_within, bytes_between;     /* that one GPU sends in a second */
+  double seconds_within, seconds_between; /* the latency of a call */
+  int multiprocessors;                    /* that a collective holds */
+} cluster_description;
+extern cluster_description cluster;
+
+/* Takes a preset's name, or the path of a JSON file. */
+bool cluster_read(const char *name);
+/* For collectives that are posted as one group. */
+double cluster_seconds(const collective *list, int count);
+
+#endif

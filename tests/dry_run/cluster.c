@@ -1,0 +1,39 @@
+/* How long the links of a simulated cluster take. */
+#include "comm/cluster.h"
+
+#include "comm/group.h"
+#include "tests/support/testing.h"
+
+#include <math.h>
+
+enum { MOST = 64 };
+
+/* Each of `size` ranks, which lie `step` apart, has a piece of 1 GB. */
+static void assert_seconds(gt_collective kind, int size, int step, double expected) {
+  int ranks[MOST];
+  int64_t counts[MOST];
+  for (int i = 0; i < size; i++) {
+    ranks[i] = i * step;
+    counts[i] = 250000000;
+  }
+  group members = {.size = size, .ranks = ranks};
+  const collective c = {kind, &members, GT_F32, NULL, NULL, counts[0], counts, counts};
+  assert_true(fabs(cluster_seconds(&c, 1) - 30e-6 - expected) < 1e-9);
+}
+
+static void the_slowest_link_decides(void **state) {
+  assert_true(cluster_read("h100"));
+  assert_seconds(GT_ALL_GATHER, 8, 1, 7.0 / 350);
+  assert_seconds(GT_ALL_REDUCE, 8, 1, 2 * 7.0 / 8 / 350);
+  assert_seconds(GT_REDUCE_SCATTER, 64, 1, 63.0 / 350);
+  assert_seconds(GT_REDUCE_SCATTER, 32, 8, 31.0 / 47);
+  assert_seconds(GT_ALL_GATHER, 4, 4, 3.0 / (2 * 47));
+  assert_seconds(GT_ALL_TO_ALL, 16, 1, 8.0 / 47);
+}
+
+int main(int argc, char **argv) {
+  if (!test_choose_device(argc, argv))
+    return EXIT_SKIPPED;
+  const struct CMUnitTest tests[] = {cmocka_unit_test(the_slowest_link_decides)};
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}
