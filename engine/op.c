@@ -318,6 +318,41 @@ static bool run_composed(const op_call *call, tensor *const *inputs, gt_tensor *
   return true;
 }
 
+static bool run(const op_call *call, tensor *const *inputs, gt_tensor *outputs) {
+  return (call->op->compose ? run_composed : run_planned)(call, inputs, outputs);
+}
+
+/* Arithmetic on ZeRO 3's weights themselves, such as decay or an average, needs no gather. An op
+ * that is recorded, or that broadcasts a weight over activations, is a use of it and does. */
+static bool can_run_on_shards(const op *definition, tensor *const *inputs) {
+  const tensor *sharded = NULL;
+  for (int i = 0; definition->elementwise && i < definition->inputs; i++)
+    if (inputs[i] && tensor_is_gathered_for_use(inputs[i]))
+      sharded = inputs[i];
+  for (int i = 0; sharded && i < definition->inputs; i++) {
+    const tensor *t = inputs[i];
+    if (t && ((tape_recording && tensor_requires_grad(t)) ||
+              (t->value.shape.ndim > 0 && !shape_equal(&t->value.shape, &sharded->value.shape))))
+      return false;
+  }
+  return sharded != NULL;
+}
+
+static bool run_on_shards(const op_call *call, tensor **inputs, gt_tensor *outputs) {
+  op_call stored = *call;
+  gt_scope scope = gt_scope_begin();
+  for (int i = 0; i < call->op->inputs; i++) {
+    if (!inputs[i] || !tensor_is_gathered_for_use(inputs[i]))
+      continue;
+    const global shard = global_share(&inputs[i]->value);
+    inputs[i] = tensor_create_view(&shard, inputs[i]);
+    stored.in[i] = handle_create(inputs[i]);
+  }
+  const bool done = run(&stored, inputs, outputs);
+  scope_return_all(scope, outputs, done ? MOST_OUTPUTS : 0);
+  return done;
+}
+
 bool op_apply_all(const op_call *call, gt_tensor *outputs) {
   const op *definition = call->op;
   tensor *inputs[MOST_INPUTS];
@@ -329,7 +364,8 @@ bool op_apply_all(const op_call *call, gt_tensor *outputs) {
     inputs[i] = absent ? NULL : handle_use_pending(definition->name, call->in[i]);
     done = absent || inputs[i];
   }
-  done = done && (definition->compose ? run_composed : run_planned)(call, inputs, outputs);
+  done = done && (can_run_on_shards(definition, inputs) ? run_on_shards(call, inputs, outputs)
+                                                        : run(call, inputs, outputs));
   for (int o = 0; !done && o < MOST_OUTPUTS; o++)
     outputs[o] = FAILED;
   return done;

@@ -111,6 +111,7 @@ struct op {
   unsigned inlines;   /* INPUT bits of those that `describe` takes while they are still pending */
   bool starts_origin; /* its result may be logits (origin.h) */
   bool is_costly;     /* a product or attention, whose results a recomputation may keep */
+  bool elementwise;   /* each element of its result comes from the same one of each input */
   bool strided;       /* the kernel takes any strides; otherwise its inputs are made dense */
   bool keeps_order;   /* its outputs are channels-last if an input of their shape is */
   bool widens;        /* it widens floats as it reads them, so they need no cast first */

@@ -7,7 +7,7 @@
 #include "runtime/error.h"
 
 bool tensor_begin_refresh(tensor *t) {
-  if (t->parameter.sharding)
+  if (t->parameter.sharding && !t->parameter.is_loan) /* a loan's lender has dropped them */
     prefetches_drop();
   storage *cast = t->parameter.cast.memory;
   if (!tensor_own_memory(t) || !storage_before_write(t->value.memory) ||

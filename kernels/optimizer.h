@@ -23,6 +23,8 @@ typedef struct update_settings {
   double maximize;
   double momentum, dampening, nesterov;                   /* SGD's */
   double beta1, beta2, epsilon, amsgrad, bias_correction; /* AdamW's */
+  /* Muon's, which no kernel reads. It has SGD's kernel apply the direction that it finds. */
+  double ns_steps, ns_a, ns_b, ns_c, ns_bf16, match_adamw;
 } update_settings;
 
 /* The moments are in dtype_compute of the parameter's. SGD's momentum applies only with a `mean`,

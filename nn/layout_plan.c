@@ -4,6 +4,9 @@
 #include "gestalt/autograd.h"
 #include "gestalt/creation.h"
 #include "nn/model.h"
+#include "runtime/options.h"
+
+#include <inttypes.h>
 
 static number_list matching(const name_tree *names, const char *pattern) {
   return pattern ? name_tree_match(names, pattern) : (number_list){0};
@@ -27,21 +30,30 @@ static int dim_to_shard(const gt_layout *used, int64_t ndim, int axis) {
 }
 
 /* Gives a parameter that has no values yet its four layouts. */
-static void assign_layouts(tensor *parameter, const declaration *how, gt_layout used) {
-  int axis = how->shard_axis;
+static void assign_layouts(tensor *parameter, const gt_sharding_options *zero, gt_layout used) {
+  const int64_t ndim = parameter->value.shape.ndim;
   gt_layout split = used;
-  if (how->shard_level && parameter->value.shape.ndim > 0 && used.sbp[axis] == GT_B &&
-      axis_size(used.placement, axis) > 1)
-    split.sbp[axis] = GT_S(dim_to_shard(&used, parameter->value.shape.ndim, axis));
-  parameter->value.layout = how->shard_level >= GT_SHARD_PARAMETERS ? split : used;
+  int dim = -1;
+  for (int axis = 0; zero->level && ndim > 0 && axis < placement_axes(used.placement); axis++) {
+    bool is_chosen = false;
+    for (int i = 0; i < zero->axes.ndim; i++)
+      is_chosen |= zero->axes.dims[i] == axis;
+    if (!is_chosen || used.sbp[axis] != GT_B || axis_size(used.placement, axis) == 1)
+      continue;
+    dim = dim < 0 ? dim_to_shard(&used, ndim, axis) : dim;
+    split.sbp[axis] = GT_S(dim);
+  }
+  parameter->value.layout = zero->level >= GT_SHARD_PARAMETERS ? split : used;
   parameter->value.local.device = used.placement->device;
   if (!parameter->parameter.sharding && layout_equal(&split, &used))
     return;
   if (!parameter->parameter.sharding)
     parameter->parameter.sharding = checked_calloc(1, sizeof(sharding));
   parameter->parameter.sharding->used = used;
-  parameter->parameter.sharding->gradient = how->shard_level >= GT_SHARD_GRADIENTS ? split : used;
+  parameter->parameter.sharding->gradient = zero->level >= GT_SHARD_GRADIENTS ? split : used;
   parameter->parameter.sharding->state = split;
+  parameter->parameter.sharding->term_dtype = zero->gradient_dtype;
+  parameter->parameter.sharding->keeps_gathered = zero->keep_gathered;
 }
 
 /* A link holds a reference, so each leads to a newer tensor, and no circle can form. */
@@ -93,16 +105,18 @@ static bool can_place(const gt_model *model, int index, gt_layout layout) {
   for (int axis = 0; axis < GT_MAX_MESH_AXES; axis++)
     if (layout.sbp[axis] == GT_P && !how->is_buffer)
       return gt_fail("%s: a parameter cannot be P. Use GT_B or GT_S(dim)", caller.text);
-  if (how->shard_level && how->shard_axis >= placement_axes(layout.placement))
-    return gt_fail("%s: it is sharded over axis %d, which %s lacks. Call gt_model_shard afterwards",
-                   caller.text, how->shard_axis, placement_text(layout.placement).text);
+  for (int i = 0; how->zero.level && i < how->zero.axes.ndim; i++)
+    if (how->zero.axes.dims[i] >= placement_axes(layout.placement))
+      return gt_fail("%s: it is sharded over axis %" PRId64
+                     ", which %s lacks. Call gt_model_shard afterwards",
+                     caller.text, how->zero.axes.dims[i], placement_text(layout.placement).text);
   return true;
 }
 
 static void place(gt_model *model, int index, gt_layout layout) {
   tensor *parameter = handle_peek(model->tensors.items[index]);
   layout_check("gt_model_place", &layout, parameter->value.shape.ndim, GT_F32);
-  assign_layouts(parameter, &model->declarations.items[index], layout);
+  assign_layouts(parameter, &model->declarations.items[index].zero, layout);
 }
 
 bool gt_model_place(gt_model *model, const char *pattern, gt_layout layout) {
@@ -136,52 +150,70 @@ static number_list matching_parameters(const gt_model *model, const char *patter
   return found;
 }
 
-static bool axis_check(const char *caller, gt_placement placement, int axis) {
-  return (axis >= 0 && axis < placement_axes(placement)) ||
-         gt_fail("%s: the placement %s has no axis %d", caller, placement_text(placement).text,
-                 axis);
+static bool axes_check(const char *caller, gt_placement placement, const gt_dims *axes) {
+  for (int i = 0; i < axes->ndim; i++)
+    if (axes->dims[i] < 0 || axes->dims[i] >= placement_axes(placement))
+      return gt_fail("%s: the placement %s has no axis %" PRId64, caller,
+                     placement_text(placement).text, axes->dims[i]);
+  return true;
 }
 
-static bool level_check(const char *caller, gt_sharding level) {
-  return (unsigned)level <= GT_SHARD_PARAMETERS ||
-         gt_fail("%s: the level is from 0 to 3, not %d", caller, level);
+static bool read_sharding(const char *caller, gt_sharding_options *zero,
+                          const gt_sharding_options *options) {
+  if (!options_read(caller, zero, sizeof *zero, options))
+    return false;
+  if ((unsigned)zero->level > GT_SHARD_PARAMETERS)
+    return gt_fail("%s: the level is from 0 to 3, not %d", caller, zero->level);
+  if ((uint64_t)zero->axes.ndim > GT_MAX_MESH_AXES)
+    return gt_fail("%s: a mesh has at most %d axes to shard over", caller, GT_MAX_MESH_AXES);
+  if (zero->axes.ndim == 0)
+    zero->axes = GT_DIMS(0);
+  return !zero->gradient_dtype || zero->gradient_dtype == GT_BF16 ||
+         zero->gradient_dtype == GT_F16 ||
+         gt_fail("%s: gradient_dtype is bf16 or f16, or is left out", caller);
 }
 
-static bool can_shard(const gt_model *model, int index, int axis) {
+static bool can_shard(const gt_model *model, int index, const gt_dims *axes) {
   label caller = {""};
   label_append(&caller, "gt_model_shard: %s", model->declarations.items[index].name);
   const tensor *parameter = unset_parameter(&caller, model, index);
-  return parameter && axis_check(caller.text, parameter->value.layout.placement, axis);
+  return parameter && axes_check(caller.text, parameter->value.layout.placement, axes);
 }
 
-bool gt_model_shard(gt_model *model, const char *pattern, int axis, gt_sharding level) {
-  if (!model_check("gt_model_shard", model) || !level_check("gt_model_shard", level))
+bool gt_model_shard_with(gt_model *model, const char *pattern, const gt_sharding_options *options) {
+  gt_sharding_options zero;
+  if (!model_check("gt_model_shard", model) || !read_sharding("gt_model_shard", &zero, options))
     return false;
   number_list found = matching_parameters(model, pattern);
   bool fits = found.count > 0 || refuse_pattern("gt_model_shard", pattern);
   for (int i = 0; fits && i < found.count; i++)
-    fits = can_shard(model, found.items[i], axis);
+    fits = can_shard(model, found.items[i], &zero.axes);
   for (int i = 0; fits && i < found.count; i++) {
-    declaration *how = &model->declarations.items[found.items[i]];
     tensor *parameter = handle_peek(model->tensors.items[found.items[i]]);
-    how->shard_axis = axis;
-    how->shard_level = level;
-    assign_layouts(parameter, how, *tensor_layout(parameter));
+    model->declarations.items[found.items[i]].zero = zero;
+    assign_layouts(parameter, &zero, *tensor_layout(parameter));
   }
   free(found.items);
   return fits;
 }
 
-gt_tensor gt_sharded_parameter(gt_tensor value, gt_layout layout, int axis, gt_sharding level) {
+bool gt_model_shard(gt_model *model, const char *pattern, int axis, gt_sharding level) {
+  return gt_model_shard_with(
+      model, pattern, GT_OPTIONS(gt_sharding_options, .level = level, .axes = GT_DIMS(axis)));
+}
+
+gt_tensor gt_sharded_parameter(gt_tensor value, gt_layout layout,
+                               const gt_sharding_options *options) {
   const char *caller = "gt_sharded_parameter";
+  gt_sharding_options zero;
   const tensor *source = handle_resolve(caller, value);
-  if (!source || !level_check(caller, level) ||
+  if (!source || !read_sharding(caller, &zero, options) ||
       !layout_check(caller, &layout, source->value.shape.ndim, GT_F32) ||
-      !axis_check(caller, layout.placement, axis) ||
+      !axes_check(caller, layout.placement, &zero.axes) ||
       (layout_has(&layout, GT_P) && !gt_fail("%s: a parameter cannot be P", caller)))
     return FAILED;
   tensor planned = {.value.shape = source->value.shape};
-  assign_layouts(&planned, &(declaration){.shard_axis = axis, .shard_level = level}, layout);
+  assign_layouts(&planned, &zero, layout);
   const gt_tensor stored = gt_distribute(value, planned.value.layout);
   const gt_tensor result = gt_is_null(stored) ? FAILED : gt_parameter(stored);
   gt_release(stored);

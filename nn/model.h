@@ -10,8 +10,7 @@ typedef struct declaration {
   char *name;
   gt_initializer initializer;
   bool is_buffer;
-  int shard_axis;
-  gt_sharding shard_level;
+  gt_sharding_options zero; /* with at least one axis, unless its level is 0 */
 } declaration;
 
 struct gt_site {

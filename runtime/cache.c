@@ -100,10 +100,14 @@ void *cache_add(cache *table, const void *key, size_t key_bytes, size_t value_by
   return e->value;
 }
 
+void cache_clear(cache *table) {
+  while (table->oldest)
+    forget_oldest(table);
+}
+
 void caches_clear(void) {
   for (; in_use; in_use = in_use->next_in_use) {
-    while (in_use->oldest)
-      forget_oldest(in_use);
+    cache_clear(in_use);
     free(in_use->buckets);
     in_use->buckets = NULL;
   }

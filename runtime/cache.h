@@ -21,6 +21,8 @@ typedef struct cache {
 void *cache_find(cache *table, const void *key, size_t key_bytes);
 /* Adds a key that is not there yet, and gives its zeroed value. */
 void *cache_add(cache *table, const void *key, size_t key_bytes, size_t value_bytes);
+/* Forgets every entry. */
+void cache_clear(cache *table);
 
 /* Lowers the capacity of every cache, so that a short test sees much eviction. */
 void caches_limit(int entries);

@@ -9,6 +9,12 @@ typedef struct boxing_cause {
   const char *op;
   const char *operand; /* ends at a comma, so that it can point into a list of names */
   bool asked_for;      /* by the program itself, so it is never forbidden */
+  /* The rest are for transfer_begin. A gather or a scatter along several mesh axes is one
+   * collective, so all of it can overlap with other work. */
+  bool joins_axes;
+  /* If set, the terms of a reduce-scatter travel in this dtype, by an all-to-all, and each rank
+   * adds its own in f32 or wider. */
+  gt_dtype term_dtype;
 } boxing_cause;
 
 /* Reads GESTALT_TRACE. */

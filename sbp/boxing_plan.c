@@ -174,6 +174,70 @@ void boxing_plan_make(boxing_plan *plan, const gt_shape *shape, const gt_layout 
   }
 }
 
+/* Whether several axes change, all from S to B or all from P to S, and no later axis that stays
+ * splits the same dimension. */
+static bool axes_can_join(const gt_layout *from, const gt_layout *to, bool *scatters) {
+  int gathered = 0;
+  int scattered = 0;
+  for (int axis = 0; axis < placement_axes(from->placement); axis++) {
+    const gt_sbp source = from->sbp[axis];
+    const gt_sbp target = to->sbp[axis];
+    if (source == target)
+      continue;
+    if (source == GT_P ? !sbp_is_split(target) : target != GT_B)
+      return false;
+    ++*(source == GT_P ? &scattered : &gathered);
+    for (int later = axis + 1; later < placement_axes(from->placement); later++)
+      if (from->sbp[later] == to->sbp[later] &&
+          to->sbp[later] == (source == GT_P ? target : source))
+        return false;
+  }
+  *scatters = scattered > 0;
+  return gathered + scattered > 1 && !(gathered && scattered);
+}
+
+static bool is_in_joined_group(const gt_layout *from, const gt_layout *to, int member, int other) {
+  for (int axis = 0; axis < placement_axes(from->placement); axis++)
+    if (from->sbp[axis] == to->sbp[axis] && member_coordinate(from->placement, member, axis) !=
+                                                member_coordinate(from->placement, other, axis))
+      return false;
+  return true;
+}
+
+void boxing_plan_make_joined(boxing_plan *plan, const gt_shape *shape, const gt_layout *from,
+                             const gt_layout *to, int rank) {
+  const gt_layout source = simplified(*from);
+  const gt_layout target = simplified(*to);
+  gt_placement placement = from->placement;
+  const int member = placement_member(placement, rank);
+  bool scatters = false;
+  if (placement != to->placement || member < 0 || !axes_can_join(&source, &target, &scatters)) {
+    boxing_plan_make(plan, shape, from, to, NULL, rank);
+    return;
+  }
+  *plan = (boxing_plan){.communicates = true,
+                        .step_count = 1,
+                        .ranks = checked_calloc((size_t)placement->size, sizeof(int))};
+  boxing_step *step = plan->steps;
+  *step = (boxing_step){.kind = STEP_COLLECTIVE,
+                        .collective = scatters ? GT_REDUCE_SCATTER : GT_ALL_GATHER,
+                        .axis = -1,
+                        .from = shard_box(shape, &source, member),
+                        .to = shard_box(shape, &target, member)};
+  pieces *shards = scatters ? &step->sends : &step->receives;
+  *shards = pieces_create(placement->size);
+  for (int other = 0; other < placement->size; other++) {
+    if (!is_in_joined_group(&source, &target, member, other))
+      continue;
+    const int i = step->group_size++;
+    plan->ranks[i] = placement->ranks[other];
+    shards->boxes[i] = shard_box(shape, scatters ? &target : &source, other);
+    shards->counts[i] = shape_count(&shards->boxes[i].shape);
+  }
+  measure(&step->sends, &step->from, step->group_size);
+  measure(&step->receives, &step->to, step->group_size);
+}
+
 void boxing_plan_destroy(void *plan) {
   boxing_plan *old = plan;
   for (int i = 0; i < old->step_count; i++) {

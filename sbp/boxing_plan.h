@@ -23,7 +23,7 @@ typedef struct pieces {
 typedef struct boxing_step {
   step_kind kind;
   gt_collective collective;
-  int axis; /* of the source mesh; -1 for an exchange among the plan's `ranks` */
+  int axis; /* of the source mesh; -1 for a collective among the plan's `ranks` */
   int group_size;
   box from, to; /* the parts that this rank holds before and after */
   pieces sends, receives;
@@ -33,12 +33,15 @@ typedef struct boxing_plan {
   bool communicates; /* on any rank, so all ranks agree on it */
   int step_count;
   boxing_step steps[GT_MAX_MESH_AXES + 1];
-  int *ranks; /* an exchange's group: the ranks of both placements, in increasing order */
+  int *ranks; /* for an exchange, those of both placements, in increasing order */
 } boxing_plan;
 
 /* `held`, if not NULL, gives each source member's part, in place of the even shards. */
 void boxing_plan_make(boxing_plan *plan, const gt_shape *shape, const gt_layout *from,
                       const gt_layout *to, const box *held, int rank);
+/* The same, but a gather along several mesh axes, or a scatter, is one step. */
+void boxing_plan_make_joined(boxing_plan *plan, const gt_shape *shape, const gt_layout *from,
+                             const gt_layout *to, int rank);
 void boxing_plan_destroy(void *plan);
 
 /* The share of a tensor's part that a rank sends to go from one SBP to another along one axis. The

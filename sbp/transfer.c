@@ -7,28 +7,37 @@
 
 static cache plans = {.capacity = 4096, .destroy = boxing_plan_destroy};
 
-const boxing_plan *boxing_plan_for(const gt_shape *shape, const gt_layout *from,
-                                   const gt_layout *to) {
+static const boxing_plan *cached_plan(const gt_shape *shape, const gt_layout *from,
+                                      const gt_layout *to, bool joins_axes) {
   struct {
+    int64_t joins_axes;
     gt_layout from, to;
     gt_shape shape;
-  } key = {*from, *to, *shape};
+  } key = {joins_axes, *from, *to, *shape};
   size_t key_bytes = sizeof key - (size_t)(GT_MAX_DIMS - key.shape.ndim) * sizeof(int64_t);
   boxing_plan *plan = cache_find(&plans, &key, key_bytes);
-  if (!plan) {
-    plan = cache_add(&plans, &key, key_bytes, sizeof *plan);
+  if (plan)
+    return plan;
+  plan = cache_add(&plans, &key, key_bytes, sizeof *plan);
+  if (joins_axes)
+    boxing_plan_make_joined(plan, shape, from, to, world.rank);
+  else
     boxing_plan_make(plan, shape, from, to, NULL, world.rank);
-  }
   return plan;
 }
 
+const boxing_plan *boxing_plan_for(const gt_shape *shape, const gt_layout *from,
+                                   const gt_layout *to) {
+  return cached_plan(shape, from, to, false);
+}
+
 static void copy_pieces(const array *part, const box *held, const pieces *list, int members,
-                        char *packed, bool packing) {
+                        char *packed, gt_dtype dtype, bool packing) {
   for (int i = 0; i < members; i++) {
     if (list->counts[i] == 0)
       continue;
     array piece = array_part(part, held, &list->boxes[i]);
-    array flat = array_dense(packed, part->dtype, part->device, &piece.shape);
+    array flat = array_dense(packed, dtype, part->device, &piece.shape);
     array_copy(packing ? &flat : &piece, packing ? &piece : &flat);
     packed += array_bytes(&flat);
   }
@@ -63,13 +72,50 @@ collective boxing_describe(const boxing_plan *plan, const boxing_step *step, con
 }
 
 static const boxing_plan *plan_of(const transfer *t) {
-  return t->own_plan ? t->own_plan : boxing_plan_for(&t->work.shape, &t->from, &t->to);
+  return t->own_plan ? t->own_plan : cached_plan(&t->work.shape, &t->from, &t->to, t->joins_axes);
+}
+
+/* A reduce-scatter would round its sums to the dtype that travels, at every hop. */
+static void pack_terms(transfer *t, const boxing_step *step) {
+  const int members = step->group_size;
+  const gt_device device = t->work.local.device;
+  const size_t size = gt_dtype_size(t->term_dtype);
+  t->term_counts = checked_calloc((size_t)members, sizeof(int64_t));
+  for (int i = 0; i < members; i++)
+    t->term_counts[i] = t->call.count;
+  t->call.kind = GT_ALL_TO_ALL;
+  t->call.dtype = t->term_dtype;
+  t->call.receive_counts = t->term_counts;
+  boxing_report_collective(&t->report, &t->call, step->axis);
+  t->sent = storage_create(device, (size_t)step->sends.total * size);
+  t->received = storage_create(device, (size_t)(members * t->call.count) * size);
+  t->in_flight = t->sent && t->received;
+  if (!t->in_flight)
+    return;
+  t->call.send = t->sent->data;
+  t->call.receive = t->received->data;
+  copy_pieces(&t->work.local, &step->from, &step->sends, members, t->sent->data, t->term_dtype,
+              true);
+}
+
+static void add_terms(const transfer *t, int members) {
+  const array *part = &t->result.local;
+  const int64_t count = t->call.count;
+  const array terms =
+      array_dense(t->call.receive, t->term_dtype, part->device, &GT_SHAPE(members, count));
+  const array sum = array_dense(part->data, part->dtype, part->device, &GT_SHAPE(1, count));
+  if (count > 0)
+    kernel_reduce(part->device, &(reduce_args){.function = REDUCE_SUM, .out = &sum, .in = &terms});
 }
 
 static void pack(transfer *t, const boxing_plan *plan, const boxing_step *step) {
   int members = step->group_size;
   void *send = NULL;
   t->call = boxing_describe(plan, step, &t->work);
+  if (t->term_dtype && step->collective == GT_REDUCE_SCATTER) {
+    pack_terms(t, step);
+    return;
+  }
   boxing_report_collective(&t->report, &t->call, step->axis);
   if (!step->sends.boxes && !global_make_dense(&t->work))
     return;
@@ -78,23 +124,28 @@ static void pack(transfer *t, const boxing_plan *plan, const boxing_step *step) 
   t->call.send = send;
   t->in_flight = t->sent && t->received;
   if (t->in_flight && t->sent != t->work.memory)
-    copy_pieces(&t->work.local, &step->from, &step->sends, members, send, true);
+    copy_pieces(&t->work.local, &step->from, &step->sends, members, send, t->call.dtype, true);
 }
 
 static void unpack(const transfer *t, const boxing_step *step) {
   const array *part = &t->result.local;
   collectives_wait(t->ticket);
-  if (t->received == t->result.memory)
+  if (t->term_counts)
+    add_terms(t, step->group_size);
+  if (t->term_counts || t->received == t->result.memory)
     return;
   if (step->receives.total < array_count(part))
     array_fill(part, 0);
-  copy_pieces(part, &step->to, &step->receives, step->group_size, t->call.receive, false);
+  copy_pieces(part, &step->to, &step->receives, step->group_size, t->call.receive, part->dtype,
+              false);
 }
 
 static void end_step(transfer *t) {
   storage_release(t->sent);
   storage_release(t->received);
   t->sent = t->received = NULL;
+  free(t->term_counts);
+  t->term_counts = NULL;
   global_release(&t->work);
   t->work = t->result;
   t->result.memory = NULL;
@@ -138,7 +189,12 @@ static gt_placement on_device(gt_placement p, gt_device device) {
 /* Between device types the plan runs on the host, which the data must visit anyway. */
 void transfer_begin(transfer *t, const global *value, const gt_layout *to, const boxing_plan *plan,
                     const boxing_cause *cause) {
-  *t = (transfer){.work = global_share(value), .from = value->layout, .to = *to, .own_plan = plan};
+  *t = (transfer){.work = global_share(value),
+                  .from = value->layout,
+                  .to = *to,
+                  .own_plan = plan,
+                  .joins_axes = cause->joins_axes,
+                  .term_dtype = cause->term_dtype};
   plan = plan_of(t);
   gt_device route = to->placement->device == GT_CPU ? GT_CPU : value->local.device;
   t->failed = (plan->communicates && !world_check_peers(cause->op)) ||

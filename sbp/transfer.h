@@ -10,6 +10,8 @@ typedef struct transfer {
   global work; /* the part as the steps so far have left it, with the source's layout */
   gt_layout from, to;
   const boxing_plan *own_plan; /* if it is not the cached one */
+  bool joins_axes;             /* this and the next are the cause's */
+  gt_dtype term_dtype;
   boxing_report report;
   int next_step;
   bool failed;
@@ -18,6 +20,7 @@ typedef struct transfer {
   collective call;
   global result;
   storage *sent, *received;
+  int64_t *term_counts; /* if an all-to-all stands for a reduce-scatter: what each member sends */
   uint64_t ticket;
 } transfer;
 

@@ -12,6 +12,7 @@ enum { MOST_SCATTERS = 4 };
 static struct {
   transfer transfer;
   tensor *leaf;
+  bool final;
 } scatters[MOST_SCATTERS];
 static unsigned scatters_begun, scatters_ended;
 
@@ -75,20 +76,38 @@ static bool end_oldest_scatter(void) {
   bool done = transfer_finish(&scatters[slot].transfer, &shard) &&
               add_in_layout(&leaf->autograd.gradient, tensor_create(&shard), leaf, &shard.layout,
                             "backward");
+  const gt_layout home = tensor_gradient_layout(leaf);
+  if (done && scatters[slot].final && !leaf->parameter.is_loan &&
+      layout_has(&leaf->autograd.gradient->value.layout, GT_P))
+    done = global_rebox_in_bucket(gradient_unshare(&leaf->autograd.gradient), &home,
+                                  &(boxing_cause){"backward", "a sharded gradient", true});
   tensor_release(leaf);
   return done;
 }
 
-static bool begin_scatter(tensor *leaf) {
+/* Along an axis where ZeRO replicates, the shards stay partial sums until the final pass. */
+static gt_layout scatter_target(const tensor *leaf) {
+  const sharding *layouts = leaf->parameter.sharding;
+  gt_layout target = tensor_gradient_layout(leaf);
+  for (int axis = 0; axis < GT_MAX_MESH_AXES; axis++)
+    if (target.sbp[axis] == GT_B && layouts->partial->value.layout.sbp[axis] == GT_P)
+      target.sbp[axis] = GT_P;
+  return target;
+}
+
+static bool begin_scatter(tensor *leaf, bool final) {
   sharding *layouts = leaf->parameter.sharding;
   if (!layouts->partial)
     return true;
   bool done = scatters_begun - scatters_ended < MOST_SCATTERS || end_oldest_scatter();
   unsigned slot = scatters_begun++ % MOST_SCATTERS;
-  gt_layout home = tensor_gradient_layout(leaf);
+  const gt_layout target = scatter_target(leaf);
   scatters[slot].leaf = tensor_retain(leaf);
-  transfer_begin(&scatters[slot].transfer, &layouts->partial->value, &home, NULL,
-                 &(boxing_cause){"backward", "a sharded gradient", true});
+  /* ZeRO 1 tells a scattered gradient by its layout, which must therefore be the state's. */
+  scatters[slot].final = final || layout_equal(&layouts->gradient, &layouts->used);
+  transfer_begin(&scatters[slot].transfer, &layouts->partial->value, &target, NULL,
+                 &(boxing_cause){"backward", "a sharded gradient", true, .joins_axes = true,
+                                 .term_dtype = layouts->term_dtype});
   transfers_post(&scatters[slot].transfer, 1);
   tensor_release(layouts->partial);
   layouts->partial = NULL;
@@ -140,7 +159,7 @@ static bool reduce(tensor *leaf, bool final) {
   if (so_far && !global_compute(&so_far->value))
     return false;
   if (is_scattered(leaf))
-    return begin_scatter(leaf);
+    return begin_scatter(leaf, final);
   gt_layout home = tensor_gradient_layout(leaf);
   if (!final || leaf->parameter.is_loan || !leaf->autograd.gradient ||
       layout_equal(&leaf->autograd.gradient->value.layout, &home))
@@ -148,7 +167,7 @@ static bool reduce(tensor *leaf, bool final) {
   if (ends_in_shards(leaf)) {
     leaf->parameter.sharding->partial = leaf->autograd.gradient;
     leaf->autograd.gradient = NULL;
-    return begin_scatter(leaf);
+    return begin_scatter(leaf, true);
   }
   return global_rebox_in_bucket(gradient_unshare(&leaf->autograd.gradient), &home,
                                 &(boxing_cause){"backward", "a leaf's gradient", false});
@@ -198,7 +217,7 @@ bool leaf_gradient(const char *caller, tensor *leaf, tensor **gradient) {
   gt_layout home = tensor_gradient_layout(leaf);
   *gradient = NULL;
   if (!await_reductions(leaf) || !step_note_gradient(caller, leaf, true) || !collect_loans(leaf) ||
-      (is_scattered(leaf) && !(begin_scatter(leaf) && reductions_finish())))
+      (is_scattered(leaf) && !(begin_scatter(leaf, true) && reductions_finish())))
     return false;
   if (leaf->autograd.gradient && !is_finished(leaf, &home) &&
       !global_rebox(gradient_unshare(&leaf->autograd.gradient), &home,

@@ -38,6 +38,8 @@ static tensor *find_or_make(tensor *lender, const gt_layout *layout) {
     loan->parameter.sharding->gradient =
         moved(lender->parameter.sharding->gradient, layout->placement);
     loan->parameter.sharding->state = stored;
+    loan->parameter.sharding->term_dtype = lender->parameter.sharding->term_dtype;
+    loan->parameter.sharding->keeps_gathered = lender->parameter.sharding->keeps_gathered;
   }
   loan->parameter.is_parameter = loan->parameter.is_loan = true;
   tensor_follow(loan, lender);

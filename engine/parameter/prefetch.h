@@ -5,12 +5,12 @@
 
 #include "engine/tensor.h"
 
-/* Starts gathering `stored`, unless that is under way. */
+/* Starts gathering `stored`, unless that is under way or was kept. */
 void prefetch(const global *stored, const gt_layout *layout);
 /* Sets *gathered, from the prefetch if there is one. */
 bool gather_stored(const char *op_name, const global *stored, const gt_layout *layout,
                    global *gathered);
-/* Waits for the prefetches that nothing has used, and frees them. */
+/* Waits for the prefetches that nothing has used, and frees them and the gathers that were kept. */
 void prefetches_drop(void);
 
 /* For a forward op: gathers a parameter, and prefetches those declared after it. */

@@ -11,7 +11,9 @@ typedef struct sharding {
   /* Of its gradient after any backward pass. If this is `used`, the gradient takes the layout of
    * `state` only after the step's last pass. */
   gt_layout gradient;
-  struct tensor *partial;   /* this backward pass's gradient, before it is scattered */
+  gt_dtype term_dtype;    /* that of its gradient on the way to the shards, unless it is its own */
+  bool keeps_gathered;    /* a gather lasts until a sharded parameter is written */
+  struct tensor *partial; /* this backward pass's gradient, before it is scattered */
   struct tensor *successor; /* the parameter that is likely to be gathered next */
   gt_dtype last_dtype;      /* the dtype that it was last gathered in */
 } sharding;

@@ -60,11 +60,29 @@ typedef enum gt_sharding {
  * @python gestalt.parallelize */
 bool gt_model_shard(gt_model *model, const char *pattern, int axis, gt_sharding level);
 
+typedef struct gt_sharding_options {
+  size_t size;
+  gt_sharding level; /* GT_SHARD_NOTHING */
+  /* Of the mesh, and by default axis 0. A parameter is sharded over those on which it is B, and is
+   * replicated along any other. */
+  gt_dims axes;
+  /* GT_BF16 or GT_F16: gradients travel to their shards in this dtype, and are summed in f32. By
+   * default they travel, and are summed, in the parameter's. */
+  gt_dtype gradient_dtype;
+  /* At level 3, a parameter that has been gathered stays so until any sharded one is written, as by
+   * the optimiser. So it is gathered once a step, however many passes that has. */
+  bool keep_gathered;
+} gt_sharding_options;
+
+/* As gt_model_shard, with more choices. */
+bool gt_model_shard_with(gt_model *model, const char *pattern, const gt_sharding_options *options);
+
 /* For a parameter that no gt_model declares. Gives a new leaf, as gt_parameter does, that ops see
- * in `layout` and that is sharded as by gt_model_shard. Its value is that of gt_distribute, and
- * goes straight to the shards that are stored.
+ * in `layout` and that is sharded as by gt_model_shard_with. It has any float dtype. Its value is
+ * that of gt_distribute, and goes straight to the shards that are stored.
  * @python gestalt.parallelize */
-gt_tensor gt_sharded_parameter(gt_tensor value, gt_layout layout, int axis, gt_sharding level);
+gt_tensor gt_sharded_parameter(gt_tensor value, gt_layout layout,
+                               const gt_sharding_options *options);
 /* Local. Lists such parameters in the order in which they were made, which should be that of their
  * use, so that each one's gather can start while the one before is in use. */
 bool gt_set_gather_order(const gt_tensor *parameters, int count);

@@ -74,6 +74,27 @@ typedef struct gt_sgd_options {
  * @python optim.SGD */
 gt_optimizer *gt_sgd(const gt_tensor *parameters, int count, const gt_sgd_options *options);
 
+typedef struct gt_muon_options {
+  size_t size;
+  double lr;            /* 1e-3 */
+  double momentum;      /* 0.95, with Nesterov's variant */
+  double weight_decay;  /* 0.1, decoupled */
+  double max_grad_norm; /* as for AdamW */
+  gt_scaler *scaler;
+  /* The rate of a matrix [m, n] is multiplied by sqrt(max(1, m / n)). With this it is multiplied by
+   * 0.2 sqrt(max(m, n)), which lets Muon share AdamW's rate. */
+  bool match_adamw;
+  /* Orthogonalises in bf16, as PyTorch does. By default that is so only for bf16 parameters, and
+   * others use f32 or f64. */
+  bool ns_bf16;
+} gt_muon_options;
+
+/* Steps along each matrix's momentum, made nearly orthogonal by Newton-Schulz iterations. The
+ * parameters are as for gt_adamw, and have two dimensions. A matrix whose state is split goes to
+ * one rank and comes back, which is two exchanges, and the ranks take such matrices in turn.
+ * @python optim.Muon */
+gt_optimizer *gt_muon(const gt_tensor *parameters, int count, const gt_muon_options *options);
+
 typedef struct gt_group_options {
   size_t size;
   double lr_factor;    /* 1; multiplies the optimiser's learning rate */
@@ -91,9 +112,12 @@ bool gt_optimizer_group(gt_optimizer *optimizer, const gt_tensor *parameters, in
  * Every optimiser has "lr_factor" and "weight_decay". AdamW has "beta1", "beta2", "epsilon" and the
  * switches "amsgrad" and "bias_correction". SGD has "momentum", "dampening", which spares a
  * parameter's first step, and the switch "nesterov". Both have the switches "maximize" and
- * "decoupled": AdamW without that one is Adam. A switch is 0 or 1.
+ * "decoupled": AdamW without that one is Adam. Muon has "momentum", "epsilon", "ns_steps", the
+ * iteration's coefficients "ns_a", "ns_b" and "ns_c", and the switches "nesterov", "ns_bf16" and
+ * "match_adamw". A switch is 0 or 1.
  *
- * Switching on amsgrad or momentum makes graphs capture their steps anew, so all ranks must do it.
+ * Switching on amsgrad or momentum, or changing "match_adamw" or a setting that begins with "ns",
+ * makes graphs capture their steps anew, so all ranks must do it.
  * @python optim.Optimizer */
 bool gt_optimizer_set(gt_optimizer *optimizer, const gt_tensor *parameters, int count,
                       const char *name, double value);
@@ -125,9 +149,9 @@ bool gt_scaler_unscale(gt_scaler *scaler, gt_optimizer *optimizer);
  * bool scalar, the same on every rank: whether the gradients are finite, and so fit to be used.
  * @python amp.GradScaler.step */
 gt_tensor gt_scaler_step_by_hand(gt_scaler *scaler, gt_optimizer *optimizer);
-/* A parameter's "step", AdamW's "mean", "square" and "max_square", or SGD's "momentum": the state
- * itself, which gt_write sets and each step changes. GT_NONE if the optimiser keeps no such thing.
- * It does not communicate.
+/* A parameter's "step", AdamW's "mean", "square" and "max_square", or the others' "momentum": the
+ * state itself, which gt_write sets and each step changes. GT_NONE if the optimiser keeps no such
+ * thing. It does not communicate.
  * @python optim.Optimizer.state_dict */
 gt_tensor gt_optimizer_state(const gt_optimizer *optimizer, gt_tensor parameter, const char *name);
 void gt_optimizer_destroy(gt_optimizer *optimizer);

@@ -8,6 +8,7 @@
 #include "engine/launch.h"
 #include "engine/parameter/layouts.h"
 #include "gestalt/creation.h"
+#include "nn/optim/muon.h"
 #include "nn/optim/scaler.h"
 #include "runtime/error.h"
 #include "runtime/options.h"
@@ -60,7 +61,9 @@ static void add_places(gt_optimizer *optimizer, const parameter_list *more) {
 
 /* Takes over the list, even if it fails. */
 static bool add_parameters(const char *caller, gt_optimizer *optimizer, parameter_list *more) {
-  gt_tensor table = settings_table(caller, &optimizer->defaults, more->count, more->device);
+  gt_tensor table = !optimizer->is_muon || muon_check(caller, more)
+                        ? settings_table(caller, &optimizer->defaults, more->count, more->device)
+                        : FAILED;
   if (gt_is_null(table)) {
     parameter_list_destroy(more);
     return false;
@@ -159,7 +162,9 @@ bool optimizer_check(const char *caller, const gt_optimizer *optimizer) {
 }
 
 int optimizer_moments_needed(const gt_optimizer *optimizer, const update_settings *settings) {
-  return optimizer->kind == UPDATE_ADAMW ? 2 + (settings->amsgrad != 0) : settings->momentum != 0;
+  if (optimizer->kind == UPDATE_ADAMW)
+    return 2 + (settings->amsgrad != 0);
+  return optimizer->is_muon || settings->momentum != 0;
 }
 
 bool optimizer_make_moments(const gt_optimizer *optimizer, int index, int fewest) {

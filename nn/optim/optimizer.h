@@ -29,6 +29,7 @@ struct gt_optimizer {
   const char *name;
   const char *moment_names[MOST_MOMENTS]; /* NULL for a moment that this rule does not use */
   update_kind kind;
+  bool is_muon;
   update_settings defaults;
   double max_grad_norm;
   gt_scaler *scaler;

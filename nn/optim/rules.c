@@ -48,6 +48,32 @@ gt_optimizer *gt_sgd(const gt_tensor *parameters, int count, const gt_sgd_option
   return optimizer_create(caller, &settings, chosen.lr, parameters, count);
 }
 
+gt_optimizer *gt_muon(const gt_tensor *parameters, int count, const gt_muon_options *options) {
+  const char *caller = "gt_muon";
+  gt_muon_options chosen;
+  if (!options_read(caller, &chosen, sizeof chosen, options) ||
+      !option_in_range(caller, "momentum", chosen.momentum, 1))
+    return NULL;
+  gt_optimizer settings = {.name = "muon",
+                           .moment_names = {"momentum"},
+                           .kind = UPDATE_SGD,
+                           .is_muon = true,
+                           .defaults = {.weight_decay = option_or(chosen.weight_decay, 0.1),
+                                        .decoupled = 1,
+                                        .momentum = option_or(chosen.momentum, 0.95),
+                                        .nesterov = 1,
+                                        .epsilon = 1e-7,
+                                        .ns_steps = 5,
+                                        .ns_a = 3.4445,
+                                        .ns_b = -4.775,
+                                        .ns_c = 2.0315,
+                                        .ns_bf16 = chosen.ns_bf16,
+                                        .match_adamw = chosen.match_adamw},
+                           .max_grad_norm = chosen.max_grad_norm,
+                           .scaler = chosen.scaler};
+  return optimizer_create(caller, &settings, chosen.lr, parameters, count);
+}
+
 double gt_warmup_cosine(int64_t step, int64_t warmup_steps, int64_t total_steps,
                         double final_factor) {
   if (step < 0 || warmup_steps < 0 || total_steps < 0 ||

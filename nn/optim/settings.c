@@ -7,13 +7,15 @@
 #include "runtime/error.h"
 #include "runtime/options.h"
 
-enum { SWITCH = 0 }; /* as a limit: the value is 0 or 1 */
+/* A value is in [0, limit), unless the limit is one of these. A switch is 0 or 1. */
+enum { SWITCH = 0, ANY_FINITE = -1 };
 
 typedef struct named_setting {
   const char *name;
-  int column;
+  size_t column;
   double limit;
-  const char *owners; /* the optimisers that have it, or NULL for all */
+  const char *owners;   /* the optimisers that have it, or NULL for all */
+  bool is_read_by_host; /* so a graph keeps its value */
 } named_setting;
 
 static const named_setting SETTINGS[] = {
@@ -21,14 +23,20 @@ static const named_setting SETTINGS[] = {
     {"weight_decay", SETTING(weight_decay), INFINITY, NULL},
     {"decoupled", SETTING(decoupled), SWITCH, "adamw sgd"},
     {"maximize", SETTING(maximize), SWITCH, "adamw sgd"},
-    {"momentum", SETTING(momentum), 1, "sgd"},
+    {"momentum", SETTING(momentum), 1, "sgd muon"},
     {"dampening", SETTING(dampening), INFINITY, "sgd"},
-    {"nesterov", SETTING(nesterov), SWITCH, "sgd"},
+    {"nesterov", SETTING(nesterov), SWITCH, "sgd muon"},
     {"beta1", SETTING(beta1), 1, "adamw"},
     {"beta2", SETTING(beta2), 1, "adamw"},
-    {"epsilon", SETTING(epsilon), INFINITY, "adamw"},
+    {"epsilon", SETTING(epsilon), INFINITY, "adamw muon"},
     {"amsgrad", SETTING(amsgrad), SWITCH, "adamw"},
     {"bias_correction", SETTING(bias_correction), SWITCH, "adamw"},
+    {"ns_steps", SETTING(ns_steps), 100, "muon", true},
+    {"ns_a", SETTING(ns_a), ANY_FINITE, "muon", true},
+    {"ns_b", SETTING(ns_b), ANY_FINITE, "muon", true},
+    {"ns_c", SETTING(ns_c), ANY_FINITE, "muon", true},
+    {"ns_bf16", SETTING(ns_bf16), SWITCH, "muon", true},
+    {"match_adamw", SETTING(match_adamw), SWITCH, "muon", true},
 };
 
 static double *value_in(const update_settings *settings, int setting) {
@@ -80,6 +88,9 @@ static const named_setting *find_setting(const char *caller, const gt_optimizer 
 }
 
 static bool value_check(const char *caller, const named_setting *setting, double value) {
+  if (setting->limit == ANY_FINITE)
+    return isfinite(value) ||
+           gt_fail("%s: %s must be finite, not %g", caller, setting->name, value);
   if (setting->limit != SWITCH)
     return option_in_range(caller, setting->name, value, setting->limit);
   return value == 0 || value == 1 ||
@@ -103,11 +114,12 @@ static bool members_check(const char *caller, const gt_optimizer *optimizer,
 
 /* Without a list, it takes the optimiser's first `count`. Neighbours in a table share a launch. */
 static bool write_setting(const char *caller, gt_optimizer *optimizer, const gt_tensor *parameters,
-                          int count, int setting, double value) {
+                          int count, const named_setting *named, double value) {
+  const int setting = (int)named->column;
   const update_state *first = NULL;
   int length = 0;
   bool done = true;
-  bool needs_state = false;
+  bool changes_step = false;
   for (int i = 0; i <= count; i++) {
     update_state *state = NULL;
     if (i < count) {
@@ -117,7 +129,8 @@ static bool write_setting(const char *caller, gt_optimizer *optimizer, const gt_
         continue;
       const int before = optimizer_moments_needed(optimizer, &state->settings);
       *value_in(&state->settings, setting) = value;
-      needs_state |= optimizer_moments_needed(optimizer, &state->settings) > before;
+      changes_step |=
+          named->is_read_by_host || optimizer_moments_needed(optimizer, &state->settings) > before;
     }
     if (first && (state != first + length || !state || state->row == 0)) {
       const array column = settings_column(caller, first, length, setting);
@@ -127,7 +140,7 @@ static bool write_setting(const char *caller, gt_optimizer *optimizer, const gt_
     length = first ? length + 1 : 1;
     first = first ? first : state;
   }
-  if (needs_state)
+  if (changes_step)
     graphs_restart_if_used(handle_peek(optimizer->lr));
   return done;
 }
@@ -142,9 +155,9 @@ bool gt_optimizer_set(gt_optimizer *optimizer, const gt_tensor *parameters, int 
   if (!setting || !value_check(caller, setting, value))
     return false;
   if (!parameters)
-    *value_in(&optimizer->defaults, setting->column) = value;
+    *value_in(&optimizer->defaults, (int)setting->column) = value;
   return write_setting(caller, optimizer, parameters, parameters ? count : optimizer->list.count,
-                       setting->column, value);
+                       setting, value);
 }
 
 bool gt_optimizer_group(gt_optimizer *optimizer, const gt_tensor *parameters, int count,
@@ -156,8 +169,10 @@ bool gt_optimizer_group(gt_optimizer *optimizer, const gt_tensor *parameters, in
          option_in_range(caller, "lr_factor", chosen.lr_factor, INFINITY) &&
          option_in_range(caller, "weight_decay", chosen.weight_decay, INFINITY) &&
          members_check(caller, optimizer, parameters, count) &&
-         write_setting(caller, optimizer, parameters, count, SETTING(lr_factor),
+         write_setting(caller, optimizer, parameters, count,
+                       find_setting(caller, optimizer, "lr_factor"),
                        option_or(chosen.lr_factor, 1)) &&
-         write_setting(caller, optimizer, parameters, count, SETTING(weight_decay),
+         write_setting(caller, optimizer, parameters, count,
+                       find_setting(caller, optimizer, "weight_decay"),
                        option_or(chosen.weight_decay, optimizer->defaults.weight_decay));
 }

@@ -10,6 +10,7 @@
 #include "gestalt/creation.h"
 #include "gestalt/elementwise.h"
 #include "gestalt/shaping.h"
+#include "nn/optim/muon.h"
 #include "nn/optim/optimizer.h"
 #include "nn/optim/scaler.h"
 #include "runtime/error.h"
@@ -156,14 +157,16 @@ static bool begin_update(const gt_optimizer *optimizer, int i, bool is_scaled, u
       !tensor_begin_write(STEP, parameter))
     return false;
   state->shard = global_share(&parameter->value);
-  state->gradient = global_share(&optimizer->list.gradients[i]->value);
-  const double *multiplier = is_scaled ? NULL : gradient_split_factor(&state->gradient);
+  if (!optimizer->is_muon)
+    state->gradient = global_share(&optimizer->list.gradients[i]->value);
+  const double *multiplier =
+      is_scaled || optimizer->is_muon ? NULL : gradient_split_factor(&state->gradient);
   if (!take_shard(&state->shard, parameter) || !take_shard(&state->gradient, parameter))
     return false;
   *item = (update_item){.parameter = state->shard.local,
                         .gradient = state->gradient.local.data,
                         .gradient_factor = multiplier,
-                        .mean = data_of(state->moments[0]),
+                        .mean = optimizer->is_muon ? NULL : data_of(state->moments[0]),
                         .square = data_of(state->moments[1]),
                         .max_square = data_of(state->moments[2]),
                         .settings = settings_column(STEP, state, 1, 0).data};
@@ -185,6 +188,8 @@ static bool update(gt_optimizer *optimizer, gt_scaler *scaler) {
   const parameter_list *list = &optimizer->list;
   gt_tensor taken = GT_NONE;
   gt_tensor scale = gradient_scale(optimizer, scaler, &taken);
+  if (optimizer->is_muon && scale.id != HANDLE_FAILED)
+    scale = muon_find_directions(STEP, optimizer, scale);
   if (scale.id == HANDLE_FAILED || !(handle_is_none(scale) || handle_use(STEP, scale)) ||
       !(handle_is_none(taken) || handle_use(STEP, taken)))
     return false;
@@ -216,7 +221,7 @@ static bool gather_some(const gt_optimizer *optimizer, int *next) {
     if (!shard->memory || !is_updated_in_shards(parameter))
       continue;
     transfer_begin(&gathers[count], shard, &parameter->value.layout, NULL,
-                   &(boxing_cause){STEP, "an updated parameter", true});
+                   &(boxing_cause){STEP, "an updated parameter", true, .joins_axes = true});
     targets[count++] = parameter;
     elements += shape_count(&shard->shape);
   }

@@ -37,6 +37,7 @@ gt_tensor formula_apply(const formula *definition, const gt_tensor *operands, co
                                              .inputs = (count),                                    \
                                              .optional = INPUT(count) - 1,                         \
                                              .rule_text = "keeps every split",                     \
+                                             .elementwise = true,                                  \
                                              .compose = formula_compose},                          \
                                             (op_rule),                                             \
                                             op_name##_of};                                         \

@@ -21,7 +21,8 @@ bool map_has_infinite_constant(const op_run *run);
   .factors = (op_factors), .optional = INPUT(count) - 1, .attribute_bytes = sizeof(map_constants), \
   .planned_bytes = sizeof(uint64_t), .compared_bytes = sizeof(uint64_t) * (1 + (count)),           \
   .infer = map_infer, .describe = map_describe, .inlines = INPUT(count) - 1, .strided = true,      \
-  .keeps_order = true, .widens = true, .has_infinite_constant = map_has_infinite_constant
+  .elementwise = true, .keeps_order = true, .widens = true,                                        \
+  .has_infinite_constant = map_has_infinite_constant
 #define UNARY_OP(op_name, function) MAP_OP(op_name, function, 1, "x", "...->...")
 #define BINARY_OP(op_name, function) MAP_OP(op_name, function, 2, "a,b", "...,...->...")
 #define TERNARY_OP(op_name, function, names) MAP_OP(op_name, function, 3, names, "...,...,...->...")

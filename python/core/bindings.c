@@ -1138,6 +1138,17 @@ CALL(multinomial) {
   out[0].tensor = gt_multinomial(in[0].tensor, in[1].integer, in[2].integer);
 }
 
+CALL(muon) {
+  out[0].address = (void *)gt_muon(in[0].list.items, in[0].list.count, GT_OPTIONS(gt_muon_options,
+      .lr = in[1].real,
+      .momentum = in[2].real,
+      .weight_decay = in[3].real,
+      .max_grad_norm = in[4].real,
+      .scaler = in[5].address,
+      .match_adamw = in[6].integer,
+      .ns_bf16 = in[7].integer));
+}
+
 CALL(nan_to_num) {
   out[0].tensor = gt_nan_to_num(in[0].tensor, in[1].tensor, in[2].tensor, in[3].tensor);
 }
@@ -1505,7 +1516,11 @@ CALL(shape_of) {
 }
 
 CALL(sharded_parameter) {
-  out[0].tensor = gt_sharded_parameter(in[0].tensor, in[1].layout, (int)in[2].integer, (gt_sharding)in[3].integer);
+  out[0].tensor = gt_sharded_parameter(in[0].tensor, in[1].layout, GT_OPTIONS(gt_sharding_options,
+      .level = (gt_sharding)in[2].integer,
+      .axes = in[3].shape,
+      .gradient_dtype = (gt_dtype)in[4].integer,
+      .keep_gathered = in[5].integer));
 }
 
 CALL(sigmoid) {
@@ -2031,6 +2046,7 @@ binding bindings[] = {
   {BOUND(multi_margin_loss), "gt_multi_margin_loss", 6, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"labels", TENSOR}, {"power", INTEGER}, {"margin", REAL}, {"weight", TENSOR}, {"reduction", INTEGER})},
   {BOUND(multilabel_margin_loss), "gt_multilabel_margin_loss", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"labels", TENSOR}, {"reduction", INTEGER})},
   {BOUND(multinomial), "gt_multinomial", 3, {TENSOR}, ARGUMENTS({"weights", TENSOR}, {"samples", INTEGER}, {"replacement", FLAG})},
+  {BOUND(muon), "gt_muon", 1, {ADDRESS}, ARGUMENTS({"parameters", TENSORS}, {"lr", REAL}, {"momentum", REAL}, {"weight_decay", REAL}, {"max_grad_norm", REAL}, {"scaler", ADDRESS}, {"match_adamw", FLAG}, {"ns_bf16", FLAG})},
   {BOUND(nan_to_num), "gt_nan_to_num", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"for_nan", TENSOR}, {"above", TENSOR}, {"below", TENSOR})},
   {BOUND(nanmean), "gt_nanmean", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"keep", FLAG})},
   {BOUND(nansum), "gt_nansum", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"keep", FLAG})},
@@ -2115,7 +2131,7 @@ binding bindings[] = {
   {BOUND(set_rng_state), "gt_set_rng_state", 5, {FLAG}, ARGUMENTS({"global_seed", INTEGER}, {"global_draws", INTEGER}, {"local_seed", INTEGER}, {"local_draws", INTEGER}, {"awaits_seed", FLAG})},
   {BOUND(sgd), "gt_sgd", 1, {ADDRESS}, ARGUMENTS({"parameters", TENSORS}, {"lr", REAL}, {"momentum", REAL}, {"weight_decay", REAL}, {"max_grad_norm", REAL}, {"scaler", ADDRESS}, {"nesterov", FLAG})},
   {BOUND(shape_of), "gt_shape_of", 1, {SHAPE}, ARGUMENTS({"t", TENSOR})},
-  {BOUND(sharded_parameter), "gt_sharded_parameter", 4, {TENSOR}, ARGUMENTS({"value", TENSOR}, {"layout", LAYOUT}, {"axis", INTEGER}, {"level", INTEGER})},
+  {BOUND(sharded_parameter), "gt_sharded_parameter", 2, {TENSOR}, ARGUMENTS({"value", TENSOR}, {"layout", LAYOUT}, {"level", INTEGER}, {"axes", SHAPE}, {"gradient_dtype", INTEGER}, {"keep_gathered", FLAG})},
   {BOUND(sigmoid), "gt_sigmoid", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(sign), "gt_sign", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(signbit), "gt_signbit", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
@@ -2373,6 +2389,7 @@ const python_name python_names[] = {
   {"gt_scaler_update", "amp.GradScaler.update"},
   {"gt_adamw", "optim.AdamW"},
   {"gt_sgd", "optim.SGD"},
+  {"gt_muon", "optim.Muon"},
   {"gt_optimizer_set", "optim.Optimizer"},
   {"gt_optimizer_add", "optim.Optimizer.add_param_group"},
   {"gt_optimizer_step", "optim.Optimizer.step"},

@@ -7,7 +7,7 @@ from gestalt._hooks import become_leaf
 from gestalt._modes import no_grad
 from gestalt._patterns import Names
 from gestalt._plan_hooks import Modules, Recomputation, Site
-from gestalt._types import DType, Placement, Sbp, Sbps, layout
+from gestalt._types import DType, Ints, Placement, Sbp, Sbps, dtype_code, layout
 from gestalt.nn import Module
 from gestalt.sbp import broadcast
 
@@ -18,7 +18,9 @@ def parallelize(
     plan: Mapping[str, Sbps] | None = None,
     *,
     zero: int = 0,
-    zero_axis: int = 0,
+    zero_axis: Ints = 0,
+    gradient_dtype: DType | None = None,
+    keep_gathered: bool = False,
     recompute: str | Sequence[str] = (),
     keep_products: bool = False,
 ) -> None:
@@ -26,8 +28,11 @@ def parallelize(
 
     The plan maps shell patterns for their names to SBPs. The last match counts, and the default is
     broadcast. ZeRO level 1, 2 or 3 also shards the optimiser's state, the gradients and the
-    parameters over one mesh axis. A local tensor takes the first rank's value. Of a model that
-    was built under `device("meta")`, each rank makes only its own shards.
+    parameters over one mesh axis, or several. A local tensor takes the first rank's value. Of a
+    model that was built under `device("meta")`, each rank makes only its own shards.
+
+    Under ZeRO, gradients can travel in a half `gradient_dtype`, to be summed in float32. With
+    `keep_gathered`, level 3 gathers each parameter once a step, and keeps it until the update.
 
     A pattern that ends in ":input" or ":output" names modules, and lays out the first tensor that
     each takes or gives. The modules that `recompute` names are run again in the backward pass, as
@@ -51,12 +56,19 @@ def parallelize(
             raise ValueError(f"{pattern!r} matches no whole name of a parameter or buffer")
     patterns = [recompute] if isinstance(recompute, str) else recompute
     recomputed = {id(m): m for pattern in patterns for m in modules.outermost(pattern).values()}
-    if zero and any(parameter.dtype != DType.float32 for parameter in module.parameters()):
-        raise NotImplementedError("ZeRO needs float32 parameters. Use autocast for lower precision")
+    if (gradient_dtype and not zero) or (keep_gathered and zero != 3):
+        raise ValueError("gradient_dtype needs ZeRO, and keep_gathered needs its level 3")
     with no_grad():
         for tensor, used in chosen.items():  # one at a time, so that each old value goes at once
             if zero and tensor._is_parameter:
-                sharded = _core.sharded_parameter(tensor, used, zero_axis, zero)
+                sharded = _core.sharded_parameter(
+                    tensor,
+                    used,
+                    level=zero,
+                    axes=zero_axis,
+                    gradient_dtype=dtype_code(gradient_dtype),
+                    keep_gathered=keep_gathered,
+                )
                 become_leaf(tensor, sharded.requires_grad_(tensor.requires_grad))
                 del sharded
             else:

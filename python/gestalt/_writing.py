@@ -38,7 +38,10 @@ def as_source(tensor: Tensor, value: Any) -> Tensor:
 
 def copy_(input: Tensor, other: Operand | Array, non_blocking: bool = False) -> Tensor:
     """Overwrites `input` with `other`, broadcast and converted to fit, and gives `input`."""
-    _core.write(input, [0] * input.ndim, as_source(input, other).expand(input.shape))
+    source = as_source(input, other)
+    if source.shape != input.shape:  # even an idle `expand` would gather a sharded parameter
+        source = source.expand(input.shape)
+    _core.write(input, [0] * input.ndim, source)
     return input
 
 

@@ -40,15 +40,23 @@ static void a_distributed_gradient_comes_back_whole(void **state) {
 
 static void a_sharded_parameter_is_used_whole(void **state) {
   gt_tensor values = gt_arange(0, 4, 1, GT_F32, GT_META);
-  gt_tensor parameter = gt_sharded_parameter(values, ALL(GT_B), 0, GT_SHARD_PARAMETERS);
+  gt_tensor parameter = gt_sharded_parameter(
+      values, ALL(GT_B),
+      GT_OPTIONS(gt_sharding_options, .level = GT_SHARD_PARAMETERS, .axes = GT_DIMS(0)));
   CHECK_EQUAL(gt_collective_count(GT_ANY_COLLECTIVE), 0);
   CHECK(gt_layout_of(parameter).sbp[0] == (gt_world_size() > 1 ? GT_S(0) : GT_B));
   CHECK(gt_set_gather_order((gt_tensor[]){parameter, parameter}, 2));
   gt_tensor squares = gt_mul(parameter, parameter);
   CHECK(gt_layout_of(squares).sbp[0] == GT_B && gt_backward(gt_sum(squares, GT_ALL_DIMS, false)));
   CHECK_VALUES(gt_grad(parameter), 0, 2, 4, 6);
-  CHECK_NO_TENSOR(gt_sharded_parameter(values, ALL(GT_B), 1, GT_SHARD_STATE), "no axis 1");
-  CHECK_NO_TENSOR(gt_sharded_parameter(values, ALL(GT_B), 0, 4), "from 0 to 3");
+  CHECK_NO_TENSOR(gt_sharded_parameter(
+                      values, ALL(GT_B),
+                      GT_OPTIONS(gt_sharding_options, .level = GT_SHARD_STATE, .axes = GT_DIMS(1))),
+                  "no axis 1");
+  CHECK_NO_TENSOR(
+      gt_sharded_parameter(values, ALL(GT_B),
+                           GT_OPTIONS(gt_sharding_options, .level = 4, .axes = GT_DIMS(0))),
+      "from 0 to 3");
 }
 
 int main(int argc, char **argv) {

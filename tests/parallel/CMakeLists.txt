@@ -1,8 +1,9 @@
 gestalt_test(parallel_schedule SOURCES schedule.c DEVICES cpu)
 gestalt_test(parallel_plan SOURCES plan.c RANKS 4)
 gestalt_test(parallel_zero SOURCES zero.c toy.c ../ops/observer.c RANKS 4)
+gestalt_test(parallel_muon SOURCES muon.c RANKS 4)
 gestalt_test(parallel_pipeline SOURCES pipeline.c toy.c RANKS 4)
-foreach(name plan zero pipeline)
+foreach(name plan zero muon pipeline)
   target_link_libraries(test_parallel_${name} PRIVATE job_harness)
 endforeach()
 

@@ -1,10 +1,16 @@
 #include "tests/parallel/toy.h"
 
+#include "sbp/layout.h"
+
 #include <fnmatch.h>
 #include <math.h>
 
 static int stage_of(const toy *t, int block) {
   return block * t->settings.stages / BLOCKS;
+}
+
+static gt_layout by_rows(gt_placement placement) {
+  return layout_replace(gt_layout_broadcast(placement), GT_B, GT_S(0));
 }
 
 static void declare(toy *t) {
@@ -23,11 +29,14 @@ static void declare(toy *t) {
   for (int stage = 0; stage < t->settings.stages; stage++) {
     t->inputs[stage] = gt_model_site(t->model, "%d.input", stage);
     gt_model_place(t->model, (char[]){(char)('0' + stage), '.', '*', 0},
-                   GT_ON(t->placements[stage], GT_B));
+                   gt_layout_broadcast(t->placements[stage]));
     gt_model_place(t->model, (char[]){(char)('0' + stage), '.', 'i', '*', 0},
-                   GT_ON(t->placements[stage], GT_S(0)));
+                   by_rows(t->placements[stage]));
   }
-  gt_model_shard(t->model, "*", 0, t->settings.zero);
+  gt_sharding_options sharding = t->settings.sharding;
+  sharding.size = sizeof sharding;
+  sharding.level = t->settings.zero;
+  gt_model_shard_with(t->model, "*", &sharding);
   gt_model_initialize(t->model);
   for (int i = 0; t->settings.frozen && i < TOY_PARAMETERS; i++)
     if (!fnmatch(t->settings.frozen, gt_model_parameter_name(t->model, i), 0))
@@ -46,11 +55,12 @@ static void make_data(toy *t) {
     labels[i] = counts ? (3 * i + 1) % CLASSES : GT_IGNORED_LABEL;
   }
   for (int i = 0, first = 0; first < MICRO_ROWS * s->micro_batches; i++, first += rows) {
-    t->ids[i] = gt_from_host(ids + first, GT_SHAPE(rows), GT_I32, GT_ON(t->placements[0], GT_S(0)));
-    t->labels[i] = gt_from_host(labels + first, GT_SHAPE(rows), GT_I32, GT_ON(last, GT_S(0)));
+    t->ids[i] = gt_from_host(ids + first, GT_SHAPE(rows), GT_I32, by_rows(t->placements[0]));
+    t->labels[i] = gt_from_host(labels + first, GT_SHAPE(rows), GT_I32, by_rows(last));
   }
   if (s->counts)
-    t->counts = gt_from_host(s->counts, GT_SHAPE(s->micro_batches), GT_I32, GT_ON(last, GT_B));
+    t->counts =
+        gt_from_host(s->counts, GT_SHAPE(s->micro_batches), GT_I32, gt_layout_broadcast(last));
 }
 
 void toy_create(toy *t, toy_settings settings) {
@@ -59,9 +69,11 @@ void toy_create(toy *t, toy_settings settings) {
   settings.replicas += !settings.replicas;
   settings.micro_batches += !settings.micro_batches;
   *t = (toy){.settings = settings};
+  const gt_shape mesh = settings.hosts
+                            ? GT_SHAPE(settings.hosts, settings.replicas / settings.hosts)
+                            : GT_SHAPE(settings.replicas);
   for (int stage = 0, first = 0; stage < settings.stages; stage++, first += settings.replicas)
-    t->placements[stage] =
-        gt_placement_create(test_device, GT_SHAPE(settings.replicas), ranks + first);
+    t->placements[stage] = gt_placement_create(test_device, mesh, ranks + first);
   gt_manual_seed(5);
   declare(t);
   make_data(t);

@@ -16,6 +16,8 @@ typedef struct toy_settings {
   const int *counts;  /* of each micro-batch's targets; by default, all its rows */
   bool dropout, recompute, graph;
   bool plain; /* one gt_backward of the whole batch, in place of gt_pipeline_step */
+  int hosts;  /* if not 0, each stage is a mesh of this many rows of replicas */
+  gt_sharding_options sharding; /* the rest of ZeRO's options */
 } toy_settings;
 
 typedef struct toy_block {

@@ -153,6 +153,112 @@ static void batch_norm_updates_statistics_that_are_stored_in_shards(void **state
   gt_model_destroy(model);
 }
 
+typedef struct traffic {
+  int64_t counts[GT_EXCHANGE + 1], bytes[GT_EXCHANGE + 1];
+} traffic;
+
+/* Of the second step, which prefetches. */
+static traffic traffic_of_a_step(toy_settings settings) {
+  toy t;
+  traffic seen;
+  toy_create(&t, settings);
+  for (int step = 0; step < 2; step++) {
+    gt_collective_reset();
+    toy_loss(&t);
+    gt_optimizer_step(t.optimizer);
+  }
+  for (gt_collective kind = 0; kind <= GT_EXCHANGE; kind++) {
+    seen.counts[kind] = gt_collective_count(kind);
+    seen.bytes[kind] = gt_collective_bytes(kind);
+  }
+  toy_destroy(&t);
+  return seen;
+}
+
+static void two_axes_cost_what_one_of_as_many_ranks_does(void **state) {
+  toy_settings line = {.replicas = 4, .micro_batches = 2};
+  toy_settings mesh = {
+      .replicas = 4, .micro_batches = 2, .hosts = 2, .sharding.axes = GT_DIMS(0, 1)};
+  check_every_level(mesh, ROUNDING);
+  for (line.zero = GT_SHARD_STATE; line.zero <= GT_SHARD_PARAMETERS; line.zero++) {
+    mesh.zero = line.zero;
+    const traffic expected = traffic_of_a_step(line);
+    const traffic seen = traffic_of_a_step(mesh);
+    CHECK_EQUAL(seen.counts[GT_ALL_GATHER], expected.counts[GT_ALL_GATHER]);
+    CHECK_EQUAL(seen.counts[GT_REDUCE_SCATTER], expected.counts[GT_REDUCE_SCATTER]);
+  }
+}
+
+static void hosts_that_replicate_add_their_shards_once_a_step(void **state) {
+  toy_settings settings = {
+      .replicas = 4, .micro_batches = 3, .hosts = 2, .sharding.axes = GT_DIMS(1)};
+  check_every_level(settings, ROUNDING);
+  const int64_t without_zero = traffic_of_a_step(settings).counts[GT_ALL_REDUCE];
+  settings.zero = GT_SHARD_PARAMETERS;
+  const traffic seen = traffic_of_a_step(settings);
+  CHECK_EQUAL(seen.counts[GT_REDUCE_SCATTER], 3 * TOY_PARAMETERS);
+  CHECK_EQUAL(seen.counts[GT_ALL_REDUCE], without_zero - TOY_PARAMETERS); /* one axis of two */
+}
+
+static void kept_parameters_are_gathered_once_a_step(void **state) {
+  toy_settings settings = {.replicas = 4,
+                           .micro_batches = 3,
+                           .zero = GT_SHARD_PARAMETERS,
+                           .sharding.keep_gathered = true,
+                           .frozen = "*.1.up.*"};
+  for (int variant = 0; variant < 4; variant++) {
+    settings.recompute = variant & 1;
+    settings.autocast = variant & 2 ? GT_BF16 : GT_DTYPE_DEFAULT;
+    /* Under autocast the table is used in two dtypes. */
+    CHECK_EQUAL(traffic_of_a_step(settings).counts[GT_ALL_GATHER], TOY_PARAMETERS + (variant > 1));
+    toy_settings reference = settings;
+    reference.sharding.keep_gathered = false;
+    check_same_training(settings, reference, 0);
+  }
+  settings.autocast = GT_DTYPE_DEFAULT;
+  settings.stages = settings.replicas = 2;
+  settings.graph = true;
+  check_training(settings, ROUNDING);
+}
+
+static void gradients_travel_in_bf16_and_are_summed_in_f32(void **state) {
+  const double first_term = 256 + 0.25; /* bf16 holds neither this nor 256 + 1 */
+  for (gt_sharding level = GT_SHARD_STATE; level <= GT_SHARD_PARAMETERS; level++) {
+    gt_tensor w = gt_sharded_parameter(
+        gt_zeros(GT_SHAPE(3), GT_F32, HERE), ALL(GT_B),
+        GT_OPTIONS(gt_sharding_options, .level = level, .gradient_dtype = GT_BF16));
+    gt_tensor terms =
+        gt_to_global(gt_full(GT_SHAPE(3), gt_rank() ? 1 : first_term, GT_F32, HERE), ALL(GT_P));
+    gt_collective_reset();
+    gt_backward_with(w, GT_OPTIONS(gt_backward_options, .gradient = terms));
+    CHECK_EQUAL(gt_collective_count(GT_ANY_COLLECTIVE), 1);
+    CHECK_EQUAL(gt_collective_bytes(GT_ALL_TO_ALL), 2 * (gt_rank() < 3 ? 2 : 3));
+    CHECK_VALUES(gt_grad(w), 259, 259, 259);
+  }
+  const double bf16_epsilon = 0x1p-7;
+  check_every_level((toy_settings){.replicas = 4,
+                                   .hosts = 2,
+                                   .sharding = {.axes = GT_DIMS(0, 1), .gradient_dtype = GT_BF16}},
+                    bf16_epsilon);
+  CHECK_NO_TENSOR(gt_sharded_parameter(VECTOR(HERE, 1), ALL(GT_B),
+                                       GT_OPTIONS(gt_sharding_options, .gradient_dtype = GT_I32)),
+                  "gradient_dtype is bf16 or f16");
+}
+
+static void arithmetic_on_the_weights_stays_in_their_shards(void **state) {
+  gt_tensor w = gt_sharded_parameter(VECTOR(HERE, 2, 4, 6), ALL(GT_B),
+                                     GT_OPTIONS(gt_sharding_options, .level = GT_SHARD_PARAMETERS));
+  gt_set_grad_enabled(false);
+  gt_collective_reset();
+  gt_tensor average = gt_contiguous(w);
+  gt_write(w, NULL, gt_mul(w, gt_scalar(2)));
+  gt_write(average, NULL, gt_lerp(average, w, gt_scalar(0.5)));
+  gt_set_grad_enabled(true);
+  CHECK_EQUAL(gt_collective_count(GT_ANY_COLLECTIVE), 0);
+  CHECK_VALUES(average, 3, 6, 9);
+  CHECK_EQUAL(gt_layout_of(gt_neg(w)).sbp[0], GT_B); /* one that is recorded is a use */
+}
+
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       JOB_TEST(uneven_and_empty_shards_train_as_one_rank_does),
@@ -164,6 +270,11 @@ int main(int argc, char **argv) {
       JOB_TEST(a_write_to_a_gradient_reaches_the_optimizer),
       JOB_TEST(gathers_start_ahead_and_none_is_wasted),
       JOB_TEST(a_write_overtakes_a_prefetch),
+      JOB_TEST(two_axes_cost_what_one_of_as_many_ranks_does),
+      JOB_TEST(hosts_that_replicate_add_their_shards_once_a_step),
+      JOB_TEST(kept_parameters_are_gathered_once_a_step),
+      JOB_TEST(gradients_travel_in_bf16_and_are_summed_in_f32),
+      JOB_TEST(arithmetic_on_the_weights_stays_in_their_shards),
       JOB_TEST(batch_norm_updates_statistics_that_are_stored_in_shards),
   };
   return job_main(argc, argv, tests, COUNT_OF(tests));

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 import gestalt as flow
 from gestalt.optim import lr_scheduler
 
-STEPS = 8
+STEPS, SHAPE = 8, (4, 5)
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +22,7 @@ def torch():
 
 
 def weights_of(library, device):
-    values = np.random.default_rng(0).normal(size=(3, 4, 5))
+    values = np.random.default_rng(0).normal(size=(3, *SHAPE))
     return [library.nn.Parameter(library.tensor(each, device=device)) for each in values]
 
 
@@ -69,6 +69,33 @@ def test_settings_change_as_in_pytorch(name, settings, changes, wrap, torch, dev
 
     ours = train(flow, device, maker(flow), changes, wrap)
     assert_allclose(ours, train(torch, "cpu", maker(torch), changes), atol=1e-12)
+
+
+MUON_CHANGES = {
+    2: ADD + "; first['nesterov'] = False; second['adjust_lr_fn'] = 'match_rms_adamw'",
+    5: "first.update(momentum=0.5, ns_steps=3); second['ns_coefficients'] = 2, -1.5, 0.5",
+}
+
+
+@pytest.mark.parametrize("wrap", [lambda step: step, flow.capture], ids=["eager", "captured"])
+@pytest.mark.parametrize("tall", [False, True])
+def test_muon_matches_pytorch(tall, wrap, torch, device, monkeypatch):
+    """PyTorch is kept from rounding to bfloat16, which would hide small mistakes."""
+    monkeypatch.setattr(torch.Tensor, "bfloat16", torch.Tensor.clone)
+    monkeypatch.setitem(globals(), "SHAPE", SHAPE[::-1] if tall else SHAPE)
+    ours = train(flow, device, flow.optim.Muon, MUON_CHANGES, wrap)
+    assert_allclose(ours, train(torch, "cpu", torch.optim.Muon, MUON_CHANGES), atol=1e-12)
+
+
+def test_muon_in_bfloat16_is_as_close_as_pytorchs(torch, device):
+    exact = train(flow, device, flow.optim.Muon)
+    ours = train(flow, device, lambda groups: flow.optim.Muon(groups, ns_dtype=flow.bfloat16))
+    theirs = train(torch, "cpu", torch.optim.Muon)
+    assert 0 < np.linalg.norm(ours - exact) < 3 * np.linalg.norm(theirs - exact)
+
+
+def test_zero_and_its_options(launch, device):
+    launch(4, Path(__file__).with_name("zero_on_four_ranks.py"), device)
 
 
 def test_adam_without_bias_correction(device):
@@ -122,6 +149,8 @@ def test_zero_grad_can_keep_the_gradients(device):
         ("o.param_groups[0]['betas'] = 1, 0.5; o.step()", flow.Error, "beta1 must be"),
         ("o.param_groups[0]['params'] = [b]; o.step()", NotImplementedError, "removed"),
         ("flow.optim.SGD([b], nesterov=True)", ValueError, "needs a momentum"),
+        ("flow.optim.Muon([b, flow.ones(2)])", ValueError, "takes matrices"),
+        ("flow.optim.Muon([b], adjust_lr_fn='x')", ValueError, "adjust_lr_fn"),
         ("flow.optim.Optimizer([b], {}).step()", NotImplementedError, "must define"),
         ("Signs([b]).load_state_dict(o.state_dict())", ValueError, "another optimiser"),
         ("o.state[a]['old'] = {}; o.state_dict()", TypeError, "state.0.old is a dict"),

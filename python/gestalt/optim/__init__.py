@@ -2,6 +2,6 @@
 
 from gestalt.optim import lr_scheduler
 from gestalt.optim._optimizer import Optimizer
-from gestalt.optim._optimizers import SGD, Adam, AdamW
+from gestalt.optim._optimizers import SGD, Adam, AdamW, Muon
 
-__all__ = ["SGD", "Adam", "AdamW", "Optimizer", "lr_scheduler"]
+__all__ = ["SGD", "Adam", "AdamW", "Muon", "Optimizer", "lr_scheduler"]

@@ -30,6 +30,7 @@ class Fused(Optimizer):
             if not 0 <= group[name] < math.inf:
                 raise ValueError(f"{name} must be finite and at least 0, not {group[name]}")
         refuse(type(self).__name__, differentiable=group.get("differentiable"))
+        self._settings(group)
 
     def _prepare(self) -> int:
         members = self._members

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from gestalt import _core
-from gestalt._types import refuse
+from gestalt._types import DType, refuse
 from gestalt.optim._fused import Fused
 from gestalt.optim._optimizer import Parameters
 
@@ -113,3 +113,63 @@ class Adam(AdamW):
     """Adam, whose weight decay is added to the gradient unless it is to be decoupled."""
 
     _decouples = False
+
+
+class Muon(Fused):
+    """Steps along each matrix's momentum, made nearly orthogonal. Give other parameters to AdamW.
+
+    The iterations are in the parameter's precision, with float32 for float16. PyTorch's are in
+    bfloat16, which is much faster on a GPU, and which `ns_dtype` can ask for.
+    """
+
+    _state_names: ClassVar = {"momentum": "momentum_buffer"}
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-3,
+        weight_decay: float = 0.1,
+        momentum: float = 0.95,
+        nesterov: bool = True,
+        ns_coefficients: tuple[float, float, float] = (3.4445, -4.775, 2.0315),
+        eps: float = 1e-7,
+        ns_steps: int = 5,
+        adjust_lr_fn: str | None = None,
+        *,
+        ns_dtype: DType | None = None,
+    ) -> None:
+        super().__init__(
+            params,
+            lr=lr,
+            weight_decay=weight_decay,
+            momentum=momentum,
+            nesterov=nesterov,
+            ns_coefficients=ns_coefficients,
+            eps=eps,
+            ns_steps=ns_steps,
+            adjust_lr_fn=adjust_lr_fn,
+            ns_dtype=ns_dtype,
+        )
+
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        """Adds matrices, at any time. Settings that the group lacks come from `defaults`."""
+        super().add_param_group(param_group)
+        if others := [p.shape for p in self.param_groups[-1]["params"] if p.ndim != 2]:
+            self.param_groups.pop()
+            raise ValueError(f"Muon takes matrices, not {others[0]}. Give that one to AdamW")
+
+    def _create(self) -> int:
+        return _core.muon(self._parameters(), lr=1)
+
+    def _settings(self, group: Mapping[str, Any]) -> dict[str, Any]:
+        if group["adjust_lr_fn"] not in (None, "original", "match_rms_adamw"):
+            raise ValueError('adjust_lr_fn must be None, "original" or "match_rms_adamw"')
+        if group["ns_dtype"] not in (None, DType.bfloat16):
+            raise ValueError("ns_dtype must be None or bfloat16")
+        return {
+            **dict(zip(("ns_a", "ns_b", "ns_c"), group["ns_coefficients"], strict=True)),
+            **{name: group[name] for name in ("momentum", "nesterov", "ns_steps")},
+            "epsilon": group["eps"],
+            "ns_bf16": group["ns_dtype"] is not None,
+            "match_adamw": group["adjust_lr_fn"] == "match_rms_adamw",
+        }
