@@ -234,16 +234,10 @@ static gt_tensor as_view_of(const tensor *parameter, gt_tensor copy) {
   return copy;
 }
 
-gt_tensor gt_site_apply(const gt_site *site, gt_tensor t) {
-  if (!site) {
-    gt_fail("gt_site_apply: the site is NULL");
-    return FAILED;
-  }
-  const char *name = site->name.text;
+static gt_tensor in_layout(const char *name, gt_tensor t, gt_layout layout) {
   tensor *source = handle_use(name, t);
   if (!source)
     return FAILED;
-  gt_layout layout = site->layout;
   if (layout.placement &&
       !layout_check(name, &layout, source->value.shape.ndim, source->value.local.dtype))
     return FAILED;
@@ -256,6 +250,21 @@ gt_tensor gt_site_apply(const gt_site *site, gt_tensor t) {
   if (!is_lent)
     return source->parameter.is_parameter ? as_view_of(source, gt_to_global(t, layout))
                                           : gt_to_global(t, layout);
-  tensor *loan = tensor_lend("gt_site_apply", source, &layout);
+  tensor *loan = tensor_lend(name, source, &layout);
   return loan ? handle_create(tensor_retain(loan)) : FAILED;
+}
+
+gt_tensor gt_site_apply(const gt_site *site, gt_tensor t) {
+  if (!site) {
+    gt_fail("gt_site_apply: the site is NULL");
+    return FAILED;
+  }
+  return in_layout(site->name.text, t, site->layout);
+}
+
+gt_tensor gt_lend(gt_tensor parameter, gt_layout layout) {
+  gt_layout checked = layout; /* negative dimensions are resolved against the parameter later */
+  return layout_check("gt_lend", &checked, GT_MAX_DIMS, GT_F32)
+             ? in_layout("gt_lend", parameter, layout)
+             : FAILED;
 }

@@ -40,6 +40,9 @@ const gt_site *gt_model_site(gt_model *model, const char *name, ...) GT_PRINTF(2
  * gradient comes back once. Treat a parameter's result as a view: do not write it, and apply the
  * site again after the parameter is written. */
 gt_tensor gt_site_apply(const gt_site *site, gt_tensor t);
+/* The same with no site, for a tied weight that no gt_model declares.
+ * @python gestalt.lend */
+gt_tensor gt_lend(gt_tensor parameter, gt_layout layout);
 
 /* Gives a layout to the parameters, buffers and sites whose names match a shell pattern, such as
  * "*.up.weight". A later call overrides an earlier one. A pattern that matches nothing is an error.

@@ -910,6 +910,10 @@ CALL(leaky_relu) {
   out[0].tensor = gt_leaky_relu(in[0].tensor, in[1].real);
 }
 
+CALL(lend) {
+  out[0].tensor = gt_lend(in[0].tensor, in[1].layout);
+}
+
 CALL(lerp) {
   out[0].tensor = gt_lerp(in[0].tensor, in[1].tensor, in[2].tensor);
 }
@@ -1996,6 +2000,7 @@ binding bindings[] = {
   {BOUND(ldexp), "gt_ldexp", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(le), "gt_le", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(leaky_relu), "gt_leaky_relu", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"slope", REAL})},
+  {BOUND(lend), "gt_lend", 2, {TENSOR}, ARGUMENTS({"parameter", TENSOR}, {"layout", LAYOUT})},
   {BOUND(lerp), "gt_lerp", 3, {TENSOR}, ARGUMENTS({"start", TENSOR}, {"end", TENSOR}, {"weight", TENSOR})},
   {BOUND(lgamma), "gt_lgamma", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(linear), "gt_linear", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"weight", TENSOR}, {"bias", TENSOR})},
@@ -2346,6 +2351,7 @@ const python_name python_names[] = {
   {"gt_placement_meta", "gestalt.device"},
   {"gt_is_meta", "Tensor.is_meta"},
   {"gt_to_meta", "Tensor.to"},
+  {"gt_lend", "gestalt.lend"},
   {"gt_model_place", "gestalt.parallelize"},
   {"gt_model_shard", "gestalt.parallelize"},
   {"gt_sharded_parameter", "gestalt.parallelize"},

@@ -70,7 +70,7 @@ from gestalt._modes import (
     set_grad_enabled as set_grad_enabled,
 )
 from gestalt._ops import *  # noqa: F403
-from gestalt._pipeline import pipeline_step as pipeline_step
+from gestalt._pipeline import lend as lend, pipeline_step as pipeline_step
 from gestalt._plan import parallelize as parallelize
 from gestalt._products import *  # noqa: F403
 from gestalt._random import (

@@ -7,10 +7,18 @@ import numpy
 from gestalt import _core
 from gestalt._creation import zeros
 from gestalt._tensor import Tensor
-from gestalt._types import Placement
+from gestalt._types import Placement, Sbps, layout
 from gestalt.amp import GradScaler
 
 _MOST_TENSORS = 8
+
+
+def lend(parameter: Tensor, placement: Placement, sbp: Sbps) -> Tensor:
+    """A tied weight on another stage's placement. Call this in every forward pass.
+
+    The weight is sent once each time that it changes, and its gradient comes back once a step.
+    """
+    return _core.lend(parameter, layout(placement, sbp))
 
 
 def pipeline_step(

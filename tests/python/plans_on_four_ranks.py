@@ -85,7 +85,7 @@ assert_close(train(flow.placement(device, [[3, 1, 0]]), saves="run", zero=3)[0],
 
 
 def pipelined(stages, **options):
-    """The embeddings also skip the blocks, the ids travel with them, and a result goes unused."""
+    """The embeddings also skip the blocks, the ids travel with them, and a weight is tied."""
     model = built().to_global(alone, (B, B))  # so that every stage has rank 0's draws
     parts = nn.Sequential(model.tokens, model.blocks[0]), model.blocks[1], model.head
     for part, where in zip(parts, stages * (3 // len(stages)), strict=True):
@@ -103,7 +103,9 @@ def pipelined(stages, **options):
         return model.blocks[1](x), embedded, x * 2, ids
 
     def last(x, embedded, unused, ids):
-        return F.cross_entropy(model.head(x + embedded).flatten(0, 1), ids.flatten())
+        tied = flow.lend(model.tokens.weight, stages[-1], B)
+        logits = model.head(x + embedded) + F.linear(x, tied) / 10
+        return F.cross_entropy(logits.flatten(0, 1), ids.flatten())
 
     def forward(stage, micro_batch, *inputs):
         if len(stages) == 1:
