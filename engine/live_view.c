@@ -99,8 +99,11 @@ tensor *live_view_link(const op_call *call, tensor *base, tensor *view) {
     return view;
   const array in = on_one_rank(base);
   const box whole = {.shape = view->value.shape};
-  const op_run run = {
-      .op = call->op, .attributes = call->attributes, .in = {&in}, .out_box = &whole};
+  const op_run run = {.op = call->op,
+                      .attributes = call->attributes,
+                      .in = {&in},
+                      .in_box = &(box){.shape = in.shape},
+                      .out_box = &whole};
   array out = array_dense(NULL, in.dtype, GT_CPU, &whole.shape);
   if (array_count(&out) > 0 && !call->op->view(&run, &out))
     return as_copy(view);

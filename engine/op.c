@@ -32,6 +32,7 @@ typedef struct op_state {
   global copies[MOST_INPUTS];
   unsigned twinned; /* INPUT bits of those with a reference in `twins` */
   storage *twins[MOST_INPUTS];
+  box fetched[MOST_INPUTS]; /* if the plan realigns */
   bool is_recorded;
   const kept_product *kept; /* its results, if a recomputation has them */
   tensor *outputs[MOST_OUTPUTS];
@@ -59,6 +60,26 @@ static bool convert_input(op_state *s, int i, bool gathered) {
   if (backward_under_way && !tape_recording)
     return global_convert_lazily(own_copy(s, i), dtype, layout, &cause);
   return convert_shared(s->inputs[i], own_copy(s, i), dtype, layout, &cause);
+}
+
+typedef struct fetch {
+  const op_state *state;
+  int input;
+} fetch;
+
+static box needed_by(const void *context, int member) {
+  const fetch *f = context;
+  const op_plan *plan = f->state->plan;
+  const box part = shard_box(&plan->out_shape[0], &plan->layouts.out[0], member);
+  return shape_count(&part.shape) > 0 ? f->state->call->op->needs(&f->state->run, f->input, &part)
+                                      : (box){.shape.ndim = plan->in_shape[f->input].ndim};
+}
+
+static bool realign_input(op_state *s, int i) {
+  const op *definition = s->call->op;
+  s->run.in_box = s->fetched;
+  return global_fetch(own_copy(s, i), needed_by, &(fetch){s, i}, &s->fetched[i],
+                      &(boxing_cause){definition->name, op_operand_name(definition, i), false});
 }
 
 static bool arrange_input(op_state *s, int i) {
@@ -106,7 +127,8 @@ static bool prepare_input(op_state *s, int i) {
     if (!gather_parameter(definition->name, t, dtype, &s->copies[i]))
       return false;
   }
-  return (!(s->plan->converts & INPUT(i)) || convert_input(s, i, gathers)) && arrange_input(s, i) &&
+  return (!(s->plan->converts & INPUT(i)) || convert_input(s, i, gathers)) &&
+         (!s->plan->layouts.realigns || realign_input(s, i)) && arrange_input(s, i) &&
          compute_input(s, i);
 }
 

@@ -102,6 +102,10 @@ struct op {
   bool (*write_back)(const void *attributes, gt_tensor view, gt_tensor base, const int64_t *start,
                      gt_tensor source);
 
+  /* For an op whose rule is `realigned`: the region of an input that a part of the output, which is
+   * not empty, is made from. The kernel gets that region in place of a shard. */
+  box (*needs)(const op_run *run, int input, const box *part);
+
   /* Optional. Whether a constant among the attributes is infinite, for GESTALT_CHECK=finite. */
   bool (*has_infinite_constant)(const op_run *run);
 

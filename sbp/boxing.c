@@ -1,8 +1,12 @@
 #include "sbp/boxing.h"
 
 #include "comm/world.h"
+#include "runtime/error.h"
+#include "runtime/hash.h"
 #include "runtime/list.h"
 #include "sbp/transfer.h"
+
+#include <stdlib.h>
 
 /* Large enough to fill a link, and small enough that the first starts early in a backward pass. */
 enum { BUCKET_BYTES = 25 << 20 };
@@ -67,6 +71,38 @@ bool global_rebalance(global *value, const box *held, const gt_layout *to,
   boxing_plan_make(&plan, &value->shape, &value->layout, to, held, world.rank);
   bool done = run_plan(&plan, value, to, cause);
   boxing_plan_destroy(&plan);
+  return done;
+}
+
+bool global_fetch(global *value, box (*wanted_by)(const void *context, int member),
+                  const void *context, box *mine, const boxing_cause *cause) {
+  const gt_layout layout = value->layout;
+  const box own = global_box(value);
+  box *wanted = checked_calloc((size_t)layout.placement->size, sizeof *wanted);
+  bool is_held = true;
+  for (int member = 0; member < layout.placement->size; member++) {
+    const box held = shard_box(&value->shape, &layout, member);
+    wanted[member] = wanted_by(context, member);
+    if (shape_count(&wanted[member].shape) == 0)
+      memcpy(wanted[member].offset, held.offset, sizeof held.offset);
+    const box both = box_intersect(&held, &wanted[member]);
+    is_held &= shape_count(&both.shape) == shape_count(&wanted[member].shape);
+    /* Ranks that ask for different regions are then told that they disagree. */
+    value->lineage = hash_shape(value->lineage, &wanted[member].shape);
+    for (int d = 0; d < value->shape.ndim; d++)
+      value->lineage = hash_mix(value->lineage, (uint64_t)wanted[member].offset[d]);
+  }
+  *mine = global_is_held(value) ? wanted[layout.placement->me] : own;
+  bool done = true;
+  if (is_held) {
+    value->local = array_part(&value->local, &own, mine);
+  } else {
+    boxing_plan plan;
+    boxing_plan_make_fetch(&plan, &value->shape, &layout, wanted, world.rank);
+    done = run_plan(&plan, value, &layout, cause);
+    boxing_plan_destroy(&plan);
+  }
+  free(wanted);
   return done;
 }
 

@@ -28,6 +28,12 @@ bool global_rebox(global *value, const gt_layout *to, const boxing_cause *cause)
 bool global_rebalance(global *value, const box *held, const gt_layout *to,
                       const boxing_cause *cause);
 
+/* Replaces each member's shard by the region that `wanted_by` names for it, and sets *mine to this
+ * rank's. Only what a member lacks is sent. The result is no longer a shard of its layout, so it is
+ * fit only for a kernel or a copy. */
+bool global_fetch(global *value, box (*wanted_by)(const void *context, int member),
+                  const void *context, box *mine, const boxing_cause *cause);
+
 /* Gives `value` a dtype and a layout together, in the order that moves the fewest bytes and never
  * rounds the parts of a partial sum. */
 bool global_convert(global *value, gt_dtype dtype, const gt_layout *to, const boxing_cause *cause);

@@ -59,24 +59,24 @@ static bool takes_part(const gt_layout *from, const gt_layout *to, const party *
   return true;
 }
 
-static box part_held(const gt_shape *shape, const gt_layout *from, const box *held, int member) {
-  return held && member >= 0 ? held[member] : shard_box(shape, from, member);
+static box part_of(const gt_shape *shape, const gt_layout *layout, const box *uneven, int member) {
+  return uneven && member >= 0 ? uneven[member] : shard_box(shape, layout, member);
 }
 
 static void set_piece(pieces *list, int index, const gt_shape *shape, const gt_layout *from,
-                      const gt_layout *to, const box *held, const party *sender,
+                      const gt_layout *to, const box *held, const box *wanted, const party *sender,
                       const party *receiver) {
   if (sender->source < 0 || receiver->target < 0 || !takes_part(from, to, sender, receiver) ||
       !serves(from, sender, receiver))
     return;
-  box has = part_held(shape, from, held, sender->source);
-  box wants = shard_box(shape, to, receiver->target);
+  box has = part_of(shape, from, held, sender->source);
+  box wants = part_of(shape, to, wanted, receiver->target);
   list->boxes[index] = box_intersect(&has, &wants);
   list->counts[index] = shape_count(&list->boxes[index].shape);
 }
 
 void boxing_plan_add_exchange(boxing_plan *plan, const gt_shape *shape, const gt_layout *from,
-                              const gt_layout *to, const box *held, int rank) {
+                              const gt_layout *to, const box *held, const box *wanted, int rank) {
   party *parties =
       checked_calloc((size_t)from->placement->size + (size_t)to->placement->size, sizeof *parties);
   int count = list_parties(from->placement, to->placement, parties);
@@ -88,15 +88,15 @@ void boxing_plan_add_exchange(boxing_plan *plan, const gt_shape *shape, const gt
                           .collective = GT_EXCHANGE,
                           .axis = -1,
                           .group_size = count,
-                          .from = part_held(shape, from, held, me->source),
-                          .to = shard_box(shape, to, me->target),
+                          .from = part_of(shape, from, held, me->source),
+                          .to = part_of(shape, to, wanted, me->target),
                           .sends = pieces_create(count),
                           .receives = pieces_create(count)};
     plan->ranks = checked_calloc((size_t)count, sizeof *plan->ranks);
     for (int i = 0; i < count; i++) {
       plan->ranks[i] = parties[i].rank;
-      set_piece(&step->sends, i, shape, from, to, held, me, &parties[i]);
-      set_piece(&step->receives, i, shape, from, to, held, &parties[i], me);
+      set_piece(&step->sends, i, shape, from, to, held, wanted, me, &parties[i]);
+      set_piece(&step->receives, i, shape, from, to, held, wanted, &parties[i], me);
     }
   }
   free(parties);

@@ -136,7 +136,7 @@ static void add_steps(boxing_plan *plan, const gt_shape *shape, const gt_layout 
     if (now.sbp[axis] == GT_P && !(same_mesh && target.sbp[axis] == GT_P))
       add_axis_step(plan, shape, &now, axis, GT_B, member,
                     held && member >= 0 ? &held[member] : NULL);
-  boxing_plan_add_exchange(plan, shape, &now, &target, held, rank);
+  boxing_plan_add_exchange(plan, shape, &now, &target, held, NULL, rank);
 }
 
 /* Where a piece begins in a dense part, or -1 if its elements are not all next to each other. */
@@ -164,14 +164,18 @@ static void measure(pieces *list, const box *part, int members) {
   list->in_order &= list->total == shape_count(&part->shape);
 }
 
-void boxing_plan_make(boxing_plan *plan, const gt_shape *shape, const gt_layout *from,
-                      const gt_layout *to, const box *held, int rank) {
-  *plan = (boxing_plan){0};
-  add_steps(plan, shape, from, to, held, rank);
+static void measure_steps(boxing_plan *plan) {
   for (boxing_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
     measure(&step->sends, &step->from, step->group_size);
     measure(&step->receives, &step->to, step->group_size);
   }
+}
+
+void boxing_plan_make(boxing_plan *plan, const gt_shape *shape, const gt_layout *from,
+                      const gt_layout *to, const box *held, int rank) {
+  *plan = (boxing_plan){0};
+  add_steps(plan, shape, from, to, held, rank);
+  measure_steps(plan);
 }
 
 /* Whether several axes change, all from S to B or all from P to S, and no later axis that stays
@@ -234,8 +238,14 @@ void boxing_plan_make_joined(boxing_plan *plan, const gt_shape *shape, const gt_
     shards->boxes[i] = shard_box(shape, scatters ? &target : &source, other);
     shards->counts[i] = shape_count(&shards->boxes[i].shape);
   }
-  measure(&step->sends, &step->from, step->group_size);
-  measure(&step->receives, &step->to, step->group_size);
+  measure_steps(plan);
+}
+
+void boxing_plan_make_fetch(boxing_plan *plan, const gt_shape *shape, const gt_layout *layout,
+                            const box *wanted, int rank) {
+  *plan = (boxing_plan){0};
+  boxing_plan_add_exchange(plan, shape, layout, layout, NULL, wanted, rank);
+  measure_steps(plan);
 }
 
 void boxing_plan_destroy(void *plan) {

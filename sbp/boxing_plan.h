@@ -42,6 +42,9 @@ void boxing_plan_make(boxing_plan *plan, const gt_shape *shape, const gt_layout 
 /* The same, but a gather along several mesh axes, or a scatter, is one step. */
 void boxing_plan_make_joined(boxing_plan *plan, const gt_shape *shape, const gt_layout *from,
                              const gt_layout *to, int rank);
+/* One exchange, after which each member holds its part of `wanted`. Those may overlap. */
+void boxing_plan_make_fetch(boxing_plan *plan, const gt_shape *shape, const gt_layout *layout,
+                            const box *wanted, int rank);
 void boxing_plan_destroy(void *plan);
 
 /* The share of a tensor's part that a rank sends to go from one SBP to another along one axis. The
@@ -51,7 +54,7 @@ double boxing_share_sent(gt_sbp from, gt_sbp to, int ranks);
 /* For boxing_plan.c: the step that is right between any two layouts, where the source is P only
  * along axes where a target of the same mesh shape is. */
 void boxing_plan_add_exchange(boxing_plan *plan, const gt_shape *shape, const gt_layout *from,
-                              const gt_layout *to, const box *held, int rank);
+                              const gt_layout *to, const box *held, const box *wanted, int rank);
 pieces pieces_create(int members);
 
 #endif

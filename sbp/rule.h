@@ -35,6 +35,9 @@ typedef struct layout_rule {
   int64_t units;
   /* Splits that the first output should have where that costs nothing. No placement if none. */
   gt_layout preferred;
+  /* For each dimension of the inputs: 0, or a split of the first output that takes the place of
+   * one there which cannot be kept. Each rank then fetches what its part of the output needs. */
+  gt_sbp realigned[GT_MAX_DIMS];
 } layout_rule;
 
 /* Labels the inputs from a declaration such as "...mk,...kn->...mn", and gives the outputs their

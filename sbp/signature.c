@@ -1,7 +1,8 @@
 /* One mesh axis at a time, the candidates are: splitting a factor on which something is already
  * split, passing P through a linear group whose inputs are all P, and all-B. The best leaves pinned
  * splits alone, then moves the fewest bytes, then does the least local work, then comes first.
- * Fewest bytes alone would not do: making a P costs nothing now and much later. */
+ * Fewest bytes alone would not do: making a P costs nothing now and much later.
+ * Where all-B would gather an input, an op that can be realigned splits its output instead. */
 #include "sbp/signature.h"
 
 #include "sbp/boxing_plan.h"
@@ -154,6 +155,21 @@ static void choose_axis(solver *s) {
   consider(s, 0, 0);
 }
 
+/* The inputs keep their splits. */
+static void realign_axis(solver *s) {
+  const layout_rule *rule = s->rule;
+  if (s->best.out[0] != GT_B || axis_size(s->placement, s->axis) == 1)
+    return;
+  for (int i = 0; i < rule->input_count; i++) {
+    const gt_sbp now = rule->in[i].layout.sbp[s->axis];
+    if (!(s->present >> i & 1U) || !sbp_is_split(now) || !rule->realigned[sbp_dim(now)])
+      continue;
+    s->best.in[i] = now;
+    s->best.out[0] = rule->realigned[sbp_dim(now)];
+    s->chosen.realigns = true;
+  }
+}
+
 signature signature_choose(const layout_rule *rule, gt_placement placement) {
   solver s = {.rule = rule, .placement = placement};
   for (int i = 0; i < rule->input_count; i++) {
@@ -165,6 +181,7 @@ signature signature_choose(const layout_rule *rule, gt_placement placement) {
     s.chosen.out[o].placement = placement;
   for (s.axis = 0; s.axis < placement_axes(placement); s.axis++) {
     choose_axis(&s);
+    realign_axis(&s);
     s.split[s.axis] = s.best.split;
     for (int i = 0; i < rule->input_count; i++)
       s.chosen.in[i].sbp[s.axis] = s.best.in[i];

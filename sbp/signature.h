@@ -6,6 +6,7 @@
 
 typedef struct signature {
   gt_layout in[MOST_INPUTS], out[MOST_OUTPUTS];
+  bool realigns; /* the inputs' shards do not line up with the output's */
 } signature;
 
 /* A pure function of its arguments, so every rank chooses alike. It cannot fail: at worst every

@@ -66,8 +66,10 @@ static gt_layout settle_layouts(op_call *call, const tensor *x) {
   gt_layout images = *tensor_layout(x);
   gt_layout vectors = images;
   for (int axis = 0; axis < placement_axes(images.placement); axis++) {
-    images.sbp[axis] =
-        images.sbp[axis] == GT_S(0) || images.sbp[axis] == GT_S(1) ? images.sbp[axis] : GT_B;
+    const bool has_room =
+        x->value.shape.dims[1] >= layout_shards(&images, 1) * axis_size(images.placement, axis);
+    if (images.sbp[axis] != GT_S(0) && images.sbp[axis] != GT_S(1))
+      images.sbp[axis] = sbp_is_split(images.sbp[axis]) && has_room ? GT_S(1) : GT_B;
     vectors.sbp[axis] = images.sbp[axis] == GT_S(1) ? GT_S(0) : GT_B;
   }
   for (int i = X; i < GIVEN_INPUTS; i++)

@@ -1,5 +1,5 @@
 /* Layer norm and RMS norm, each with or without a residual add before it. */
-#include "ops/common.h"
+#include "ops/shaping/compose.h"
 #include "runtime/options.h"
 
 #include <inttypes.h>
@@ -69,6 +69,7 @@ static bool norm_infer(const op_call *call, layout_rule *rule) {
   gt_dtype low = gt_autocast_dtype(x->layout.placement->device);
   if (call->op->variant & FEEDS_MATMUL && low && x->dtype != GT_F64)
     rule->out[NORMED].dtype = low;
+  rule_split_elsewhere(rule);
   return true;
 }
 
@@ -170,7 +171,7 @@ static void norm_backward(op_backward *pass) {
     .optional = INPUT(BRANCH) | INPUT(WEIGHT) | INPUT(BIAS),                                       \
     .attribute_bytes = sizeof(normalization), .planned_bytes = offsetof(normalization, epsilon),   \
     .compared_bytes = sizeof(normalization),                                                       \
-    .rule_text = "the normalised dimensions are kept whole", .infer = norm_infer,                  \
+    .rule_text = "a split of a normalised dimension moves to another", .infer = norm_infer,        \
     .describe = norm_describe, .inlines = INPUT(X), .backward = norm_backward,                     \
     .saves = (normalised) | INPUT(WEIGHT) | OUTPUT(STATISTICS), .narrow_gradient = true,           \
     .no_gradient = OUTPUT(STATISTICS)                                                              \

@@ -1,7 +1,7 @@
 /* Max, average and adaptive average pooling. */
 #include "kernels/pooling.h"
 #include "engine/autograd/tape.h"
-#include "ops/common.h"
+#include "ops/shaping/compose.h"
 #include "runtime/options.h"
 
 #include <inttypes.h>
@@ -31,6 +31,7 @@ static bool pool_infer(const op_call *call, layout_rule *rule) {
   }
   if (p->keeps_places)
     rule->out[PLACES].dtype = p->axes[0].size * p->axes[1].size <= UINT8_MAX + 1 ? GT_U8 : GT_I32;
+  rule_split_elsewhere(rule);
   return require_floats(call, rule, INPUT(0));
 }
 
@@ -95,8 +96,8 @@ static void pool_backward(op_backward *pass) {
 #define POOL_OP(op_name, kind, linear_in)                                                          \
   {                                                                                                \
     .name = (op_name), .variant = (kind), .operands = "x", .inputs = 1, POOLING_ATTRIBUTES,        \
-    .linear = (linear_in), .rule_text = "the height and width are kept whole",                     \
-    .infer = pool_infer, .run = pool_run, .backward = pool_backward, .saves = OUTPUT(PLACES),      \
+    .linear = (linear_in), .rule_text = EXCHANGES, .infer = pool_infer, .run = pool_run,           \
+    .backward = pool_backward, .saves = OUTPUT(PLACES),                                            \
     .channels_last = INPUT(0) | OUTPUT(POOLED) | OUTPUT(PLACES)                                    \
   }
 

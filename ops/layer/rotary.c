@@ -1,5 +1,5 @@
 /* Rotary position embedding, composed of elementwise ops in f32 or f64. */
-#include "ops/common.h"
+#include "ops/reduction/lines.h"
 
 static bool rotary_fits(const op_call *call, const gt_dtype *dtypes) {
   gt_shape x = gt_shape_of(call->in[0]);
@@ -28,9 +28,7 @@ static bool rotary_compose(const op_call *call, const gt_dtype *dtypes, gt_tenso
   int64_t last = shape.ndim - 1;
   int64_t pairs = gt_size(call->in[1], 0);
   gt_dtype compute = dtype_compute(dtype_promote(dtypes[0], dtypes[1]));
-  gt_layout whole_pairs = layout_replace(gt_layout_of(call->in[0]), GT_S(last), GT_B);
-  gt_tensor x =
-      convert_layout("rotary_embedding", call->in[0], layout_replace(whole_pairs, GT_P, GT_B));
+  gt_tensor x = with_whole_lines("rotary_embedding", call->in[0], last);
   gt_tensor angles =
       gt_mul(gt_unsqueeze(as_dtype(call->in[2], compute), -1), as_dtype(call->in[1], compute));
   gt_tensor cosine = gt_cos(angles);
@@ -51,7 +49,7 @@ static bool rotary_compose(const op_call *call, const gt_dtype *dtypes, gt_tenso
 static const op ROTARY = {.name = "rotary_embedding",
                           .operands = "x,frequencies,positions",
                           .inputs = 3,
-                          .rule_text = "the last dimension is kept whole",
+                          .rule_text = "a split of the last dimension moves to another",
                           .compose = rotary_compose};
 
 gt_tensor gt_rotary_embedding(gt_tensor x, gt_tensor frequencies, gt_tensor positions,

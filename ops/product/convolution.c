@@ -1,6 +1,7 @@
 /* 2-D convolution, the op that gives both of its gradients, and its transpose. */
 #include "ops/product/convolution.h"
 
+#include "ops/shaping/compose.h"
 #include "runtime/options.h"
 
 #include <inttypes.h>
@@ -73,6 +74,7 @@ static bool convolution_infer(const op_call *call, layout_rule *rule) {
   }
   label_operands(rule, g->groups, x, weight, y);
   rule->in[2].factors[0] = y->factors[CHANNEL];
+  rule_split_elsewhere(rule);
   return require_floats(call, rule, INPUT(0) | INPUT(1) | INPUT(2));
 }
 
@@ -152,7 +154,7 @@ static const op CONVOLUTION = {
     .compared_bytes = sizeof(convolution_geometry),
     .linear = "02|12",
     .rule_text = "`nchw,kcrs,k->nkpq` with only n, c and k split; with groups, c and k split "
-                 "together, between groups",
+                 "together, between groups; a split of the image moves to the batch",
     .infer = convolution_infer,
     .run = convolution_run,
     .is_costly = true,

@@ -158,6 +158,7 @@ static bool topk_infer(const op_call *call, layout_rule *rule) {
   rule->out[1] = rule->out[0];
   rule->out[1].dtype = GT_I64;
   rule->output_count = 2;
+  rule_split_elsewhere(rule);
   return true;
 }
 
@@ -173,9 +174,48 @@ static void topk_backward(op_backward *pass) {
   pass->din[0] = gather_gradient(pass, ((const line *)pass->attributes)->dim, pass->out[1]);
 }
 
-static const op TOPK = {LINE_OP("topk", 1, "x"),   .rule_text = "the dimension is kept whole",
-                        .infer = topk_infer,       .run = topk_run,
-                        .backward = topk_backward, .saves = OUTPUT(1)};
+static const op TOPK = {LINE_OP("topk", 1, "x"),
+                        .rule_text =
+                            "along a split, it moves k elements for each shard, or else the split",
+                        .infer = topk_infer,
+                        .run = topk_run,
+                        .backward = topk_backward,
+                        .saves = OUTPUT(1)};
+
+/* The winners are among the best k of each of `shards` equal pieces, and the few elements that
+ * those leave over. Such candidates are in the order of their positions wherever they tie. */
+static gt_tensor topk_by_shard(gt_tensor x, line l, int64_t shards, gt_tensor *indices) {
+  const gt_shape whole = gt_shape_of(x);
+  const int64_t piece = whole.dims[l.dim] / shards;
+  gt_shape cut = {.ndim = whole.ndim + 1};
+  for (int d = 0; d < cut.ndim; d++)
+    cut.dims[d] = d == l.dim ? shards : d == l.dim + 1 ? piece : whole.dims[d - (d > l.dim)];
+  gt_shape joined = whole;
+  joined.dims[l.dim] = shards * l.k;
+  gt_tensor places;
+  gt_tensor best = gt_topk(gt_reshape(gt_slice(x, l.dim, 0, shards * piece, 1), cut), l.k,
+                           l.dim + 1, !l.flag, &places);
+  if (gt_is_null(best))
+    return FAILED;
+  const gt_layout gathered = layout_replace(gt_layout_of(best), GT_S(l.dim), GT_B);
+  best = gt_reshape(convert_layout("topk", best, gathered), joined);
+  places = gt_add(convert_layout("topk", places, gathered),
+                  vector_along(count_from(0, shards, piece, x), l.dim, cut.ndim));
+  places = gt_reshape(places, joined);
+  if (shards * piece < whole.dims[l.dim]) {
+    gt_tensor rest = convert_layout("topk", gt_slice(x, l.dim, shards * piece, INT64_MAX, 1),
+                                    layout_replace(gt_layout_of(x), GT_S(l.dim), GT_B));
+    joined.dims[l.dim] = whole.dims[l.dim] - shards * piece;
+    gt_tensor last =
+        vector_along(count_from(shards * piece, joined.dims[l.dim], 1, x), l.dim, whole.ndim);
+    best = gt_concat((gt_tensor[]){best, rest}, 2, l.dim);
+    places = gt_concat((gt_tensor[]){places, gt_expand(last, joined)}, 2, l.dim);
+  }
+  gt_tensor chosen;
+  best = apply_with_indices(&(op_call){.op = &TOPK, .in = {best}, .attributes = &l}, &chosen);
+  *indices = gt_gather(places, l.dim, chosen);
+  return best;
+}
 
 gt_tensor gt_topk(gt_tensor x, int64_t k, int64_t dim, bool largest, gt_tensor *indices) {
   line l = {.dim = dim, .flag = !largest, .k = k};
@@ -183,5 +223,17 @@ gt_tensor gt_topk(gt_tensor x, int64_t k, int64_t dim, bool largest, gt_tensor *
     *indices = FAILED;
   if (!handle_resolve("topk", x) || !dim_resolve("topk", gt_shape_of(x).ndim, &l.dim))
     return FAILED;
-  return apply_with_indices(&(op_call){.op = &TOPK, .in = {x}, .attributes = &l}, indices);
+  const gt_shape shape = gt_shape_of(x);
+  const gt_layout layout = gt_layout_of(x);
+  const int64_t shards = layout_shards(&layout, l.dim);
+  /* A candidate travels with its position, so it pays only for a small k. */
+  if (shards == 1 || k < 1 || k > shape.dims[l.dim] / shards / 4 || shape.ndim == GT_MAX_DIMS)
+    return apply_with_indices(&(op_call){.op = &TOPK, .in = {x}, .attributes = &l}, indices);
+  gt_scope scope = gt_scope_begin();
+  gt_tensor results[2] = {FAILED, FAILED};
+  results[0] = topk_by_shard(without_partial("topk", x), l, shards, &results[1]);
+  scope_return_all(scope, results, indices ? 2 : 1);
+  if (indices)
+    *indices = results[1];
+  return results[0];
 }

@@ -10,6 +10,7 @@
   .name = (op_name), .operands = (names), .inputs = (count),                                       \
   .optional = INPUT(count) - INPUT(required), .compose = (function), .rule_text = (rule)
 
+#define REALIGNS "keeps every split; along the dimension, each rank fetches only what it lacks"
 #define EXCHANGES "a split of a dimension that it changes moves to another dimension"
 
 /* `x` with no split along `dims`. Each such split moves to another dimension, which exchanges the

@@ -1,5 +1,5 @@
 /* Joining tensors. */
-#include "ops/common.h"
+#include "ops/shaping/compose.h"
 #include "runtime/error.h"
 
 #include <stdlib.h>
@@ -11,6 +11,7 @@ static bool concat_infer(const op_call *call, layout_rule *rule) {
   out->shape.dims[dim] = 0;
   operand_number_factors(out);
   out->factors[dim] = 0;
+  rule->realigned[dim] = GT_S(dim);
   for (int i = 0; i < MOST_INPUTS && rule->in[i].dtype; i++) {
     out->shape.dims[dim] += rule->in[i].shape.dims[dim];
     out->dtype = dtype_promote(out->dtype, rule->in[i].dtype);
@@ -20,17 +21,29 @@ static bool concat_infer(const op_call *call, layout_rule *rule) {
   return true;
 }
 
+/* Where an input starts in the whole output. */
+static int64_t start_of(const op_run *run, int input) {
+  int64_t start = 0;
+  for (int i = 0; i < input; i++)
+    start += run->in_shape[i].dims[*(const int64_t *)run->attributes];
+  return start;
+}
+
+static box concat_needs(const op_run *run, int input, const box *part) {
+  box moved = *part;
+  moved.offset[*(const int64_t *)run->attributes] -= start_of(run, input);
+  return box_intersect(&moved, &(box){.shape = run->in_shape[input]});
+}
+
 static void concat_describe(const op_run *run, recipe *r) {
   r->kind = RECIPE_JOIN;
   r->dim = *(const int64_t *)run->attributes;
-  int64_t start = 0;
   for (int i = 0; i < MOST_INPUTS && run->in[i]; i++) {
     if (array_count(run->in[i]) == 0)
       continue;
     recipe_operand *piece = describe_input(r, run, i, run->in[i]);
-    piece->start = start;
+    piece->start = start_of(run, i) + run->in_box[i].offset[r->dim] - run->out_box->offset[r->dim];
     piece->step = 1;
-    start += run->in[i]->shape.dims[r->dim];
   }
 }
 
@@ -45,18 +58,18 @@ static void concat_backward(op_backward *pass) {
   }
 }
 
-#define JOIN(op_name)                                                                              \
+#define JOIN(op_name, rule)                                                                        \
   {                                                                                                \
     .name = (op_name), .operands = "a part", .inputs = MOST_INPUTS,                                \
     .optional = INPUT(MOST_INPUTS) - 2, .attribute_bytes = sizeof(int64_t),                        \
     .planned_bytes = sizeof(int64_t), .compared_bytes = sizeof(int64_t),                           \
-    .rule_text = "the dimension is kept whole; linear in all the parts together",                  \
+    .rule_text = rule "; linear in all the parts together", .needs = concat_needs,                 \
     .infer = concat_infer, .describe = concat_describe, .inlines = INPUT(MOST_INPUTS) - 1,         \
     .strided = true, .widens = true, .backward = concat_backward                                   \
   }
 
-static const op CONCAT = JOIN("concat");
-static const op STACK = JOIN("stack");
+static const op CONCAT = JOIN("concat", REALIGNS);
+static const op STACK = JOIN("stack", "keeps every split");
 
 /* More parts than an op has inputs are joined in groups. */
 static gt_tensor join(const op *definition, const gt_tensor *parts, int count, int64_t dim) {

@@ -39,10 +39,7 @@ gt_tensor gt_flip(gt_tensor x, gt_dims dims) {
 static bool roll_compose(const op_call *call, const gt_dtype *dtypes, gt_tensor *outputs) {
   (void)dtypes;
   const gt_shape *shifts = call->attributes;
-  dim_set dims = 0;
-  for (int d = 0; d < shifts->ndim; d++)
-    dims |= (dim_set)(shifts->dims[d] != 0) << d;
-  gt_tensor x = split_elsewhere("roll", call->in[0], dims);
+  gt_tensor x = call->in[0];
   for (int d = 0; d < shifts->ndim; d++) {
     const int64_t cut = -shifts->dims[d];
     if (cut)
@@ -59,7 +56,7 @@ static void roll_backward(op_backward *pass) {
   pass->din[0] = op_apply(&(op_call){.op = pass->op, .in = {pass->dout[0]}, .attributes = &shifts});
 }
 
-static const op ROLL = {COMPOSED("roll", "x", 1, 1, roll_compose, EXCHANGES),
+static const op ROLL = {COMPOSED("roll", "x", 1, 1, roll_compose, "as slice and concat"),
                         .attribute_bytes = sizeof(gt_shape), .backward = roll_backward};
 
 gt_tensor gt_roll(gt_tensor x, gt_shape shifts, gt_dims dims) {

@@ -1,5 +1,5 @@
 /* Taking part of a dimension, and the reverse: placing a tensor within a longer one. */
-#include "ops/common.h"
+#include "ops/shaping/compose.h"
 
 #include <inttypes.h>
 
@@ -18,6 +18,7 @@ static bool stretch_infer(const op_call *call, layout_rule *rule) {
     rule->in[0].factors[s->dim] = 0;
   operand_follow(&rule->out[0], &rule->in[0]);
   rule->out[0].shape.dims[s->dim] = s->length;
+  rule->realigned[s->dim] = GT_S(s->dim);
   rule->linear[0] = s->fills_zero ? INPUT(0) : 0;
   return true;
 }
@@ -33,12 +34,35 @@ static gt_tensor apply(const op *definition, gt_tensor x, stretch s) {
   return op_apply(&(op_call){.op = definition, .in = {x}, .attributes = &s});
 }
 
+/* How many elements of a pad's input go before this position of its output. */
+static int64_t placed_before(const op_run *run, int64_t position) {
+  const stretch *s = run->attributes;
+  return min64(ceil_div(max64(position - s->start, 0), s->step), run->in_shape->dims[s->dim]);
+}
+
+static box pad_needs(const op_run *run, int input, const box *part) {
+  (void)input;
+  const int64_t dim = ((const stretch *)run->attributes)->dim;
+  box needed = *part;
+  needed.offset[dim] = placed_before(run, part->offset[dim]);
+  needed.shape.dims[dim] =
+      placed_before(run, part->offset[dim] + part->shape.dims[dim]) - needed.offset[dim];
+  return needed;
+}
+
+/* Where this rank's part of a pad's input starts in its part of the output. */
+static int64_t local_start(const op_run *run) {
+  const stretch *s = run->attributes;
+  return s->start + run->in_box->offset[s->dim] * s->step - run->out_box->offset[s->dim];
+}
+
 /* A pad's start may be negative, and its input may overhang the end. */
 static void pad_describe(const op_run *run, recipe *r) {
   const stretch *s = run->attributes;
   int64_t room = run->out[0]->shape.dims[s->dim];
-  int64_t skipped = max64(-s->start, 0);
-  int64_t start = max64(s->start, 0);
+  int64_t first = local_start(run);
+  int64_t skipped = max64(-first, 0);
+  int64_t start = max64(first, 0);
   int64_t count = min64(run->in[0]->shape.dims[s->dim] - skipped, ceil_div(room - start, s->step));
   r->kind = RECIPE_JOIN;
   r->dim = s->dim;
@@ -57,11 +81,18 @@ static void pad_backward(op_backward *pass) {
   pass->din[0] = gt_pad(pass->dout[0], s->dim, -s->start, -after, 0);
 }
 
-static const op PAD = {STRETCH("pad", "the dimension is kept whole; linear if the value is 0"),
-                       .describe = pad_describe, .inlines = INPUT(0), .strided = true,
+static const op PAD = {STRETCH("pad", REALIGNS "; linear if the value is 0"),
+                       .needs = pad_needs,
+                       .describe = pad_describe,
+                       .inlines = INPUT(0),
+                       .strided = true,
                        .backward = pad_backward};
-static const op SLICE_BACKWARD = {STRETCH("slice_backward", NULL), .describe = pad_describe,
-                                  .inlines = INPUT(0), .strided = true, .internal = true};
+static const op SLICE_BACKWARD = {STRETCH("slice_backward", NULL),
+                                  .needs = pad_needs,
+                                  .describe = pad_describe,
+                                  .inlines = INPUT(0),
+                                  .strided = true,
+                                  .internal = true};
 
 static bool dim_exists(const char *caller, gt_tensor x, int64_t *dim) {
   return handle_resolve(caller, x) && dim_resolve(caller, gt_shape_of(x).ndim, dim);
@@ -85,9 +116,19 @@ gt_tensor gt_pad(gt_tensor x, int64_t dim, int64_t before, int64_t after, double
           .dim = dim, .length = size + before + after, .start = before, .step = 1, .fill = value});
 }
 
+static box slice_needs(const op_run *run, int input, const box *part) {
+  (void)input;
+  const stretch *s = run->attributes;
+  box needed = *part;
+  needed.offset[s->dim] = s->start + part->offset[s->dim] * s->step;
+  needed.shape.dims[s->dim] = (part->shape.dims[s->dim] - 1) * s->step + 1;
+  return needed;
+}
+
 static bool slice_view(const op_run *run, array *out) {
   const stretch *s = run->attributes;
-  *out = array_slice(run->in[0], s->dim, s->start, out->shape.dims[s->dim], s->step);
+  int64_t first = s->start + run->out_box->offset[s->dim] * s->step - run->in_box->offset[s->dim];
+  *out = array_slice(run->in[0], s->dim, first, out->shape.dims[s->dim], s->step);
   return true;
 }
 
@@ -126,15 +167,20 @@ static void add_to_slice(const op_run *run) {
     array_fill(run->out[0], 0);
   if (array_count(term) == 0)
     return;
-  const array sum = array_slice(run->out[0], s->dim, s->start, term->shape.dims[s->dim], s->step);
+  const array sum =
+      array_slice(run->out[0], s->dim, local_start(run), term->shape.dims[s->dim], s->step);
   kernel_map(run->device, &(map_args){.function = MAP_ADD,
                                       .compute = dtype_compute(sum.dtype),
                                       .out = &sum,
                                       .in = {{.array = &sum}, {.array = term}}});
 }
 
-static const op THIN_SLICE_BACKWARD = {STRETCH("slice_backward", NULL), .run = add_to_slice,
-                                       .strided = true, .accumulates = true, .internal = true};
+static const op THIN_SLICE_BACKWARD = {STRETCH("slice_backward", NULL),
+                                       .needs = pad_needs,
+                                       .run = add_to_slice,
+                                       .strided = true,
+                                       .accumulates = true,
+                                       .internal = true};
 
 /* The gradients of a few thick slices are padded, which fuses with their sum. That would cost the
  * whole tensor for each of many thin ones, so those are added where they belong. */
@@ -155,9 +201,8 @@ static void slice_backward(op_backward *pass) {
 }
 
 static const op SLICE = {
-    STRETCH("slice", "the dimension is kept whole, unless all is taken; linear"),
-    .view = slice_view, .write_back = slice_write_back, .backward = slice_backward,
-    .narrow_gradient = true};
+    STRETCH("slice", REALIGNS "; linear"), .needs = slice_needs,       .view = slice_view,
+    .write_back = slice_write_back,        .backward = slice_backward, .narrow_gradient = true};
 
 static int64_t clip_position(int64_t position, int64_t size) {
   return position < 0 ? max64(position + size, 0) : min64(position, size);

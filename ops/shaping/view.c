@@ -3,16 +3,85 @@
 #include "ops/common.h"
 #include "runtime/error.h"
 
-#define VIEW(op_name, kind, rule)                                                                  \
+#define VIEW(op_name, kind, rule, region)                                                          \
   {                                                                                                \
     .name = (op_name), .operands = "x", .inputs = 1, .attribute_bytes = sizeof(gt_shape),          \
     .planned_bytes = sizeof(gt_shape), .linear = "0", .rule_text = (rule), .infer = kind##_infer,  \
     .view = kind##_view, .write_back = kind##_write_back, .backward = kind##_backward,             \
-    .narrow_gradient = true                                                                        \
+    .narrow_gradient = true, .needs = (region)                                                     \
   }
 
 static gt_tensor apply(const op *definition, gt_tensor x, const gt_shape *attribute) {
   return op_apply(&(op_call){.op = definition, .in = {x}, .attributes = attribute});
+}
+
+/* The shortest runs of dimensions that hold the same elements before and after a reshape. None
+ * starts with a size of 1, and a tensor with no elements has none. */
+typedef struct dim_group {
+  int in, in_end, out, out_end;
+} dim_group;
+
+static int find_groups(const gt_shape *in, const gt_shape *out, dim_group *groups) {
+  int count = 0;
+  for (int i = 0, o = 0; shape_count(in) > 0 && i < in->ndim;) {
+    if (in->dims[i] == 1 || out->dims[o] == 1) {
+      *(in->dims[i] == 1 ? &i : &o) += 1;
+      continue;
+    }
+    dim_group *g = &groups[count++];
+    *g = (dim_group){.in = i++, .out = o++};
+    while (shape_span(in, g->in, i) != shape_span(out, g->out, o))
+      *(shape_span(in, g->in, i) < shape_span(out, g->out, o) ? &i : &o) += 1;
+    g->in_end = i;
+    g->out_end = o;
+  }
+  return count;
+}
+
+/* Only the first dimension of a group can take a split. A rank fetches whole rows of the input's
+ * first dimension there, so it is best if that too is long enough, and next if it is d's group. */
+static gt_sbp split_in_place_of(const rule_operand *in, const gt_shape *out, int d) {
+  dim_group groups[GT_MAX_DIMS];
+  const int count = find_groups(&in->shape, out, groups);
+  const int64_t shards = layout_shards(&in->layout, d);
+  gt_sbp best = 0;
+  int best_merit = -1;
+  for (const dim_group *g = groups; g < groups + count; g++) {
+    const int merit = 2 * (in->shape.dims[g->in] >= shards) + (g->in <= d && d < g->in_end);
+    if (out->dims[g->out] >= shards && merit > best_merit) {
+      best = GT_S(g->out);
+      best_merit = merit;
+    }
+  }
+  return best;
+}
+
+/* Where a region starts among the elements of the dimensions [first, end). */
+static int64_t flat_offset(const box *region, const gt_shape *whole, int first, int end) {
+  int64_t offset = 0;
+  for (int d = first; d < end; d++)
+    offset = offset * whole->dims[d] + region->offset[d];
+  return offset;
+}
+
+/* In each group the part is one run of elements, and the region is the smallest box around it. */
+static box reshape_needs(const op_run *run, int input, const box *part) {
+  const gt_shape *in = &run->in_shape[input];
+  box needed = {.shape = *in};
+  dim_group groups[GT_MAX_DIMS];
+  const int count = find_groups(in, run->out_shape, groups);
+  for (const dim_group *g = groups; g < groups + count; g++) {
+    int64_t first = flat_offset(part, run->out_shape, g->out, g->out_end);
+    int64_t last = first + shape_span(&part->shape, g->out, g->out_end) - 1;
+    for (int d = g->in; d < g->in_end && (d == g->in || needed.shape.dims[d - 1] == 1); d++) {
+      const int64_t row = shape_span(in, d + 1, g->in_end);
+      needed.offset[d] = first / row;
+      needed.shape.dims[d] = last / row - first / row + 1;
+      first %= row;
+      last %= row;
+    }
+  }
+  return needed;
 }
 
 /* Wherever the dimensions so far hold the same elements in both shapes, the next one on each side
@@ -35,11 +104,31 @@ static bool reshape_infer(const op_call *call, layout_rule *rule) {
     if (paired || !in_advances)
       out_span *= out->shape.dims[o++];
   }
+  for (int d = 0; d < in->shape.ndim; d++)
+    rule->realigned[d] = split_in_place_of(in, &out->shape, d);
   return true;
 }
 
 static bool reshape_view(const op_run *run, array *out) {
-  return array_reshape(run->in[0], &run->out_box[0].shape, out);
+  const box *part = run->out_box;
+  if (array_count(run->in[0]) == shape_count(&part->shape))
+    return array_reshape(run->in[0], &part->shape, out);
+  /* The input was fetched in whole rows, so each group's run is cut out of it. */
+  dim_group groups[GT_MAX_DIMS];
+  gt_shape runs = {.ndim = find_groups(run->in_shape, run->out_shape, groups)};
+  for (int r = 0; r < runs.ndim; r++)
+    runs.dims[r] = shape_span(&run->in[0]->shape, groups[r].in, groups[r].in_end);
+  array cut;
+  if (!array_reshape(run->in[0], &runs, &cut))
+    return false;
+  for (int r = 0; r < runs.ndim; r++) {
+    const dim_group *g = &groups[r];
+    cut = array_slice(&cut, r,
+                      flat_offset(part, run->out_shape, g->out, g->out_end) -
+                          flat_offset(run->in_box, run->in_shape, g->in, g->in_end),
+                      shape_span(&part->shape, g->out, g->out_end), 1);
+  }
+  return array_reshape(&cut, &part->shape, out);
 }
 
 /* Finds the base's region for one of the view, if the shapes differ only in dimensions of size 1.
@@ -78,9 +167,12 @@ static void reshape_backward(op_backward *pass) {
 }
 
 static const op RESHAPE =
-    VIEW("reshape", reshape, "keeps a split where every rank's boundaries agree in both shapes");
-static const op SQUEEZE = VIEW("squeeze", reshape, "keeps the splits of the other dimensions");
-static const op UNSQUEEZE = VIEW("unsqueeze", reshape, "keeps every split");
+    VIEW("reshape", reshape,
+         "keeps a split, or moves it to another dimension; each rank fetches what it lacks",
+         reshape_needs);
+static const op SQUEEZE =
+    VIEW("squeeze", reshape, "keeps the splits of the other dimensions", reshape_needs);
+static const op UNSQUEEZE = VIEW("unsqueeze", reshape, "keeps every split", reshape_needs);
 
 gt_tensor gt_reshape(gt_tensor x, gt_shape shape) {
   const tensor *t = handle_resolve("reshape", x);
@@ -170,8 +262,8 @@ static void permute_backward(op_backward *pass) {
   pass->din[0] = permute_back(pass->dout[0], pass->attributes);
 }
 
-static const op PERMUTE = VIEW("permute", permute, "each split follows its dimension");
-static const op TRANSPOSE = VIEW("transpose", permute, "each split follows its dimension");
+static const op PERMUTE = VIEW("permute", permute, "each split follows its dimension", NULL);
+static const op TRANSPOSE = VIEW("transpose", permute, "each split follows its dimension", NULL);
 
 gt_tensor gt_permute(gt_tensor x, gt_dims order) {
   dim_set set = 0;
@@ -245,7 +337,7 @@ static void expand_backward(op_backward *pass) {
   pass->din[0] = sum_to_shape(as_dtype(pass->dout[0], pass->input[0].dtype), &pass->input[0].shape);
 }
 
-static const op EXPAND = VIEW("expand", expand, "keeps the splits of what is not broadcast");
+static const op EXPAND = VIEW("expand", expand, "keeps the splits of what is not broadcast", NULL);
 
 gt_tensor gt_expand(gt_tensor x, gt_shape shape) {
   return apply(&EXPAND, x, &shape);

@@ -25,13 +25,13 @@ static void write_backward(op_backward *pass) {
   gt_write(pass->din[0], region->offset, gt_expand(zero, region->shape));
 }
 
-static const op WRITE = {
-    .name = "write",
-    .operands = "base,source",
-    .inputs = 2,
-    .attribute_bytes = sizeof(box),
-    .rule_text = "the source takes the base's layout, but B along what the region covers in part",
-    .backward = write_backward};
+static const op WRITE = {.name = "write",
+                         .operands = "base,source",
+                         .inputs = 2,
+                         .attribute_bytes = sizeof(box),
+                         .rule_text = "the source takes the base's layout; if the region covers "
+                                      "part of a split, each rank fetches its share",
+                         .backward = write_backward};
 
 static bool find_region(const op_call *call, tensor *const *inputs, const int64_t *start,
                         box *region) {
@@ -54,19 +54,43 @@ static bool find_region(const op_call *call, tensor *const *inputs, const int64_
   return true;
 }
 
-static gt_layout source_layout(const global *base, const box *region) {
-  gt_layout layout = base->layout;
-  for (int d = 0; d < base->shape.ndim; d++)
-    if (region->shape.dims[d] != base->shape.dims[d])
-      layout = layout_replace(layout, GT_S(d), GT_B);
-  return layout;
+typedef struct destination {
+  const global *base;
+  const box *region;
+} destination;
+
+/* The part of the source that lands in a member's shard. */
+static box written_by(const void *context, int member) {
+  const destination *to = context;
+  box held = shard_box(&to->base->shape, &to->base->layout, member);
+  for (int d = 0; d < to->region->shape.ndim; d++)
+    held.offset[d] -= to->region->offset[d];
+  return box_intersect(&held, &(box){.shape = to->region->shape});
 }
 
-static bool copy_region(const global *base, const global *source, const box *region) {
+/* Gives `source` the base's dtype, and this rank at least the part that it writes, as *offered. */
+static bool bring_source(global *source, const global *base, const box *region, box *offered) {
+  const boxing_cause cause = {"write", "source", false};
+  gt_layout layout = base->layout;
+  bool fetches = false;
+  for (int axis = 0; axis < placement_axes(layout.placement); axis++) {
+    const int d = sbp_dim(layout.sbp[axis]);
+    if (!sbp_is_split(layout.sbp[axis]) || region->shape.dims[d] == base->shape.dims[d])
+      continue;
+    layout.sbp[axis] = sbp_is_split(source->layout.sbp[axis]) ? source->layout.sbp[axis] : GT_B;
+    fetches |= layout.sbp[axis] != GT_B;
+  }
+  if (!global_convert(source, base->local.dtype, &layout, &cause))
+    return false;
+  *offered = global_box(source);
+  return !fetches ||
+         global_fetch(source, written_by, &(destination){base, region}, offered, &cause);
+}
+
+static bool copy_region(const global *base, const global *source, box offered, const box *region) {
   if (!global_is_held(base))
     return true;
   box held = global_box(base);
-  box offered = global_box(source);
   for (int d = 0; d < region->shape.ndim; d++)
     offered.offset[d] += region->offset[d];
   box both = box_intersect(&held, &offered);
@@ -97,15 +121,14 @@ static bool write_memory(tensor *base, const tensor *source, const box *region) 
   const global *target = &base->value;
   if (global_is_meta(target))
     return tensor_begin_write("write", base) && meta_record_write(base, source, region);
-  gt_layout layout = source_layout(target, region);
+  box offered;
   global value = global_share(&source->value);
   bool done =
-      global_convert(&value, target->local.dtype, &layout,
-                     &(boxing_cause){"write", "source", false}) &&
+      bring_source(&value, target, region, &offered) &&
       (!may_overlap(value.memory, target->memory) || global_copy(&value, value.local.dtype)) &&
-      tensor_begin_write("write", base) && copy_region(target, &value, region);
+      tensor_begin_write("write", base) && copy_region(target, &value, offered, region);
   if (done && !writing_own_part)
-    add_to_lineage(&base->value, &value, region);
+    add_to_lineage(&base->value, &source->value, region);
   global_release(&value);
   return done;
 }
