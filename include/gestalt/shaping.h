@@ -55,7 +55,7 @@ gt_tensor gt_unfold(gt_tensor x, int64_t dim, int64_t size, int64_t step);
 /* The rest make new tensors. */
 
 /* A dense copy of `x`, which can be written to.
- * @op follow @python clone(input) @python Tensor.contiguous(input) */
+ * @op follow @python clone @python Tensor.contiguous */
 gt_tensor gt_contiguous(gt_tensor x);
 /* Joins the tensors along `dim`. Their other sizes must be equal.
  * @op follow @python gestalt.cat */

@@ -22,8 +22,8 @@ gt_tensor gt_softplus(gt_tensor x, double beta, double limit) {
 FORMULA(hardtanh, 1, "x", AS_GIVEN) {
   gt_tensor low = constant_beside(x[0], p[0]);
   gt_tensor high = constant_beside(x[0], p[1]);
-  gt_tensor inside = gt_logical_and(gt_gt(x[0], low), gt_lt(x[0], high));
-  return gt_where(inside, x[0], gt_clamp(gt_detach(x[0]), low, high));
+  gt_tensor outside = gt_logical_or(gt_le(x[0], low), gt_ge(x[0], high));
+  return gt_where(outside, gt_clamp(gt_detach(x[0]), low, high), x[0]);
 }
 
 gt_tensor gt_hardtanh(gt_tensor x, double low, double high) {

@@ -37,10 +37,11 @@ static gt_tensor spell_states(gt_tensor targets, gt_tensor lengths, int64_t blan
 static gt_tensor sum_paths(gt_tensor scores, gt_tensor states, gt_tensor steps, gt_tensor lengths) {
   const gt_shape shape = GT_SHAPE(gt_size(scores, 0), gt_size(scores, 1), gt_size(states, 1));
   gt_tensor emitted = gt_gather(scores, 2, gt_expand(gt_unsqueeze(states, 1), shape));
-  emitted = gt_clamp(emitted, gt_scalar(IMPOSSIBLE), GT_NONE);
+  /* The logarithms grow with each step, and in f32 would leave a gradient four digits. */
+  emitted = gt_clamp(as_dtype(emitted, GT_F64), gt_scalar(IMPOSSIBLE), GT_NONE);
   gt_tensor place = count_from(0, shape.dims[2], 1, scores);
   gt_tensor may_skip = gt_ne(states, shifted(states, 2, -1));
-  gt_tensor zeros = gt_zeros(gt_shape_of(states), gt_dtype_of(scores), gt_layout_of(states));
+  gt_tensor zeros = gt_zeros(gt_shape_of(states), GT_F64, gt_layout_of(states));
   gt_tensor reached = only_where(gt_eq(place, gt_integer(0)), zeros);
   for (int64_t t = 0; t < shape.dims[1] && !gt_is_null(reached); t++) {
     gt_scope scope = gt_scope_begin();

@@ -85,7 +85,13 @@ from gestalt._sampling import *  # noqa: F403
 from gestalt._scatters import *  # noqa: F403
 from gestalt._sorting import *  # noqa: F403
 from gestalt._tensor import Tensor as Tensor
-from gestalt._types import Size as Size, device as device, dtype as dtype, placement as placement
+from gestalt._types import (
+    Size as Size,
+    device as device,
+    dtype as dtype,
+    memory_format as memory_format,
+    placement as placement,
+)
 
 
 def evaluate(*tensors: Tensor) -> None:
@@ -123,8 +129,14 @@ bfloat16 = dtype.bfloat16
 float32 = float = dtype.float32
 float64 = double = dtype.float64
 
+contiguous_format = memory_format.contiguous_format
+preserve_format = memory_format.preserve_format
+channels_last = memory_format.channels_last
+channels_last_3d = memory_format.channels_last_3d
+
 add = Tensor.add
 chunk = Tensor.chunk
+clone = Tensor.clone
 flatten = Tensor.flatten
 is_floating_point = Tensor.is_floating_point
 log_softmax = Tensor.log_softmax

@@ -17,8 +17,10 @@ from gestalt._types import (
     DType,
     Ints,
     Layout,
+    MemoryFormat,
     Placement,
     Sbps,
+    check_format,
     dtype_code,
     ints,
     is_rounded,
@@ -153,6 +155,8 @@ def arange(
     options["dtype"] = options.get("dtype") or _kind(*bounds)
     if options["dtype"] == DType.int64 and any(map(is_rounded, bounds)):
         raise ValueError("arange is exact only up to 2**53. Add the start to a range from 0")
+    if options["dtype"] == DType.int64 and abs(step) >= 1 and numpy.isfinite(bounds).all():
+        bounds = int(bounds[0]), int(bounds[1]), int(step)  # as PyTorch does
     return _make(_core.arange, *bounds, **options)
 
 
@@ -229,46 +233,74 @@ def _like(input: Tensor, options: Options) -> Options:
 
 
 @takes_options
-def full_like(input: Tensor, fill_value: float, **options: Unpack[Options]) -> Tensor:
+def full_like(
+    input: Tensor,
+    fill_value: float,
+    *,
+    memory_format: MemoryFormat | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
     """As `full`, with the shape of `input`, and by default its dtype and layout."""
+    check_format(memory_format)
     return full(input.shape, fill_value, **_like(input, options))
 
 
 @takes_options
-def zeros_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+def zeros_like(
+    input: Tensor, *, memory_format: MemoryFormat | None = None, **options: Unpack[Options]
+) -> Tensor:
     """As `zeros`, with the shape of `input`, and by default its dtype and layout."""
+    check_format(memory_format)
     return full_like(input, 0, **options)
 
 
 @takes_options
-def empty_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+def empty_like(
+    input: Tensor, *, memory_format: MemoryFormat | None = None, **options: Unpack[Options]
+) -> Tensor:
     """The same as `zeros_like`."""
+    check_format(memory_format)
     return full_like(input, 0, **options)
 
 
 @takes_options
-def ones_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+def ones_like(
+    input: Tensor, *, memory_format: MemoryFormat | None = None, **options: Unpack[Options]
+) -> Tensor:
     """As `ones`, with the shape of `input`, and by default its dtype and layout."""
+    check_format(memory_format)
     return full_like(input, 1, **options)
 
 
 @takes_options
-def rand_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+def rand_like(
+    input: Tensor, *, memory_format: MemoryFormat | None = None, **options: Unpack[Options]
+) -> Tensor:
     """As `rand`, with the shape of `input`, and by default its dtype and layout."""
+    check_format(memory_format)
     return rand(input.shape, **_like(input, options))
 
 
 @takes_options
-def randn_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+def randn_like(
+    input: Tensor, *, memory_format: MemoryFormat | None = None, **options: Unpack[Options]
+) -> Tensor:
     """As `randn`, with the shape of `input`, and by default its dtype and layout."""
+    check_format(memory_format)
     return randn(input.shape, **_like(input, options))
 
 
 @takes_options
 def randint_like(
-    input: Tensor, low: int = 0, high: int | None = None, **options: Unpack[Options]
+    input: Tensor,
+    low: int = 0,
+    high: int | None = None,
+    *,
+    memory_format: MemoryFormat | None = None,
+    **options: Unpack[Options],
 ) -> Tensor:
     """As `randint`, with the shape of `input`, and by default its dtype and layout."""
+    check_format(memory_format)
     return randint(low, high, input.shape, **_like(input, options))
 
 

@@ -44,7 +44,6 @@ __all__ = [
     "ceil",
     "clamp",
     "clip",
-    "clone",
     "copysign",
     "cos",
     "cosh",
@@ -812,16 +811,6 @@ def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Te
     return _core.diagonal(input, offset, dim1, dim2)
 
 
-def clone(input: Tensor) -> Tensor:
-    """A dense copy of `input`, which can be written to."""
-    return _core.contiguous(input)
-
-
-def contiguous(input: Tensor) -> Tensor:
-    """A dense copy of `input`, which can be written to."""
-    return _core.contiguous(input)
-
-
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Joins tensors of one shape along a new dimension at position `dim`."""
     return _core.stack(tensors, dim)
@@ -1327,8 +1316,6 @@ class Methods(_core.TensorBase):
     transpose = transpose
     unsqueeze = unsqueeze
     diagonal = diagonal
-    clone = clone
-    contiguous = contiguous
     diag_embed = diag_embed
     tril = tril
     triu = triu

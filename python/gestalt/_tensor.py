@@ -37,10 +37,12 @@ from gestalt._types import (
     Flag,
     Float,
     Int,
+    MemoryFormat,
     Placement,
     Sbp,
     Sbps,
     Size,
+    check_format,
     dtype_code,
     layout,
     refuse,
@@ -192,15 +194,21 @@ class Tensor(
 
     def to(
         input,
-        *targets: DeviceLike | DType | Tensor,
+        *targets: DeviceLike | DType | Tensor | Flag,
         device: DeviceLike | None = None,
         dtype: DType | None = None,
         non_blocking: Flag = False,
         copy: Flag = False,
+        memory_format: MemoryFormat | None = None,
     ) -> Tensor:
         """The tensor on another device or in another dtype. With no change, the tensor itself."""
+        check_format(memory_format)
+        flags = 0
         for target in targets:
-            if isinstance(target, Tensor):
+            if isinstance(target, bool):  # non_blocking, and then copy
+                flags += 1
+                copy = target if flags == 2 else copy
+            elif isinstance(target, Tensor):
                 device, dtype = target.device, target.dtype
             elif isinstance(target, DType):
                 dtype = target
@@ -214,6 +222,16 @@ class Tensor(
         if dtype is not None and dtype != input.dtype:
             result = _core.cast(result, dtype_code(dtype))
         return result.clone() if copy and result is input else result
+
+    def clone(input, *, memory_format: MemoryFormat | None = None) -> Tensor:
+        """A dense copy, which can be written to."""
+        check_format(memory_format)
+        return _core.contiguous(input)
+
+    def contiguous(input, memory_format: MemoryFormat | None = None) -> Tensor:
+        """The same as `clone`."""
+        check_format(memory_format)
+        return _core.contiguous(input)
 
     def cuda(self, device: DeviceLike = "cuda", non_blocking: Flag = False) -> Tensor:
         """The tensor on this rank's GPU."""
@@ -475,45 +493,45 @@ class Tensor(
     __neg__ = _ops.neg
     __abs__ = _ops.abs
 
-    def bool(input) -> Tensor:
+    def bool(input, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """`input.to(gestalt.bool)`."""
-        return input.to(DType.bool)
+        return input.to(DType.bool, memory_format=memory_format)
 
-    def byte(input) -> Tensor:
+    def byte(input, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """`input.to(gestalt.uint8)`."""
-        return input.to(DType.uint8)
+        return input.to(DType.uint8, memory_format=memory_format)
 
-    def char(input) -> Tensor:
+    def char(input, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """`input.to(gestalt.int8)`."""
-        return input.to(DType.int8)
+        return input.to(DType.int8, memory_format=memory_format)
 
-    def short(input) -> Tensor:
+    def short(input, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """`input.to(gestalt.int16)`."""
-        return input.to(DType.int16)
+        return input.to(DType.int16, memory_format=memory_format)
 
-    def int(input) -> Tensor:
+    def int(input, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """`input.to(gestalt.int32)`."""
-        return input.to(DType.int32)
+        return input.to(DType.int32, memory_format=memory_format)
 
-    def long(input) -> Tensor:
+    def long(input, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """`input.to(gestalt.int64)`."""
-        return input.to(DType.int64)
+        return input.to(DType.int64, memory_format=memory_format)
 
-    def half(input) -> Tensor:
+    def half(input, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """`input.to(gestalt.float16)`."""
-        return input.to(DType.float16)
+        return input.to(DType.float16, memory_format=memory_format)
 
-    def bfloat16(input) -> Tensor:
+    def bfloat16(input, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """`input.to(gestalt.bfloat16)`."""
-        return input.to(DType.bfloat16)
+        return input.to(DType.bfloat16, memory_format=memory_format)
 
-    def float(input) -> Tensor:
+    def float(input, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """`input.to(gestalt.float32)`."""
-        return input.to(DType.float32)
+        return input.to(DType.float32, memory_format=memory_format)
 
-    def double(input) -> Tensor:
+    def double(input, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """`input.to(gestalt.float64)`."""
-        return input.to(DType.float64)
+        return input.to(DType.float64, memory_format=memory_format)
 
 
 _core.adopt_class(Tensor)

@@ -50,6 +50,24 @@ def dtype_code(given: dtype | None) -> int:
     return given.value
 
 
+class memory_format(enum.Enum):
+    """An order of memory. It changes nothing, since each op chooses the order that suits it."""
+
+    contiguous_format = enum.auto()
+    preserve_format = enum.auto()
+    channels_last = enum.auto()
+    channels_last_3d = enum.auto()
+
+
+MemoryFormat = memory_format
+
+
+def check_format(given: MemoryFormat | None) -> None:
+    """It goes by the name, so PyTorch's own constants will do."""
+    if given is not None and str(given).rpartition(".")[2] not in memory_format.__members__:
+        raise TypeError(f"{given!r} is not a memory format, such as gestalt.channels_last")
+
+
 class Size(tuple[int, ...]):
     """The shape of a tensor, as a tuple."""
 

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 
+import numpy
+
 from gestalt import _core
 from gestalt._tensor import Tensor
 from gestalt._types import DType, Ints, ints, refuse
@@ -205,6 +207,11 @@ def rotary_embedding(
     return _core.rotary_embedding(input, frequencies, positions, interleaved)
 
 
+def _with_one_batch(x: Tensor, batch: tuple[int, ...]) -> Tensor:
+    rest = (1, *x.shape)[-3:]
+    return x.expand(*batch, *rest).reshape(math.prod(batch), *rest)
+
+
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,
@@ -218,7 +225,7 @@ def scaled_dot_product_attention(
     window: int | None = None,
     seq_start: Tensor | None = None,
 ) -> Tensor:
-    """Fused attention on [batch, heads, sequence, head size].
+    """Fused attention on [..., heads, sequence, head size], or with no heads.
 
     A bool mask is true where a query may look, and a float mask is added to the scores.
     With `is_causal`, a query sees only the latest `window` keys. `seq_start` is [batch, S + 1]: the
@@ -226,6 +233,25 @@ def scaled_dot_product_attention(
     """
     if window is not None and (window < 1 or not is_causal):
         raise ValueError("a window needs is_causal=True, and must be at least 1")
+    ranks = {query.ndim, key.ndim, value.ndim}
+    if ranks != {4} and min(ranks) >= 2:
+        batch = numpy.broadcast_shapes(*(t.shape[:-3] for t in (query, key, value)))
+        query, key, value = (_with_one_batch(t, batch) for t in (query, key, value))
+        if attn_mask is not None and attn_mask.ndim > 3:
+            attn_mask = _with_one_batch(attn_mask, batch)
+        result = scaled_dot_product_attention(
+            query,
+            key,
+            value,
+            attn_mask,
+            dropout_p,
+            is_causal,
+            scale,
+            enable_gqa,
+            window=window,
+            seq_start=seq_start,
+        )
+        return result.reshape((*batch, *result.shape[1:])[-max(ranks) :])
     if query.ndim == 4 == key.ndim and key.shape[1] not in (1, query.shape[1]) and not enable_gqa:
         raise ValueError("the key has fewer heads than the query, which needs enable_gqa=True")
     if attn_mask is not None and attn_mask.dtype == DType.bool:
