@@ -78,6 +78,19 @@ install_packages() {
   apt_get install "${missing[@]}" >/dev/null || die "apt-get could not install: ${missing[*]}"
 }
 
+# Compiling all of PyTorch's modules would take longer than installing them.
+pip_install() {
+  "$python" -m pip install --quiet --disable-pip-version-check --no-compile "$@"
+}
+
+# Sets `python` to PYTHON, or else to an interpreter in build-python that has what the tests need.
+choose_python() {
+  python=${PYTHON:-$root/build-python/bin/python}
+  [[ -z ${PYTHON-} ]] || return 0
+  [[ -x $root/build-python/bin/pip ]] || python3 -m venv "$root/build-python"
+  pip_install numpy==2.4.6 pytest==9.2.0 torch==2.11.0 expecttest==0.3.0
+}
+
 # Open MPI would otherwise refuse root, as in a container, and more ranks than physical cores.
 allow_any_launch() {
   export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1

@@ -69,6 +69,13 @@ function(gestalt_test name)
   endforeach()
 endfunction()
 
+# The interpreter for comparisons with other libraries: the one that scripts/test-python set up.
+find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
+set(peers_python ${Python3_EXECUTABLE})
+if(Python_EXECUTABLE)
+  set(peers_python ${Python_EXECUTABLE})
+endif()
+
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(suite ${suites})
   get_filename_component(folder ${suite} DIRECTORY)

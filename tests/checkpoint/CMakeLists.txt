@@ -12,9 +12,8 @@ foreach(name weights refusals resume checksums driver saver)
   target_link_libraries(test_checkpoint_${name} PRIVATE checkpoint_support)
 endforeach()
 
-find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 function(checkpoint_script name script ranks)
-  gestalt_add_script_test(checkpoint_${name} cpu ${ranks} ${Python3_EXECUTABLE} -B
+  gestalt_add_script_test(checkpoint_${name} cpu ${ranks} ${peers_python} -B
                           ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
                           cpu ${MPIEXEC_EXECUTABLE} ${ARGN})
 endfunction()

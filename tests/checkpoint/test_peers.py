@@ -23,7 +23,7 @@ except ImportError as error:
 
 REAL_GPT2 = try_to_load_from_cache("openai-community/gpt2", "model.safetensors")
 if "RealGpt2" in sys.argv and not isinstance(REAL_GPT2, str):
-    print("skipped: run `hf download openai-community/gpt2 config.json model.safetensors`")
+    print("skipped: run scripts/fetch-peers to download openai-community/gpt2")
     sys.exit(EXIT_SKIPPED)
 
 

@@ -1,12 +1,11 @@
 gestalt_test(convolution SOURCES test_convolution.c)
 
 if(GESTALT_PROGRAMS)
-  find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
   add_executable(test_resnet_step resnet_step.c)
   target_link_libraries(test_resnet_step PRIVATE resnet_model gestalt::gestalt m)
   target_link_options(test_resnet_step PRIVATE LINKER:--wrap=gt_batch_norm)
   foreach(device cpu cuda)
-    gestalt_add_test(real_resnet ${device} 2 ${Python3_EXECUTABLE} -B
+    gestalt_add_test(real_resnet ${device} 2 ${peers_python} -B
                      ${CMAKE_CURRENT_SOURCE_DIR}/test_real_resnet.py
                      ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${device} ${MPIEXEC_EXECUTABLE})
   endforeach()

@@ -21,7 +21,7 @@ except ImportError as error:
 def cached_weights(depth):
     path = try_to_load_from_cache(f"timm/resnet{depth}.a1_in1k", "model.safetensors")
     if not isinstance(path, str):
-        print(f"skipped: run `hf download timm/resnet{depth}.a1_in1k model.safetensors`")
+        print(f"skipped: run scripts/fetch-peers to download timm/resnet{depth}.a1_in1k")
         sys.exit(EXIT_SKIPPED)
     return path
 
