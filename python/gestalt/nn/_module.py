@@ -9,7 +9,17 @@ from typing import Any, NamedTuple, Self
 from gestalt import _core
 from gestalt._modes import no_grad
 from gestalt._tensor import Tensor
-from gestalt._types import DeviceLike, DType, Flag, Placement, Sbps, refuse, warn
+from gestalt._types import (
+    DeviceLike,
+    DType,
+    Flag,
+    MemoryFormat,
+    Placement,
+    Sbps,
+    check_format,
+    refuse,
+    warn,
+)
 from gestalt._writing import restore
 from gestalt.nn._hooks import Hook, Hooks
 from gestalt.nn._members import Members, members
@@ -366,8 +376,10 @@ class Module:
         device: DeviceLike | None = None,
         dtype: DType | None = None,
         non_blocking: bool = False,
+        memory_format: MemoryFormat | None = None,
     ) -> Self:
         """Moves or converts the parameters and buffers in place. A dtype applies only to floats."""
+        check_format(memory_format)
         for target in targets:
             if isinstance(target, Tensor):
                 device, dtype = target.device, target.dtype
