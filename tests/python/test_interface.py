@@ -58,7 +58,7 @@ def test_everything_has_its_own_name_a_docstring_and_typed_arguments():
             faults.append(f"{path} is named {thing.__name__}")
         if not thing.__doc__ or thing.__doc__.startswith(f"{name}("):
             faults.append(f"{path} has no docstring")
-        if thing in (flow.Error, flow.dtype, flow.Size):  # their arguments are their bases'
+        if thing in (flow.Error, flow.dtype, flow.memory_format, flow.Size):  # as their bases
             continue
         signature = inspect.signature(thing)
         parameters = list(signature.parameters.values())
