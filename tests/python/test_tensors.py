@@ -157,7 +157,7 @@ def test_gradients_and_updates_in_place(device):
         ("flow.capture(x.unbind)()", TypeError, "one tensor"),
         ("flow.from_numpy(x.numpy())", ValueError, "read-only"),
         ("flow.nn.Graph()()", NotImplementedError, "capture"),
-        ("flow.nn.Embedding(2, 2, sparse=True)", TypeError, "sparse"),
+        ("flow.nn.Embedding(2, 2, sparse=True)", NotImplementedError, "sparse"),
         ("flow.load('/no/such/file')", flow.Error, "/no/such/file"),
     ],
 )

@@ -22,6 +22,27 @@ EXCEPTIONS = [
     (
         "8b44259",
         "tests/python/test_tensors.py::test_bad_input_raises_and_leaves_no_trace"
+        "[x[x > 0]-NotImplementedError-masked_fill]",
+        Pins.MENDED_REFUSAL,
+        "A mask can now be read with.",
+    ),
+    (
+        "8b44259",
+        "tests/python/test_tensors.py::test_bad_input_raises_and_leaves_no_trace"
+        "[x[::-1]-Error-step]",
+        Pins.MENDED_REFUSAL,
+        "A slice may now have a negative step.",
+    ),
+    (
+        "8b44259",
+        "tests/python/test_tensors.py::test_bad_input_raises_and_leaves_no_trace"
+        "[flow.nn.Embedding(2, 2, padding_idx=0)-TypeError-padding_idx]",
+        Pins.MENDED_REFUSAL,
+        "An embedding now takes padding_idx.",
+    ),
+    (
+        "8b44259",
+        "tests/python/test_tensors.py::test_bad_input_raises_and_leaves_no_trace"
         "[flow.nn.Graph()-NotImplementedError-capture]",
         Pins.MENDED_REFUSAL,
         "nn.Graph now exists.",
