@@ -36,7 +36,7 @@ def test_a_model_has_pytorchs_gradients(name, device):
 def test_models_train_alike_on_one_rank_and_three(launch, device):
     runs = [launch(ranks, HERE / "vision_models.py", device).stdout for ranks in (1, 3)]
     one, three = (np.array([float(line.split()[-1]) for line in run.splitlines()]) for run in runs)
-    assert one.shape == (8,) and one[3] < one[0] and one[7] < one[4]
+    assert one.shape == (6,) and one[2] < one[0] and one[5] < one[3]
     assert_allclose(three, one, rtol=1e-9)
 
 

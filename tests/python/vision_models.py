@@ -1,4 +1,4 @@
-"""A small Swin-T and a small diffusion UNet, written once for PyTorch and for Gestalt.
+"""Swin-T, on small images, and a small diffusion UNet, written once for PyTorch and Gestalt.
 
 Run as a program, with a device, it trains each on the job's ranks and prints the losses.
 """
@@ -7,6 +7,8 @@ import math
 import sys
 
 import numpy as np
+
+SIDES = {"swin": 32, "unet": 16}
 
 
 def swin(torch):
@@ -24,7 +26,7 @@ def swin(torch):
             self.norm1, self.norm2 = nn.LayerNorm(width), nn.LayerNorm(width)
             self.qkv, self.proj = nn.Linear(width, 3 * width), nn.Linear(width, width)
             self.mlp = nn.Sequential(
-                nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width)
+                nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
             )
             self.table = nn.Parameter(torch.zeros((2 * size - 1) ** 2, heads))
             grid = torch.meshgrid(torch.arange(size), torch.arange(size), indexing="ij")
@@ -78,14 +80,13 @@ def swin(torch):
     class Swin(nn.Module):
         def __init__(self):
             super().__init__()
-            self.embed = nn.Conv2d(3, 8, 2, stride=2)
-            self.stages = nn.Sequential(
-                *(Block(8, 2, 8, 3, shift) for shift in (0, 1)),
-                Merge(8),
-                *(Block(16, 4, 4, 2, shift) for shift in (0, 1)),
-                nn.LayerNorm(16),
-            )
-            self.pool, self.head = nn.AdaptiveAvgPool1d(1), nn.Linear(16, 4)
+            self.embed, layers = nn.Conv2d(3, 96, 4, stride=4), [nn.LayerNorm(96)]
+            for stage, depth in enumerate((2, 2, 6, 2)):
+                width, side = 96 << stage, SIDES["swin"] // 4 >> stage
+                layers += [Block(width, width // 32, side, 7, i % 2 * 3) for i in range(depth)]
+                layers.append(Merge(width) if stage < 3 else nn.LayerNorm(width))
+            self.stages = nn.Sequential(*layers)
+            self.pool, self.head = nn.AdaptiveAvgPool1d(1), nn.Linear(768, 4)
 
         def forward(self, images, labels):
             tokens = self.stages(self.embed(images).permute(0, 2, 3, 1)).flatten(1, 2)
@@ -168,12 +169,13 @@ def prepare(name, library):
     """The model in f64, with values that are the same in both libraries, and a batch as arrays."""
     rng, model = np.random.default_rng(0), MODELS[name](library).double()
     with library.no_grad():
-        for _, tensor in sorted(model.state_dict().items()):
+        for tensor in model.buffers():
             if tensor.is_floating_point():  # buffers were worked out in f32, each in its own way
                 tensor.copy_(library.tensor(np.round(tensor.numpy(), 3)))
         for _, parameter in sorted(model.named_parameters()):
-            parameter.copy_(library.tensor(rng.normal(0, 0.3, tuple(parameter.shape))))
-    return model, (rng.normal(size=(5, 3, 16, 16)), rng.integers(4, size=5))
+            bound = min(0.5, math.prod(parameter.shape[1:]) ** -0.5)
+            parameter.copy_(library.tensor(rng.uniform(-bound, bound, tuple(parameter.shape))))
+    return model, (rng.normal(size=(4, 3, SIDES[name], SIDES[name])), rng.integers(4, size=4))
 
 
 def main(device):
@@ -184,8 +186,8 @@ def main(device):
         model, batch = prepare(name, flow)
         model.to_global(everywhere, flow.sbp.broadcast)
         batch = [flow.tensor(t, placement=everywhere, sbp=flow.sbp.split(0)) for t in batch]
-        optimizer = flow.optim.SGD(model.parameters(), lr=0.02, momentum=0.5)
-        for _ in range(4):
+        optimizer = flow.optim.SGD(model.parameters(), lr=0.002, momentum=0.5)
+        for _ in range(3):
             loss = model(*batch)
             loss.backward()
             optimizer.step()
