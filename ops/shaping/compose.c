@@ -27,7 +27,9 @@ void rule_split_elsewhere(layout_rule *rule) {
   const rule_operand *out = &rule->out[0];
   dim_set open = 0;
   for (int d = 0; d < in->shape.ndim; d++)
-    open |= (dim_set)(in->factors[d] != 0) << d;
+    if (in->factors[d] &&
+        (in->factors[d] != rule->united || rule->units % in->layout.placement->size == 0))
+      open |= 1U << d;
   const gt_layout moved = move_splits(in->layout, &in->shape, open);
   rule->preferred = gt_layout_broadcast(moved.placement);
   for (int axis = 0; axis < placement_axes(moved.placement); axis++)

@@ -16,7 +16,8 @@
 /* `x` with no split along `dims`. Each such split moves to another dimension, which exchanges the
  * shards, and is gathered only if none is long enough. */
 gt_tensor split_elsewhere(const char *caller, gt_tensor x, dim_set dims);
-/* For `infer`: the same for the dimensions of the first input that have no factor. */
+/* For `infer`: the same for the dimensions of the first input that have no factor, or whose units,
+ * such as heads, may not divide among the ranks. */
 void rule_split_elsewhere(layout_rule *rule);
 
 /* B on the placement of `t`. */

@@ -50,6 +50,7 @@ CASES = [
     ("x.unflatten(2, (5, 200))", LOGITS, 2, 1),
     ("F.layer_norm(x, (1000,))", LOGITS, 2, 1),
     ("F.batch_norm(x, None, None, training=True)", IMAGES, 2, 1),
+    ("F.group_norm(x, 1)", IMAGES, 1, 1.5),
     ("F.max_pool2d(x, 2)", IMAGES, 2, 1),
     ("F.conv2d(x, x.new_ones(4, 4, 3, 3))", IMAGES, 3, 1),
 ]

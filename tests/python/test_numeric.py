@@ -136,3 +136,30 @@ def test_the_layers_apply_their_functions(device):
 
 def test_splits_are_not_gathered(launch, device):
     launch(3, Path(__file__).with_name("numeric_on_three_ranks.py"), device)
+
+
+@pytest.mark.parametrize(
+    "query, key, mask",
+    [
+        ((5, 8), (6, 8), (5, 6)),
+        ((3, 5, 8), (6, 8), (3, 1, 6)),
+        ((2, 3, 4, 5, 8), (3, 4, 6, 8), (2, 1, 1, 5, 6)),
+    ],
+)
+def test_attention_takes_any_number_of_dimensions(query, key, mask, device):
+    torch = pytest.importorskip("torch")
+    given = [np.random.default_rng(0).normal(size=shape) for shape in (query, key, key, mask)]
+    got = flow.nn.functional.scaled_dot_product_attention(
+        *(flow.tensor(each, device=device) for each in given)
+    )
+    wanted = torch.nn.functional.scaled_dot_product_attention(*map(torch.tensor, given))
+    np.testing.assert_allclose(got.numpy(), wanted.numpy(), 1e-9, 1e-12, strict=True)
+
+
+def test_a_memory_format_changes_nothing(device):
+    x = flow.randn(2, 3, 4, 5, device=device)
+    for same in x.to(memory_format=flow.channels_last), x.contiguous(flow.contiguous_format):
+        assert flow.equal(same, x)
+    assert not flow.zeros_like(x, memory_format=flow.preserve_format).any()
+    with pytest.raises(TypeError, match="not a memory format"):
+        x.clone(memory_format="NHWC")
