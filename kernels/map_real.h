@@ -58,7 +58,7 @@ PORTABLE_INLINE REAL TYPED(modulo)(REAL a, REAL b) {
 PORTABLE_INLINE REAL TYPED(floor_quotient)(REAL a, REAL b) {
   REAL left = LIBM(fmod)(a, b);
   REAL whole = LIBM(rint)((a - left) / b) - (REAL)(left != 0 && (left < 0) != (b < 0) ? 1 : 0);
-  return b == 0 ? a / b : whole == 0 ? LIBM(copysign)(0, a / b) : whole;
+  return b == 0 ? a / b : whole == 0 ? LIBM(copysign)((REAL)0, a / b) : whole;
 }
 
 PORTABLE_INLINE REAL TYPED(log_add_exp)(REAL a, REAL b) {

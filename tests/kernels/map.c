@@ -23,8 +23,11 @@ static bool is_exact(map_function function) {
 
 /* The size of the terms that cancel in a result near zero. */
 static double scale_of(map_function function) {
-  if (function == MAP_GELU || function == MAP_GELU_TANH)
+  if (function == MAP_GELU || function == MAP_GELU_TANH || function == MAP_LOGADDEXP)
     return 1;
+  if (function == MAP_LGAMMA ||
+      function == MAP_DIGAMMA) /* log(x) and the terms of the recurrence */
+    return 3;
   return function == MAP_BCE_WITH_LOGITS || is_rounded_slope(function) ? 6 : 0;
 }
 

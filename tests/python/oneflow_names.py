@@ -168,10 +168,10 @@ def data_parallelism():
 def synchronized_batch_norm():
     flow.manual_seed(0)
     layers = nn.Conv1d(2, 3, 1), nn.BatchNorm1d(3), nn.Tanh(), nn.Sequential(nn.BatchNorm1d(3))
-    model = ddp(nn.Sequential(*layers).to(device))
+    model = ddp(nn.Sequential(*layers).to(device).double())  # in f32, a GPU convolves in TF32
     alone = copy.deepcopy(model)
     assert nn.SyncBatchNorm.convert_sync_batchnorm(model) is model
-    batches = local(np.random.default_rng(0).normal(size=(ranks, 2, 2, 4))).float()
+    batches = local(np.random.default_rng(0).normal(size=(ranks, 2, 2, 4))).double()
     model(batches[rank]).exp().mean().backward()
     alone(batches.flatten(0, 1)).exp().mean().backward()
     for name, tensor in model.state_dict().items():

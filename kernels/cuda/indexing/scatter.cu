@@ -1,7 +1,10 @@
 /* Writing by index, where the last value wins. Each place that an index can name has a slot. The
  * values first claim their slots with an atomic maximum of their positions, and then the winners
  * are written. Where whole lines of slots fit in shared memory, one kernel does both and also
- * copies the base. */
+ * copies the base.
+ *
+ * Claims cost a random access each, so single elements are first written with none. Two marks for
+ * each slot, which stay in the cache, then tell the places that were named twice. */
 #include "kernels/cuda/common/enqueue.cuh"
 #include "kernels/cuda/indexing/indexing.cuh"
 
@@ -9,15 +12,19 @@ namespace {
 
 /* POSITION has no memory: its offsets number the values that can name one slot. */
 enum { SLOT = INDEXING_ARRAYS, POSITION, ARRAYS };
-enum phase { CLEAR, CLAIM, WRITE };
+enum phase { TRY, CLEAR, CLAIM, WRITE };
 
 /* A scatter is sparse if it has fewer than one value for this many slots. */
 constexpr int SPARSE = 8;
+
+constexpr int SLOTS_IN_MARK_WORD = 16;
 
 struct claims {
   layout<ARRAYS> places;
   elements values, index, table;
   char *slots; /* null if it does not matter which value wins */
+  const uint32_t *first_slot;
+  uint32_t *marks; /* or null. The first word says whether any slot is contested */
   index_range range;
   int64_t table_step, slot_step; /* in bytes, along the indexed dimension */
   uint32_t first_position;
@@ -29,6 +36,9 @@ template <typename Word>
 __global__ void __launch_bounds__(INDEXING_THREADS)
     claim_kernel(const __grid_constant__ claims p, phase now) {
   await_earlier_kernels();
+  if (p.marks && now != TRY && !*p.marks)
+    return;
+  const bool writes = now == TRY || now == WRITE;
   uint32_t offset[ARRAYS][INDEXING_BATCH];
   const int valid = p.places.locate<INDEXING_THREADS>(offset);
   int64_t row[INDEXING_BATCH];
@@ -36,19 +46,27 @@ __global__ void __launch_bounds__(INDEXING_THREADS)
 #pragma unroll
   for (int k = 0; k < INDEXING_BATCH; k++) {
     row[k] = load_index(p.index.data + (k < valid ? offset[INDEX][k] : 0), p.index.dtype);
-    if (k < valid && now == WRITE)
+    if (k < valid && writes)
       words[k] = *(const Word *)(p.values.data + offset[VALUES][k]);
   }
   bool wins[INDEXING_BATCH];
+  uint32_t *mark[INDEXING_BATCH], named[INDEXING_BATCH], seen[INDEXING_BATCH] = {};
 #pragma unroll
   for (int k = 0; k < INDEXING_BATCH; k++) {
     row[k] = k < valid ? index_row(&p.range, row[k], p.faults) : NOT_HERE;
-    wins[k] = row[k] != NOT_HERE && now == WRITE;
+    wins[k] = row[k] != NOT_HERE && writes;
+    named[k] = 0;
     if (row[k] == NOT_HERE || !p.slots)
       continue;
     uint32_t *slot = (uint32_t *)(p.slots + offset[SLOT][k] + row[k] * p.slot_step);
     const uint32_t position = p.first_position + offset[POSITION][k];
-    if (now == CLEAR)
+    mark[k] = p.marks + 1 + (slot - p.first_slot) / SLOTS_IN_MARK_WORD;
+    named[k] = 1U << (slot - p.first_slot) % SLOTS_IN_MARK_WORD;
+    if (now == TRY)
+      seen[k] = atomicOr(mark[k], named[k]);
+    else if (p.marks && !(*mark[k] >> SLOTS_IN_MARK_WORD & named[k]))
+      wins[k] = false;
+    else if (now == CLEAR)
       *slot = 0;
     else if (now == CLAIM)
       atomicMax(slot, position);
@@ -59,10 +77,19 @@ __global__ void __launch_bounds__(INDEXING_THREADS)
   for (int k = 0; k < INDEXING_BATCH; k++)
     if (wins[k])
       *(Word *)(p.table.data + offset[TABLE][k] + row[k] * p.table_step) = words[k];
+  bool contests = false;
+#pragma unroll
+  for (int k = 0; k < INDEXING_BATCH; k++) {
+    contests |= (seen[k] & named[k]) != 0;
+    if (seen[k] & named[k])
+      atomicOr(mark[k], named[k] << SLOTS_IN_MARK_WORD);
+  }
+  if (contests && !*p.marks)
+    *p.marks = 1;
 }
 
 void run_phase(const indexing_args *args, const array (&whole)[ARRAYS], bool has_slots,
-               int64_t slot_step, phase now) {
+               uint32_t *marks, int64_t slot_step, phase now) {
   array arrays[ARRAYS];
   memcpy(arrays, whole, sizeof arrays);
   const int bytes = (int)gt_dtype_size(args->values->dtype);
@@ -73,6 +100,8 @@ void run_phase(const indexing_args *args, const array (&whole)[ARRAYS], bool has
                         elements_of(&views[INDEX]),
                         elements_of(&views[TABLE]),
                         has_slots ? (char *)views[SLOT].data : nullptr,
+                        (const uint32_t *)whole[SLOT].data,
+                        marks,
                         index_range_of(args),
                         args->table->stride[args->dim] * bytes,
                         slot_step * (int64_t)sizeof(uint32_t),
@@ -82,7 +111,7 @@ void run_phase(const indexing_args *args, const array (&whole)[ARRAYS], bool has
               {blocks_for(p.places.count, INDEXING_THREADS * INDEXING_BATCH), INDEXING_THREADS}, p,
               now);
     };
-    if (now == WRITE && picks_vectors(args, views, VECTOR_BYTES / bytes))
+    if (now == WRITE && !marks && picks_vectors(args, views, VECTOR_BYTES / bytes))
       launch(uint4{});
     else
       dispatch_size(bytes, launch);
@@ -117,23 +146,31 @@ void scatter_by_claims(const indexing_args *args) {
       claiming.dims[d] = 1;
     }
   }
-  const workspace memory(values_differ ? slots * sizeof(uint32_t) : 0);
+  const bool is_sparse = shape_count(&claiming) * SPARSE < slots;
+  const bool tries = values_differ && !is_sparse && shape_equal(&claiming, &shape);
+  const int64_t mark_words = tries ? 1 + ceil_div(slots, SLOTS_IN_MARK_WORD) : 0;
+  const workspace memory(values_differ ? (slots + mark_words) * sizeof(uint32_t) : 0);
   if (!memory)
     return;
   arrays[SLOT].data = values_differ ? memory.data() : args->table->data;
+  uint32_t *marks = tries ? memory.data<uint32_t>() + slots : nullptr;
+  if (tries) {
+    device_set_bytes(GT_CUDA, marks, 0, mark_words * sizeof(uint32_t));
+    run_phase(args, arrays, true, marks, slot_step, TRY);
+  }
   if (values_differ) {
     array claimants[ARRAYS];
     for (int i = 0; i < ARRAYS; i++) {
       claimants[i] = arrays[i];
       claimants[i].shape = claiming;
     }
-    if (shape_count(&claiming) * SPARSE < slots)
-      run_phase(args, claimants, true, slot_step, CLEAR);
+    if (is_sparse || tries)
+      run_phase(args, claimants, true, marks, slot_step, CLEAR);
     else
       device_set_bytes(GT_CUDA, memory.data(), 0, slots * sizeof(uint32_t));
-    run_phase(args, claimants, true, slot_step, CLAIM);
+    run_phase(args, claimants, true, marks, slot_step, CLAIM);
   }
-  run_phase(args, arrays, values_differ, slot_step, WRITE);
+  run_phase(args, arrays, values_differ, marks, slot_step, WRITE);
 }
 
 /* An array as [outer, along the indexed dimension, lines], with strides in bytes. */

@@ -223,7 +223,8 @@ bool norm_plan_for(const norm_family *family, int64_t rows, int64_t columns, int
   else
     return false;
   plan->tiling.rows = rows;
-  if (family->tiles_in_block > 0) {
+  /* A block of a sliced or unaligned row takes long to start, so it stays for all the rows. */
+  if (family->tiles_in_block > 0 && plan->slices == 1 && plan->height_unit == 1) {
     const int64_t unit = plan->height_unit;
     const int64_t units = rows / (plan->tiling.teams * family->tiles_in_block * unit);
     plan->height = (int)max64(plan->height, min64(units, MOST_HEIGHT / unit) * unit);
