@@ -99,6 +99,8 @@ static bool prepare_pass(const backward_pass *whole, int position, op_backward *
   }
   pass->dout_addend = n->addend ? handle_create(n->addend) : GT_NONE;
   n->addend = NULL;
+  if (postponed_inputs(whole->later, n))
+    postpone_inputs(whole->later, n, handle_peek(pass->dout[0]));
   for (int i = 0; i < n->op->inputs; i++) {
     const edge *to = edge_in_use(n, i);
     pass->in[i] = saved_input(n, i);
@@ -230,6 +232,8 @@ static bool pass_leaf(const backward_pass *pass, tensor *leaf, bool done) {
     tensor_release(sum);
     return done;
   }
+  if (pass->later && pass->later->is_final && leaf->parameter.is_parameter)
+    postpone_reduction(pass->later, leaf);
   return (!sum || leaf_add_gradient(leaf, sum, "hook")) &&
          leaf_reduce_gradient(leaf, pass->is_final);
 }
@@ -238,7 +242,7 @@ static bool pass_leaf(const backward_pass *pass, tensor *leaf, bool done) {
 bool pass_run(backward_pass *pass, const edge *roots, tensor **seeds, int count) {
   bool done = !pass->overlaps;
   for (int i = 0; i < count; i++) {
-    if (done && pass_needs(pass, &roots[i])) {
+    if (done && seeds[i] && pass_needs(pass, &roots[i])) {
       done = deliver(&roots[i], seeds[i], "backward");
       seeds[i] = NULL;
     }

@@ -123,6 +123,27 @@ static bool add_to_leaves(const char *caller, const gt_tensor *roots, const gt_t
   return run_from(caller, pass, roots, gradients, count);
 }
 
+bool backward_begin(const char *caller, const gt_tensor *roots, const gt_tensor *gradients,
+                    int count, postponed *later) {
+  backward_pass *pass = pass_begin(caller, false);
+  if (!pass)
+    return false;
+  pass->later = later;
+  return run_from(caller, pass, roots, gradients, count);
+}
+
+bool backward_finish(const char *caller, postponed *later) {
+  backward_pass *pass = pass_begin(caller, false);
+  for (int i = 0; pass && i < later->roots.count; i++)
+    pass_reach(pass, &later->roots.items[i]);
+  if (pass)
+    pass->is_final = later->is_final && depth == 0;
+  const bool done =
+      pass && run(caller, pass, later->roots.items, later->seeds.items, later->roots.count);
+  postponed_drop(later);
+  return done;
+}
+
 bool gt_backward_with(gt_tensor t, const gt_backward_options *options) {
   gt_backward_options chosen;
   return options_read("gt_backward", &chosen, sizeof chosen, options) &&

@@ -85,7 +85,8 @@ bool pass_needs(const backward_pass *pass, const edge *to) {
 void pass_order(backward_pass *pass) {
   for (int next = 0; next < pass->order.count; next++) {
     node *n = pass->order.items[next];
-    n->unused_inputs = n->op->unused_inputs ? n->op->unused_inputs(n) : 0;
+    n->unused_inputs =
+        n->op->unused_inputs ? n->op->unused_inputs(n) : postponed_inputs(pass->later, n);
     for (int i = 0; i < n->op->inputs; i++) {
       if (n->unused_inputs & INPUT(i))
         continue;

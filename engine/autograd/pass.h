@@ -2,8 +2,7 @@
 #ifndef ENGINE_AUTOGRAD_PASS_H
 #define ENGINE_AUTOGRAD_PASS_H
 
-#include "engine/autograd/node.h"
-#include "runtime/list.h"
+#include "engine/autograd/postponed.h"
 
 /* A leaf of the pass around this one, with what that had counted. */
 typedef struct outer_leaf {
@@ -16,7 +15,8 @@ typedef struct backward_pass {
   bool is_selective; /* it adds to no leaf, and runs only what leads to its own hooks */
   bool keep_graph;
   bool is_final;
-  bool overlaps; /* it has met a node that the pass around it has yet to finish */
+  bool overlaps;    /* it has met a node that the pass around it has yet to finish */
+  postponed *later; /* if this is the first of two parts */
   LIST(node *) order;
   LIST(outer_leaf) outer_leaves;
 } backward_pass;
@@ -36,7 +36,7 @@ bool pass_needs(const backward_pass *pass, const edge *to);
 /* Gives the leaves back to the pass around this one. */
 void pass_end(backward_pass *pass);
 
-/* It takes over the seeds that it uses, and sets those to NULL. */
+/* It takes over the seeds that it uses, and sets those to NULL. A leaf needs none. */
 bool pass_run(backward_pass *pass, const edge *roots, tensor **seeds, int count);
 
 #endif

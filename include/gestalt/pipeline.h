@@ -1,4 +1,4 @@
-/* Micro-batches and pipeline stages, on a one-forward-one-backward schedule. */
+/* Micro-batches and pipeline stages. */
 #ifndef GESTALT_PIPELINE_H
 #define GESTALT_PIPELINE_H
 
@@ -23,6 +23,19 @@ typedef struct gt_stage_call {
   void *context;
 } gt_stage_call;
 
+/* The order of the passes, which changes no result. With p placements and m >= p micro-batches, and
+ * a backward pass twice as long as a forward one: */
+typedef enum gt_schedule {
+  /* One forward, one backward. A stage idles for the time of p - 1 micro-batches, and stage s holds
+   * the activations of at most p - s. */
+  GT_SCHEDULE_1F1B = 0,
+  /* The list of placements repeats v times, as in a, b, a, b. That divides the idle time by v. */
+  GT_SCHEDULE_INTERLEAVED = 1,
+  /* The gradients of the products' weights wait, and fill two thirds of the idle time. No stage
+   * holds more than the first does. Placements that repeat are interleaved too. */
+  GT_SCHEDULE_ZERO_BUBBLE = 2,
+} gt_schedule;
+
 typedef struct gt_pipeline_options {
   size_t size;
   gt_stage_function forward;
@@ -35,12 +48,12 @@ typedef struct gt_pipeline_options {
   gt_tensor target_counts;
   gt_scaler *scaler;
   bool (*forward_several)(const gt_stage_call *call); /* in place of `forward`; false if it fails */
+  gt_schedule schedule;
 } gt_pipeline_options;
 
 /* Runs every micro-batch forward, and backward unless gradients are off, and gives the mean loss
- * over all the targets. Each gradient is reduced once, at the end, unless ZeRO scatters it. A step
- * of p stages and m micro-batches takes 2 (m + p - 1) ticks, and stage s holds the activations of
- * at most p - s micro-batches. Random values depend on m, but not on p.
+ * over all the targets. Each gradient is reduced once, at the end, unless ZeRO scatters it. Random
+ * values depend on the number of micro-batches, but not on the stages or the schedule.
  * @python gestalt.pipeline_step */
 gt_tensor gt_pipeline_step(const gt_pipeline_options *options);
 

@@ -4,6 +4,7 @@
 #include "gestalt/pipeline.h"
 
 #include "engine/autograd/gradient.h"
+#include "engine/autograd/postponed.h"
 #include "engine/job.h"
 #include "engine/random.h"
 #include "gestalt.h"
@@ -22,6 +23,7 @@ enum { MOST_PASSES = 1 << 24 };
 /* One place in a stage's lists of tensors, from a micro-batch's forward pass until its backward. */
 typedef struct visit {
   gt_tensor input, output, output_gradient;
+  gt_tensor outgoing; /* the output or the input's gradient, until it is sent */
 } visit;
 
 /* Where a tensor in transit is to go. */
@@ -34,17 +36,20 @@ typedef struct pipeline {
   gt_pipeline_options options;
   int width;         /* the most tensors that a stage passes on */
   visit *visits;     /* [stages][micro_batches][width] */
+  postponed *later;  /* [stages][micro_batches] */
   gt_tensor *losses; /* [micro_batches] */
   uint64_t *draws;   /* [micro_batches]: how many random draws each has made */
   gt_tensor shares;
-  transfer *transfers; /* this tick's, at most `width` from each stage */
-  delivery *deliveries;
-  int in_transit;
+  LIST(transfer) transfers; /* this tick's */
+  LIST(delivery) deliveries;
 } pipeline;
 
+static size_t pass_index(const pipeline *p, int stage, int micro_batch) {
+  return (size_t)stage * (size_t)p->options.micro_batches + (size_t)micro_batch;
+}
+
 static visit *visit_of(const pipeline *p, int stage, int micro_batch) {
-  const size_t pass = (size_t)stage * (size_t)p->options.micro_batches + (size_t)micro_batch;
-  return &p->visits[pass * (size_t)p->width];
+  return &p->visits[pass_index(p, stage, micro_batch) * (size_t)p->width];
 }
 
 static void forget(gt_tensor *handle) {
@@ -60,47 +65,75 @@ static void forget_visits(visit *first, size_t count) {
   }
 }
 
-/* A partial sum is reduced first, so that the group holds only sends and receives. */
-static bool dispatch(pipeline *p, const tensor *t, gt_layout layout, delivery to) {
-  boxing_cause cause = {STEP, "a stage's result", true};
+static const boxing_cause CROSSING = {STEP, "a stage's result", true};
+
+/* A partial sum is reduced now, so that a tick's group holds only sends and receives. */
+static bool hold_for_sending(visit *v, const tensor *t) {
   global value = global_share(&t->value);
-  gt_layout reduced = gradient_layout(&value.layout);
-  bool done = global_rebox(&value, &reduced, &cause);
-  if (done) {
-    p->deliveries[p->in_transit] = to;
-    transfer_begin(&p->transfers[p->in_transit++], &value, &layout, NULL, &cause);
+  const gt_layout reduced = gradient_layout(&value.layout);
+  if (!global_rebox(&value, &reduced, &CROSSING)) {
+    global_release(&value);
+    return false;
   }
-  global_release(&value);
-  return done;
+  tensor *held = tensor_create_independent(&value);
+  v->outgoing = handle_own(held);
+  return held != NULL;
+}
+
+static void dispatch(pipeline *p, visit *from, gt_layout layout, delivery to) {
+  transfer begun;
+  transfer_begin(&begun, &handle_peek(from->outgoing)->value, &layout, NULL, &CROSSING);
+  LIST_PUSH(p->transfers, begun);
+  LIST_PUSH(p->deliveries, to);
+  forget(&from->outgoing);
 }
 
 static bool deliver_all(pipeline *p) {
   bool done = true;
-  transfers_post(p->transfers, p->in_transit);
-  for (int i = 0; i < p->in_transit; i++) {
+  transfers_post(p->transfers.items, p->transfers.count);
+  for (int i = 0; i < p->transfers.count; i++) {
     global value;
     tensor *arrived =
-        transfer_finish(&p->transfers[i], &value) ? tensor_create_independent(&value) : NULL;
+        transfer_finish(&p->transfers.items[i], &value) ? tensor_create_independent(&value) : NULL;
     if (arrived)
-      arrived->autograd.is_leaf = p->deliveries[i].needs_gradient;
-    *p->deliveries[i].slot = handle_own(arrived);
+      arrived->autograd.is_leaf = p->deliveries.items[i].needs_gradient;
+    *p->deliveries.items[i].slot = handle_own(arrived);
     done &= arrived != NULL;
   }
-  p->in_transit = 0;
+  p->transfers.count = p->deliveries.count = 0;
   return done;
 }
 
-static bool pass_on(pipeline *p, int stage, visit *to, const tensor *output) {
+static void send_output(pipeline *p, int stage, int micro_batch) {
   gt_placement next = p->options.placements[stage + 1];
-  gt_layout layout = gradient_layout(&output->value.layout);
+  visit *v = visit_of(p, stage, micro_batch);
+  visit *after = visit_of(p, stage + 1, micro_batch);
+  for (int i = 0; i < p->width; i++) {
+    if (handle_is_none(v[i].outgoing))
+      continue;
+    gt_layout layout = handle_peek(v[i].outgoing)->value.layout;
+    if (placement_axes(next) != placement_axes(layout.placement))
+      layout = gt_layout_broadcast(next);
+    layout.placement = next;
+    dispatch(p, &v[i], layout, (delivery){&after[i].input, !handle_is_none(v[i].output)});
+  }
+}
+
+static void send_gradient(pipeline *p, int stage, int micro_batch) {
+  visit *v = visit_of(p, stage, micro_batch);
+  visit *before = visit_of(p, stage - 1, micro_batch);
+  for (int i = 0; i < p->width; i++)
+    if (!handle_is_none(v[i].outgoing))
+      dispatch(p, &v[i], gradient_layout(&handle_peek(before[i].output)->value.layout),
+               (delivery){&before[i].output_gradient, false});
+}
+
+static bool pass_on(const pipeline *p, int stage, visit *v, const tensor *output) {
   if (output->value.layout.placement != p->options.placements[stage])
     return gt_fail(STEP ": stage %d is on %s, but gave a tensor on %s", stage,
                    placement_text(p->options.placements[stage]).text,
                    placement_text(output->value.layout.placement).text);
-  if (placement_axes(next) != placement_axes(layout.placement))
-    layout = gt_layout_broadcast(next);
-  layout.placement = next;
-  return dispatch(p, output, layout, (delivery){&to->input, tensor_requires_grad(output)});
+  return hold_for_sending(v, output);
 }
 
 /* Weights a micro-batch's loss by its share of the step's targets. If there are no targets at all,
@@ -193,8 +226,7 @@ static bool run_forward(pipeline *p, int stage, int micro_batch) {
       v[i].output = handle_own(tensor_retain(output));
       has_gradient = true;
     }
-    if (!output ||
-        (!is_last && !pass_on(p, stage, &visit_of(p, stage + 1, micro_batch)[i], output)))
+    if (!output || (!is_last && !pass_on(p, stage, &v[i], output)))
       return false;
   }
   if (!has_gradient)
@@ -202,19 +234,16 @@ static bool run_forward(pipeline *p, int stage, int micro_batch) {
   return true;
 }
 
-static bool pass_back(pipeline *p, const visit *v, visit *before) {
+static bool pass_back(visit *v, const visit *before) {
   tensor *input = handle_peek(v->input);
-  const tensor *source = handle_peek(before->output);
   tensor *gradient = NULL;
-  if (!input || !source)
-    return true;
-  return leaf_gradient(STEP, input, &gradient) &&
-         (!gradient || dispatch(p, gradient, gradient_layout(&source->value.layout),
-                                (delivery){&before->output_gradient, false}));
+  return !input || handle_is_none(before->output) ||
+         (leaf_gradient(STEP, input, &gradient) && (!gradient || hold_for_sending(v, gradient)));
 }
 
-/* A stage that is frozen, or whose results the next does not use, has nothing to do. */
-static bool run_backward(pipeline *p, int stage, int micro_batch) {
+/* A stage that is frozen, or whose results the next does not use, has nothing to do. The first has
+ * nothing to send, so its reductions can overlap with its last pass. */
+static bool run_backward(pipeline *p, int stage, int micro_batch, bool postpones_weights) {
   visit *v = visit_of(p, stage, micro_batch);
   const bool is_last = stage == p->options.stages - 1;
   const bool more_follow = micro_batch < p->options.micro_batches - 1;
@@ -227,29 +256,71 @@ static bool run_backward(pipeline *p, int stage, int micro_batch) {
     roots[count] = v[i].output;
     gradients[count++] = v[i].output_gradient;
   }
-  bool done =
-      count == 0 || gt_backward_all(roots, gradients, count,
-                                    GT_OPTIONS(gt_backward_options, .more_follow = more_follow));
+  postponed *later = &p->later[pass_index(p, stage, micro_batch)];
+  *later = (postponed){.is_final = !more_follow, .weights = postpones_weights};
+  bool done = true;
+  if (count > 0 && stage == 0 && !postpones_weights)
+    done = gt_backward_all(roots, gradients, count,
+                           GT_OPTIONS(gt_backward_options, .more_follow = more_follow));
+  else if (count > 0)
+    done = backward_begin(STEP, roots, gradients, count, later);
   for (int i = 0; done && count > 0 && stage > 0 && i < p->width; i++)
-    done = pass_back(p, &v[i], &visit_of(p, stage - 1, micro_batch)[i]);
+    done = pass_back(&v[i], &visit_of(p, stage - 1, micro_batch)[i]);
   forget_visits(v, (size_t)p->width);
   return done;
 }
 
-static bool run_schedule(pipeline *p) {
-  schedule plan = {p->options.stages, p->options.micro_batches, !tape_recording};
-  bool done = true;
-  for (int tick = 0; done && tick < schedule_ticks(&plan); tick++) {
-    for (int stage = 0; done && stage < plan.stages; stage++) {
-      stage_work work = schedule_work(&plan, tick, stage);
-      if (work.micro_batch < 0)
-        continue;
-      gt_scope scope = gt_scope_begin();
-      done = (work.is_backward ? run_backward : run_forward)(p, stage, work.micro_batch);
-      gt_scope_end(scope);
-    }
-    done &= deliver_all(p);
+static bool is_send(const stage_work *work) {
+  return work->kind == WORK_SEND_OUTPUT || work->kind == WORK_SEND_GRADIENT;
+}
+
+static bool run_work(pipeline *p, const stage_work *work) {
+  const int stage = work->stage;
+  const int micro_batch = work->micro_batch;
+  switch (work->kind) {
+  case WORK_FORWARD:
+    return run_forward(p, stage, micro_batch);
+  case WORK_BACKWARD:
+  case WORK_INPUT_GRADIENT:
+    return run_backward(p, stage, micro_batch, work->kind == WORK_INPUT_GRADIENT);
+  case WORK_WEIGHT_GRADIENT:
+  case WORK_REDUCE:
+    return backward_finish(STEP, &p->later[pass_index(p, stage, micro_batch)]);
+  default:
+    (work->kind == WORK_SEND_OUTPUT ? send_output : send_gradient)(p, stage, micro_batch);
+    return true;
   }
+}
+
+/* How many stages there are before the list of placements repeats. */
+static int count_workers(const gt_pipeline_options *o) {
+  for (int period = 1; o->schedule != GT_SCHEDULE_1F1B && period < o->stages; period++) {
+    bool repeats = o->stages % period == 0;
+    for (int stage = period; repeats && stage < o->stages; stage++)
+      repeats = o->placements[stage] == o->placements[stage - period];
+    if (repeats)
+      return period;
+  }
+  return o->stages;
+}
+
+static bool run_schedule(pipeline *p) {
+  const gt_pipeline_options *o = &p->options;
+  schedule plan = {o->stages, count_workers(o), o->micro_batches,
+                   .splits_backward = o->schedule == GT_SCHEDULE_ZERO_BUBBLE && o->stages > 1,
+                   .forward_only = !tape_recording};
+  schedule_make(&plan);
+  bool done = true;
+  for (int i = 0; done && i < plan.table.count; i++) {
+    const stage_work *work = &plan.table.items[i];
+    gt_scope scope = gt_scope_begin();
+    done = run_work(p, work);
+    gt_scope_end(scope);
+    /* The table ends with a pass. */
+    if (is_send(work) && !(is_send(work + 1) && work[1].tick == work->tick))
+      done &= deliver_all(p);
+  }
+  free(plan.table.items);
   count_draws(p);
   return done;
 }
@@ -280,6 +351,11 @@ static bool read_options(gt_pipeline_options *o, const gt_pipeline_options *opti
   for (int stage = 0; o->stages > 1 && stage < o->stages; stage++)
     if (!o->placements || !o->placements[stage] || o->placements[stage]->local)
       return gt_fail(STEP ": stage %d needs a global placement", stage);
+  if ((unsigned)o->schedule > GT_SCHEDULE_ZERO_BUBBLE)
+    return gt_fail(STEP ": %d is not a schedule", o->schedule);
+  if (o->schedule == GT_SCHEDULE_INTERLEAVED && o->stages > 1 && count_workers(o) == o->stages)
+    return gt_fail(STEP ": the interleaved schedule needs a list of placements that repeats, as "
+                        "in a, b, a, b");
   if (handle_is_none(o->target_counts))
     return true;
   const tensor *counts = handle_use(STEP, o->target_counts);
@@ -295,28 +371,36 @@ static gt_tensor shares_of(gt_tensor counts) {
   return gt_div(counts, gt_sum(counts, GT_ALL_DIMS, false));
 }
 
+static void pipeline_free(pipeline *p, size_t passes) {
+  forget_visits(p->visits, passes * (size_t)p->width);
+  for (size_t i = 0; i < passes * (size_t)p->width; i++)
+    forget(&p->visits[i].outgoing);
+  for (size_t i = 0; i < passes; i++)
+    postponed_drop(&p->later[i]);
+  for (int i = 0; i < p->options.micro_batches; i++)
+    forget(&p->losses[i]);
+  free(p->visits);
+  free(p->later);
+  free(p->losses);
+  free(p->draws);
+  free(p->transfers.items);
+  free(p->deliveries.items);
+}
+
 gt_tensor gt_pipeline_step(const gt_pipeline_options *options) {
   pipeline p = {0};
   if (!read_options(&p.options, options))
     return FAILED;
   p.width = p.options.forward ? 1 : GT_MAX_STAGE_TENSORS;
-  size_t places = (size_t)p.options.stages * (size_t)p.width;
+  size_t passes = pass_index(&p, p.options.stages, 0);
   size_t micro_batches = (size_t)p.options.micro_batches;
   gt_scope scope = gt_scope_begin();
   p.shares = shares_of(p.options.target_counts);
-  p.visits = checked_calloc(places * micro_batches, sizeof *p.visits);
+  p.visits = checked_calloc(passes * (size_t)p.width, sizeof *p.visits);
+  p.later = checked_calloc(passes, sizeof *p.later);
   p.losses = checked_calloc(micro_batches, sizeof *p.losses);
   p.draws = checked_calloc(micro_batches, sizeof *p.draws);
-  p.transfers = checked_calloc(places, sizeof *p.transfers);
-  p.deliveries = checked_calloc(places, sizeof *p.deliveries);
   gt_tensor loss = p.shares.id != HANDLE_FAILED && run_schedule(&p) ? total_loss(&p) : FAILED;
-  forget_visits(p.visits, places * micro_batches);
-  for (size_t i = 0; i < micro_batches; i++)
-    forget(&p.losses[i]);
-  free(p.visits);
-  free(p.losses);
-  free(p.draws);
-  free(p.transfers);
-  free(p.deliveries);
+  pipeline_free(&p, passes);
   return gt_scope_return(scope, loss);
 }

@@ -1251,7 +1251,7 @@ CALL(permute) {
 }
 
 CALL(pipeline_step) {
-  out[0].tensor = glue_pipeline_step(in[0].object, in[1].object, (int)in[2].integer, in[3].tensor, in[4].address);
+  out[0].tensor = glue_pipeline_step(in[0].object, in[1].object, (int)in[2].integer, in[3].tensor, in[4].address, (int)in[5].integer);
 }
 
 CALL(pixel_shuffle) {
@@ -2075,7 +2075,7 @@ binding bindings[] = {
   {BOUND(pad), "gt_pad", 5, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER}, {"before", INTEGER}, {"after", INTEGER}, {"value", REAL})},
   {BOUND(parameter), "gt_parameter", 1, {TENSOR}, ARGUMENTS({"t", TENSOR})},
   {BOUND(permute), "gt_permute", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"order", SHAPE})},
-  {BOUND(pipeline_step), "glue_pipeline_step", 5, {TENSOR}, ARGUMENTS({"forward", OBJECT}, {"placements", OBJECT}, {"micro_batches", INTEGER}, {"target_counts", TENSOR}, {"scaler", ADDRESS})},
+  {BOUND(pipeline_step), "glue_pipeline_step", 6, {TENSOR}, ARGUMENTS({"forward", OBJECT}, {"placements", OBJECT}, {"micro_batches", INTEGER}, {"target_counts", TENSOR}, {"scaler", ADDRESS}, {"schedule", INTEGER})},
   {BOUND(pixel_shuffle), "gt_pixel_shuffle", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"scale", INTEGER})},
   {BOUND(pixel_unshuffle), "gt_pixel_unshuffle", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"scale", INTEGER})},
   {BOUND(placement_create), "glue_placement_create", 3, {ADDRESS}, ARGUMENTS({"device", INTEGER}, {"mesh", SHAPE}, {"ranks", OBJECT})},

@@ -33,7 +33,7 @@ void glue_recompute_with(const gt_tensor *inputs, int count, PyObject *first, Py
                          bool keep_products);
 /* The placements travel as the bytes of an array of their addresses. */
 gt_tensor glue_pipeline_step(PyObject *forward, PyObject *placements, int micro_batches,
-                             gt_tensor target_counts, gt_scaler *scaler);
+                             gt_tensor target_counts, gt_scaler *scaler, int schedule);
 
 /* Every list comes with its own length. */
 bool glue_backward_all(const gt_tensor *roots, int count, const gt_tensor *gradients,

@@ -56,16 +56,16 @@ static bool run_stage(const gt_stage_call *call) {
 }
 
 gt_tensor glue_pipeline_step(PyObject *forward, PyObject *placements, int micro_batches,
-                             gt_tensor target_counts, gt_scaler *scaler) {
+                             gt_tensor target_counts, gt_scaler *scaler, int schedule) {
   const char *packed = PyBytes_AsString(placements);
   if (!packed)
     return GT_NONE;
   stages s = {forward, NULL};
-  const gt_tensor loss = gt_pipeline_step(
-      GT_OPTIONS(gt_pipeline_options, .forward_several = run_stage, .context = &s,
-                 .stages = (int)((size_t)PyBytes_Size(placements) / sizeof(void *)),
-                 .placements = (const void *)packed, .micro_batches = micro_batches,
-                 .target_counts = target_counts, .scaler = scaler));
+  const gt_tensor loss = gt_pipeline_step(GT_OPTIONS(
+      gt_pipeline_options, .forward_several = run_stage, .context = &s,
+      .stages = (int)((size_t)PyBytes_Size(placements) / sizeof(void *)),
+      .placements = (const void *)packed, .micro_batches = micro_batches,
+      .target_counts = target_counts, .scaler = scaler, .schedule = (gt_schedule)schedule));
   Py_XDECREF(s.outputs);
   return loss;
 }

@@ -11,6 +11,7 @@ from gestalt._types import Placement, Sbps, layout
 from gestalt.amp import GradScaler
 
 _MOST_TENSORS = 8
+_SCHEDULES = ("1f1b", "interleaved", "zero-bubble")
 
 
 def lend(parameter: Tensor, placement: Placement, sbp: Sbps) -> Tensor:
@@ -26,6 +27,7 @@ def pipeline_step(
     placements: Sequence[Placement],
     micro_batches: int = 1,
     *,
+    schedule: str = "1f1b",
     target_counts: Tensor | None = None,
     scaler: GradScaler | None = None,
 ) -> Tensor:
@@ -35,11 +37,16 @@ def pipeline_step(
     stage. It gives up to eight tensors, which become the next stage's inputs on its placement, and
     the last stage gives the micro-batch's mean loss. `target_counts` says how many targets each of
     those is the mean of. With gradients off, the step only evaluates.
+
+    The schedule is "1f1b", "interleaved" or "zero-bubble". The last two idle less. To interleave,
+    repeat the list of placements, so that each has several stages.
     """
     if not placements or not all(isinstance(each, Placement) for each in placements):
         raise TypeError("pipeline_step needs a list of placements, one for each stage")
     if micro_batches < 1:
         raise ValueError(f"micro_batches must be at least 1, not {micro_batches}")
+    if schedule not in _SCHEDULES:
+        raise ValueError(f"the schedule must be one of {_SCHEDULES}, not {schedule!r}")
     widths = [0] * (len(placements) + 1)
 
     def run(stage: int, micro_batch: int, inputs: tuple[Tensor, ...]) -> tuple[Tensor | None, ...]:
@@ -55,4 +62,5 @@ def pipeline_step(
     scales = 0
     if scaler and scaler.is_enabled():
         scales = scaler._on_device_of(zeros(0, device=placements[-1].type))
-    return _core.pipeline_step(run, addresses, micro_batches, target_counts, scales)
+    order = _SCHEDULES.index(schedule)
+    return _core.pipeline_step(run, addresses, micro_batches, target_counts, scales, order)

@@ -13,6 +13,76 @@ static void any_stages_and_micro_batches_train_as_one_rank_does(void **state) {
   }
 }
 
+static void every_schedule_trains_as_one_rank_does(void **state) {
+  const gt_schedule zero_bubble = GT_SCHEDULE_ZERO_BUBBLE;
+  const toy_settings cases[] = {
+      {4, 2, 5, GT_SHARD_STATE, .workers = 2, .schedule = GT_SCHEDULE_INTERLEAVED},
+      {4, 1, 5, .graph = true, .schedule = zero_bubble},
+      {4, 1, 2, .frozen = "*.[01].*", .schedule = zero_bubble},
+      {2, 2, 3, GT_SHARD_GRADIENTS, .recompute = true, .schedule = zero_bubble},
+      {4, 2, 4, GT_SHARD_PARAMETERS, .workers = 2, .schedule = zero_bubble},
+      {3, 2, 2, .workers = 1, .schedule = zero_bubble},
+  };
+  for (int i = 0; i < COUNT_OF(cases); i++)
+    check_training(cases[i], ROUNDING);
+}
+
+enum { MOST_ARRIVALS = 6 };
+
+/* Two stages of one product each. What each stage has done when a gradient arrives is noted. */
+typedef struct watched_stages {
+  gt_placement placements[2];
+  gt_tensor weights[2];
+  int arrivals[2];
+  int64_t reductions_before[MOST_ARRIVALS];
+  int weight_gradients_before[MOST_ARRIVALS];
+} watched_stages;
+
+static gt_tensor note_arrival(gt_tensor gradient, void *context) {
+  watched_stages *w = context;
+  w->reductions_before[w->arrivals[0]] = gt_collective_count(GT_ALL_REDUCE);
+  w->weight_gradients_before[w->arrivals[0]++] = w->arrivals[1];
+  return GT_NONE;
+}
+
+static gt_tensor note_weight_gradient(gt_tensor gradient, void *context) {
+  ((watched_stages *)context)->arrivals[1]++;
+  return GT_NONE;
+}
+
+static gt_tensor watched_stage(int stage, int micro_batch, gt_tensor x, void *context) {
+  watched_stages *w = context;
+  if (stage == 1) {
+    gt_add_hook(x, note_arrival, GT_OPTIONS(gt_hook_options, .context = w));
+    return gt_sum(gt_matmul(x, gt_transpose(w->weights[1], 0, 1)), GT_ALL_DIMS, false);
+  }
+  x = gt_ones(GT_SHAPE(8, 2), GT_F32, GT_ON(w->placements[0], GT_S(0)));
+  return gt_linear(x, w->weights[0], GT_NONE);
+}
+
+static void a_stage_gives_its_input_gradient_before_it_turns_to_its_weights(void **state) {
+  for (int zero_bubble = 0; zero_bubble < 2; zero_bubble++) {
+    watched_stages w = {0};
+    for (int i = 0; i < 2; i++) {
+      w.placements[i] = gt_placement_create(test_device, GT_SHAPE(2), (int[]){2 * i, 2 * i + 1});
+      w.weights[i] = gt_parameter(gt_ones(GT_SHAPE(2, 2), GT_F32, GT_ON(w.placements[i], GT_B)));
+    }
+    if (zero_bubble) /* a hook has each pass reduce its gradient */
+      gt_add_hook(w.weights[1], note_weight_gradient, GT_OPTIONS(gt_hook_options, .context = &w));
+    gt_collective_reset();
+    gt_pipeline_step(
+        GT_OPTIONS(gt_pipeline_options, .forward = watched_stage, .context = &w, .stages = 2,
+                   .placements = w.placements, .micro_batches = 4,
+                   .schedule = zero_bubble ? GT_SCHEDULE_ZERO_BUBBLE : GT_SCHEDULE_1F1B));
+    CHECK_EQUAL(zero_bubble ? w.arrivals[1] : gt_collective_count(GT_ALL_REDUCE),
+                zero_bubble ? 4 : 1);
+    CHECK_EQUAL(zero_bubble ? w.weight_gradients_before[3] : w.reductions_before[3],
+                zero_bubble ? 2 : 0);
+    for (int i = 0; i < 2; i++)
+      CHECK_VALUES(gt_grad(w.weights[i]), 16, 16, 16, 16);
+  }
+}
+
 static void a_tied_weight_is_sharded_on_both_its_stages(void **state) {
   for (gt_sharding zero = GT_SHARD_NOTHING; zero <= GT_SHARD_PARAMETERS; zero++) {
     check_training((toy_settings){2, 2, 2, zero, .graph = true}, ROUNDING);
@@ -26,7 +96,8 @@ static void a_tied_weight_travels_once_each_way_and_is_reduced_once(void **state
   const int rows = gt_rank() % 2 ? 1 : 2;
   toy t;
   toy_create(&t, (toy_settings){2, 2, MICRO_BATCHES});
-  for (int step = 0; step < 2; step++) {
+  for (int step = 0; step < 3; step++) {
+    t.settings.schedule = step < 2 ? GT_SCHEDULE_1F1B : GT_SCHEDULE_ZERO_BUBBLE;
     gt_collective_reset();
     toy_loss(&t);
     gt_optimizer_step(t.optimizer);
@@ -265,6 +336,8 @@ static void bad_pipelines_are_refused(void **state) {
   CHECK_NO_TENSOR(gt_pipeline_step(&good), "last stage must give one number*[2]");
   results[0] = VECTOR(ALL(GT_B), 1);
   CHECK_NO_TENSOR(gt_pipeline_step(&good), "stage 0 is on*but gave a tensor on");
+  bad.schedule = GT_SCHEDULE_INTERLEAVED;
+  CHECK_NO_TENSOR(gt_pipeline_step(&bad), "a list of placements that repeats");
   bad.micro_batches = -1;
   CHECK_NO_TENSOR(gt_pipeline_step(&bad), "not 2 times -1");
   bad = good;
@@ -277,6 +350,8 @@ static void bad_pipelines_are_refused(void **state) {
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       JOB_TEST(any_stages_and_micro_batches_train_as_one_rank_does),
+      JOB_TEST(every_schedule_trains_as_one_rank_does),
+      JOB_TEST(a_stage_gives_its_input_gradient_before_it_turns_to_its_weights),
       JOB_TEST(a_tied_weight_is_sharded_on_both_its_stages),
       JOB_TEST(a_tied_weight_travels_once_each_way_and_is_reduced_once),
       JOB_TEST(a_write_to_a_tied_weight_is_noticed_wherever_it_is_used),

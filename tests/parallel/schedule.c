@@ -1,98 +1,120 @@
-/* The pipeline's schedule, for every small number of stages and micro-batches. */
+/* The pipeline's schedules, for every small number of stages and micro-batches. */
 #include "nn/pipeline/schedule.h"
 #include "tests/support/testing.h"
 
-#include <string.h>
+enum { MOST_WORKERS = 8, MOST_TURNS = 3, MOST_MICRO_BATCHES = 18, KINDS = WORK_REDUCE + 1 };
 
-enum { MOST_STAGES = 9, MOST_MICRO_BATCHES = 12, NEVER = -1 };
+/* What a table does when it is played. Its own ticks are not trusted: a pass starts when its worker
+ * is free, and a send holds up both ends until both are. */
+typedef struct outcome {
+  int idle;               /* the ticks of the step in which a worker does nothing */
+  int held[MOST_WORKERS]; /* the most passes whose activations it holds at once */
+} outcome;
 
-/* The tick of each pass, which must run at most once. */
-typedef struct timetable {
-  int forward[MOST_STAGES][MOST_MICRO_BATCHES], backward[MOST_STAGES][MOST_MICRO_BATCHES];
-} timetable;
+static int larger(int a, int b) {
+  return a > b ? a : b;
+}
 
-static timetable play(const schedule *s) {
-  timetable table;
-  memset(&table, NEVER, sizeof table);
-  for (int tick = 0; tick < schedule_ticks(s); tick++) {
-    for (int stage = 0; stage < s->stages; stage++) {
-      stage_work work = schedule_work(s, tick, stage);
-      if (work.micro_batch < 0)
-        continue;
-      assert_in_range(work.micro_batch, 0, s->micro_batches - 1);
-      int *when = &(work.is_backward ? table.backward : table.forward)[stage][work.micro_batch];
-      assert_true(*when == NEVER);
-      *when = tick;
-    }
+static void check_ready(const schedule *s, int (*done)[KINDS], const stage_work *w) {
+  const int *own = done[w->stage];
+  const int i = w->micro_batch;
+  if (w->kind != WORK_REDUCE)
+    assert_int_equal(own[w->kind], i);
+  if (w->kind == WORK_FORWARD)
+    assert_true(w->stage == 0 || done[w->stage - 1][WORK_SEND_OUTPUT] > i);
+  else
+    assert_true(own[WORK_FORWARD] > i);
+  if (w->kind == WORK_BACKWARD || w->kind == WORK_INPUT_GRADIENT)
+    assert_true(w->stage == s->stages - 1 || done[w->stage + 1][WORK_SEND_GRADIENT] > i);
+  if (w->kind == WORK_WEIGHT_GRADIENT || w->kind == WORK_SEND_GRADIENT)
+    assert_true(own[WORK_BACKWARD] + own[WORK_INPUT_GRADIENT] > i);
+  if (w->kind == WORK_REDUCE)
+    assert_int_equal(own[WORK_SEND_GRADIENT], s->micro_batches);
+}
+
+static outcome play(schedule s) {
+  static const int TICKS[KINDS] = {1, 2, 1, 1};
+  static const int HOLDS[KINDS] = {1, -1, 0, -1};
+  int done[MOST_WORKERS * MOST_TURNS][KINDS] = {{0}};
+  int clock[MOST_WORKERS] = {0};
+  int held[MOST_WORKERS] = {0};
+  int end = 0;
+  outcome result = {0};
+  schedule_make(&s);
+  for (const stage_work *w = s.table.items; w < s.table.items + s.table.count; w++) {
+    const int worker = w->stage % s.workers;
+    const int step = (w->kind == WORK_SEND_OUTPUT) - (w->kind == WORK_SEND_GRADIENT);
+    const int peer = (w->stage + step) % s.workers;
+    check_ready(&s, done, w);
+    done[w->stage][w->kind]++;
+    clock[worker] = clock[peer] = larger(clock[worker], clock[peer]) + TICKS[w->kind];
+    end = larger(end, clock[worker]);
+    held[worker] += HOLDS[w->kind];
+    result.held[worker] = larger(result.held[worker], held[worker]);
   }
-  return table;
+  for (int stage = 0; stage < s.stages; stage++) {
+    assert_int_equal(done[stage][WORK_FORWARD], s.micro_batches);
+    assert_int_equal(done[stage][WORK_BACKWARD] + done[stage][WORK_WEIGHT_GRADIENT],
+                     s.forward_only ? 0 : s.micro_batches);
+    assert_int_equal(done[stage][WORK_REDUCE], stage > 0 && done[stage][WORK_BACKWARD] > 0);
+  }
+  free(s.table.items);
+  result.idle = end - (s.forward_only ? 1 : 3) * s.micro_batches * s.stages / s.workers;
+  return result;
 }
 
-static void for_every_size(bool forward_only, void (*check)(const schedule *, const timetable *)) {
-  for (int stages = 1; stages <= MOST_STAGES; stages++) {
-    for (int micro_batches = 1; micro_batches <= MOST_MICRO_BATCHES; micro_batches++) {
-      schedule s = {stages, micro_batches, forward_only};
-      timetable table = play(&s);
-      check(&s, &table);
-    }
+static void for_every_size(void (*check)(int p, int m)) {
+  for (int p = 1; p <= MOST_WORKERS; p++)
+    for (int m = 1; m <= MOST_MICRO_BATCHES; m++)
+      check(p, m);
+}
+
+static void check_1f1b(int p, int m) {
+  const outcome plain = play((schedule){p, p, m});
+  assert_int_equal(plain.idle, 3 * (p - 1));
+  for (int worker = 0; worker < p; worker++)
+    assert_int_equal(plain.held[worker], m < p - worker ? m : p - worker);
+  assert_int_equal(play((schedule){p, p, m, .forward_only = true}).idle, p - 1);
+}
+
+static void one_forward_one_backward_idles_for_a_micro_batch_for_each_other_stage(void **state) {
+  for_every_size(check_1f1b);
+}
+
+/* With v stages for each worker, a tick is v times shorter. */
+static void check_interleaved(int p, int m) {
+  for (int v = 2; v <= MOST_TURNS; v++) {
+    const outcome interleaved = play((schedule){v * p, p, m});
+    const outcome evaluated = play((schedule){v * p, p, m, .forward_only = true});
+    assert_true(m < p || interleaved.idle == play((schedule){p, p, m}).idle);
+    assert_true(m < p || evaluated.idle == p - 1);
+    assert_true(m % p || interleaved.held[0] == v * p);
   }
 }
 
-static void check_dependencies(const schedule *s, const timetable *t) {
-  for (int stage = 0; stage < s->stages; stage++) {
-    for (int i = 0; i < s->micro_batches; i++) {
-      assert_true(t->forward[stage][i] > (stage > 0 ? t->forward[stage - 1][i] : NEVER));
-      if (s->forward_only) {
-        assert_true(t->backward[stage][i] == NEVER);
-        continue;
-      }
-      assert_true(t->backward[stage][i] > t->forward[stage][i]);
-      assert_true(stage == 0 || t->backward[stage - 1][i] > t->backward[stage][i]);
-      /* The last micro-batch's backward pass is the one that reduces the gradients. */
-      assert_true(i == 0 || t->backward[stage][i] > t->backward[stage][i - 1]);
-    }
+static void interleaving_divides_the_idle_time_by_the_virtual_stages(void **state) {
+  for_every_size(check_interleaved);
+}
+
+static void check_zero_bubble(int p, int m) {
+  for (int v = 1; v <= MOST_TURNS; v++) {
+    const outcome plain = play((schedule){v * p, p, m});
+    const outcome split = play((schedule){v * p, p, m, .splits_backward = true});
+    assert_true(m < p ? split.idle < plain.idle : 3 * split.idle == plain.idle);
+    for (int worker = 0; worker < p; worker++)
+      assert_true(split.held[worker] <= plain.held[0]);
   }
 }
 
-static void every_pass_runs_once_after_what_it_needs(void **state) {
-  for_every_size(false, check_dependencies);
-  for_every_size(true, check_dependencies);
-}
-
-static void check_ticks(const schedule *s, const timetable *t) {
-  const int last = s->micro_batches - 1;
-  const int ticks = (s->forward_only ? 1 : 2) * (s->micro_batches + s->stages - 1);
-  assert_int_equal(schedule_ticks(s), ticks);
-  assert_int_equal(t->forward[0][0], 0);
-  assert_int_equal(s->forward_only ? t->forward[s->stages - 1][last] : t->backward[0][last],
-                   ticks - 1);
-}
-
-static void a_step_takes_the_fewest_ticks(void **state) {
-  for_every_size(false, check_ticks);
-  for_every_size(true, check_ticks);
-}
-
-static void check_activations(const schedule *s, const timetable *t) {
-  for (int stage = 0; stage < s->stages; stage++) {
-    for (int i = 0; i < s->micro_batches; i++) {
-      int held = 0;
-      for (int earlier = 0; earlier <= i; earlier++)
-        held += t->backward[stage][earlier] > t->forward[stage][i];
-      assert_in_range(held, 1, s->stages - stage);
-    }
-  }
-}
-
-static void a_stage_holds_no_more_activations_than_stages_remain(void **state) {
-  for_every_size(false, check_activations);
+static void zero_bubble_leaves_a_third_of_it_with_the_same_peak(void **state) {
+  for_every_size(check_zero_bubble);
 }
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      cmocka_unit_test(every_pass_runs_once_after_what_it_needs),
-      cmocka_unit_test(a_step_takes_the_fewest_ticks),
-      cmocka_unit_test(a_stage_holds_no_more_activations_than_stages_remain),
+      cmocka_unit_test(one_forward_one_backward_idles_for_a_micro_batch_for_each_other_stage),
+      cmocka_unit_test(interleaving_divides_the_idle_time_by_the_virtual_stages),
+      cmocka_unit_test(zero_bubble_leaves_a_third_of_it_with_the_same_peak),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -72,8 +72,10 @@ void toy_create(toy *t, toy_settings settings) {
   const gt_shape mesh = settings.hosts
                             ? GT_SHAPE(settings.hosts, settings.replicas / settings.hosts)
                             : GT_SHAPE(settings.replicas);
-  for (int stage = 0, first = 0; stage < settings.stages; stage++, first += settings.replicas)
+  for (int stage = 0; stage < settings.stages; stage++) {
+    const int first = (settings.workers ? stage % settings.workers : stage) * settings.replicas;
     t->placements[stage] = gt_placement_create(test_device, mesh, ranks + first);
+  }
   gt_manual_seed(5);
   declare(t);
   make_data(t);
@@ -125,7 +127,7 @@ gt_tensor toy_loss(toy *t) {
     x = gt_pipeline_step(GT_OPTIONS(gt_pipeline_options, .forward = run_stage, .context = t,
                                     .stages = s->stages, .placements = t->placements,
                                     .micro_batches = s->micro_batches, .target_counts = t->counts,
-                                    .scaler = t->scaler));
+                                    .scaler = t->scaler, .schedule = s->schedule));
   if (s->autocast)
     gt_autocast_end();
   if (s->plain && gt_requires_grad(x))

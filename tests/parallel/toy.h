@@ -18,6 +18,8 @@ typedef struct toy_settings {
   bool plain; /* one gt_backward of the whole batch, in place of gt_pipeline_step */
   int hosts;  /* if not 0, each stage is a mesh of this many rows of replicas */
   gt_sharding_options sharding; /* the rest of ZeRO's options */
+  gt_schedule schedule;
+  int workers; /* if not 0, the placements repeat after this many stages */
 } toy_settings;
 
 typedef struct toy_block {

@@ -1,0 +1,54 @@
+#include "engine/autograd/postponed.h"
+
+static bool is_trained(const node *n, int i) {
+  return i < n->op->inputs && n->inputs[i].is_parameter && (n->edges[i].leaf || n->edges[i].node);
+}
+
+/* A bias goes with its weight. A recomputed product keeps both, since what it would hold on to is
+ * what recomputation is there to free. */
+unsigned postponed_inputs(const postponed *later, const node *n) {
+  if (!later || !later->weights || !n->op->is_costly || !n->op->bilinear || n->region)
+    return 0;
+  if (is_trained(n, 1))
+    return INPUT(1) | (is_trained(n, 2) ? INPUT(2) : 0);
+  return is_trained(n, 0) ? INPUT(0) : 0;
+}
+
+/* Each half is the node that the tape would have recorded, had the other's inputs been frozen. */
+void postpone_inputs(postponed *later, node *n, tensor *gradient) {
+  const unsigned moved = postponed_inputs(later, n);
+  const int other = moved & INPUT(1) ? 0 : 1;
+  node *half = node_create(n->op);
+  half->sequence = n->sequence;
+  memcpy(half->inputs, n->inputs, sizeof n->inputs);
+  memcpy(half->outputs, n->outputs, sizeof n->outputs);
+  memcpy(half->attributes, n->attributes, n->op->attribute_bytes);
+  for (int i = 0; i < n->op->inputs; i++) {
+    if (moved & INPUT(i)) {
+      half->edges[i] = n->edges[i];
+      n->edges[i] = (edge){0};
+    }
+  }
+  half->saved[other] = n->saved[other];
+  half->regathered[other] = n->regathered[other];
+  n->saved[other] = NULL;
+  n->regathered[other] = GT_DTYPE_DEFAULT;
+  n->spent = true;
+  LIST_PUSH(later->roots, (edge){.node = half});
+  LIST_PUSH(later->seeds, tensor_retain(gradient));
+}
+
+void postpone_reduction(postponed *later, tensor *parameter) {
+  LIST_PUSH(later->roots, (edge){.leaf = tape_retain(parameter)});
+  LIST_PUSH(later->seeds, NULL);
+}
+
+void postponed_drop(postponed *later) {
+  for (int i = 0; i < later->roots.count; i++) {
+    tensor_release(later->seeds.items[i]);
+    tape_release(later->roots.items[i].leaf);
+    node_release(later->roots.items[i].node);
+  }
+  LIST_CLEAR(later->roots);
+  LIST_CLEAR(later->seeds);
+}
