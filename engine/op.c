@@ -278,7 +278,8 @@ static bool run_planned(const op_call *call, tensor *const *inputs, gt_tensor *o
                    .in_box = plan->in_box,
                    .out_box = plan->out_box,
                    .in_shape = plan->in_shape,
-                   .out_shape = plan->out_shape};
+                   .out_shape = plan->out_shape,
+                   .in_whole = s.used};
   bool done = fusion_tidy();
   for (int i = 0; done && i < call->op->inputs; i++)
     done = prepare_input(&s, i);

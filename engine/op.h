@@ -32,6 +32,7 @@ typedef struct op_run {
   storage *in_memory[MOST_INPUTS];
   const box *in_box, *out_box; /* where each part lies in its whole tensor */
   const gt_shape *in_shape, *out_shape;
+  const global *const *in_whole; /* for a `run` that takes a split input a piece at a time */
   bool accumulate;
 } op_run;
 
@@ -83,7 +84,7 @@ struct op {
 
   /* Optional. Runs once for each plan, on global shapes alone. It checks the inputs, and completes
    * the rule: by default every output has the first input's dtype. Changing an input's dtype there
-   * has it converted. */
+   * has it converted, and changing its layout has the signature chosen as if it came so. */
   bool (*infer)(const op_call *call, layout_rule *rule);
 
   /* An op has one of the next four. */

@@ -135,7 +135,7 @@ static bool make_plan(const op_call *call, tensor *const *inputs, op_plan *plan)
     plan->in_shape[i] = rule.in[i].shape;
     plan->in_box[i] = shard_box(&rule.in[i].shape, &plan->layouts.in[i], plan->placement->me);
     if (plan->in_dtype[i] != inputs[i]->value.local.dtype ||
-        !layout_equal(&plan->layouts.in[i], &rule.in[i].layout))
+        !layout_equal(&plan->layouts.in[i], tensor_layout(inputs[i])))
       plan->converts |= INPUT(i);
   }
   plan->output_count = rule.output_count;

@@ -243,8 +243,13 @@ void boxing_plan_make_joined(boxing_plan *plan, const gt_shape *shape, const gt_
 
 void boxing_plan_make_fetch(boxing_plan *plan, const gt_shape *shape, const gt_layout *layout,
                             const box *wanted, int rank) {
+  boxing_plan_make_move(plan, shape, layout, NULL, wanted, rank);
+}
+
+void boxing_plan_make_move(boxing_plan *plan, const gt_shape *shape, const gt_layout *layout,
+                           const box *held, const box *wanted, int rank) {
   *plan = (boxing_plan){0};
-  boxing_plan_add_exchange(plan, shape, layout, layout, NULL, wanted, rank);
+  boxing_plan_add_exchange(plan, shape, layout, layout, held, wanted, rank);
   measure_steps(plan);
 }
 

@@ -45,6 +45,9 @@ void boxing_plan_make_joined(boxing_plan *plan, const gt_shape *shape, const gt_
 /* One exchange, after which each member holds its part of `wanted`. Those may overlap. */
 void boxing_plan_make_fetch(boxing_plan *plan, const gt_shape *shape, const gt_layout *layout,
                             const box *wanted, int rank);
+/* The same, from the parts `held`, which do not overlap, in place of the shards. */
+void boxing_plan_make_move(boxing_plan *plan, const gt_shape *shape, const gt_layout *layout,
+                           const box *held, const box *wanted, int rank);
 void boxing_plan_destroy(void *plan);
 
 /* The share of a tensor's part that a rank sends to go from one SBP to another along one axis. The

@@ -2,9 +2,12 @@
  * to the kernels. */
 #include "ops/attention/attention.h"
 
+#include "engine/convert.h"
+#include "engine/op_plan.h"
 #include "engine/random.h"
 #include "runtime/error.h"
 #include "runtime/options.h"
+#include "sbp/boxing_watch.h"
 
 #include <stdlib.h>
 
@@ -51,7 +54,7 @@ static const op attention_op = {
     .attribute_bytes = sizeof(attention_attributes),
     .planned_bytes = PLANNED_BYTES,
     .compared_bytes = offsetof(attention_attributes, dropout_key.replay),
-    .rule_text = "splits the batch, whole heads or the queries; the keys' tokens are kept whole",
+    .rule_text = "splits the batch, whole heads or the tokens; see [attention](attention.md)",
     .infer = attention_infer,
     .run = attention_run,
     .arrange = attention_arrange,
@@ -121,17 +124,59 @@ static bool assign_roles(const op_call *call, attention_attributes *a) {
   return true;
 }
 
-/* If one tensor holds both queries and keys and is split by token, it is passed as two inputs. The
- * queries can then stay split while the keys are gathered whole. */
-static void separate_split_queries(op_call *call, attention_attributes *a) {
-  const tensor *query = handle_peek(call->in[IN_QUERY]);
-  if (!query || a->holders[ROLE_KEY] != IN_QUERY ||
-      !layout_has(&query->value.layout, GT_S(role_form(a, ROLE_QUERY)->token_dim)))
-    return;
+/* Passes a tensor that holds both queries and keys as two inputs. The queries can then stay split
+ * while the keys are gathered whole. */
+static void separate_queries(op_call *call, attention_attributes *a) {
   call->in[IN_KEY] = call->in[IN_QUERY];
   a->holders[ROLE_KEY] = IN_KEY;
   if (a->holders[ROLE_VALUE] == IN_QUERY)
     a->holders[ROLE_VALUE] = IN_KEY;
+}
+
+static gt_sbp token_split(const attention_attributes *a, attention_role role) {
+  return GT_S(role_form(a, role)->token_dim);
+}
+
+/* Only the ranks with work exchange pieces, so all ranks first ask whether boxing is forbidden. */
+static bool may_take_pieces(const tensor *key, gt_sbp split) {
+  boxing_report report;
+  const gt_layout whole = layout_replace(key->value.layout, split, GT_B);
+  return boxing_report_begin(&report, &key->value, &whole,
+                             &(boxing_cause){"attention", "key", false}, true);
+}
+
+/* For queries that are split by token. Where the op splits the heads in place of the sequence, the
+ * output goes back to the sequence's split. */
+static gt_tensor attend_split_sequence(op_call *call, attention_attributes *a) {
+  tensor *inputs[MOST_INPUTS] = {NULL};
+  for (int i = 0; i < FORWARD_INPUTS; i++) {
+    inputs[i] = handle_is_none(call->in[i]) ? NULL : handle_resolve("attention", call->in[i]);
+    if (!inputs[i] && !handle_is_none(call->in[i]))
+      return FAILED;
+  }
+  const op_plan *plan = op_plan_for(call, inputs);
+  if (!plan)
+    return FAILED;
+  const int key = a->holders[ROLE_KEY];
+  if (layout_has(&plan->layouts.in[key], token_split(a, ROLE_KEY)) &&
+      !may_take_pieces(inputs[key], token_split(a, ROLE_KEY)))
+    return FAILED;
+  gt_layout wanted = plan->layouts.out[0];
+  for (int axis = 0; axis < placement_axes(wanted.placement); axis++) {
+    if (axis_size(wanted.placement, axis) == 1 ||
+        tensor_layout(inputs[IN_QUERY])->sbp[axis] != token_split(a, ROLE_QUERY) ||
+        tensor_layout(inputs[key])->sbp[axis] != token_split(a, ROLE_KEY))
+      continue;
+    if (wanted.sbp[axis] == GT_S(role_form(a, ROLE_OUTPUT)->head_dim)) {
+      wanted.sbp[axis] = token_split(a, ROLE_OUTPUT);
+    } else if (key == IN_QUERY && wanted.sbp[axis] != token_split(a, ROLE_OUTPUT)) {
+      separate_queries(call, a);
+      return attend_split_sequence(call, a);
+    }
+  }
+  gt_scope scope = gt_scope_begin();
+  gt_tensor out = op_apply(call);
+  return gt_scope_return(scope, gt_is_null(out) ? out : convert_layout("attention", out, wanted));
 }
 
 gt_tensor gt_attention(gt_tensor query, gt_tensor key, gt_tensor value,
@@ -142,6 +187,7 @@ gt_tensor gt_attention(gt_tensor query, gt_tensor key, gt_tensor value,
     return FAILED;
   attention_attributes attributes = {
       .layouts = {o.query_layout, o.key_layout, o.value_layout, o.output_layout},
+      .has_dropout = (int16_t)(o.dropout > 0),
       .head_size = o.head_size,
       .longest_query = o.query_max_seq_len,
       .longest_key = o.key_max_seq_len ? o.key_max_seq_len : o.query_max_seq_len,
@@ -159,8 +205,9 @@ gt_tensor gt_attention(gt_tensor query, gt_tensor key, gt_tensor value,
                   .attributes = &attributes};
   if (!choose_backend(o.backend, &attributes.backend) || !assign_roles(&call, &attributes))
     return FAILED;
-  separate_split_queries(&call, &attributes);
   if (o.dropout > 0)
     attributes.dropout_key = random_next_key(first->value.layout.placement);
+  if (layout_has(tensor_layout(first), token_split(&attributes, ROLE_QUERY)))
+    return attend_split_sequence(&call, &attributes);
   return op_apply(&call);
 }

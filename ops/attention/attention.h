@@ -30,7 +30,7 @@ typedef struct attention_attributes {
    * role that is interleaved in another's tensor has that tensor's layout. */
   gt_attention_layout layouts[ROLES];
   int32_t holders[ROLE_OUTPUT]; /* the input that holds each role */
-  int32_t needs_dbias;
+  int16_t needs_dbias, has_dropout;
   int64_t head_size;                  /* 0 if not given */
   int64_t longest_query, longest_key; /* likewise */
 
@@ -59,5 +59,10 @@ bool attention_backward_infer(const op_call *call, layout_rule *rule);
 void attention_arrange(const op_run *run, int output, array *out);
 void attention_run(const op_run *run);
 void attention_backward_run(const op_run *run);
+
+/* In place of the kernels, where the keys are split by token. `memory` has each input's. */
+void attention_in_pieces(const op_run *run, const attention_args *args, storage *const *memory);
+void attention_backward_in_pieces(const op_run *run, const attention_backward_args *args,
+                                  storage *const *memory);
 
 #endif

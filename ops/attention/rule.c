@@ -1,5 +1,7 @@
-/* Attention's shape checks and layout rule. Rows, heads and query tokens may be split. Key tokens
- * and channels stay whole, and so do the tokens of a query that also holds the keys. */
+/* Attention's shape checks and layout rule. Rows, heads and query tokens may be split, and
+ * channels stay whole. Where the keys' tokens are split along with the queries', the heads are
+ * split instead if they divide, or else the keys are taken in pieces. Failing both, key tokens stay
+ * whole, and so do the tokens of a query that also holds the keys. */
 #include "kernels/attention_sequences.h"
 #include "ops/attention/attention.h"
 
@@ -18,7 +20,7 @@ typedef struct problem {
   bool packed;
   int64_t rows, queries, keys, heads, key_heads, head_size, value_size;
   int64_t sequences; /* in each row */
-  factor row, query_token;
+  factor row, query_token, key_token;
 } problem;
 
 bool attention_refuse_layout(const op_call *call, attention_role role, const char *problem_text) {
@@ -142,8 +144,62 @@ static bool read_tokens(problem *p) {
   if (p->shapes[ROLE_VALUE]->dims[p->forms[ROLE_VALUE]->token_dim] != p->keys)
     return attention_refuse_layout(p->call, ROLE_VALUE, "gives it another length than the key");
   p->row = p->packed ? WHOLE : ROW;
-  p->query_token = p->attributes->holders[ROLE_KEY] == IN_QUERY ? WHOLE : QUERY_TOKEN;
   return true;
+}
+
+static gt_layout *layout_of(const problem *p, attention_role role) {
+  return &p->rule->in[p->attributes->holders[role]].layout;
+}
+
+/* How many of the query, key and value an axis splits by head, or else by token. */
+static int count_split(const problem *p, int axis, bool by_head) {
+  int count = 0;
+  for (attention_role role = ROLE_QUERY; role < ROLE_OUTPUT; role++) {
+    const layout_form *form = p->forms[role];
+    count += layout_of(p, role)->sbp[axis] == GT_S(by_head ? form->head_dim : form->token_dim);
+  }
+  return count;
+}
+
+/* Has the solver see split heads along each axis of a split sequence that they divide among. A bias
+ * that is split there would have to move too, and may be as large as the scores. */
+static void trade_tokens_for_heads(const problem *p) {
+  gt_placement placement = layout_of(p, ROLE_QUERY)->placement;
+  int64_t shards = 1;
+  for (int axis = 0; axis < placement_axes(placement); axis++)
+    shards *= count_split(p, axis, true) ? axis_size(placement, axis) : 1;
+  for (int axis = 0; axis < placement_axes(placement); axis++) {
+    const int ranks = axis_size(placement, axis);
+    if (ranks == 1 || count_split(p, axis, false) < ROLE_OUTPUT ||
+        p->key_heads % (shards * ranks) || sbp_is_split(p->rule->in[IN_BIAS].layout.sbp[axis]))
+      continue;
+    shards *= ranks;
+    for (attention_role role = ROLE_QUERY; role < ROLE_OUTPUT; role++)
+      layout_of(p, role)->sbp[axis] = GT_S(p->forms[role]->head_dim);
+  }
+}
+
+/* The kernels cannot be told where a piece lies among the keys, which dropout and sequences need,
+ * and a bias would need its corrections merged. Every rank of a ring must have queries. */
+static bool can_take_pieces(const problem *p) {
+  gt_placement placement = layout_of(p, ROLE_QUERY)->placement;
+  for (int i = IN_BIAS; i < FORWARD_INPUTS; i++)
+    if (p->rule->in[i].dtype)
+      return false;
+  for (int axis = 0; axis < placement_axes(placement); axis++)
+    if (axis_size(placement, axis) > 1 && count_split(p, axis, false) % ROLE_OUTPUT)
+      return false;
+  const int64_t shards = layout_shards(layout_of(p, ROLE_KEY), p->forms[ROLE_KEY]->token_dim);
+  return !p->attributes->has_dropout && shards > 1 && min64(p->queries, p->keys) >= shards &&
+         (p->queries == p->keys || (p->queries % shards == 0 && p->keys % shards == 0));
+}
+
+/* The backward op's inputs are in the layouts that the forward pass chose. */
+static void choose_token_factors(problem *p) {
+  if (p->rule->input_count == FORWARD_INPUTS)
+    trade_tokens_for_heads(p);
+  p->key_token = can_take_pieces(p) ? QUERY_TOKEN : WHOLE;
+  p->query_token = p->attributes->holders[ROLE_KEY] == IN_QUERY ? p->key_token : QUERY_TOKEN;
 }
 
 /* Checks an optional i32 input that has *count integers for each row, or one for each row if
@@ -230,7 +286,10 @@ static void describe_outputs(const problem *p, rule_operand *out, rule_operand *
 static bool read_inputs(problem *p) {
   layout_rule *rule = p->rule;
   if (!check_layouts(p) || !choose_dtype(p) || !read_heads(p) || !read_tokens(p) ||
-      !read_sequences(p) || !read_bias(p))
+      !read_sequences(p))
+    return false;
+  choose_token_factors(p);
+  if (!read_bias(p))
     return false;
   /* Heads are split in whole groups, so that a key head stays with the query heads that share it.
    * If there is only one key head, every rank has it. */
@@ -239,7 +298,7 @@ static bool read_inputs(problem *p) {
   rule->units = broadcast ? p->heads : p->key_heads;
   label_operand(&rule->in[IN_QUERY], p->forms[ROLE_QUERY], p->query_token, HEAD);
   for (attention_role role = ROLE_KEY; role <= ROLE_VALUE; role++)
-    label_operand(&rule->in[role], p->forms[role], WHOLE, broadcast ? WHOLE : HEAD);
+    label_operand(&rule->in[role], p->forms[role], p->key_token, broadcast ? WHOLE : HEAD);
   return true;
 }
 

@@ -8,7 +8,7 @@
 /* The inputs as the kernels can read them. */
 typedef struct inputs {
   array arrays[BACKWARD_INPUTS];
-  storage *copies[BACKWARD_INPUTS];
+  storage *memory[BACKWARD_INPUTS]; /* a reference to the input's own, or to a copy's */
 } inputs;
 
 static bool is_readable(int input, const array *a) {
@@ -25,12 +25,14 @@ static bool inputs_prepare(inputs *in, const op_run *run) {
     if (!given)
       continue;
     in->arrays[i] = *given;
-    if (is_readable(i, given) || array_count(given) == 0)
+    if (is_readable(i, given) || array_count(given) == 0) {
+      in->memory[i] = storage_retain(run->in_memory[i]);
       continue;
-    in->copies[i] = storage_create(run->device, array_bytes(given));
-    if (!in->copies[i])
+    }
+    in->memory[i] = storage_create(run->device, array_bytes(given));
+    if (!in->memory[i])
       return false;
-    in->arrays[i] = array_dense(in->copies[i]->data, given->dtype, run->device, &given->shape);
+    in->arrays[i] = array_dense(in->memory[i]->data, given->dtype, run->device, &given->shape);
     array_copy(&in->arrays[i], given);
   }
   return true;
@@ -38,7 +40,7 @@ static bool inputs_prepare(inputs *in, const op_run *run) {
 
 static void inputs_release(inputs *in) {
   for (int i = 0; i < BACKWARD_INPUTS; i++)
-    storage_release(in->copies[i]);
+    storage_release(in->memory[i]);
 }
 
 /* Views an optional input of integers as [rows, integers in each row]. Gives NULL if it is
@@ -131,13 +133,22 @@ void attention_arrange(const op_run *run, int output, array *out) {
   *out = array_transpose(&dense, 1, 2);
 }
 
+static bool has_split_keys(const op_run *run) {
+  const attention_attributes *a = run->attributes;
+  return layout_has(&run->in_whole[a->holders[ROLE_KEY]]->layout,
+                    GT_S(role_form(a, ROLE_KEY)->token_dim));
+}
+
 void attention_run(const op_run *run) {
   inputs in = {0};
   if (inputs_prepare(&in, run)) {
     attention_args args =
         forward_args(run, &in, run->out[0], run->out[1], &run->out_box[1], &run->out_shape[1]);
     args.correction = run->out[2];
-    kernel_attention(run->device, &args);
+    if (has_split_keys(run))
+      attention_in_pieces(run, &args, in.memory);
+    else
+      kernel_attention(run->device, &args);
   }
   inputs_release(&in);
 }
@@ -171,8 +182,8 @@ static bool correct_dout(const op_run *run, inputs *in, array *dout) {
                                       .compute = by_head->dtype,
                                       .out = &corrected,
                                       .in = {{.array = dout}, {.array = &correction}}});
-  storage_release(in->copies[IN_DOUT]);
-  in->copies[IN_DOUT] = memory;
+  storage_release(in->memory[IN_DOUT]);
+  in->memory[IN_DOUT] = memory;
   *dout = corrected;
   return true;
 }
@@ -193,7 +204,10 @@ static void run_backward_kernel(const op_run *run, inputs *in) {
     dbias = bias_view(run, run->out[IN_BIAS], &args.forward);
     args.dbias = &dbias;
   }
-  kernel_attention_backward(run->device, &args);
+  if (has_split_keys(run))
+    attention_backward_in_pieces(run, &args, in->memory);
+  else
+    kernel_attention_backward(run->device, &args);
 }
 
 /* A rank with no queries may still hold a part of the keys' and the bias's gradients. */

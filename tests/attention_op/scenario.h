@@ -76,6 +76,19 @@ int layout_parts(gt_attention_layout layout);
 /* The dimension that holds 'B', 'M', 'H' or 'K'. */
 int layout_dim(gt_attention_layout layout, char letter);
 
+static inline gt_placement grid(void) {
+  return gt_placement_create(test_device, GT_SHAPE(2, gt_world_size() / 2), NULL);
+}
+
+/* Splits the query, key and value on one letter, and expects the same of the output. */
+static inline scenario split_on(scenario is, int axis, char letter) {
+  is.sbp[QUERY][axis] = GT_S(layout_dim(is.layout, letter));
+  is.sbp[KEY][axis] = GT_S(layout_dim(is.key_layout, letter));
+  is.sbp[VALUE][axis] = GT_S(layout_dim(is.value_layout, letter));
+  is.sbp[OUT][axis] = GT_S(layout_dim(is.output_layout, letter));
+  return is;
+}
+
 /* Begins a test case, and fills in the defaults. */
 data *data_create(scenario is);
 /* The reference's, with each intermediate result rounded to `rounding`. */

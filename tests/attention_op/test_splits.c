@@ -1,10 +1,6 @@
 /* gt_attention on several ranks: the same results on every layout, and what each split costs. */
 #include "tests/attention_op/scenario.h"
 
-static gt_placement grid(void) {
-  return gt_placement_create(test_device, GT_SHAPE(2, gt_world_size() / 2), NULL);
-}
-
 static scenario in_layout(gt_attention_layout layout) {
   const int parts = layout_parts(layout);
   const gt_attention_layout plain = layout_is_packed(layout) ? GT_BM_HK : GT_M_B_HK;
@@ -21,15 +17,6 @@ static scenario in_layout(gt_attention_layout layout) {
                     .query_lengths = {3, 0, 6},
                     .dropout = 0.2,
                     CAUSAL};
-}
-
-/* Splits the query, key and value on one letter, and expects the same of the output. */
-static scenario split_on(scenario is, int axis, char letter) {
-  is.sbp[QUERY][axis] = GT_S(layout_dim(is.layout, letter));
-  is.sbp[KEY][axis] = GT_S(layout_dim(is.key_layout, letter));
-  is.sbp[VALUE][axis] = GT_S(layout_dim(is.value_layout, letter));
-  is.sbp[OUT][axis] = GT_S(layout_dim(is.output_layout, letter));
-  return is;
 }
 
 static scenario for_free(scenario is) {
@@ -177,7 +164,7 @@ static void expect_collectives(const char *pass, int64_t gathers, int64_t scatte
   gt_collective_reset();
 }
 
-/* The table in docs/attention.md. */
+/* The table in docs/attention.md. Five heads do not divide, and dropout rules out pieces. */
 static void costs(void **state) {
   const struct {
     gt_attention_layout layout;
@@ -195,8 +182,9 @@ static void costs(void **state) {
       gt_set_requires_grad(t[which], true);
     }
     gt_collective_reset();
-    gt_tensor out = gt_attention(t[QUERY], t[KEY], t[VALUE],
-                                 OPTIONS(.query_layout = cases[i].layout, .head_size = 12));
+    gt_tensor out =
+        gt_attention(t[QUERY], t[KEY], t[VALUE],
+                     OPTIONS(.query_layout = cases[i].layout, .head_size = 12, .dropout = 0.1));
     expect_collectives("forward", cases[i].gathers, 0);
     gt_backward_with(out, GT_OPTIONS(gt_backward_options, .gradient = gt_detach(out)));
     expect_collectives("backward", 0, cases[i].scatters);

@@ -23,6 +23,28 @@ static void attention(void) {
   gt_backward(gt_sum(out, GT_ALL_DIMS, false));
 }
 
+/* Four layers of causal attention, with the sequence split over all ranks. */
+static void split_sequence(int64_t key_heads) {
+  enum { LAYERS = 4, TOKENS = 1 << 15, HEADS = 32, SIZE = 128 };
+  const gt_layout split = GT_ON(gt_placement_all(gt_default_device()), GT_S(1));
+  gt_tensor x = gt_ones(GT_SHAPE(1, TOKENS, HEADS, SIZE), GT_BF16, split);
+  for (int layer = 0; layer < LAYERS; layer++) {
+    gt_tensor key = gt_ones(GT_SHAPE(1, TOKENS, key_heads, SIZE), GT_BF16, split);
+    gt_set_requires_grad(key, true);
+    x = gt_attention(x, key, gt_neg(key),
+                     GT_OPTIONS(gt_attention_options, .mask = GT_CAUSAL_FROM_TOP_LEFT));
+  }
+  gt_backward_with(x, GT_OPTIONS(gt_backward_options, .gradient = gt_detach(x)));
+}
+
+static void by_heads(void) {
+  split_sequence(32);
+}
+
+static void in_pieces(void) {
+  split_sequence(2);
+}
+
 /* The peak is reset on the way, which the summary must see through. */
 static void terabytes(void) {
   gt_device device = gt_default_device();
@@ -73,8 +95,9 @@ int main(int argc, char **argv) {
   static const struct {
     const char *name;
     void (*run)(void);
-  } PROGRAMS[] = {{"product", product}, {"attention", attention}, {"terabytes", terabytes},
-                  {"reads", reads},     {"graph", graph},         {"lending", lending}};
+  } PROGRAMS[] = {{"product", product},   {"attention", attention}, {"terabytes", terabytes},
+                  {"reads", reads},       {"graph", graph},         {"lending", lending},
+                  {"by_heads", by_heads}, {"in_pieces", in_pieces}};
   gt_init(&argc, &argv);
   for (size_t i = 0; argc > 1 && i < sizeof PROGRAMS / sizeof *PROGRAMS; i++)
     if (!strcmp(argv[1], PROGRAMS[i].name))

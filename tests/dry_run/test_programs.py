@@ -34,6 +34,18 @@ class Figures(unittest.TestCase):
         expected = {("axis 1 of mesh [2, 2]", "all-gather"): (5, 5 * 4 * 4)}
         self.assertEqual(dry("graph", device="cuda").sent, expected)
 
+    def test_a_split_sequence_divides_memory_and_causal_work(self):
+        tokens = 2**15
+        whole = 4 * 32 * (tokens * (tokens + 1) // 2) * 2 * 128 * (2 + 5)
+        for program, kind in (("by_heads", "all-to-all"), ("in_pieces", "exchange")):
+            on_four = dry(program, device="cuda").peaks["cuda"]
+            for ranks, rank in ((4, 1), (16, 0), (16, 7), (16, 15), (32, 20)):
+                with self.subTest(program, ranks=ranks, rank=rank):
+                    summary = dry(program, ranks=ranks, rank=rank, device="cuda")
+                    self.assertAlmostEqual(summary.flops * ranks / whole, 1, delta=1e-3)
+                    self.assertLess(summary.peaks["cuda"] * ranks, 1.02 * on_four * 4)
+                    self.assertEqual({name for _, name in summary.sent}, {kind})
+
 
 class Behaviour(unittest.TestCase):
     def test_reads_give_zeros_and_no_kernel_runs(self):
