@@ -160,7 +160,8 @@ static bool deliver(const edge *to, tensor *gradient, const char *op_name) {
   if (to->leaf)
     return leaf_add_gradient(to->leaf, gradient, op_name);
   tensor **sum = &to->node->gradients[to->output];
-  if (!gradient_add(sum, gradient, &to->node->outputs[to->output], op_name))
+  const tensor_record owner = to->node->outputs[to->output];
+  if (!gradient_add(sum, gradient, &owner, op_name))
     return false;
   recipe *pending = (*sum)->value.memory->recipe;
   if (pending)

@@ -91,11 +91,13 @@ static bool run(const char *caller, backward_pass *pass, const edge *roots, tens
 
 static bool run_from(const char *caller, backward_pass *pass, const gt_tensor *handles,
                      const gt_tensor *gradients, int count) {
+  if (!handles || count < 1)
+    return gt_fail("%s: it needs at least one tensor", caller);
   edge one_root = {0};
   tensor *one_seed = NULL;
   edge *roots = count > 1 ? checked_calloc((size_t)count, sizeof *roots) : &one_root;
   tensor **seeds = count > 1 ? checked_calloc((size_t)count, sizeof(tensor *)) : &one_seed;
-  bool done = (handles && count > 0) || gt_fail("%s: it needs at least one tensor", caller);
+  bool done = true;
   for (int i = 0; done && i < count; i++) {
     seeds[i] = read_root(caller, handles[i], gradients ? gradients[i] : GT_NONE, &roots[i]);
     done = seeds[i] != NULL;
