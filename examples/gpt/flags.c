@@ -3,32 +3,44 @@
 #include "examples/gpt/weights.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
-#define PRESET_NAMES "tiny|gpt2|gpt2-medium|gpt2-large|gpt2-xl|gpt3-6.7b|gpt3-13b|gpt3-175b"
+#define GPT_NAMES "tiny|gpt2|gpt2-medium|gpt2-large|gpt2-xl|gpt3-6.7b|gpt3-13b|gpt3-175b"
+#define LLAMA_NAMES "llama-tiny|llama3-8b|llama3-70b|llama3-405b"
+#define SCHEDULE_NAMES "1f1b|interleaved|zero-bubble"
 
 const char FLAGS_HELP[] =
     "usage: [mpirun -n RANKS] gpt --text FILE | --tokens FILE [FLAG...]\n"
     "\n"
-    "Trains a GPT-2 model and validates it. A model of bytes then writes a sample.\n"
+    "Trains a GPT-2 or a Llama and validates it. A model of bytes then writes a sample.\n"
     "\n"
     "  --text FILE              trains on its bytes; the last tenth is held out for validation\n"
     "  --tokens FILE            or on a file of binary tokens, as nanoGPT and llm.c write them\n"
     "  --token-bits 16|32       of a token, in a file with no header (what its start suggests)\n"
-    "  --vocabulary N           (256 for text; 50304 for 16-bit tokens, 128256 for 32-bit)\n"
+    "  --vocabulary N           (256 for text; 50304 for 16-bit tokens; 128256 for 32-bit\n"
+    "                           ones, and for llama3)\n"
     "  --model NAME             (tiny, which has 2 layers of width 128)\n"
-    "                           " PRESET_NAMES "\n"
+    "                           " GPT_NAMES "\n"
+    "                           " LLAMA_NAMES "\n"
     "  --weights PATH           starts from Hugging Face's GPT-2 there, and takes its sizes\n"
     "  --steps N                of the whole training (600)\n"
-    "  --batch N                rows in a step, over all ranks (16; gpt3 1024 or 1536)\n"
-    "  --context N              tokens in a row (tiny 64, gpt2 1024, gpt3 2048)\n"
+    "  --batch N                rows in a step, over all ranks (16; gpt3 and llama3 512 to 2048)\n"
+    "  --context N              tokens in a row (tiny 64, gpt2 1024, gpt3 2048, llama3 8192)\n"
     "  --lr X                   the peak learning rate (tiny 3e-3, gpt2 3e-4, less for larger)\n"
     "  --dropout P              the probability of dropout (0)\n"
     "  --pack                   each paragraph of a text attends only to itself\n"
-    "  --dp N                   data-parallel ranks (all that --tp and --pp leave)\n"
+    "  --dp N                   data-parallel ranks (all that --tp, --cp and --pp leave)\n"
     "  --tp N                   tensor-parallel ranks (1)\n"
     "  --sp                     also splits the residual stream's tokens over those\n"
+    "  --cp N                   context-parallel ranks, which split each row's tokens (1)\n"
     "  --pp N                   pipeline stages (1)\n"
-    "  --micro-batches N        that a batch is cut into (as many as the stages)\n";
+    "  --micro-batches N        that a batch is cut into (as many as --pp)\n"
+    "  --virtual-stages N       runs of layers that each of --pp takes in turn (1; interleaved 2)\n"
+    "  --schedule NAME          " SCHEDULE_NAMES " (1f1b, interleaved if it can be)\n"
+    "  --recompute              runs each block again in the backward pass, to save its memory\n"
+    "  --keep-products          but keeps the results of its products and attention\n"
+    "  --gradient-dtype NAME    f32|bf16, in which gradients travel under --zero (f32)\n"
+    "  --keep-gathered          --zero 3 gathers each weight once a step, and not for each use\n";
 
 enum {
   FLAG_TEXT = FIRST_OWN_FLAG,
@@ -44,6 +56,13 @@ enum {
   FLAG_MICRO_BATCHES,
   FLAG_SP,
   FLAG_PACK,
+  FLAG_CP,
+  FLAG_VIRTUAL_STAGES,
+  FLAG_SCHEDULE,
+  FLAG_RECOMPUTE,
+  FLAG_KEEP_PRODUCTS,
+  FLAG_GRADIENT_DTYPE,
+  FLAG_KEEP_GATHERED,
 };
 
 static const struct option OPTIONS[] = {
@@ -60,6 +79,13 @@ static const struct option OPTIONS[] = {
     {"micro-batches", required_argument, NULL, FLAG_MICRO_BATCHES},
     {"sp", no_argument, NULL, FLAG_SP},
     {"pack", no_argument, NULL, FLAG_PACK},
+    {"cp", required_argument, NULL, FLAG_CP},
+    {"virtual-stages", required_argument, NULL, FLAG_VIRTUAL_STAGES},
+    {"schedule", required_argument, NULL, FLAG_SCHEDULE},
+    {"recompute", no_argument, NULL, FLAG_RECOMPUTE},
+    {"keep-products", no_argument, NULL, FLAG_KEEP_PRODUCTS},
+    {"gradient-dtype", required_argument, NULL, FLAG_GRADIENT_DTYPE},
+    {"keep-gathered", no_argument, NULL, FLAG_KEEP_GATHERED},
     COMMON_OPTIONS,
     {NULL},
 };
@@ -77,6 +103,13 @@ static const struct preset {
     {{.context = 2048, .width = 4096, .heads = 32, .layers = 32}, 1.2e-4, 1024},
     {{.context = 2048, .width = 5120, .heads = 40, .layers = 40}, 1e-4, 1024},
     {{.context = 2048, .width = 12288, .heads = 96, .layers = 96}, 6e-5, 1536},
+    /* vocabulary, context, width, heads, layers */
+    {{0, 64, 128, 8, 4, .is_llama = true, .key_heads = 4, .hidden = 256}, 3e-3, 16},
+    {{128256, 8192, 4096, 32, 32, .is_llama = true, .key_heads = 8, .hidden = 14336}, 3e-4, 512},
+    {{128256, 8192, 8192, 64, 80, .is_llama = true, .key_heads = 8, .hidden = 28672}, 1.5e-4, 1024},
+    {{128256, 8192, 16384, 128, 126, .is_llama = true, .key_heads = 8, .hidden = 53248},
+     8e-5,
+     2048},
 };
 
 static double read_dropout(const parsed_flag *given) {
@@ -86,8 +119,52 @@ static double read_dropout(const parsed_flag *given) {
   return probability;
 }
 
-static void read_flag(const parsed_flag *given, flags *f, const struct preset **preset) {
+/* Gives false if the flag is not about parallelism. */
+static bool read_plan_flag(const parsed_flag *given, flags *f) {
   const int most_ranks = 1 << 24;
+  const int most_pp = 96;
+  gpt_plan *plan = &f->plan;
+  switch (given->code) {
+  case FLAG_DP:
+    plan->dp = (int)read_whole(given, 1, most_ranks);
+    break;
+  case FLAG_TP:
+    plan->tp = (int)read_whole(given, 1, most_ranks);
+    break;
+  case FLAG_SP:
+    plan->sp = true;
+    break;
+  case FLAG_CP:
+    plan->cp = (int)read_whole(given, 1, 1 << 12);
+    break;
+  case FLAG_PP:
+    plan->pp = (int)read_whole(given, 1, most_pp);
+    break;
+  case FLAG_VIRTUAL_STAGES:
+    plan->virtual_stages = (int)read_whole(given, 1, GPT_MOST_STAGES);
+    break;
+  case FLAG_SCHEDULE:
+    f->schedule = (gt_schedule)read_choice(given, SCHEDULE_NAMES);
+    break;
+  case FLAG_RECOMPUTE:
+    plan->recompute = true;
+    break;
+  case FLAG_KEEP_PRODUCTS:
+    plan->keep_products = true;
+    break;
+  case FLAG_GRADIENT_DTYPE:
+    plan->gradient_dtype = read_choice(given, "f32|bf16") ? GT_BF16 : GT_DTYPE_DEFAULT;
+    break;
+  case FLAG_KEEP_GATHERED:
+    plan->keep_gathered = true;
+    break;
+  default:
+    return false;
+  }
+  return true;
+}
+
+static void read_flag(const parsed_flag *given, flags *f, const struct preset **preset) {
   switch (given->code) {
   case FLAG_TEXT:
     f->text = read_value(given);
@@ -102,7 +179,7 @@ static void read_flag(const parsed_flag *given, flags *f, const struct preset **
     f->config.vocabulary = read_whole(given, 1, INT32_MAX);
     break;
   case FLAG_MODEL:
-    *preset = &PRESETS[read_choice(given, PRESET_NAMES)];
+    *preset = &PRESETS[read_choice(given, GPT_NAMES "|" LLAMA_NAMES)];
     break;
   case FLAG_CONTEXT:
     f->context = read_whole(given, 1, 1 << 24);
@@ -110,43 +187,35 @@ static void read_flag(const parsed_flag *given, flags *f, const struct preset **
   case FLAG_DROPOUT:
     f->dropout = read_dropout(given);
     break;
-  case FLAG_DP:
-    f->plan.dp = (int)read_whole(given, 1, most_ranks);
-    break;
-  case FLAG_TP:
-    f->plan.tp = (int)read_whole(given, 1, most_ranks);
-    break;
-  case FLAG_PP:
-    f->plan.pp = (int)read_whole(given, 1, GPT_MOST_STAGES);
-    break;
   case FLAG_MICRO_BATCHES:
     f->micro_batches = (int)read_whole(given, 1, 1 << 16);
-    break;
-  case FLAG_SP:
-    f->plan.sp = true;
     break;
   case FLAG_PACK:
     f->pack = true;
     break;
   default:
-    if (!common_flags_read(given, &f->common))
+    if (!read_plan_flag(given, f) && !common_flags_read(given, &f->common))
       gt_fail("'%s' is not a flag of gpt. See --help", given->word);
   }
 }
 
 static void fit_to_ranks(gpt_plan *plan) {
   const int ranks = gt_world_size();
-  const int64_t replica = (int64_t)plan->tp * plan->pp;
+  const int64_t replica = (int64_t)plan->tp * plan->cp * plan->pp;
+  char cp[32] = "";
+  if (plan->cp > 1)
+    snprintf(cp, sizeof cp, " times --cp %d", plan->cp);
   if (!plan->dp && ranks % replica)
-    gt_fail("--tp %d times --pp %d does not divide the number of ranks, which is %d. Start a "
+    gt_fail("--tp %d%s times --pp %d does not divide the number of ranks, which is %d. Start a "
             "multiple of %" PRId64 " with mpirun -n",
-            plan->tp, plan->pp, ranks, replica);
+            plan->tp, cp, plan->pp, ranks, replica);
   if (!plan->dp)
     plan->dp = (int)(ranks / replica);
-  if (plan->dp * replica != ranks)
-    gt_fail("--dp %d times --tp %d times --pp %d must be the number of ranks, which is %d. Change "
-            "them, or use mpirun -n %" PRId64,
-            plan->dp, plan->tp, plan->pp, ranks, plan->dp * replica);
+  if (ranks % replica || plan->dp != ranks / replica)
+    gt_fail(
+        "--dp %d times --tp %d%s times --pp %d must be the number of ranks, which is %d. Change "
+        "them, or use mpirun -n %.0f",
+        plan->dp, plan->tp, cp, plan->pp, ranks, plan->dp * (double)replica);
 }
 
 /* The weights may have come from this program, and so be of one of its presets. */
@@ -154,7 +223,7 @@ static void guess_heads(flags *f) {
   const int64_t head_size = 64;
   f->config.heads = f->config.width >= head_size ? f->config.width / head_size : 1;
   for (size_t i = 0; i < sizeof PRESETS / sizeof *PRESETS; i++)
-    if (f->config.width == PRESETS[i].config.width)
+    if (f->config.width == PRESETS[i].config.width && !PRESETS[i].config.is_llama)
       f->config.heads = PRESETS[i].config.heads;
   say(&f->common,
       "warning: %s does not say how many heads it has, so %d are assumed. Set n_head in a "
@@ -164,12 +233,15 @@ static void guess_heads(flags *f) {
 
 static void choose_sizes(flags *f, gpt_config preset) {
   const int64_t vocabulary = f->config.vocabulary;
+  if (f->common.weights && preset.is_llama)
+    gt_fail(
+        "--weights takes only a GPT-2, and --model names a Llama. Use --resume to go on with one");
   f->config = f->common.weights ? gpt_stored_config(f->common.weights) : preset;
   if (!f->context)
     f->context = f->config.context;
   if (!f->common.weights) {
     f->config.context = f->context;
-    f->config.vocabulary = vocabulary;
+    f->config.vocabulary = vocabulary ? vocabulary : preset.vocabulary;
     return;
   }
   if (!f->config.heads)
@@ -194,10 +266,18 @@ static void check(const flags *f) {
     gt_fail("--token-bits is for --tokens, and a --text is read as bytes");
   if (f->micro_batches > f->common.batch)
     gt_fail("--micro-batches must be at most the %" PRId64 " rows of --batch", f->common.batch);
+  if (f->plan.pp * f->plan.virtual_stages > GPT_MOST_STAGES)
+    gt_fail("--pp times --virtual-stages must be at most %d", GPT_MOST_STAGES);
+  if (f->plan.keep_products && !f->plan.recompute)
+    gt_fail("--keep-products needs --recompute");
+  if (f->plan.gradient_dtype && !f->plan.zero)
+    gt_fail("--gradient-dtype needs --zero 1, 2 or 3");
+  if (f->plan.keep_gathered && f->plan.zero != GT_SHARD_PARAMETERS)
+    gt_fail("--keep-gathered needs --zero 3");
 }
 
 flags flags_parse(int argc, char **argv) {
-  flags f = {.common = common_flags_defaults(), .plan = {.tp = 1, .pp = 1}};
+  flags f = {.common = common_flags_defaults(), .plan = {.tp = 1, .pp = 1, .cp = 1}};
   common_flags *common = &f.common;
   const struct preset *preset = &PRESETS[0];
   common->steps = 600;
@@ -214,6 +294,9 @@ flags flags_parse(int argc, char **argv) {
     f.micro_batches = f.plan.pp < common->batch ? f.plan.pp : (int)common->batch;
   f.plan.device = common->device;
   f.plan.zero = common->zero;
+  f.plan.zero_bubble = f.schedule == GT_SCHEDULE_ZERO_BUBBLE;
+  if (!f.plan.virtual_stages)
+    f.plan.virtual_stages = f.schedule == GT_SCHEDULE_INTERLEAVED ? 2 : 1;
   fit_to_ranks(&f.plan);
   check(&f);
   choose_sizes(&f, preset->config);

@@ -8,8 +8,9 @@
 typedef struct flags {
   common_flags common;
   const char *text, *tokens;
-  gpt_config config; /* with no vocabulary unless a flag or the weights set one */
+  gpt_config config; /* with no vocabulary unless a flag, the preset or the weights set one */
   gpt_plan plan;
+  gt_schedule schedule;
   int64_t context; /* of a row, which may be less than the model's */
   int micro_batches, token_bits;
   double dropout;

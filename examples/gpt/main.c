@@ -1,4 +1,4 @@
-/* Trains a GPT on the bytes of a text or on a file of tokens, with any parallelism. */
+/* Trains a GPT-2 or a Llama on the bytes of a text or on a file of tokens, with any parallelism. */
 #include "examples/common/allocate.h"
 #include "examples/common/progress.h"
 #include "examples/gpt/flags.h"
@@ -147,6 +147,10 @@ static void set_up(training *t) {
       gt_device_name(common->device), f->plan.dp, f->plan.tp, f->plan.sp ? " with sp" : "",
       f->plan.pp, f->micro_batches, common->zero,
       common->autocast ? gt_dtype_name(common->autocast) : "off");
+  if (f->plan.cp > 1 || f->plan.virtual_stages > 1 || f->plan.zero_bubble || f->plan.recompute)
+    say(common, "cp %d, virtual stages %d, schedule %s, recompute %s", f->plan.cp,
+        f->plan.virtual_stages, f->plan.zero_bubble ? "zero-bubble" : "1f1b",
+        f->plan.recompute ? "on" : "off");
 }
 
 static void run(training *t) {

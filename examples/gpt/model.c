@@ -1,6 +1,8 @@
 /* The forward pass is written for whole tensors. Only plan.c knows of ranks and layouts. */
 #include "examples/gpt/model.h"
 
+#include "examples/common/allocate.h"
+
 #include <math.h>
 
 typedef struct pass {
@@ -10,45 +12,82 @@ typedef struct pass {
   gpt_cache *cache;
 } pass;
 
-static void declare_parameters(gpt *model) {
-  const double deviation = 0.02;
+static const double DEVIATION = 0.02;
+
+/* Two branches of every block add to the residual stream. */
+static double branch_deviation(const gpt_config *config) {
+  return DEVIATION / sqrt(2.0 * (double)config->layers);
+}
+
+static void declare_gpt2(gpt *model) {
   const gpt_config *config = &model->config;
-  /* Two branches of every block add to the residual stream. */
-  const double branch_deviation = deviation / sqrt(2.0 * (double)config->layers);
-  const gt_initializer normal = {.deviation = deviation};
+  const double branch = branch_deviation(config);
   const int64_t width = config->width;
   gt_model *all = model->parameters;
-
-  model->tokens =
-      gt_model_parameter(all, GT_SHAPE(config->vocabulary, width), normal, "tokens.weight");
-  model->positions =
-      gt_model_parameter(all, GT_SHAPE(config->context, width), normal, "positions.weight");
+  model->positions = gt_model_parameter(all, GT_SHAPE(config->context, width),
+                                        (gt_initializer){0, DEVIATION}, "positions.weight");
   for (int i = 0; i < config->layers; i++) {
     gpt_block *block = &model->blocks[i];
     block->norm1 = gt_model_layer_norm(all, width, "blocks.%d.norm1", i);
-    block->qkv = gt_model_linear(all, width, 3 * width, deviation, "blocks.%d.qkv", i);
-    block->proj = gt_model_linear(all, width, width, branch_deviation, "blocks.%d.proj", i);
+    block->qkv = gt_model_linear(all, width, 3 * width, DEVIATION, "blocks.%d.qkv", i);
+    block->proj = gt_model_linear(all, width, width, branch, "blocks.%d.proj", i);
     block->norm2 = gt_model_layer_norm(all, width, "blocks.%d.norm2", i);
-    block->up = gt_model_linear(all, width, 4 * width, deviation, "blocks.%d.up", i);
-    block->down = gt_model_linear(all, 4 * width, width, branch_deviation, "blocks.%d.down", i);
+    block->up = gt_model_linear(all, width, 4 * width, DEVIATION, "blocks.%d.up", i);
+    block->down = gt_model_linear(all, 4 * width, width, branch, "blocks.%d.down", i);
   }
   model->norm = gt_model_layer_norm(all, width, "norm");
-  for (int stage = 0; stage < model->stages; stage++)
-    model->streams[stage] = gt_model_site(all, "stages.%d.stream", stage);
   model->output = gt_model_site(all, "output.weight");
 }
 
+static gt_layer unbiased(gt_model *all, int layer, const char *name, gt_shape shape,
+                         gt_initializer values) {
+  return (gt_layer){gt_model_parameter(all, shape, values, "blocks.%d.%s.weight", layer, name)};
+}
+
+static void declare_llama(gpt *model) {
+  const gpt_config *config = &model->config;
+  const gt_initializer ones = {1};
+  const gt_initializer normal = {0, DEVIATION};
+  const gt_initializer branch = {0, branch_deviation(config)};
+  const int64_t width = config->width;
+  const int64_t keys = width / config->heads * config->key_heads;
+  gt_model *all = model->parameters;
+  for (int i = 0; i < config->layers; i++) {
+    gpt_block *block = &model->blocks[i];
+    block->norm1 = unbiased(all, i, "norm1", GT_SHAPE(width), ones);
+    block->q = unbiased(all, i, "q", GT_SHAPE(width, width), normal);
+    block->k = unbiased(all, i, "k", GT_SHAPE(keys, width), normal);
+    block->v = unbiased(all, i, "v", GT_SHAPE(keys, width), normal);
+    block->proj = unbiased(all, i, "proj", GT_SHAPE(width, width), branch);
+    block->norm2 = unbiased(all, i, "norm2", GT_SHAPE(width), ones);
+    block->gate = unbiased(all, i, "gate", GT_SHAPE(config->hidden, width), normal);
+    block->up = unbiased(all, i, "up", GT_SHAPE(config->hidden, width), normal);
+    block->down = unbiased(all, i, "down", GT_SHAPE(width, config->hidden), branch);
+  }
+  model->norm.weight = gt_model_parameter(all, GT_SHAPE(width), ones, "norm.weight");
+  model->head = gt_model_parameter(all, GT_SHAPE(config->vocabulary, width), normal, "head.weight");
+}
+
 gpt gpt_declare(gpt_config config, gpt_plan plan) {
-  gpt model = {.config = config};
-  if (config.layers > GPT_MOST_LAYERS || plan.pp > GPT_MOST_STAGES) {
+  plan.dp += !plan.dp;
+  plan.tp += !plan.tp;
+  plan.cp += !plan.cp;
+  plan.pp += !plan.pp;
+  plan.virtual_stages += !plan.virtual_stages;
+  gpt model = {config, plan};
+  if (config.layers > GPT_MOST_LAYERS || plan.pp * plan.virtual_stages > GPT_MOST_STAGES) {
     gt_fail("a GPT has at most %d layers and %d stages. Raise GPT_MOST_LAYERS or GPT_MOST_STAGES",
             GPT_MOST_LAYERS, GPT_MOST_STAGES);
     return model;
   }
-  gpt_plan_meshes(&model, plan);
+  gpt_plan_meshes(&model);
   model.parameters = gt_model_create(model.meshes[0]);
-  declare_parameters(&model);
-  gpt_plan_apply(&model, plan);
+  model.tokens = gt_model_parameter(model.parameters, GT_SHAPE(config.vocabulary, config.width),
+                                    (gt_initializer){0, DEVIATION}, "tokens.weight");
+  (config.is_llama ? declare_llama : declare_gpt2)(&model);
+  for (int stage = 0; stage < model.stages; stage++)
+    model.streams[stage] = gt_model_site(model.parameters, "stages.%d.stream", stage);
+  gpt_plan_apply(&model);
   return model;
 }
 
@@ -74,25 +113,29 @@ static gt_tensor dropout(const pass *p, gt_tensor x) {
   return p->dropout > 0 ? gt_dropout(x, p->dropout) : x;
 }
 
-static gt_tensor attend(const pass *p, gt_tensor qkv) {
-  const gpt_config *config = &p->model->config;
-  return gt_attention(qkv, GT_NONE, GT_NONE,
-                      GT_OPTIONS(gt_attention_options, .query_layout = GT_B_M_H3K,
-                                 .head_size = config->width / config->heads,
+static int64_t head_size(const gpt *model) {
+  return model->config.width / model->config.heads;
+}
+
+static int64_t first_position(const pass *p) {
+  return p->cache ? p->cache->length : 0;
+}
+
+static gt_tensor attend(const pass *p, gt_attention_layout layout, gt_tensor query, gt_tensor key,
+                        gt_tensor value) {
+  return gt_attention(query, key, value,
+                      GT_OPTIONS(gt_attention_options, .query_layout = layout,
+                                 .output_layout = GT_B_M_HK, .head_size = head_size(p->model),
                                  .mask = GT_CAUSAL_FROM_TOP_LEFT, .dropout = p->dropout,
                                  .query_seq_start = p->starts));
 }
 
-/* Appends the new keys and values to the cache, and attends to as much of it as is filled. */
-static gt_tensor attend_to_cache(const pass *p, gt_tensor qkv, gt_tensor cache) {
-  const gpt_config *config = &p->model->config;
-  const int64_t head_size = config->width / config->heads;
-  const int64_t tokens = gt_size(qkv, 1);
+/* Appends the new keys and values [1, tokens, heads, 2 head_size] to the cache, and attends to as
+ * much of it as is filled. */
+static gt_tensor attend_to_cache(const pass *p, int layer, gt_tensor query, gt_tensor key_value) {
+  gt_tensor cache = p->cache->layers[layer];
+  const int64_t tokens = gt_size(query, 1);
   const int64_t before = p->cache->length;
-
-  gt_tensor heads = gt_reshape(qkv, GT_SHAPE(1, tokens, config->heads, 3 * head_size));
-  gt_tensor query = gt_slice(heads, 3, 0, head_size, 1);
-  gt_tensor key_value = gt_slice(heads, 3, head_size, INT64_MAX, 1);
   gt_write(cache, (int64_t[]){0, before, 0}, gt_reshape(key_value, GT_SHAPE(1, tokens, -1)));
   gt_tensor filled = gt_full(GT_SHAPE(1), (double)(before + tokens), GT_I32,
                              gt_layout_broadcast(gt_layout_of(cache).placement));
@@ -102,34 +145,104 @@ static gt_tensor attend_to_cache(const pass *p, gt_tensor qkv, gt_tensor cache) 
                                  .key_seq_len = filled));
 }
 
-static gt_tensor attention(const pass *p, int layer, gt_tensor x) {
+static gt_tensor by_heads(gt_tensor x, int64_t size) {
+  return gt_reshape(x, GT_SHAPE(gt_size(x, 0), gt_size(x, 1), -1, size));
+}
+
+static gt_tensor gpt2_heads(const pass *p, int layer, gt_tensor x) {
+  const int64_t size = head_size(p->model);
+  gt_tensor qkv = linear(x, p->model->blocks[layer].qkv);
+  if (!p->cache)
+    return attend(p, GT_B_M_H3K, qkv, GT_NONE, GT_NONE);
+  qkv = by_heads(qkv, 3 * size);
+  gt_tensor query = gt_slice(qkv, 3, 0, size, 1);
+  return attend_to_cache(p, layer, query, gt_slice(qkv, 3, size, INT64_MAX, 1));
+}
+
+static gt_tensor llama_heads(const pass *p, int layer, gt_tensor x) {
+  const double rotary_base = 500000;
   const gpt_block *block = &p->model->blocks[layer];
+  const int64_t size = head_size(p->model);
+  const double first = (double)first_position(p);
+  const gt_layout whole = gt_layout_broadcast(gt_layout_of(x).placement);
+  gt_tensor frequencies = gt_exp(gt_mul(gt_arange(0, (double)size, 2, GT_F32, whole),
+                                        gt_scalar(-log(rotary_base) / (double)size)));
+  gt_tensor positions =
+      gt_unsqueeze(gt_arange(first, first + (double)gt_size(x, 1), 1, GT_F32, whole), 1);
+  gt_tensor query = by_heads(linear(x, block->q), size);
+  gt_tensor key = by_heads(linear(x, block->k), size);
+  gt_tensor value = by_heads(linear(x, block->v), size);
+  query = gt_rotary_embedding(query, frequencies, positions, GT_ROTARY_HALVES);
+  key = gt_rotary_embedding(key, frequencies, positions, GT_ROTARY_HALVES);
+  if (!p->cache)
+    return attend(p, GT_BMHK, query, key, value);
+  return attend_to_cache(p, layer, query, gt_concat((gt_tensor[]){key, value}, 2, 3));
+}
+
+static gt_tensor attention(const pass *p, int layer, gt_tensor x) {
   gt_scope scope = gt_scope_begin();
-  gt_tensor qkv = linear(x, block->qkv);
-  gt_tensor heads = p->cache ? attend_to_cache(p, qkv, p->cache->layers[layer]) : attend(p, qkv);
-  return gt_scope_return(scope, dropout(p, linear(heads, block->proj)));
+  gt_tensor heads = (p->model->config.is_llama ? llama_heads : gpt2_heads)(p, layer, x);
+  return gt_scope_return(scope, dropout(p, linear(heads, p->model->blocks[layer].proj)));
 }
 
 static gt_tensor feed_forward(const pass *p, int layer, gt_tensor x) {
   const gpt_block *block = &p->model->blocks[layer];
   gt_scope scope = gt_scope_begin();
-  x = gt_linear_activation(x, block->up.weight, block->up.bias, GT_ACTIVATION_GELU_TANH);
+  if (p->model->config.is_llama) {
+    gt_tensor gate = linear(x, block->gate);
+    gt_tensor up = linear(x, block->up);
+    x = gt_mul(gt_silu(gate), up);
+  } else {
+    x = gt_linear_activation(x, block->up.weight, block->up.bias, GT_ACTIVATION_GELU_TANH);
+  }
   return gt_scope_return(scope, dropout(p, linear(x, block->down)));
 }
 
 static gt_tensor embed(const pass *p, gt_tensor ids) {
-  const int64_t first = p->cache ? p->cache->length : 0;
+  const int64_t first = first_position(p);
   gt_scope scope = gt_scope_begin();
-  gt_tensor tokens = gt_embedding(p->model->tokens, ids);
-  gt_tensor positions = gt_slice(p->model->positions, 0, first, first + gt_size(ids, 1), 1);
-  return gt_scope_return(scope, dropout(p, gt_add(tokens, positions)));
+  gt_tensor x = gt_embedding(p->model->tokens, ids);
+  if (!p->model->config.is_llama)
+    x = gt_add(x, gt_slice(p->model->positions, 0, first, first + gt_size(ids, 1), 1));
+  return gt_scope_return(scope, dropout(p, x));
 }
 
 /* Adds the branch to the stream and gives the stream's norm. Backward has no use for the branch. */
-static gt_tensor add_and_norm(gt_tensor *stream, gt_tensor branch, gt_layer norm) {
-  gt_tensor normalised = gt_add_layer_norm(stream, branch, norm.weight, norm.bias, NULL);
+static gt_tensor add_and_norm(const pass *p, gt_tensor *stream, gt_tensor branch, gt_layer norm) {
+  gt_tensor normalised = p->model->config.is_llama
+                             ? gt_add_rms_norm(stream, branch, norm.weight, NULL)
+                             : gt_add_layer_norm(stream, branch, norm.weight, norm.bias, NULL);
   gt_release(branch);
   return normalised;
+}
+
+/* Takes a branch that has yet to be added to the stream, or GT_NONE, and gives the next. */
+static gt_tensor run_block(const pass *p, int layer, gt_tensor *stream, gt_tensor branch) {
+  const gpt_block *block = &p->model->blocks[layer];
+  branch = attention(p, layer, add_and_norm(p, stream, branch, block->norm1));
+  return feed_forward(p, layer, add_and_norm(p, stream, branch, block->norm2));
+}
+
+typedef struct block_call {
+  pass pass;
+  int stage, layer;
+} block_call;
+
+static gt_tensor whole_block(const gt_tensor *inputs, void *context) {
+  block_call *call = context;
+  gt_tensor stream = inputs[0];
+  call->pass.starts = inputs[1];
+  gt_tensor branch = run_block(&call->pass, call->layer, &stream, GT_NONE);
+  return gt_add(stream, gt_site_apply(call->pass.model->streams[call->stage], branch));
+}
+
+/* Only the stream that enters the block is kept. */
+static gt_tensor recomputed_block(const pass *p, int stage, int layer, gt_tensor stream) {
+  block_call *call = allocate(1, sizeof *call, "--recompute");
+  *call = (block_call){*p, stage, layer};
+  return gt_recompute_with(whole_block, (gt_tensor[]){stream, p->starts}, 2,
+                           GT_OPTIONS(gt_recompute_options, .context = call, .release = free,
+                                      .keep_products = p->model->plan.keep_products));
 }
 
 /* The first stage takes ids [rows, tokens], and the last gives features [rows, tokens, width]. */
@@ -139,17 +252,21 @@ static gt_tensor transform(const pass *p, int stage, gt_tensor input) {
   gt_tensor stream = gt_site_apply(model->streams[stage], stage == 0 ? embed(p, input) : input);
   gt_tensor branch = GT_NONE;
   for (int i = gpt_first_layer(model, stage); i < gpt_first_layer(model, stage + 1); i++) {
-    branch = attention(p, i, add_and_norm(&stream, branch, model->blocks[i].norm1));
-    branch = feed_forward(p, i, add_and_norm(&stream, branch, model->blocks[i].norm2));
+    if (model->plan.recompute)
+      stream = recomputed_block(p, stage, i, stream);
+    else
+      branch = run_block(p, i, &stream, branch);
   }
   if (stage == model->stages - 1)
-    return gt_scope_return(scope, add_and_norm(&stream, branch, model->norm));
-  return gt_scope_return(scope, gt_is_null(branch) ? stream : gt_add(stream, branch));
+    return gt_scope_return(scope, add_and_norm(p, &stream, branch, model->norm));
+  if (!gt_is_null(branch))
+    stream = gt_add(stream, gt_site_apply(model->streams[stage], branch));
+  return gt_scope_return(scope, stream);
 }
 
-/* The table of token embeddings is also the output layer. */
+/* GPT-2's table of token embeddings is also its output layer. */
 static gt_tensor output_weight(const gpt *model) {
-  return gt_site_apply(model->output, model->tokens);
+  return model->config.is_llama ? model->head : gt_site_apply(model->output, model->tokens);
 }
 
 gt_tensor gpt_stage(const gpt *model, int stage, gt_tensor stream, const gpt_batch *batch,
@@ -172,7 +289,9 @@ gt_tensor gpt_loss(const gpt *model, const gpt_batch *batch, double dropout) {
 
 gpt_cache gpt_cache_create(const gpt *model) {
   gpt_cache cache = {.length = 0};
-  gt_shape shape = GT_SHAPE(1, model->config.context, 2 * model->config.width);
+  const gpt_config *config = &model->config;
+  const int64_t heads = config->is_llama ? config->key_heads : config->heads;
+  gt_shape shape = GT_SHAPE(1, config->context, 2 * heads * head_size(model));
   gt_dtype dtype = gt_autocast_dtype(gt_placement_device(model->meshes[0]));
   for (int stage = 0; stage < model->stages; stage++)
     for (int i = gpt_first_layer(model, stage); i < gpt_first_layer(model, stage + 1); i++)

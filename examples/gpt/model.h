@@ -1,25 +1,31 @@
-/* GPT-2, whose layers are dealt to one stage or more. */
+/* GPT-2 or Llama, whose layers are dealt to one stage or more. */
 #ifndef EXAMPLES_GPT_MODEL_H
 #define EXAMPLES_GPT_MODEL_H
 
 #include "examples/gpt/plan.h"
 
-enum { GPT_MOST_LAYERS = 96 };
+enum { GPT_MOST_LAYERS = 128 };
 
 typedef struct gpt_config {
   int64_t vocabulary, context, width, heads, layers;
+  /* Llama has RMS norms, rotary positions, no biases and an output layer of its own. Its query
+   * heads share `key_heads`, and its feed-forward layer has `hidden` gated units. */
+  bool is_llama;
+  int64_t key_heads, hidden;
 } gpt_config;
 
 typedef struct gpt_block {
   gt_layer norm1, qkv, proj, norm2, up, down;
+  gt_layer q, k, v, gate; /* Llama's, which has no qkv */
 } gpt_block;
 
 typedef struct gpt {
   gpt_config config;
+  gpt_plan plan;
   int stages;
   gt_placement meshes[GPT_MOST_STAGES];
   gt_model *parameters;
-  gt_tensor tokens, positions;
+  gt_tensor tokens, positions, head; /* GPT-2 has no head, and Llama no positions */
   gpt_block blocks[GPT_MOST_LAYERS];
   gt_layer norm;
   const gt_site *streams[GPT_MOST_STAGES], *output;
@@ -31,7 +37,7 @@ typedef struct gpt_cache {
   int64_t length;
 } gpt_cache;
 
-/* Each tensor has the gpt_batch_layout of the stage that reads it. */
+/* Each tensor is on the stage that reads it, best in its gpt_batch_layout or gpt_rows_layout. */
 typedef struct gpt_batch {
   gt_tensor ids, targets; /* [rows, tokens], for the first stage and the last */
   /* Optional, [rows, documents + 1]: each document attends only to itself. */

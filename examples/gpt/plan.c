@@ -6,20 +6,26 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* ZeRO's axis is the last, which makes each of its gathers one all-gather. */
-enum { TENSOR_AXIS, DATA_AXIS };
+/* Splits nest in the order of the axes. So with --sp a tensor-parallel rank has a part of its
+ * context's tokens, and with ZeRO a data-parallel rank has a part of its weights' shard. */
+static gt_layout on(const gpt *model, int stage, gt_sbp context, gt_sbp tensor, gt_sbp data) {
+  gt_placement mesh = model->meshes[stage];
+  return model->plan.cp > 1 ? GT_ON(mesh, context, tensor, data) : GT_ON(mesh, tensor, data);
+}
 
 /* Tensor parallelism talks the most, so its ranks are adjacent, and share a host if any do. */
-void gpt_plan_meshes(gpt *model, gpt_plan plan) {
-  const int tp = plan.tp ? plan.tp : 1;
-  const int dp = plan.dp ? plan.dp : 1;
-  int *ranks = allocate((int64_t)tp * dp, sizeof *ranks, "--dp");
-  model->stages = plan.pp ? plan.pp : 1;
+void gpt_plan_meshes(gpt *model) {
+  const gpt_plan *plan = &model->plan;
+  const int group = plan->cp * plan->tp;
+  const gt_shape shape =
+      plan->cp > 1 ? GT_SHAPE(plan->cp, plan->tp, plan->dp) : GT_SHAPE(plan->tp, plan->dp);
+  int *ranks = allocate((int64_t)group * plan->dp, sizeof *ranks, "--dp");
+  model->stages = plan->pp * plan->virtual_stages;
   for (int stage = 0; stage < model->stages; stage++) {
-    for (int t = 0; t < tp; t++)
-      for (int d = 0; d < dp; d++)
-        ranks[t * dp + d] = (stage * dp + d) * tp + t;
-    model->meshes[stage] = gt_placement_create(plan.device, GT_SHAPE(tp, dp), ranks);
+    for (int g = 0; g < group; g++)
+      for (int d = 0; d < plan->dp; d++)
+        ranks[g * plan->dp + d] = (stage % plan->pp * plan->dp + d) * group + g;
+    model->meshes[stage] = gt_placement_create(plan->device, shape, ranks);
   }
   free(ranks);
 }
@@ -33,31 +39,61 @@ static void place(const gpt *model, const char *list, int index, const char *res
 
 /* Each branch splits the outputs of its first layer and the inputs of its second. So a rank has
  * some of the heads and hidden units, and the branch ends in a partial sum. */
-static void place_block(const gpt *model, int layer, gt_placement mesh) {
-  place(model, "blocks", layer, "*", GT_ON(mesh, GT_B, GT_B));
-  place(model, "blocks", layer, "qkv.*", GT_ON(mesh, GT_S(0), GT_B));
-  place(model, "blocks", layer, "proj.weight", GT_ON(mesh, GT_S(1), GT_B));
-  place(model, "blocks", layer, "up.*", GT_ON(mesh, GT_S(0), GT_B));
-  place(model, "blocks", layer, "down.weight", GT_ON(mesh, GT_S(1), GT_B));
+static void place_block(const gpt *model, int layer, int stage) {
+  const gt_layout outputs = on(model, stage, GT_B, GT_S(0), GT_B);
+  const gt_layout inputs = on(model, stage, GT_B, GT_S(1), GT_B);
+  place(model, "blocks", layer, "*", gt_layout_broadcast(model->meshes[stage]));
+  place(model, "blocks", layer, model->config.is_llama ? "[qkv].*" : "qkv.*", outputs);
+  place(model, "blocks", layer, "proj.weight", inputs);
+  if (model->config.is_llama)
+    place(model, "blocks", layer, "gate.*", outputs);
+  place(model, "blocks", layer, "up.*", outputs);
+  place(model, "blocks", layer, "down.weight", inputs);
 }
 
-void gpt_plan_apply(const gpt *model, gpt_plan plan) {
-  for (int stage = 0; stage < model->stages; stage++) {
-    gt_placement mesh = model->meshes[stage];
-    place(model, "stages", stage, "stream", GT_ON(mesh, plan.sp ? GT_S(1) : GT_B, GT_S(0)));
-    for (int i = gpt_first_layer(model, stage); i < gpt_first_layer(model, stage + 1); i++)
-      place_block(model, i, mesh);
+/* Llama's vocabulary is large, so the tensor-parallel ranks split it, and the logits with it. */
+static void place_ends(const gpt *model) {
+  const int last = model->stages - 1;
+  gt_model_place(model->parameters, "norm.*", gt_layout_broadcast(model->meshes[last]));
+  if (model->config.is_llama) {
+    gt_model_place(model->parameters, "tokens.weight", on(model, 0, GT_B, GT_S(0), GT_B));
+    gt_model_place(model->parameters, "head.weight", on(model, last, GT_B, GT_S(0), GT_B));
+  } else {
+    gt_model_place(model->parameters, "output.weight", gt_layout_broadcast(model->meshes[last]));
   }
-  gt_layout last = gt_layout_broadcast(model->meshes[model->stages - 1]);
-  gt_model_place(model->parameters, "norm.*", last);
-  gt_model_place(model->parameters, "output.weight", last);
-  gt_model_shard(model->parameters, "*", DATA_AXIS, plan.zero);
+}
+
+/* The context-parallel ranks have the same weights, so ZeRO shards over them too. */
+void gpt_plan_apply(const gpt *model) {
+  const gpt_plan *plan = &model->plan;
+  for (int stage = 0; stage < model->stages; stage++) {
+    place(model, "stages", stage, "stream",
+          on(model, stage, GT_S(1), plan->sp ? GT_S(1) : GT_B, GT_S(0)));
+    for (int i = gpt_first_layer(model, stage); i < gpt_first_layer(model, stage + 1); i++)
+      place_block(model, i, stage);
+  }
+  place_ends(model);
+  gt_model_shard_with(model->parameters, "*",
+                      GT_OPTIONS(gt_sharding_options, .level = plan->zero,
+                                 .axes = plan->cp > 1 ? GT_DIMS(0, 2) : GT_DIMS(1),
+                                 .gradient_dtype = plan->gradient_dtype,
+                                 .keep_gathered = plan->keep_gathered));
+}
+
+gt_schedule gpt_schedule(const gpt *model) {
+  if (model->plan.zero_bubble)
+    return GT_SCHEDULE_ZERO_BUBBLE;
+  return model->plan.virtual_stages > 1 ? GT_SCHEDULE_INTERLEAVED : GT_SCHEDULE_1F1B;
 }
 
 gt_layout gpt_batch_layout(const gpt *model, int stage) {
-  return GT_ON(model->meshes[stage], GT_B, GT_S(0));
+  return on(model, stage, GT_S(1), GT_B, GT_S(0));
+}
+
+gt_layout gpt_rows_layout(const gpt *model, int stage) {
+  return on(model, stage, GT_B, GT_B, GT_S(0));
 }
 
 gt_layout gpt_cache_layout(const gpt *model, int stage) {
-  return GT_ON(model->meshes[stage], GT_S(2), GT_S(0));
+  return on(model, stage, GT_B, GT_S(2), GT_S(0));
 }

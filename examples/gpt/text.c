@@ -129,7 +129,7 @@ static gpt_batch read_rows(const text *t, passage part, const gpt *model, const 
   batch.targets = gt_from_host(targets, shape, GT_I32, gpt_batch_layout(model, model->stages - 1));
   for (int stage = 0; t->most_paragraphs && stage < model->stages; stage++)
     batch.starts[stage] =
-        gt_from_host(starts, GT_SHAPE(rows, starts_in_row), GT_I32, gpt_batch_layout(model, stage));
+        gt_from_host(starts, GT_SHAPE(rows, starts_in_row), GT_I32, gpt_rows_layout(model, stage));
   free(ids);
   return batch;
 }

@@ -55,7 +55,7 @@ static gt_tensor run_pipeline(const trainer *t, work *w, gt_tensor target_counts
   gt_tensor loss = gt_pipeline_step(GT_OPTIONS(
       gt_pipeline_options, .forward = run_stage, .context = w, .stages = t->model->stages,
       .placements = t->model->meshes, .micro_batches = t->settings.micro_batches,
-      .target_counts = target_counts, .scaler = t->scaler));
+      .target_counts = target_counts, .scaler = t->scaler, .schedule = gpt_schedule(t->model)));
   gt_autocast_end();
   return loss;
 }

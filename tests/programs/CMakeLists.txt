@@ -4,12 +4,14 @@ endif()
 
 gestalt_test(gpt_model SOURCES test_gpt_model.c RANKS 1 2 4)
 target_link_libraries(test_gpt_model PRIVATE gpt_model)
-foreach(name gpt_mixes gpt_cost)
+foreach(name gpt_mixes gpt_cost gpt_llama)
   gestalt_test(${name} SOURCES test_${name}.c RANKS 4)
   target_link_libraries(test_${name} PRIVATE gpt_model job_harness)
 endforeach()
-gestalt_add_test(gpt_mixes cpu 8 ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 8
-                 $<TARGET_FILE:test_gpt_mixes> cpu)
+foreach(name gpt_mixes gpt_llama)
+  gestalt_add_test(${name} cpu 8 ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 8
+                   $<TARGET_FILE:test_${name}> cpu)
+endforeach()
 
 # These start the programs themselves, on up to 4 ranks, or 8 on the CPU.
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)

@@ -92,6 +92,14 @@ class Restarts(Comparing):
         self.assertEqual(again.returncode, 1)
         self.assertRegex(again.stderr, "moved already holds a checkpoint. Add --resume")
 
+    def test_a_llama_goes_on_under_another_mix(self):
+        flags = "--model llama-tiny --steps 4 --pack"
+        saving = f"{flags} --checkpoint {SCRATCH / 'llama'}"
+        first = "--cp 2 --pp 2 --schedule interleaved --recompute --zero 3 --stop-after 1"
+        second = "--tp 2 --sp --pp 2 --schedule zero-bubble --graph --resume"
+        both = losses(f"{saving} {first}", 4) | losses(f"{saving} {second}", 4)
+        self.assert_close(both, losses(flags))
+
     def test_sharded_state_and_dropout_go_on_where_they_were(self):
         flags = "--dropout 0.1 --micro-batches 2"
         saving = f"{flags} --checkpoint {SCRATCH / 'sharded'} --resume --save-every 3"

@@ -49,12 +49,17 @@ class Refusals(unittest.TestCase):
         self.assert_refused(f"--text {TEXT} --tp 2", "--tp 2", "which is 3", ranks=3)
         self.assert_refused(f"--text {TEXT} --dp 2 --tp 2", "--dp 2", "--tp 2", ranks=2)
         self.assert_refused(f"--text {TEXT} --pp 2", "--pp 2", "which is 1")
+        self.assert_refused(f"--text {TEXT} --cp 2", "--cp 2", "which is 1")
 
     def test_flags_that_do_not_fit_each_other(self):
         self.assert_refused(f"--text {TEXT} --batch 2 --micro-batches 3", "--micro-batches", "2")
         self.assert_refused(f"--text {TEXT} --tokens {TEXT}", "one of --text FILE and --tokens")
         self.assert_refused(f"--tokens {TEXT} --pack", "--pack", "--tokens")
         self.assert_refused(f"--text {TEXT} --token-bits 16", "--token-bits")
+        self.assert_refused(f"--text {TEXT} --keep-products", "needs --recompute")
+        self.assert_refused(f"--text {TEXT} --gradient-dtype bf16", "needs --zero")
+        self.assert_refused(f"--text {TEXT} --keep-gathered --zero 2", "needs --zero 3")
+        self.assert_refused(f"--text {TEXT} --model llama-tiny --weights {SCRATCH}", "only a GPT-2")
         for flag in "--resume", "--save-every 2", "--stop-after 2":
             self.assert_refused(f"--text {TEXT} {flag}", flag.split()[0], "--checkpoint")
 
@@ -91,6 +96,8 @@ class Refusals(unittest.TestCase):
             "--dp": ["0"],
             "--tp": ["0"],
             "--pp": ["0", "97"],
+            "--virtual-stages": ["129"],
+            "--schedule": ["gpipe"],
             "--micro-batches": ["0"],
             "--zero": ["4"],
             "--warmup": ["-1"],
