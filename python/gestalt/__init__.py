@@ -84,6 +84,7 @@ from gestalt._reductions import *  # noqa: F403
 from gestalt._sampling import *  # noqa: F403
 from gestalt._scatters import *  # noqa: F403
 from gestalt._sorting import *  # noqa: F403
+from gestalt._stages import run_pipeline as run_pipeline
 from gestalt._tensor import Tensor as Tensor
 from gestalt._types import (
     Size as Size,

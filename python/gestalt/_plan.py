@@ -7,6 +7,8 @@ from gestalt._hooks import become_leaf
 from gestalt._modes import no_grad
 from gestalt._patterns import Names
 from gestalt._plan_hooks import Modules, Recomputation, Site
+from gestalt._stage_plan import StagePlan
+from gestalt._tensor import Tensor
 from gestalt._types import DType, Ints, Placement, Sbp, Sbps, dtype_code, layout
 from gestalt.nn import Module
 from gestalt.sbp import broadcast
@@ -14,7 +16,7 @@ from gestalt.sbp import broadcast
 
 def parallelize(
     module: Module,
-    placement: Placement,
+    placement: Placement | Sequence[Placement],
     plan: Mapping[str, Sbps] | None = None,
     *,
     zero: int = 0,
@@ -23,6 +25,7 @@ def parallelize(
     keep_gathered: bool = False,
     recompute: str | Sequence[str] = (),
     keep_products: bool = False,
+    stages: Sequence[str | Sequence[str]] = (),
 ) -> None:
     """Makes a module's parameters and buffers global, in place.
 
@@ -37,29 +40,40 @@ def parallelize(
     A pattern that ends in ":input" or ":output" names modules, and lays out the first tensor that
     each takes or gives. The modules that `recompute` names are run again in the backward pass, as
     `gestalt.recompute` says. Of modules that lie inside each other, a pattern names the outermost.
+
+    For `run_pipeline`, give a list of placements, and in `stages` the patterns of the modules on
+    each. A stage may also name a parameter that it uses without calling its module.
     """
-    whole = layout(placement, [broadcast] * placement.ranks.ndim)
     tensors = module._named_tensors()
-    chosen = dict.fromkeys(tensors.values(), whole)
     names, modules = Names(tensors), Modules(module)
+    places = StagePlan(placement, stages, modules, tensors)
+    homes = {tensor: places.of_tensor(tensor) for tensor in tensors.values()}
+    whole = {where: (broadcast,) * where.ranks.ndim for where in places.placements}
+    chosen: dict[Tensor, Sbps] = {tensor: whole[home] for tensor, home in homes.items()}
     sites: dict[tuple[int, str], tuple[Module, Site]] = {}
     for pattern, sbp in (plan or {}).items():
-        used = layout(placement, sbp)
+        for where in whole:
+            layout(where, sbp)
         owners, colon, side = pattern.rpartition(":")
         if colon and side in ("input", "output"):
             axes = (sbp,) if isinstance(sbp, Sbp) else tuple(sbp)
             for name, owner in modules.outermost(owners).items():
-                sites[id(owner), side] = owner, Site(f"{name}:{side}", placement, axes)
+                sites[id(owner), side] = owner, Site(f"{name}:{side}", places.of_module(name), axes)
         elif matches := [tensors[name] for name in names.matching(pattern)]:
-            chosen.update(dict.fromkeys(matches, used))
+            chosen.update(dict.fromkeys(matches, sbp))
         else:
             raise ValueError(f"{pattern!r} matches no whole name of a parameter or buffer")
     patterns = [recompute] if isinstance(recompute, str) else recompute
-    recomputed = {id(m): m for pattern in patterns for m in modules.outermost(pattern).values()}
+    recomputed = {}
+    for pattern in patterns:
+        for name, owner in modules.outermost(pattern).items():
+            places.check_recomputed(name)
+            recomputed[id(owner)] = owner
     if (gradient_dtype and not zero) or (keep_gathered and zero != 3):
         raise ValueError("gradient_dtype needs ZeRO, and keep_gathered needs its level 3")
     with no_grad():
-        for tensor, used in chosen.items():  # one at a time, so that each old value goes at once
+        for tensor, sbp in chosen.items():  # one at a time, so that each old value goes at once
+            used = layout(homes[tensor], sbp)
             if zero and tensor._is_parameter:
                 sharded = _core.sharded_parameter(
                     tensor,
@@ -75,6 +89,7 @@ def parallelize(
                 tensor.data = _core.distribute(tensor, used)
     _core.set_gather_order(chosen)
     modules.drop_earlier_plan()
+    places.install(chosen)
     for (_, side), (owner, site) in sites.items():
         if side == "input":
             owner.register_forward_pre_hook(site.before, with_kwargs=True)

@@ -6,6 +6,7 @@ from typing import Any
 
 from gestalt._patterns import Names
 from gestalt._recompute import recompute
+from gestalt._stages import Loan, Member
 from gestalt._tensor import Tensor
 from gestalt._types import Placement, Sbp
 from gestalt.nn import Module
@@ -52,7 +53,10 @@ class Modules:
         self._all = dict(model._walk())
         self._names = Names(self._all)
 
-    def outermost(self, pattern: str) -> dict[str, Module]:
+    def __getitem__(self, name: str) -> Module:
+        return self._all[name]
+
+    def outermost(self, pattern: str, required: bool = True) -> dict[str, Module]:
         """Those that match and can be called, and lie inside no other that does."""
         found: dict[str, Module] = {}
         for name in self._names.matching(pattern):
@@ -60,12 +64,13 @@ class Modules:
             is_inside = any(".".join(words[:end]) in found for end in range(len(words)))
             if hasattr(self._all[name], "forward") and not is_inside:
                 found[name] = self._all[name]
-        if not found:
+        if required and not found:
             raise ValueError(f"{pattern!r} matches no whole name of a module that has a forward")
         return found
 
     def drop_earlier_plan(self) -> None:
         for module in self._all.values():
             for hook in [h for hooks in (module._own_hooks or {}).values() for h in hooks]:
-                if isinstance(getattr(hook.function, "__self__", None), Site | Recomputation):
+                owner = getattr(hook.function, "__self__", None)
+                if isinstance(owner, Site | Recomputation | Member | Loan):
                     hook.remove()

@@ -17,6 +17,35 @@ def test_mixes_give_the_losses_of_one_rank_and_resume_on_another(launch, device,
     launch(4, Path(__file__).with_name("plans_on_four_ranks.py"), device, tmp_path)
 
 
+def test_a_staged_model_from_the_meta_device_trains_in_a_captured_step(device):
+    def losses(schedule, wrap):
+        here = flow.placement(device, [0])
+        flow.manual_seed(0)
+        with flow.device("meta"):
+            layers = nn.Conv2d(2, 3, 1), nn.ReLU(True), nn.Conv2d(3, 2, 1), nn.Linear(4, 4)
+            model = nn.Sequential(*layers)
+        flow.parallelize(model, [here] * 2, stages=["0", "[123]"])
+        optimizer = flow.optim.SGD(model.parameters(), lr=0.1)
+        inputs = [flow.randn(2, 2, 4, 4, placement=here, sbp=flow.sbp.broadcast) for _ in range(3)]
+
+        def step():
+            loss = flow.run_pipeline(model, inputs, lambda y, _: (y * y).mean(), schedule=schedule)
+            optimizer.step()
+            return loss
+
+        run = wrap(step)
+        return [run().item() for _ in range(5)]
+
+    expected = losses("1f1b", lambda step: step)
+    assert expected[-1] < expected[0]
+    assert losses("zero-bubble", flow.capture) == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_plan_names_pipeline_stages(launch, device, tmp_path):
+    ranks = 4 if device == "cuda" else 8
+    launch(ranks, Path(__file__).with_name("stages_in_a_plan.py"), device, tmp_path)
+
+
 @pytest.mark.parametrize("keep_products", [False, True])
 def test_recomputation_changes_no_gradient(device, keep_products):
     def run(wrap):

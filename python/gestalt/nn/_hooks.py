@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 from gestalt._modes import is_grad_enabled
@@ -59,6 +60,11 @@ class Hooks(dict[str, list[Hook]]):
 
     def call(self, module: Module, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
         """Runs the module's `forward` between its hooks."""
+        if outer := self.get("around call"):
+            return outer[0].function(partial(self._run, module), arguments, options)
+        return self._run(module, arguments, options)
+
+    def _run(self, module: Module, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
         result, waiting = None, None
 
         def after(hook: Hook) -> Any:
