@@ -16,6 +16,7 @@
 #include "engine/shared_conversion.h"
 #include "engine/summary.h"
 #include "fusion/fusion.h"
+#include "fusion/pieces.h"
 #include "runtime/device.h"
 #include "runtime/error.h"
 #include "runtime/gpu.h"
@@ -60,6 +61,7 @@ void gt_finalize(void) {
     return;
   }
   prefetches_drop();
+  arrival_finish();
   device_synchronize(GT_CUDA);
   timeline_stop();
   summary_print();

@@ -18,6 +18,7 @@
 #include "engine/parameter/prefetch.h"
 #include "engine/shared_conversion.h"
 #include "fusion/fusion.h"
+#include "fusion/pieces.h"
 #include "runtime/error.h"
 #include "runtime/settings.h"
 #include "sbp/boxing.h"
@@ -95,7 +96,8 @@ static bool arrange_input(op_state *s, int i) {
 static bool compute_input(op_state *s, int i) {
   const op *definition = s->call->op;
   s->run.in_memory[i] = s->used[i]->memory;
-  if (global_is_computed(s->used[i]) || definition->view || definition->inlines & INPUT(i))
+  if (global_is_computed(s->used[i]) || definition->view || definition->inlines & INPUT(i) ||
+      (definition->by_rows && i == 0 && storage_is_arriving(s->used[i]->memory)))
     return true;
   if (s->is_recorded && definition->saves & INPUT(i)) {
     s->twins[i] = NULL;

@@ -114,6 +114,7 @@ struct op {
   void (*arrange)(const op_run *run, int output, array *out);
 
   unsigned inlines;   /* INPUT bits of those that `describe` takes while they are still pending */
+  bool by_rows;       /* a product, whose first input may still be arriving (fusion/pieces.h) */
   bool starts_origin; /* its result may be logits (origin.h) */
   bool is_costly;     /* a product or attention, whose results a recomputation may keep */
   bool elementwise;   /* each element of its result comes from the same one of each input */

@@ -4,6 +4,7 @@
 
 #include "comm/timeline.h"
 #include "fusion/patterns.h"
+#include "fusion/pieces.h"
 #include "fusion/program.h"
 #include "fusion/weight.h"
 #include "runtime/error.h"
@@ -48,8 +49,7 @@ static bool run_pattern(pattern *p) {
     done = storage_allocate(memory, main->name);
     out->data = memory->data;
   }
-  done = done && run_profiled(joined_name(p->recipes, p->count), main->device, main->exact,
-                              plain_call_run, &p->call);
+  done = done && run_as_it_arrives(joined_name(p->recipes, p->count), &p->call);
   for (int o = 0; o < RECIPE_MOST_RESULTS; o++)
     storage_release(scratch[o]);
   settle(p->into, RECIPE_MOST_RESULTS + 1, done);
@@ -150,8 +150,8 @@ bool storage_compute_for_tape(storage *memory, storage **twin) {
   /* Neither is in use across the recursion, and both are large. */
   static fused_plan plan;
   static pattern found;
-  bool done = true;
   storage_retain(memory);
+  bool done = !storage_is_arriving(memory) || arrival_compute();
   while (done && memory->recipe) {
     const bool matches = pattern_match(&found, memory);
     storage *needed = matches ? found.needed : plan_fusion(&plan, memory);

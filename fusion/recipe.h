@@ -17,6 +17,7 @@ typedef enum recipe_kind {
   RECIPE_PRODUCT, /* this and the rest are as their kernels' arguments, in the orders below */
   RECIPE_NORM,
   RECIPE_NORM_BACKWARD,
+  RECIPE_ARRIVAL, /* collectives are filling its result, which has memory: see pieces.h */
 } recipe_kind;
 
 enum { PRODUCT_A, PRODUCT_B, PRODUCT_BIAS };

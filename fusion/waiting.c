@@ -4,6 +4,7 @@
 #include "comm/watch/watch.h"
 #include "comm/world_collectives.h"
 #include "fusion/expansion.h"
+#include "fusion/pieces.h"
 #include "fusion/program.h"
 #include "fusion/unfused.h"
 #include "fusion/weight.h"
@@ -143,6 +144,7 @@ static bool compute_listed(storage_list *list) {
 
 bool fusion_compute_all(bool even_optional) {
   storage_list wanted = {0};
+  arrival_finish();
   for (const recipe *r = recipe_older(NULL); r; r = recipe_older(r))
     for (int o = 0; o < RECIPE_MOST_RESULTS; o++)
       if (r->out[o] && r->out[o]->references > (even_optional ? 0 : r->out[o]->saved) &&
@@ -181,6 +183,7 @@ static bool keep_old_elements(storage *memory) {
 }
 
 bool storage_before_write(storage *memory) {
+  arrival_finish(); /* it may be read from this storage */
   if (!storage_compute(memory))
     return false;
   storage_forget_twin(memory);

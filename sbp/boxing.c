@@ -4,6 +4,7 @@
 #include "runtime/error.h"
 #include "runtime/hash.h"
 #include "runtime/list.h"
+#include "sbp/overlap.h"
 #include "sbp/transfer.h"
 
 #include <stdlib.h>
@@ -110,7 +111,7 @@ bool global_convert_lazily(global *value, gt_dtype dtype, const gt_layout *to,
                            const boxing_cause *cause) {
   gt_dtype now = value->local.dtype;
   if (now == dtype)
-    return global_rebox(value, to, cause);
+    return global_rebox_lazily(value, to, cause);
   gt_layout cast_in = *to;
   if (!layout_has(&value->layout, GT_P)) {
     if (gt_dtype_size(dtype) < gt_dtype_size(now) || now == GT_BOOL)
@@ -118,9 +119,9 @@ bool global_convert_lazily(global *value, gt_dtype dtype, const gt_layout *to,
   } else if (!dtype_keeps_sums(now, dtype)) {
     cast_in = layout_replace(*to, GT_P, GT_B);
   }
-  return global_rebox(value, &cast_in, cause) &&
+  return global_rebox_lazily(value, &cast_in, cause) &&
          global_copy_lazily(value, dtype, array_order(&value->local)) &&
-         global_rebox(value, to, cause);
+         global_rebox_lazily(value, to, cause);
 }
 
 bool global_convert(global *value, gt_dtype dtype, const gt_layout *to, const boxing_cause *cause) {

@@ -15,6 +15,8 @@ typedef struct boxing_cause {
   /* If set, the terms of a reduce-scatter travel in this dtype, by an all-to-all, and each rank
    * adds its own in f32 or wider. */
   gt_dtype term_dtype;
+  /* If set, the plan is one collective, whose result goes into this dense part. */
+  const global *into;
 } boxing_cause;
 
 /* Reads GESTALT_TRACE. */

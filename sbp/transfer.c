@@ -163,11 +163,13 @@ static void advance(transfer *t, const boxing_plan *plan) {
       t->next_step++;
       continue;
     }
-    t->result =
-        (global){.shape = t->work.shape, .layout = t->work.layout, .lineage = t->work.lineage};
+    t->result.shape = t->work.shape;
+    t->result.layout = t->work.layout;
+    t->result.lineage = t->work.lineage;
     bool allocated =
         global_compute(&t->work) &&
-        global_allocate(&t->result, &step->to.shape, t->work.local.dtype, t->work.local.device);
+        (t->result.memory ||
+         global_allocate(&t->result, &step->to.shape, t->work.local.dtype, t->work.local.device));
     if (allocated && step->kind == STEP_COLLECTIVE)
       pack(t, plan, step);
     else if (allocated)
@@ -195,6 +197,8 @@ void transfer_begin(transfer *t, const global *value, const gt_layout *to, const
                   .own_plan = plan,
                   .joins_axes = cause->joins_axes,
                   .term_dtype = cause->term_dtype};
+  if (cause->into)
+    t->result = global_share(cause->into);
   plan = plan_of(t);
   gt_device route = to->placement->device == GT_CPU ? GT_CPU : value->local.device;
   t->failed = (plan->communicates && !world_check_peers(cause->op)) ||
@@ -230,6 +234,7 @@ bool transfer_finish(transfer *t, global *result) {
     advance(t, plan);
     transfers_post(t, 1);
   }
+  global_release(&t->result);
   bool done = !t->failed && global_move(&t->work, t->to.placement);
   if (done)
     boxing_report_end(&t->report);

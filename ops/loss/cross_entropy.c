@@ -217,9 +217,9 @@ static bool entropy_compose(const op_call *call, const gt_dtype *dtypes, gt_tens
   const tensor *logits = handle_peek(call->in[LOGITS]);
   const origin *layer = origin_layer_of(logits, running_region, tape_recording);
   if (layer) {
+    recipe_make_optional(logits->value.memory);
     outputs[0] = cross_entropy_of_layer(logits->fusion.origin, layer, call->in[LABELS], options);
     record_either_way(call, outputs[0]);
-    recipe_make_optional(logits->value.memory);
     origin_forget(logits->value.layout.placement);
     return true;
   }

@@ -31,7 +31,8 @@ static void linear_backward(op_backward *pass) {
   .name = (op_name), .operands = "x,weight,bias", .inputs = 3, .optional = INPUT(2),               \
   .factors = "...k,nk,n->...n", .remedy = "The weight is [out, in] and the bias is [out]",         \
   .linear = "02|12", .infer = linear_infer, .describe = linear_describe,                           \
-  .backward = linear_backward, .saves = INPUT(0) | INPUT(1), .bilinear = true, .is_costly = true
+  .backward = linear_backward, .saves = INPUT(0) | INPUT(1), .bilinear = true, .is_costly = true,  \
+  .by_rows = true
 
 static const op LINEAR = {LINEAR_OP("linear"), .starts_origin = true};
 /* Fusion joins the activation to the product. This differs only in its row of the autocast table.

@@ -54,6 +54,7 @@ static const op MATMUL = {.name = "matmul",
                           .describe = matmul_describe,
                           .strided = true,
                           .is_costly = true,
+                          .by_rows = true,
                           .backward = matmul_backward,
                           .saves = INPUT(0) | INPUT(1),
                           .bilinear = true};
