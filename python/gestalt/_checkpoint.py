@@ -7,7 +7,7 @@ from typing import Any, Protocol, Self
 
 from gestalt import _core
 from gestalt._files import Path, _opened
-from gestalt._tensor import Tensor
+from gestalt._tensor import Tensor, as_stored
 from gestalt._types import Native, dtype_code, layout
 from gestalt.nn import Module
 from gestalt.optim._flat import as_tensor, is_numeric
@@ -53,7 +53,7 @@ class Checkpoint(Native):
         try:
             for part, state in states.items():
                 for name, tensor in state.items():
-                    _core.checkpoint_add_tensor(address, f"{part}.{name}", tensor)
+                    _core.checkpoint_add_tensor(address, f"{part}.{name}", as_stored(tensor))
             yield address
         finally:
             _core.checkpoint_clear(address)
@@ -86,7 +86,7 @@ class Checkpoint(Native):
                 if part in modules or part not in own:
                     continue
                 target = own[part].get(name)
-                if target is None or (target.is_local and not target.is_cuda):
+                if target is None or (as_stored(target).is_local and not target.is_cuda):
                     target = _core.weights_read(weights, stored, dtype_code(None), on_host)
                 targets[part][name] = target
         return targets

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import TypeAlias
 
 from gestalt import _core
-from gestalt._tensor import Tensor
+from gestalt._tensor import Tensor, as_stored
 from gestalt._types import Device, DeviceLike, DType, Placement, Sbps, dtype_code, layout, refuse
 from gestalt.sbp import broadcast
 
@@ -14,9 +14,12 @@ Path: TypeAlias = str | os.PathLike[str]
 
 
 def _named(tensors: Mapping[str, Tensor]) -> list[tuple[str, Tensor]]:
-    if not isinstance(tensors, Mapping) or not all(isinstance(t, Tensor) for t in tensors.values()):
+    named = (
+        [(k, as_stored(t)) for k, t in tensors.items()] if isinstance(tensors, Mapping) else None
+    )
+    if named is None or not all(isinstance(tensor, Tensor) for _, tensor in named):
         raise TypeError("a safetensors file holds one flat dictionary of names and tensors")
-    return list(tensors.items())
+    return named
 
 
 @contextmanager

@@ -1,6 +1,8 @@
 """Layout plans: a model's parallelism, given apart from its code."""
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 from gestalt import _core
 from gestalt._hooks import become_leaf
@@ -9,9 +11,76 @@ from gestalt._patterns import Names
 from gestalt._plan_hooks import Modules, Recomputation, Site
 from gestalt._stage_plan import StagePlan
 from gestalt._tensor import Tensor
-from gestalt._types import DType, Ints, Placement, Sbp, Sbps, dtype_code, layout
+from gestalt._types import DType, Ints, Layout, Placement, Sbp, Sbps, dtype_code, layout
 from gestalt.nn import Module
 from gestalt.sbp import broadcast
+
+
+class Plan:
+    """What a plan asks of each tensor and module. Making one checks it, and changes nothing."""
+
+    def __init__(
+        self,
+        tensors: Mapping[str, Tensor],
+        modules: Modules,
+        placement: Placement | Sequence[Placement],
+        plan: Mapping[str, Sbps],
+        recompute: str | Sequence[str],
+        stages: Sequence[str | Sequence[str]] = (),
+    ) -> None:
+        self.places = places = StagePlan(placement, stages, modules, tensors)
+        self._homes = {tensor: places.of_tensor(tensor) for tensor in tensors.values()}
+        whole = {where: (broadcast,) * where.ranks.ndim for where in places.placements}
+        self.sbps: dict[Tensor, Sbps] = {t: whole[home] for t, home in self._homes.items()}
+        self.sites: dict[tuple[int, str], tuple[Any, str, Site]] = {}
+        names = Names(tensors)
+        for pattern, sbp in plan.items():
+            for where in whole:
+                layout(where, sbp)
+            owners, colon, side = pattern.rpartition(":")
+            if colon and side in ("input", "output"):
+                axes = (sbp,) if isinstance(sbp, Sbp) else tuple(sbp)
+                for name, owner in modules.outermost(owners).items():
+                    site = Site(f"{name}:{side}", places.of_module(name), axes)
+                    self.sites[id(owner), side] = owner, side, site
+            elif matches := [tensors[name] for name in names.matching(pattern)]:
+                self.sbps.update(dict.fromkeys(matches, sbp))
+            else:
+                raise ValueError(f"{pattern!r} matches no whole name of a parameter or buffer")
+        patterns = [recompute] if isinstance(recompute, str) else recompute
+        self.recomputed: dict[int, Any] = {}
+        for pattern in patterns:
+            for name, owner in modules.outermost(pattern).items():
+                places.check_recomputed(name)
+                self.recomputed[id(owner)] = owner
+
+    def lay_out(
+        self, zero: int, axes: Ints, gradient_dtype: DType | None, keep_gathered: bool
+    ) -> Iterator[tuple[Tensor, Callable[[], None]]]:
+        """Gives each tensor once it has its layout, with the function that gave it that."""
+        if (gradient_dtype and not zero) or (keep_gathered and zero != 3):
+            raise ValueError("gradient_dtype needs ZeRO, and keep_gathered needs its level 3")
+
+        @no_grad()
+        def place(tensor: Tensor, used: Layout) -> None:
+            if zero and tensor._is_parameter:
+                sharded = _core.sharded_parameter(
+                    tensor,
+                    used,
+                    level=zero,
+                    axes=axes,
+                    gradient_dtype=dtype_code(gradient_dtype),
+                    keep_gathered=keep_gathered,
+                )
+                become_leaf(tensor, sharded.requires_grad_(tensor.requires_grad))
+            else:
+                tensor.data = _core.distribute(tensor, used)
+
+        for tensor, sbp in self.sbps.items():  # one at a time, so that each old value goes at once
+            used = layout(self._homes[tensor], sbp)
+            place(tensor, used)
+            yield tensor, functools.partial(place, tensor, used)
+        _core.set_gather_order(self.sbps)
 
 
 def parallelize(
@@ -44,56 +113,16 @@ def parallelize(
     For `run_pipeline`, give a list of placements, and in `stages` the patterns of the modules on
     each. A stage may also name a parameter that it uses without calling its module.
     """
-    tensors = module._named_tensors()
-    names, modules = Names(tensors), Modules(module)
-    places = StagePlan(placement, stages, modules, tensors)
-    homes = {tensor: places.of_tensor(tensor) for tensor in tensors.values()}
-    whole = {where: (broadcast,) * where.ranks.ndim for where in places.placements}
-    chosen: dict[Tensor, Sbps] = {tensor: whole[home] for tensor, home in homes.items()}
-    sites: dict[tuple[int, str], tuple[Module, Site]] = {}
-    for pattern, sbp in (plan or {}).items():
-        for where in whole:
-            layout(where, sbp)
-        owners, colon, side = pattern.rpartition(":")
-        if colon and side in ("input", "output"):
-            axes = (sbp,) if isinstance(sbp, Sbp) else tuple(sbp)
-            for name, owner in modules.outermost(owners).items():
-                sites[id(owner), side] = owner, Site(f"{name}:{side}", places.of_module(name), axes)
-        elif matches := [tensors[name] for name in names.matching(pattern)]:
-            chosen.update(dict.fromkeys(matches, sbp))
-        else:
-            raise ValueError(f"{pattern!r} matches no whole name of a parameter or buffer")
-    patterns = [recompute] if isinstance(recompute, str) else recompute
-    recomputed = {}
-    for pattern in patterns:
-        for name, owner in modules.outermost(pattern).items():
-            places.check_recomputed(name)
-            recomputed[id(owner)] = owner
-    if (gradient_dtype and not zero) or (keep_gathered and zero != 3):
-        raise ValueError("gradient_dtype needs ZeRO, and keep_gathered needs its level 3")
-    with no_grad():
-        for tensor, sbp in chosen.items():  # one at a time, so that each old value goes at once
-            used = layout(homes[tensor], sbp)
-            if zero and tensor._is_parameter:
-                sharded = _core.sharded_parameter(
-                    tensor,
-                    used,
-                    level=zero,
-                    axes=zero_axis,
-                    gradient_dtype=dtype_code(gradient_dtype),
-                    keep_gathered=keep_gathered,
-                )
-                become_leaf(tensor, sharded.requires_grad_(tensor.requires_grad))
-                del sharded
-            else:
-                tensor.data = _core.distribute(tensor, used)
-    _core.set_gather_order(chosen)
+    modules = Modules(dict(module._walk()), lambda each: hasattr(each, "forward"))
+    chosen = Plan(module._named_tensors(), modules, placement, plan or {}, recompute, stages)
+    for _ in chosen.lay_out(zero, zero_axis, gradient_dtype, keep_gathered):
+        pass
     modules.drop_earlier_plan()
-    places.install(chosen)
-    for (_, side), (owner, site) in sites.items():
+    chosen.places.install(chosen.sbps)
+    for owner, side, site in chosen.sites.values():
         if side == "input":
             owner.register_forward_pre_hook(site.before, with_kwargs=True)
         else:
             owner.register_forward_hook(site.after, prepend=True)
-    for owner in recomputed.values():
+    for owner in chosen.recomputed.values():
         owner._add_hook("around forward", Recomputation(keep_products).around)

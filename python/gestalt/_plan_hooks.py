@@ -20,12 +20,15 @@ class Site:
     placement: Placement
     sbp: tuple[Sbp, ...]
 
+    def _is_tensor(self, value: Any) -> bool:
+        return isinstance(value, Tensor)
+
     def _applied(self, value: Any) -> Any:
         if isinstance(value, Tensor):
             fits = value.is_global and (value.placement, value.sbp) == (self.placement, self.sbp)
             return value if fits else value.to_global(self.placement, self.sbp)
         for index, item in enumerate(value if isinstance(value, tuple | list) else ()):
-            if isinstance(item, Tensor):
+            if self._is_tensor(item):
                 items = [*value[:index], self._applied(item), *value[index + 1 :]]
                 return getattr(value, "_make", type(value))(items)
         raise TypeError(f"the plan lays out {self.name}, which has no tensor")
@@ -49,8 +52,8 @@ class Recomputation:
 class Modules:
     """A model's modules, by name."""
 
-    def __init__(self, model: Module) -> None:
-        self._all = dict(model._walk())
+    def __init__(self, modules: dict[str, Any], has_forward: Callable[[Any], bool]) -> None:
+        self._all, self._has_forward = modules, has_forward
         self._names = Names(self._all)
 
     def __getitem__(self, name: str) -> Module:
@@ -62,7 +65,7 @@ class Modules:
         for name in self._names.matching(pattern):
             words = name.split(".")
             is_inside = any(".".join(words[:end]) in found for end in range(len(words)))
-            if hasattr(self._all[name], "forward") and not is_inside:
+            if self._has_forward(self._all[name]) and not is_inside:
                 found[name] = self._all[name]
         if required and not found:
             raise ValueError(f"{pattern!r} matches no whole name of a module that has a forward")

@@ -534,5 +534,15 @@ class Tensor(
         return input.to(DType.float64, memory_format=memory_format)
 
 
+def unwrapped(item: Any) -> Any:
+    """The tensor that one of `gestalt.torch`'s stands for. Anything else stays as it is."""
+    return getattr(item, "_global", item)
+
+
+def as_stored(item: Any) -> Any:
+    """The same, but PyTorch's `state_dict` detaches, and loading needs the tensors themselves."""
+    return unwrapped(getattr(item, "_detached_from", item))
+
+
 _core.adopt_class(Tensor)
 _core.set_live_views(True)

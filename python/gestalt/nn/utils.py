@@ -3,8 +3,13 @@
 from collections.abc import Iterable
 
 from gestalt import _core
-from gestalt._tensor import Tensor
+from gestalt._tensor import Tensor, unwrapped
 from gestalt._types import refuse
+
+
+def _listed(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
+    given = unwrapped(parameters)
+    return [given] if isinstance(given, Tensor) else [*map(unwrapped, given)]
 
 
 def clip_grad_norm_(
@@ -16,8 +21,7 @@ def clip_grad_norm_(
 ) -> Tensor:
     """Gives the norm before clipping, which counts each element once on any layout."""
     refuse("clip_grad_norm_", norm_type=norm_type != 2)
-    listed = [parameters] if isinstance(parameters, Tensor) else list(parameters)
-    norm = _core.clip_grad_norm(listed, max_norm)
+    norm = _core.clip_grad_norm(_listed(parameters), max_norm)
     if error_if_nonfinite and not norm.isfinite():
         raise _core.Error("clip_grad_norm_: the norm of the gradients is not finite")
     return norm
@@ -25,7 +29,7 @@ def clip_grad_norm_(
 
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:
     """Limits every element of the gradients to [-clip_value, clip_value]."""
-    for parameter in [parameters] if isinstance(parameters, Tensor) else parameters:
+    for parameter in _listed(parameters):
         if (gradient := parameter.grad) is not None:
             gradient.clamp_(-clip_value, clip_value)
 

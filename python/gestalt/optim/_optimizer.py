@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 from gestalt import _core
-from gestalt._tensor import Tensor
+from gestalt._tensor import Tensor, unwrapped
 from gestalt._types import Native
 from gestalt.optim._flat import packed, unpacked
 
@@ -59,7 +59,7 @@ class Optimizer(Native):
     def __init__(
         self, params: Parameters, defaults: Mapping[str, Any] | None = None, **more: Any
     ) -> None:
-        given: list[Any] = [] if isinstance(params, Tensor) else list(params)
+        given: list[Any] = [] if isinstance(unwrapped(params), Tensor) else list(params)
         if not given:
             raise ValueError("an optimiser needs a list of parameters, or of groups")
         self.defaults = {**(defaults or {}), **more}
@@ -91,11 +91,12 @@ class Optimizer(Native):
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         """Adds parameters, at any time. Settings that the group lacks come from `defaults`."""
-        given = param_group["params"]
+        given = unwrapped(param_group["params"])
         members = [given] if isinstance(given, Tensor) else list(given)
         group = {**self.defaults, **param_group, "params": members}
         if members and all(isinstance(member, tuple) for member in members):
             group["param_names"], members[:] = map(list, zip(*members, strict=True))
+        members[:] = map(unwrapped, members)
         if not all(isinstance(member, Tensor) for member in members):
             raise TypeError("an optimiser's parameters must be tensors")
         if not self._listed.isdisjoint(members):  # unless their group has been removed since
