@@ -1,6 +1,8 @@
 """Unmodified models of `transformers` and timm, in tiny sizes, each with a batch to train on."""
 
 # ruff: noqa: C408
+import copy
+
 import timm
 import torch
 import transformers
@@ -49,6 +51,12 @@ def captions():
         "pixel_values": images()["pixel_values"],
         "return_loss": True,
     }
+
+
+def text_with_images():
+    batch = text()
+    batch["input_ids"].clamp_(max=VOCABULARY - 2)[:, 1] = VOCABULARY - 1
+    return batch | {"pixel_values": images()["pixel_values"]}
 
 
 def spectra():
@@ -110,6 +118,11 @@ TRANSFORMERS = {
     ),
     "SiglipModel": (dict(text_config=SIZES, vision_config=PATCHES), captions),
     "CLIPModel": (dict(text_config=SIZES, vision_config=PATCHES, projection_dim=8), captions),
+    "LlavaForConditionalGeneration": (
+        dict(text_config=GROUPED | dict(model_type="llama"), image_token_index=VOCABULARY - 1)
+        | dict(vision_config=PATCHES | dict(patch_size=16), vision_feature_layer=-1),
+        text_with_images,
+    ),
     "WhisperForConditionalGeneration": (
         BOTH_SIDES | dict(num_mel_bins=5, max_source_positions=6),
         spectra,
@@ -141,13 +154,13 @@ def larger_images():
     return images() | {"pixel_values": torch.randn(BATCH, 3, 48, 48)}
 
 
-def build(name, **changes):
+def build(name):
     """A model in training mode with no dropout, and a batch. Each call gives the same."""
     torch.manual_seed(0)
     if name in TIMM:
         return Classifier(name), (images if "img_size" in TIMM[name] else larger_images)()
     kind, (settings, batch) = getattr(transformers, name), TRANSFORMERS[name]
-    config = kind.config_class(**settings | changes)
+    config = kind.config_class(**copy.deepcopy(settings))
     for key, value in config.to_dict().items():
         if "drop" in key and isinstance(value, float):
             setattr(config, key, 0.0)

@@ -51,8 +51,8 @@ def rows(tensors):
     return to_global(tensors, MESH, S(0))
 
 
-def pair(name="LlamaForCausalLM", plan=None, changes=None, **options):
-    theirs, batch = build(name, **changes or {})
+def pair(name="LlamaForCausalLM", plan=None, **options):
+    theirs, batch = build(name)
     ours = copy.deepcopy(theirs)
     parallelize(ours, MESH, plan, **options)
     return ours, theirs, batch
@@ -233,6 +233,7 @@ def plain_tensors_and_refusals():
     for name, call in {
         "fft": lambda: torch.fft.fft(x),
         "linalg_qr": lambda: torch.linalg.qr(x),
+        "vmap": lambda: torch.vmap(lambda row: row * x)(torch.ones(2, 5)),
         "data_ptr": x.data_ptr,
         "resize_": lambda: x.detach().resize_(2),
         "view": lambda: x.view(torch.int32),

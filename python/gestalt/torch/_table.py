@@ -136,6 +136,8 @@ def _slice(x: Any, dim: int = 0, start: Any = None, end: Any = None, step: int =
 
 
 _ATEN: dict[str, Call] = {
+    "_is_all_true": lambda x: x.all(),
+    "_is_any_true": lambda x: x.any(),
     "_local_scalar_dense": lambda x: x.item(),
     "_to_copy": lambda x, dtype=None, device=None, **_: x.to(device, dtype, copy=True),
     "_unsafe_view": lambda x, shape: x.view(shape),

@@ -209,6 +209,8 @@ def borrowed(plain: Any) -> flow.Tensor:
     dtype = our_dtype(plain.dtype)
     if plain.is_meta:
         refuse("a tensor on the meta device", "it has no values")
+    if torch._C._functorch.is_functorch_wrapped_tensor(plain):
+        refuse("torch.vmap, or another of torch.func's transforms", "it has none")
     if not plain.numel():
         return flow.zeros(plain.shape, dtype=dtype, device="cpu")
     return flow.from_dlpack(plain.detach().contiguous())
