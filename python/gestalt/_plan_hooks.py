@@ -53,7 +53,8 @@ class Modules:
     """A model's modules, by name."""
 
     def __init__(self, modules: dict[str, Any], has_forward: Callable[[Any], bool]) -> None:
-        self._all, self._has_forward = modules, has_forward
+        self._all: dict[str, Module] = modules
+        self._has_forward = has_forward
         self._names = Names(self._all)
 
     def __getitem__(self, name: str) -> Module:

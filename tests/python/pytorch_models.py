@@ -153,9 +153,10 @@ def functions_hooks_and_checkpoints():
 
     layer = torch.nn.Linear(5, 2)
     layer.weight.register_hook(torch.zeros_like)
+    layer.bias.grad = torch.ones(2)
     parallelize(layer, MESH)
     layer(x).sum().backward()
-    assert not layer.weight.grad.any() and layer.bias.grad.all()
+    assert not layer.weight.grad.any() and layer.bias.grad.tolist() == [5, 5]
     layer.register_full_backward_hook(lambda *_: None)
     with pytest.raises(NotImplementedError, match="grad_fn"):
         layer(x)
@@ -246,6 +247,8 @@ def plain_tensors_and_refusals():
     agree(lambda x: torch.cat([torch.tensor([]), x], dim=-2))
     agree(lambda x: torch.special.ndtr(x) + torch.as_tensor(x))
     agree(lambda x: x[:, torch.arange((x > -99).sum(1).max())] * torch.ones((x[0] < 99).sum()))
+    constant = x.detach()
+    assert torch.vmap(lambda row: row * constant)(torch.ones(2, 5, device=x.device))[1].equal(x)
     agree(lambda x: F.rms_norm(x * 1e-3, [5]))
 
 

@@ -15,6 +15,7 @@ from gestalt.torch._tensor import (
     become,
     beside,
     first_global,
+    mapped,
     our_dtype,
     refuse,
     shares_memory,
@@ -29,6 +30,7 @@ _SYNONYMS = {"axis": "dim", "keepdims": "keepdim", "dim": "dims", "input": "x", 
 _SYNONYMS |= {"exponent": "other", "size": "shape", "split_size": "split_size_or_sections"}
 _WITHOUT_EFFECT = "_stacklevel", "non_blocking", "pin_memory", "memory_format"
 _DEVICES = ("cpu", 1), ("cuda", 2)
+_is_under_vmap = torch._C._are_functorch_transforms_active
 
 
 def _ours(item: Any, call: Any) -> Any:
@@ -88,11 +90,25 @@ def mirrored(function: Call, arguments: Any, keywords: dict[str, Any]) -> Any:
             _core.set_grad_enabled(True)
 
 
-def carried(name: str, function: Call) -> Call:
+def _under_vmap(name: str, plain: Call | None, given: Any) -> Any:
+    """PyTorch can serve a call that only reads global values, as the making of a mask does."""
+
+    def value(tensor: GlobalTensor) -> Any:
+        if plain is None or (tensor.requires_grad and torch.is_grad_enabled()):
+            refuse(f"{name} under torch.vmap or torch.func", "it would lose a write or a gradient")
+        return whole(tensor).to(tensor.device)
+
+    arguments, keywords = mapped(value, given, GlobalTensor)
+    return plain and plain(*arguments, **keywords)
+
+
+def carried(name: str, function: Call, plain: Call | None = None) -> Call:
     """One of Gestalt's functions, as one that takes and gives PyTorch's tensors."""
 
     def call(*arguments: Any, **keywords: Any) -> Any:
         given = arguments, keywords
+        if _is_under_vmap():
+            return _under_vmap(name, None if "out" in keywords else plain, given)
         if keywords:
             if (out := keywords.pop("out", None)) is not None:
                 if first_global(given) is None:

@@ -73,11 +73,6 @@ def _create(kind: str, former: Call, *arguments: Any, **keywords: Any) -> Any:
     given = {name: item for name, item in bound.arguments.items() if item is not None}
     config, embeddings = given["config"], given.get("inputs_embeds")
     mask, positions, cache = map(given.get, ("attention_mask", "position_ids", "cache"))
-    if "or_mask_function" in given or "and_mask_function" in given:  # which run under vmap
-        for name, item in ("attention_mask", mask), ("position_ids", positions):
-            if isinstance(item, GlobalTensor) and item.ndim == 2:
-                bound.arguments[name] = whole(item).to(item.device)
-        return former(*bound.args, **bound.kwargs)
     if (
         not isinstance(embeddings, GlobalTensor)
         or config._attn_implementation != "sdpa"

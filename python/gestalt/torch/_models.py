@@ -85,7 +85,9 @@ def _share_random_state(placement: Placement) -> None:
     """A model may choose its path by a plain random number, as LayerDrop does."""
     if placement.ranks.size > 1:
         everywhere = flow.placement.all("cpu")
-        torch.set_rng_state(whole(to_global(torch.get_rng_state(), everywhere, flow.sbp.broadcast)))
+        state = whole(to_global(torch.get_rng_state(), everywhere, flow.sbp.broadcast))
+        if state.any():  # a dry run reads zeros
+            torch.set_rng_state(state)
 
 
 def parallelize(
@@ -103,11 +105,13 @@ def parallelize(
 ) -> None:
     """Makes a PyTorch module's parameters and buffers global, in place.
 
-    The arguments are those of `gestalt.parallelize`. `weights` is a safetensors file or a model's
-    folder, from which each rank reads only its shards. A model on the meta device needs it.
+    The arguments are those of `gestalt.parallelize`, but for `stages`. `weights` is a safetensors
+    file or a model's folder, from which each rank reads only its shards. A meta model needs it.
     """
     if not isinstance(module, torch.nn.Module):
         raise TypeError(f"parallelize takes a torch.nn.Module, not {type(module).__name__}")
+    if not isinstance(placement, Placement):
+        raise TypeError("a PyTorch model takes one placement, and has no pipeline stages")
     if isinstance(gradient_dtype, torch.dtype):
         gradient_dtype = our_dtype(gradient_dtype)
     stored = _weights.find(module, weights)
@@ -125,7 +129,10 @@ def parallelize(
     for value, place in chosen.lay_out(zero, zero_axis, gradient_dtype, keep_gathered):
         tensor = owners[value]
         hooks = [*(tensor._backward_hooks or {}).values()]
+        gradient = None if isinstance(tensor, GlobalTensor) else tensor.grad
         become(tensor, value)
+        if gradient is not None and tensor.requires_grad:
+            tensor.grad = gradient
         tensor._place = place
         for hook in hooks:
             tensor.register_hook(hook)

@@ -34,9 +34,13 @@ _by_name: dict[str, Call] = {}
 _by_function: dict[Any, Call] = {}
 
 
+def _writes(name: str) -> bool:
+    return name in _WRITES or (name.endswith("_") and name not in _OPERATORS)
+
+
 def _add(path: str, call: Call) -> None:
     space, name = path.split(".")
-    if name in _WRITES or (name.endswith("_") and name not in _OPERATORS):
+    if _writes(name):
         call = writing(path, call)
     _by_name[path] = _by_function[getattr(_NAMESPACES[space][0], name)] = call
     if space == "Tensor":  # a method then costs no trip through `__torch_function__`
@@ -59,7 +63,8 @@ def _fill() -> None:
         ):
             function = getattr(ours, name)
             if (name[0] != "_" or name in _OPERATORS) and inspect.isroutine(function):
-                _add(f"{space}.{name}", carried(f"{space}.{name}", function))
+                plain = None if _writes(name) else getattr(theirs, name)
+                _add(f"{space}.{name}", carried(f"{space}.{name}", function, plain))
     for path, special in _special.CALLS.items():
         _add(path, functools.wraps(special)(_given(special, _by_name.get(path))))
 
