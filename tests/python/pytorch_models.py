@@ -229,6 +229,11 @@ def plain_tensors_and_refusals():
     noisy = to_global(torch.zeros(6), MESH, B) + torch.rand(6)
     torch.manual_seed(0)
     same(to_global(noisy, MESH, S(0)), torch.rand(6))
+    for length in 3, 2**19:
+        source = torch.ones(length, device=DEVICE)
+        taken = rows(source)
+        source.zero_()
+        assert taken.sum().item() == length
     assert (x == None) is False and (x != "text") is True  # noqa: E711
     same(plain.detach() == x, torch.ones(4, 5, dtype=torch.bool))
     for name, call in {

@@ -22,6 +22,8 @@ _NO_STORAGE = (
     "a global tensor has no memory that PyTorch can use, so it cannot be a plain tensor's `data`. "
     "Use copy_, or gestalt.torch.whole"
 )
+_LARGEST_KEPT, _MOST_KEPT = 2**20, 128
+_loans: list[flow.Tensor] = []
 
 
 def refuse(call: str, why: str) -> NoReturn:
@@ -239,7 +241,14 @@ def lift(plain: Any, where: Layout) -> flow.Tensor:
             f"a plain tensor of shape {list(plain.shape)} that needs a gradient",
             "it would get none. Pass it to gestalt.torch.to_global, or its model to parallelize",
         )
-    return _core.distribute(borrowed(plain).clone(), where)
+    if plain.nbytes > _LARGEST_KEPT:
+        return _core.distribute(borrowed(plain).clone(), where)
+    # Giving memory back to PyTorch waits for Gestalt's device, so small loans end many at a time.
+    # Each is of a copy, to which PyTorch cannot write before the device has read it.
+    if len(_loans) == _MOST_KEPT:
+        _loans.clear()
+    _loans.append(borrowed(plain.detach().clone()))
+    return _core.distribute(_loans[-1].clone(), where)
 
 
 def beside(other: flow.Tensor, tensor: Any) -> flow.Tensor:
