@@ -312,9 +312,15 @@ static void product_backward(op_backward *pass) {
 }
 
 #define WRITE_OP(op_name, how, linear_in, gradient, saved)                                         \
-  [how] = {SELECTION_OP(op_name),  .variant = (how),          .linear = (linear_in),               \
-           .infer = write_infer,   .run = write_run,          .accumulates = true,                 \
-           .backward = (gradient), .saves = INDICES | (saved)}
+  [how] = {SELECTION_OP(op_name),                                                                  \
+           .variant = (how),                                                                       \
+           .linear = (linear_in),                                                                  \
+           .infer = write_infer,                                                                   \
+           .run = write_run,                                                                       \
+           .accumulates = true,                                                                    \
+           .backward = (gradient),                                                                 \
+           .saves = INDICES | (saved),                                                             \
+           .narrow_gradient = (how) == GT_COMBINE_SUM}
 #define OPERANDS (INPUT(TABLE) | INPUT(VALUES))
 
 static const op WRITES[] = {

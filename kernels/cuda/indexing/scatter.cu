@@ -74,9 +74,13 @@ __global__ void __launch_bounds__(INDEXING_THREADS)
       wins[k] = *slot == position;
   }
 #pragma unroll
-  for (int k = 0; k < INDEXING_BATCH; k++)
-    if (wins[k])
-      *(Word *)(p.table.data + offset[TABLE][k] + row[k] * p.table_step) = words[k];
+  for (int k = 0; k < INDEXING_BATCH; k++) {
+    Word *to = (Word *)(p.table.data + offset[TABLE][k] + row[k] * p.table_step);
+    if (wins[k] && now == TRY)
+      __stcs(to, words[k]); /* so as not to push the marks out of the cache */
+    else if (wins[k])
+      *to = words[k];
+  }
   bool contests = false;
 #pragma unroll
   for (int k = 0; k < INDEXING_BATCH; k++) {

@@ -223,11 +223,11 @@ bool norm_plan_for(const norm_family *family, int64_t rows, int64_t columns, int
   else
     return false;
   plan->tiling.rows = rows;
-  /* A block of a sliced or unaligned row takes long to start, so it stays for all the rows. */
-  if (family->tiles_in_block > 0 && plan->slices == 1 && plan->height_unit == 1) {
-    const int64_t unit = plan->height_unit;
-    const int64_t units = rows / (plan->tiling.teams * family->tiles_in_block * unit);
-    plan->height = (int)max64(plan->height, min64(units, MOST_HEIGHT / unit) * unit);
+  /* With rows that are sliced, unaligned or narrow, a block does better to stay for all of them. */
+  if (family->tiles_in_block > 0 && plan->slices == 1 && plan->height_unit == 1 &&
+      plan->tiling.lanes >= WARP_THREADS / 2) {
+    const int64_t blocks = rows / (plan->tiling.teams * family->tiles_in_block);
+    plan->height = (int)max64(plan->height, min64(blocks, MOST_HEIGHT));
   }
   plan->height = (int)min64(plan->height, ceil_div(rows, plan->tiling.teams));
   return true;
