@@ -160,11 +160,21 @@ static element_order output_order(const op_state *s, int o) {
   return definition->channels_last & OUTPUT(o) ? CHANNELS_LAST : ROW_MAJOR;
 }
 
+/* On a mesh axis of one rank, every SBP means the same elements. */
+static bool same_parts(const gt_layout *a, const gt_layout *b) {
+  if (a->placement != b->placement)
+    return false;
+  for (int axis = 0; axis < placement_axes(a->placement); axis++)
+    if (a->sbp[axis] != b->sbp[axis] && axis_size(a->placement, axis) > 1)
+      return false;
+  return true;
+}
+
 static tensor *accumulation_target(const op_state *s) {
   tensor *t = s->call->op->accumulates ? handle_peek(s->call->accumulate) : NULL;
   bool fits = t && t->value.local.dtype == s->plan->out_dtype[0] &&
               shape_equal(&t->value.shape, &s->plan->out_shape[0]) &&
-              layout_equal(&t->value.layout, &s->plan->layouts.out[0]) &&
+              same_parts(&t->value.layout, &s->plan->layouts.out[0]) &&
               array_is_in_order(&t->value.local, output_order(s, 0));
   return fits && global_claim(&t->value) ? tensor_retain(t) : NULL;
 }

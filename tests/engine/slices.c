@@ -9,6 +9,7 @@ static double pass_through_rows(gt_tensor x) {
   gt_tensor loss = GT_NONE;
   for (int64_t i = 0; i < gt_size(x, 0); i++) {
     gt_tensor row = gt_mul(gt_slice(x, 0, i, i + 1, 1), gt_scalar((double)i + 1));
+    row = gt_squeeze(row, GT_DIMS(0));
     loss = i ? gt_add(loss, row) : row;
   }
   const uint64_t before = memory_usage_of(test_device)->promised;
@@ -27,7 +28,7 @@ static double cost_of_rows(int64_t rows, gt_layout layout, bool of_leaf) {
 }
 
 static void rows_cost_in_proportion_to_their_number(void **state) {
-  const gt_layout layouts[] = {HERE, ALL(GT_B), ALL(GT_S(1))};
+  const gt_layout layouts[] = {HERE, ALL(GT_B), ALL(GT_S(1)), ALL(GT_S(0))};
   for (int i = 0; i < 2 * COUNT_OF(layouts); i++) {
     job_case("layout %d, %s", i / 2, i % 2 ? "a leaf" : "a result");
     const double few = cost_of_rows(24, layouts[i / 2], i % 2);
