@@ -42,7 +42,16 @@ static bool add_product_compose(const op_call *call, const gt_dtype *dtypes, gt_
     gt_layout everywhere = gt_layout_broadcast(gt_layout_of(x).placement);
     x = gt_masked_fill(x, gt_ones(GT_SCALAR, GT_BOOL, everywhere), 0);
   }
-  outputs[0] = gt_add(scaled(x, by->beta), scaled(product, by->alpha));
+  /* Scaled terms of 16 bits are rounded only as a sum. */
+  const gt_dtype dtype = gt_dtype_of(product);
+  const bool widens =
+      (by->alpha != 1 || by->beta != 1) && dtype_is_float(dtype) && gt_dtype_of(x) == dtype;
+  if (widens) {
+    x = as_dtype(x, dtype_compute(dtype));
+    product = as_dtype(product, dtype_compute(dtype));
+  }
+  const gt_tensor sum = gt_add(scaled(x, by->beta), scaled(product, by->alpha));
+  outputs[0] = widens ? as_dtype(sum, dtype) : sum;
   return true;
 }
 

@@ -163,3 +163,8 @@ def test_a_memory_format_changes_nothing(device):
     assert not flow.zeros_like(x, memory_format=flow.preserve_format).any()
     with pytest.raises(TypeError, match="not a memory format"):
         x.clone(memory_format="NHWC")
+
+
+def test_the_scaled_terms_of_addmm_are_rounded_together(device):
+    x, one = (flow.full((1, 1), v, dtype=flow.float16, device=device) for v in (6e4, 1))
+    assert flow.addmm(x, x, one, beta=3, alpha=-2).item() == 6e4
