@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 _adjustments: list[tuple[Callable[[Tensor], Tensor], bool]] = []
 _afterwards: dict[Callable[[], None], int] = {}
+_is_under_way = False
 
 
 @contextmanager
@@ -30,10 +31,21 @@ def call_afterwards(function: Callable[[], None], turn: int) -> None:
 
 @contextmanager
 def one_pass(roots: list[Tensor], more_follow: bool = False) -> Iterator[tuple[list[Tensor], bool]]:
-    """Surrounds a pass, which is to use the two arguments as this gives them back."""
+    """Surrounds a pass, which is to use the two arguments as this gives them back.
+
+    One that a hook or a Function starts is part of the outer pass, whose gradients it is given.
+    """
+    global _is_under_way
+    if _is_under_way:
+        yield roots, more_follow
+        return
     for scale, is_partial in _adjustments[-1:]:
         roots, more_follow = [*map(scale, roots)], more_follow or is_partial
     _afterwards.clear()
-    yield roots, more_follow
+    _is_under_way = True
+    try:
+        yield roots, more_follow
+    finally:
+        _is_under_way = False
     for function in () if more_follow else sorted(_afterwards, key=_afterwards.__getitem__):
         function()
