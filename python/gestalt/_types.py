@@ -8,7 +8,7 @@ import inspect
 import math
 import warnings
 from collections.abc import Sequence
-from typing import Any, Literal, NoReturn, SupportsIndex, TypeAlias, overload
+from typing import Any, Literal, SupportsIndex, TypeAlias, overload
 
 import numpy
 
@@ -196,7 +196,7 @@ class Native:
 
     _address = 0
 
-    def __reduce__(self) -> NoReturn:
+    def __reduce__(self) -> Any:
         raise TypeError(f"{type(self).__name__} objects cannot be copied or pickled")
 
 

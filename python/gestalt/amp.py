@@ -2,24 +2,37 @@
 
 import weakref
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from gestalt import _core
 from gestalt._modes import autocast
+from gestalt._nests import map_tensors
 from gestalt._tensor import Tensor
-from gestalt._types import Native
+from gestalt._types import Device, Native
 from gestalt.optim import Optimizer
 from gestalt.optim._flat import as_tensor, as_value
 
 __all__ = ["GradScaler", "autocast"]
 
+Losses = TypeVar("Losses")
 _GROWTH = "growth_factor", "backoff_factor", "growth_interval"
 
 
 class GradScaler(Native):
     """Scales the loss for any optimisers. The scale stays on the device, and `step` updates it."""
 
-    def __init__(
+    def __init__(self, *arguments: Any, device: str | None = None, **options: Any) -> None:
+        """Takes `init_scale`, `growth_factor`, `backoff_factor`, `growth_interval` and `enabled`.
+
+        A device may come first, as in PyTorch. It changes nothing: the scale lies beside the loss.
+        """
+        if arguments and isinstance(arguments[0], str):
+            device, arguments = arguments[0], arguments[1:]
+        if device is not None:
+            Device(device.partition(":")[0])
+        self._start(*arguments, **options)
+
+    def _start(
         self,
         init_scale: float = 65536.0,
         growth_factor: float = 2.0,
@@ -27,8 +40,6 @@ class GradScaler(Native):
         growth_interval: int = 2000,
         enabled: bool = True,
     ) -> None:
-        if isinstance(init_scale, str):
-            raise TypeError("GradScaler takes no device, since it uses that of the loss")
         if growth_interval < 1:
             raise ValueError(f"growth_interval must be at least 1, not {growth_interval}")
         self._settings: dict[str, Any] = {
@@ -54,11 +65,16 @@ class GradScaler(Native):
     def _beside(self, optimizer: Optimizer) -> int:
         return self._on_device_of(optimizer._parameters()[0])
 
-    def scale(self, outputs: Tensor) -> Tensor:
-        """The loss times the scale, to call `backward` on."""
+    def scale(self, outputs: Losses) -> Losses:
+        """The loss, or each of a list of them, times the scale, to call `backward` on."""
         if not self._enabled:
             return outputs
-        return _core.scaler_scale(self._on_device_of(outputs), outputs)
+        if not isinstance(outputs, Tensor | list | tuple):
+            raise TypeError(f"scale takes a tensor or a list of them, not {type(outputs).__name__}")
+        scaled: Losses = map_tensors(
+            lambda loss: _core.scaler_scale(self._on_device_of(loss), loss), outputs
+        )
+        return scaled
 
     def unscale_(self, optimizer: Optimizer) -> None:
         """Divides the gradients by the scale now, so that they can be read or clipped."""
@@ -127,6 +143,20 @@ class GradScaler(Native):
         state = {name: as_value(value) for name, value in state_dict.items()}
         growth = {name: state[name] for name in _GROWTH}
         self._restore(state["_growth_tracker"], initial_scale=state["scale"], **growth)
+
+    def __reduce__(self) -> Any:
+        state = {name: as_value(saved) for name, saved in self.state_dict().items()}
+        return object.__new__, (type(self),), (self._enabled, state, self._added_attributes())
+
+    def _added_attributes(self) -> dict[str, Any]:
+        own = "_address", *vars(GradScaler())
+        return {name: value for name, value in vars(self).items() if name not in own}
+
+    def __setstate__(self, saved: tuple[bool, dict[str, float], dict[str, Any]]) -> None:
+        enabled, state, attributes = saved
+        self._start(enabled=enabled)
+        self.load_state_dict(state)
+        vars(self).update(attributes)
 
     def is_enabled(self) -> bool:
         """Whether the scaler was made with `enabled`."""

@@ -16,6 +16,7 @@ class Fused(Optimizer):
     """An optimiser whose step is the library's."""
 
     _state_names: ClassVar[dict[str, str]] = {}  # PyTorch's name for each of the library's
+    _not_copied = *Optimizer._not_copied, "_sent", "_has_state", "_may_have_grown", "_shown"
     _sent: list[dict[str, float]]  # each group's settings, as the library has them
     _has_state = False  # it has stepped, or been loaded
     _may_have_grown = False  # a setting that needs state has changed since it was shown

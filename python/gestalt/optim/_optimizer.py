@@ -52,6 +52,7 @@ class Optimizer(Native):
     _stepped: ClassVar[weakref.WeakSet[Optimizer]] = weakref.WeakSet()  # for `capture` to watch
     _yet_to_step: ClassVar[weakref.WeakSet[Optimizer]] = weakref.WeakSet()  # for a new scaler
     _is_in_graph: ClassVar[bool] = False
+    _not_copied: ClassVar[tuple[str, ...]] = "_address", "_members", "_scaler", "_listed", "_state"
     _scaler: GradScaler | None = None  # for the next step alone
     _members: list[list[int]] | None = None  # each group's, as the C optimiser knows them
     _loads = 0  # how often the state's tensors have been replaced
@@ -131,6 +132,24 @@ class Optimizer(Native):
     def load_state_dict(self, state_dict: Mapping[str, Tensor]) -> None:
         """Takes what `state_dict` gave, on any layout."""
         self._replace_state(self._unpacked(state_dict))
+
+    def __reduce__(self) -> Any:
+        """A copy makes a C optimiser of its own, for its own parameters."""
+        attributes = {k: value for k, value in vars(self).items() if k not in self._not_copied}
+        state = self.state_dict() if self._has_anything_to_save() else None
+        return object.__new__, (type(self),), (attributes, state)
+
+    def __setstate__(self, saved: tuple[dict[str, Any], dict[str, Tensor] | None]) -> None:
+        attributes, state = saved
+        vars(self).update(attributes, _state=defaultdict(dict), _listed=set())
+        self._listed.update(self._parameters())
+        self._yet_to_step.add(self)
+        if state is not None:
+            self.load_state_dict(state)
+
+    def _has_anything_to_save(self) -> bool:
+        """Asking a new optimiser for its state would put it to use."""
+        return bool(self._address or self._state)
 
     def _unpacked(self, state_dict: Mapping[str, Tensor]) -> State:
         parameters = {f"state.{index}": each for index, each in enumerate(self._parameters())}
