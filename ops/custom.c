@@ -110,6 +110,7 @@ static bool compose_on_parts(const op_call *call, const gt_dtype *dtypes, gt_ten
   const op_plan plan = *found;
   gt_tensor in[MOST_INPUTS];
   gt_tensor out[MOST_OUTPUTS] = {0};
+  gt_tensor watched[MOST_INPUTS]; /* the function may release the handles that it is given */
   gt_shape offsets[MOST_INPUTS];
   for (int i = 0; i < call->op->inputs; i++) {
     const gt_tensor used =
@@ -122,11 +123,17 @@ static bool compose_on_parts(const op_call *call, const gt_dtype *dtypes, gt_ten
     part.layout = GT_LOCAL(part.local.device);
     part.lineage = 0;
     in[i] = handle_create(tensor_create_independent(&part));
+    watched[i] = handle_create(tensor_retain(handle_peek(in[i])));
     offsets[i].ndim = plan.in_shape[i].ndim;
     memcpy(offsets[i].dims, plan.in_box[i].offset, sizeof offsets[i].dims);
   }
   if (plan.has_work && error_count() == errors)
     own->options.on_parts(&(gt_parts_call){in, call->op->inputs, offsets, out, call->attributes});
+  for (int i = 0; i < call->op->inputs && error_count() == errors; i++)
+    if (tensor_writes(handle_peek(watched[i])) > 0)
+      fail_alone("%s: it wrote to input %d, and that cannot reach the whole tensor. Write to a "
+                 "gt_contiguous copy",
+                 name, i + 1);
   tensor *results[MOST_OUTPUTS] = {0};
   for (int o = 0; o < own->outputs && error_count() == errors; o++) {
     results[o] = join_output(call, &plan, o, out[o]);

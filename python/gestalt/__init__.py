@@ -65,6 +65,7 @@ from gestalt._modes import (
     autocast as autocast,
     enable_grad as enable_grad,
     forbid_boxing as forbid_boxing,
+    inference_mode as inference_mode,
     is_grad_enabled as is_grad_enabled,
     no_grad as no_grad,
     set_grad_enabled as set_grad_enabled,

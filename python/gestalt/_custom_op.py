@@ -9,6 +9,7 @@ from typing import Any, Literal
 from gestalt import _core
 from gestalt._tensor import Tensor
 from gestalt._types import DType, dtype_code
+from gestalt._writing import has_gradient
 
 _POLICIES = "follow", "low", "keep", "full"
 _names: Counter[str] = Counter()
@@ -56,6 +57,8 @@ def custom_op(
 
             if len(tensors) != inputs:
                 raise TypeError(f"{name} takes {inputs} tensors, and other arguments by keyword")
+            if any(map(has_gradient, options.values())):
+                raise TypeError(f"a keyword argument of {name} cannot get a gradient. Detach it")
             results = _core.op_apply(op, tensors, on_parts)[:outputs]
             return results if outputs > 1 else results[0]
 

@@ -58,6 +58,11 @@ class no_grad(enable_grad):
     _enabled = False
 
 
+def inference_mode(mode: bool | Function = True) -> Any:
+    """The same as `no_grad`, unless `mode` is False. Its results are ordinary tensors."""
+    return no_grad()(mode) if callable(mode) else no_grad() if mode else enable_grad()
+
+
 class set_grad_enabled:
     """Takes effect at once. As a context, it puts the setting back afterwards."""
 

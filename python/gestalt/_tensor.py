@@ -361,6 +361,13 @@ class Tensor(
         _core.set_requires_grad(self, requires_grad)
         return self
 
+    def detach_(self) -> Tensor:
+        """Drops the tensor's history, so that it needs no gradient, and gives the tensor."""
+        if self.is_leaf:
+            return self.requires_grad_(False)
+        _core.swap(self, self.detach())
+        return self
+
     @property
     def is_leaf(self) -> Flag:
         """Whether no recorded op made this tensor."""

@@ -111,5 +111,22 @@ def test_refusals():
         flow.custom_op("i->i")(lambda x: x)(w).sum().backward()
     with pytest.raises(flow.Error, match=r"output 1 must be a local tensor of shape \[2\]"):
         flow.custom_op("i->i")(lambda x: x[:1])(w)
+    with pytest.raises(flow.Error, match="it wrote to input 1"):
+        flow.custom_op("i->i")(lambda x: x.mul_(2))(w.detach())
+    with pytest.raises(TypeError, match="keyword argument .* cannot get a gradient"):
+        flow.custom_op("i->i")(lambda x, by: x * by)(w.detach(), by=other)
     with pytest.raises(flow.Error, match="a factor that no input has"):
         flow.custom_op("i->j")(lambda x: x)
+
+
+def test_history_can_be_dropped_in_place_or_never_recorded():
+    w = flow.ones(2, requires_grad=True)
+    hidden = w * 2
+    earlier = (hidden * w).sum()
+    assert hidden.detach_() is hidden and not hidden.requires_grad
+    (earlier + (hidden * w).sum()).backward()
+    assert w.grad.tolist() == [6, 6]
+    with flow.inference_mode():
+        assert not (w * 2).requires_grad
+    assert not flow.inference_mode(lambda: w * 2)().requires_grad
+    assert not w.detach_().requires_grad
