@@ -9,6 +9,9 @@ GT_BEGIN_DECLS
 /* `x` where it is positive, and `slope * x` elsewhere.
  * @op follow @python functional.leaky_relu */
 gt_tensor gt_leaky_relu(gt_tensor x, double slope);
+/* gt_leaky_relu with a slope for each element that is drawn between `lower` and `upper`.
+ * @op follow @python functional.rrelu */
+gt_tensor gt_rrelu(gt_tensor x, double lower, double upper);
 /* gt_leaky_relu with learnt slopes: `weight` has one in all, or one for each channel of `x`, which
  * is its dimension 1.
  * @op follow @python functional.prelu(input, weight) */

@@ -81,5 +81,12 @@ typedef struct gt_embedding_options {
 /* gt_embedding with options. */
 gt_tensor gt_embedding_with(gt_tensor table, gt_tensor ids, const gt_embedding_options *options);
 
+/* The sum, mean or maximum of each bag of rows of `table` [V, C], as [B, C]. The bags are the rows
+ * of `ids` [B, N], or the runs of `ids` [N] that start at `offsets` [B], which rise from 0. The
+ * padding index belongs to no bag, and an empty bag gives zeros. A sum may have `weights`, in the
+ * shape of `ids`. */
+gt_tensor gt_embedding_bag(gt_tensor table, gt_tensor ids, gt_tensor offsets, gt_tensor weights,
+                           gt_combine combine, const gt_embedding_options *options);
+
 GT_END_DECLS
 #endif

@@ -1,4 +1,4 @@
-/* The options of an embedding. */
+/* The options of an embedding, and bags of its rows. */
 #include "ops/shaping/compose.h"
 #include "runtime/options.h"
 
@@ -59,4 +59,60 @@ gt_tensor gt_embedding_with(gt_tensor table, gt_tensor ids, const gt_embedding_o
   }
   return gt_scope_return(
       scope, op_apply(&(op_call){.op = &SCALE_GRADIENT, .in = {rows, gt_unsqueeze(divisor, -1)}}));
+}
+
+static bool bags_check(gt_tensor table, gt_tensor ids, gt_tensor offsets, gt_tensor weights,
+                       gt_combine combine) {
+  const char *name = "embedding_bag";
+  const bool has_offsets = !handle_is_none(offsets);
+  if (!handle_resolve(name, table) || !handle_resolve(name, ids) ||
+      (has_offsets && !handle_resolve(name, offsets)))
+    return false;
+  const gt_shape shape = gt_shape_of(ids);
+  if (shape.ndim != 2 - has_offsets || (has_offsets && gt_shape_of(offsets).ndim != 1))
+    return gt_fail("%s: it takes a matrix of ids, or a vector of them and one of offsets", name);
+  if (combine != GT_COMBINE_SUM && combine != GT_COMBINE_MEAN && combine != GT_COMBINE_MAX)
+    return gt_fail("%s: a bag gives its sum, its mean or its maximum", name);
+  if (handle_is_none(weights))
+    return true;
+  if (!handle_resolve(name, weights))
+    return false;
+  const gt_shape weighted = gt_shape_of(weights);
+  return (combine == GT_COMBINE_SUM && shape_equal(&weighted, &shape)) ||
+         gt_fail("%s: only a sum takes weights, and they have the shape of the ids", name);
+}
+
+gt_tensor gt_embedding_bag(gt_tensor table, gt_tensor ids, gt_tensor offsets, gt_tensor weights,
+                           gt_combine combine, const gt_embedding_options *options) {
+  gt_embedding_options o;
+  if (!bags_check(table, ids, offsets, weights, combine) ||
+      !options_read("embedding_bag", &o, sizeof o, options))
+    return FAILED;
+  gt_scope scope = gt_scope_begin();
+  const gt_shape shape = gt_shape_of(ids);
+  const gt_shape flat = GT_SHAPE(shape_count(&shape));
+  if (handle_is_none(offsets))
+    offsets = gt_mul(count_from(0, shape.dims[0], 1, ids), gt_integer(shape.dims[1]));
+  ids = gt_reshape(ids, flat);
+  gt_tensor rows = gt_embedding_with(table, ids, options);
+  if (gt_is_null(rows))
+    return gt_scope_return(scope, FAILED);
+  if (!handle_is_none(weights))
+    rows = gt_mul(rows, gt_unsqueeze(gt_reshape(weights, flat), 1));
+  /* Padding goes to a spare bag, and an id before the first offset is out of range. */
+  const int64_t bags = gt_size(offsets, 0);
+  const gt_tensor begun =
+      gt_searchsorted(as_dtype(offsets, GT_I64), count_from(0, flat.dims[0], 1, ids), true);
+  gt_tensor bag = gt_where(gt_eq(begun, gt_integer(0)), gt_integer(bags + (bags > 0)),
+                           gt_sub(begun, gt_integer(1)));
+  if (o.use_padding_index) {
+    const int64_t padding = o.padding_index + (o.padding_index < 0 ? gt_size(table, 0) : 0);
+    bag = gt_where(gt_eq(ids, gt_integer(padding)), gt_integer(bags), bag);
+  }
+  const gt_tensor all = gt_index_put(
+      gt_zeros(GT_SHAPE(bags + 1, gt_size(table, 1)), gt_dtype_of(table), everywhere(ids)), &bag, 1,
+      rows,
+      GT_OPTIONS(gt_scatter_options, .combine = combine,
+                 .exclude_base = combine != GT_COMBINE_SUM));
+  return gt_scope_return(scope, gt_slice(all, 0, 0, bags, 1));
 }

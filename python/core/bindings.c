@@ -493,6 +493,15 @@ CALL(embedding) {
   out[0].tensor = gt_embedding(in[0].tensor, in[1].tensor);
 }
 
+CALL(embedding_bag) {
+  out[0].tensor = gt_embedding_bag(in[0].tensor, in[1].tensor, in[2].tensor, in[3].tensor, (gt_combine)in[4].integer, GT_OPTIONS(gt_embedding_options,
+      .use_padding_index = in[5].integer,
+      .padding_index = in[6].integer,
+      .scale_by_frequency = in[7].integer,
+      .max_norm = in[8].real,
+      .norm_order = in[9].real));
+}
+
 CALL(embedding_with) {
   out[0].tensor = gt_embedding_with(in[0].tensor, in[1].tensor, GT_OPTIONS(gt_embedding_options,
       .use_padding_index = in[2].integer,
@@ -1396,6 +1405,10 @@ CALL(round_decimals) {
   out[0].tensor = gt_round_decimals(in[0].tensor, in[1].integer);
 }
 
+CALL(rrelu) {
+  out[0].tensor = gt_rrelu(in[0].tensor, in[1].real, in[2].real);
+}
+
 CALL(rsqrt) {
   out[0].tensor = gt_rsqrt(in[0].tensor);
 }
@@ -1909,6 +1922,7 @@ binding bindings[] = {
   {BOUND(einsum), "gt_einsum", 2, {TENSOR}, ARGUMENTS({"equation", TEXT}, {"tensors", TENSORS})},
   {BOUND(elu), "gt_elu", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"alpha", REAL})},
   {BOUND(embedding), "gt_embedding", 2, {TENSOR}, ARGUMENTS({"table", TENSOR}, {"ids", TENSOR})},
+  {BOUND(embedding_bag), "gt_embedding_bag", 5, {TENSOR}, ARGUMENTS({"table", TENSOR}, {"ids", TENSOR}, {"offsets", TENSOR}, {"weights", TENSOR}, {"combine", INTEGER}, {"use_padding_index", FLAG}, {"padding_index", INTEGER}, {"scale_by_frequency", FLAG}, {"max_norm", REAL}, {"norm_order", REAL})},
   {BOUND(embedding_with), "gt_embedding_with", 2, {TENSOR}, ARGUMENTS({"table", TENSOR}, {"ids", TENSOR}, {"use_padding_index", FLAG}, {"padding_index", INTEGER}, {"scale_by_frequency", FLAG}, {"max_norm", REAL}, {"norm_order", REAL})},
   {BOUND(eq), "gt_eq", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(erf), "gt_erf", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
@@ -2111,6 +2125,7 @@ binding bindings[] = {
   {BOUND(rotary_embedding), "gt_rotary_embedding", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"frequencies", TENSOR}, {"positions", TENSOR}, {"pairing", INTEGER})},
   {BOUND(round), "gt_round", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(round_decimals), "gt_round_decimals", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"decimals", INTEGER})},
+  {BOUND(rrelu), "gt_rrelu", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"lower", REAL}, {"upper", REAL})},
   {BOUND(rsqrt), "gt_rsqrt", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(save), "gt_save", 2, {FLAG}, ARGUMENTS({"path", TEXT}, {"tensors", NAMED_TENSORS}, {"dtype", INTEGER}, {"file_bytes", INTEGER}, {"alone", FLAG}, {"keep", INTEGER})},
   {BOUND(scaler_clean_steps), "gt_scaler_clean_steps", 1, {INTEGER}, ARGUMENTS({"scaler", ADDRESS})},
@@ -2206,6 +2221,7 @@ binding bindings[] = {
 
 const python_name python_names[] = {
   {"gt_leaky_relu", "functional.leaky_relu"},
+  {"gt_rrelu", "functional.rrelu"},
   {"gt_prelu", "functional.prelu"},
   {"gt_elu", "functional.elu"},
   {"gt_celu", "functional.celu"},

@@ -297,6 +297,7 @@ OPS = {
     "dropout": dropout,
     "feature_dropout": random,
     "alpha_dropout": random,
+    "rrelu": random,
     "rotary_embedding": rotary_embedding,
     "attention": attention,
     "cross_entropy": cross_entropy,

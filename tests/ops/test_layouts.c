@@ -109,8 +109,8 @@ static void infinities_and_nans_do_too(void **state) {
 
 /* Local tensors have random numbers of their own, and no layout to be given. */
 static void check_local(const op_case *c, tally *counts) {
-  const char *others[] = {"to_global", "box_gradient", "dropout", "feature_dropout",
-                          "alpha_dropout"};
+  const char *others[] = {"to_global",       "box_gradient",  "dropout",
+                          "feature_dropout", "alpha_dropout", "rrelu"};
   for (int i = 0; i < COUNT_OF(others); i++)
     if (case_calls(c, others[i]) || strstr(c->text, ".dropout") || case_is_random(c))
       return;

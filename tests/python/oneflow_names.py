@@ -229,6 +229,74 @@ def graphs():
             close(resumed(x, target=target)["loss"], graph(x, target=target)["loss"], 1e-6)
 
 
+class Reentrant(flow.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x * 1
+
+    @staticmethod
+    def backward(ctx, gradient):
+        x = flow.zeros_like(gradient).requires_grad_()
+        with flow.enable_grad():
+            (x * 1).backward(gradient)
+        return x.grad
+
+
+def a_pass_inside_a_pass():
+    model = ddp(nn.Linear(1, 1).to(device))
+    model(Reentrant.apply(local([[rank + 1.0]], requires_grad=True))).sum().backward()
+    close(model.weight.grad, local([[(ranks + 1) / 2]]))
+
+    x, target = flow.ones(2, 4, 3, placement=everywhere, sbp=split(1))
+    weights = []
+    for wrap, settings in (lambda y: y, {}), (Reentrant.apply, {"micro_batches": 2}):
+        flow.manual_seed(0)
+        model = nn.Linear(3, 3, placement=everywhere, sbp=broadcast)
+        model.register_forward_hook(lambda _, __, y, wrap=wrap: wrap(y))
+        graph = Training(model, **settings)
+        graph.optimizer.param_groups[0]["eps"] = 1  # so that the gradient's size counts
+        graph.set_grad_scaler(flow.amp.GradScaler(device, 8.0))
+        graph(x, target=target)
+        weights.append(model.weight)
+    close(*weights)
+
+
+def copies_of_a_training():
+    def train(model, optimizer, schedule, scaler):
+        for _ in range(3):
+            flow.autograd.backward(scaler.scale([model(x).square().mean(), model(x).mean()]))
+            scaler.step(optimizer)
+            schedule.step()
+        return model.weight * scaler.get_scale()
+
+    x = flow.randn(5, 3, placement=everywhere, sbp=split(0))
+    for zero in 0, 3:
+        flow.parallelize(model := nn.Linear(3, 4), everywhere, zero=zero)
+        optimizer = flow.optim.AdamW(model.parameters(), 0.05)
+        schedule = flow.optim.lr_scheduler.StepLR(optimizer, 2, 0.5)
+        parts = model, optimizer, schedule, flow.amp.GradScaler(init_scale=2.0, growth_interval=2)
+        for _ in range(2):
+            twins = copy.deepcopy(parts), pickle.loads(pickle.dumps(parts))
+            wanted = train(*parts)
+            for twin in twins:
+                close(train(*twin), wanted)
+
+
+def bags_and_random_slopes():
+    table = flow.tensor([[1.0, -2], [3, -4], [5, -6]], placement=everywhere, sbp=split(0))
+    ids, offsets = (
+        flow.tensor(each, placement=everywhere, sbp=split(0)) for each in ([0, 2, 1, 1], [0, 3, 3])
+    )
+    for mode, first in {"sum": [6, -8], "mean": [3, -4], "max": [5, -2]}.items():
+        layer = nn.EmbeddingBag.from_pretrained(table, mode=mode, padding_idx=1)
+        assert layer(ids, offsets).tolist() == [first, [0, 0], [0, 0]]
+        assert layer(ids.reshape(2, 2)).tolist() == [first, [0, 0]]
+    layer = nn.RReLU(0.25, 0.75)
+    kept, slopes = (layer(table) / table).t().tolist()
+    assert kept == [1] * 3 and len(set(slopes)) == 3 and all(0.25 <= s <= 0.75 for s in slopes)
+    assert layer.eval()(table).tolist() == [[1, -1], [3, -2], [5, -3]]
+
+
 def fused_forms():
     with global_mode(True, everywhere, split(0)):
         x, weight, bias, skip = (flow.randn(s) for s in [(4, 2, 3), (5, 3), 5, (4, 2, 5)])
@@ -278,3 +346,6 @@ fused_forms()
 data_parallelism()
 synchronized_batch_norm()
 graphs()
+a_pass_inside_a_pass()
+copies_of_a_training()
+bags_and_random_slopes()

@@ -32,12 +32,15 @@ OUR_CALLS = {
     "where": lambda x, condition, y: flow.where(condition, x, y),
     "einsum": lambda operands, equation: flow.einsum(equation, operands),
     "embedding": lambda table, ids, **rest: flow.nn.functional.embedding(ids, table, **rest),
+    "embedding_bag": lambda table, ids, **rest: flow.nn.functional.embedding_bag(
+        ids, table, **rest
+    ),
     "normal.in_place": lambda x, *moments: x.detach().clone().normal_(*moments),
     "normal.number_mean": lambda *arguments, layout=None, **rest: flow.normal(*arguments, **rest),
     "zero_": lambda x: x.clone().zero_(),
 }
 # Only the shapes and dtypes of their results can be compared.
-DRAWN = re.compile(r"^(new_)?empty|^rand|dropout|^(normal|uniform|bernoulli|multinomial)$")
+DRAWN = re.compile(r"^(new_)?empty|^rand|dropout|rrelu|^(normal|uniform|bernoulli|multinomial)$")
 # PyTorch does not say which of several equal elements they choose, so then only values count.
 CHOOSERS = {"topk", "kthvalue", "mode", "msort"}
 # Parts of the messages of the refusals that docs/ops.md lists.

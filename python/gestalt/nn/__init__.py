@@ -34,6 +34,7 @@ from gestalt.nn._layers import (
     Dropout2d as Dropout2d,
     Dropout3d as Dropout3d,
     Embedding as Embedding,
+    EmbeddingBag as EmbeddingBag,
     FeatureAlphaDropout as FeatureAlphaDropout,
     Flatten as Flatten,
     GroupNorm as GroupNorm,

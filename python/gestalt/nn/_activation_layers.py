@@ -26,6 +26,7 @@ __all__ = [
     "Mish",
     "PReLU",
     "PairwiseDistance",
+    "RReLU",
     "ReLU6",
     "SELU",
     "Softmin",
@@ -42,6 +43,18 @@ class LeakyReLU(_Function, function=F.leaky_relu):
 
     negative_slope: float = 0.01
     inplace: bool = False
+
+
+class RReLU(_Function, function=F.rrelu):
+    """Applies `functional.rrelu`, with random slopes in training."""
+
+    lower: float = 1 / 8
+    upper: float = 1 / 3
+    inplace: bool = False
+
+    def forward(self, input: Tensor) -> Tensor:  # type: ignore[override]
+        """Keeps the shape."""
+        return F.rrelu(input, self.lower, self.upper, self.training, self.inplace)
 
 
 class ELU(_Function, function=F.elu):

@@ -15,6 +15,7 @@ __all__ = [
     "mish",
     "pairwise_distance",
     "relu6",
+    "rrelu",
     "selu",
     "softmin",
     "softshrink",
@@ -25,6 +26,19 @@ __all__ = [
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """`input` where it is positive, and `negative_slope * input` elsewhere."""
     return activate(lambda x: _core.leaky_relu(x, negative_slope), input, inplace)
+
+
+def rrelu(
+    input: Tensor,
+    lower: float = 1 / 8,
+    upper: float = 1 / 3,
+    training: bool = False,
+    inplace: bool = False,
+) -> Tensor:
+    """`leaky_relu` with random slopes between the bounds, or outside training their mean."""
+    if training:
+        return activate(lambda x: _core.rrelu(x, lower, upper), input, inplace)
+    return leaky_relu(input, (lower + upper) / 2, inplace)
 
 
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:

@@ -118,6 +118,66 @@ class Embedding(Module):
         return F.embedding(input, self.weight, *settings, self.sparse)
 
 
+class EmbeddingBag(Module):
+    """A table like that of `Embedding`, which gives the sum, mean or maximum of bags of rows."""
+
+    @takes_options
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        mode: str = "mean",
+        sparse: bool = False,
+        _weight: Tensor | None = None,
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+        **options: Unpack[Options],
+    ) -> None:
+        refuse("EmbeddingBag", sparse=sparse)
+        table = Embedding(num_embeddings, embedding_dim, padding_idx, _weight=_weight, **options)
+        self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
+        self.max_norm, self.norm_type = max_norm, norm_type
+        self.scale_grad_by_freq, self.mode, self.sparse = scale_grad_by_freq, mode, sparse
+        self.include_last_offset, self.padding_idx = include_last_offset, table.padding_idx
+        self.weight = table.weight
+
+    reset_parameters = Embedding.reset_parameters
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        embeddings: Tensor,
+        freeze: bool = True,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        mode: str = "mean",
+        sparse: bool = False,
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+    ) -> Self:
+        """A table with a copy of these rows, in their dtype and layout."""
+        if embeddings.ndim != 2:
+            raise ValueError(f"the embeddings need 2 dimensions, not {embeddings.shape}")
+        rows, width = embeddings.shape
+        settings = max_norm, norm_type, scale_grad_by_freq, mode, sparse
+        made = cls(rows, width, *settings, embeddings, include_last_offset, padding_idx)
+        return made.requires_grad_(not freeze)
+
+    def forward(
+        self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None
+    ) -> Tensor:
+        """From ids [B, N], or ids [N] and `offsets` [B], to [B, embedding_dim]."""
+        settings = self.max_norm, self.norm_type, self.scale_grad_by_freq, self.mode, self.sparse
+        last, padding = self.include_last_offset, self.padding_idx
+        return F.embedding_bag(
+            input, self.weight, offsets, *settings, per_sample_weights, last, padding
+        )
+
+
 class RMSNorm(_Norm):
     """Divides by the root mean square over the last dimensions, and applies a weight."""
 

@@ -21,6 +21,7 @@ softmax = Tensor.softmax
 log_softmax = Tensor.log_softmax
 
 _BHMK = 2
+_BAG_MODES = {"sum": 1, "max": 3, "mean": 5}
 
 
 def _trailing(input: Tensor, normalized_shape: Ints) -> int:
@@ -122,6 +123,41 @@ def embedding(
         max_norm=max_norm,
         norm_order=norm_type,
     )
+
+
+def embedding_bag(
+    input: Tensor,
+    weight: Tensor,
+    offsets: Tensor | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: bool = False,
+    mode: str = "mean",
+    sparse: bool = False,
+    per_sample_weights: Tensor | None = None,
+    include_last_offset: bool = False,
+    padding_idx: int | None = None,
+) -> Tensor:
+    """The "sum", "mean" or "max" of each bag of rows of `weight` [V, C], as [B, C].
+
+    The bags are the rows of `input` [B, N], or the runs of `input` [N] that start at `offsets`.
+    """
+    refuse("embedding_bag", sparse=sparse)
+    if mode not in _BAG_MODES:
+        raise ValueError(f"mode is one of {list(_BAG_MODES)}, not {mode!r}")
+    bags = _core.embedding_bag(
+        weight,
+        input,
+        offsets,
+        per_sample_weights,
+        _BAG_MODES[mode],
+        use_padding_index=padding_idx is not None,
+        padding_index=padding_idx,
+        scale_by_frequency=scale_grad_by_freq,
+        max_norm=max_norm,
+        norm_order=norm_type,
+    )
+    return bags[:-1] if include_last_offset and offsets is not None else bags
 
 
 def layer_norm(
