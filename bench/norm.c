@@ -56,7 +56,7 @@ static void row(int64_t columns) {
 /* As models write it, in f32 between two casts. */
 static tensors rms_forward_and_backward(tensors in, const void *by_hand) {
   gt_tensor x = gt_cast(in.at[0], GT_F32);
-  gt_tensor y = GT_NONE;
+  gt_tensor y;
   if (by_hand) {
     gt_tensor squares = gt_mean(gt_pow(x, gt_scalar(2)), GT_DIMS(-1), true);
     gt_tensor unit = gt_mul(x, gt_rsqrt(gt_add(squares, gt_scalar(1e-5))));

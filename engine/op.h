@@ -131,10 +131,9 @@ struct op {
   bool narrow_gradient; /* `backward` takes a dout that is narrower than the output */
   bool passes_gradient; /* `backward` only boxes dout or hands it on, so any layout will do */
   bool adds_gradients;  /* `backward` can add two terms of its first dout as it reads them */
+  bool internal;        /* only gradients and composites use it, so it has no row */
   /* Optional, for an op with two ways to one gradient: the INPUT bits that a pass leaves out. */
   unsigned (*unused_inputs)(const struct node *n);
-
-  bool internal; /* only gradients and composites use it, so it has no row */
 };
 
 /* For `describe`: adds an input to the recipe as this view of it, or as absent if that is NULL. */

@@ -90,7 +90,7 @@ static void begin_norm(pattern *p, const recipe *norm) {
   const recipe *add = norm->in[NORM_ADDEND].memory ? NULL : made_by(x, RECIPE_MAP);
   const int stream = stream_operand(add, 0);
   begin(p, norm);
-  if (stream < 0) {
+  if (!add || stream < 0) {
     p->needed = operand_is_pending(x) ? x->memory : NULL;
     return;
   }

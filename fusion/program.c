@@ -289,7 +289,9 @@ static void emit_root(writer *w, storage *root) {
   visit v = {root, space_position(&w->space, 0), FUSED_NONE, .is_root = true};
   if (!coordinates_from_position(&w->space, v.element, shape, 0, &at)) {
     fail(w, NULL);
-  } else if (!is_sum) {
+    return;
+  }
+  if (!is_sum) {
     visit_recipe(w, v, &at, r->kind == RECIPE_MAP ? emit_map : emit_join);
   } else if (sum_form_of(r, &length) == SUM_OF_ROWS) {
     v.element = coordinates_to_element(&(recipe_operand){.view = r->results[0]}, &at);

@@ -252,7 +252,8 @@ void cpu_fused(const fused_args *args) {
   j.blocks = ceil_div(j.count, j.block);
   j.groups = min64(j.blocks, MOST_GROUPS);
   j.most_runs = j.block / args->space.dims[args->space.ndim - 1] + 2;
-  j.value_bytes = (size_t)ceil_div(j.block, sizeof(double)) * sizeof(double) * sizeof(double);
+  const int64_t cache_line = 64;
+  j.value_bytes = (size_t)(ceil_div(j.block * (int64_t)sizeof(double), cache_line) * cache_line);
   const int64_t group_floats = j.groups * j.row_length;
   int64_t floats = 0;
   for (int i = 0; i < args->instruction_count; i++)

@@ -122,7 +122,7 @@ class Compare(unittest.TestCase):
         lines = succeed("bench", "--small", "--device", "cpu", *workloads).stdout.splitlines()
         _, table = self.compare([{"side": "gestalt", **json.loads(line)} for line in lines])
         memory_rows = sum(json.loads(line)["workload"] == "memory" for line in lines)
-        self.assertEqual(len(table), 2 + 8 + 20 + 32 + 8 + 4 + memory_rows)
+        self.assertEqual(len(table), 2 + 8 + 26 + 34 + 8 + 4 + memory_rows)
 
 
 if __name__ == "__main__":

@@ -122,7 +122,7 @@ MULTIVERSIONED static void move(const span *to, const span *from) {
 }
 
 static void convert_strided(const span *to, const span *from) {
-  chunk gathered;
+  chunk gathered = {0};
   chunk converted;
   for (int64_t first = 0; first < to->count; first += CHUNK) {
     span part = span_part(*to, first, CHUNK);
