@@ -31,8 +31,10 @@ static void finish_all(void) {
 
 /* A forked child has none of the threads, and must not commit what its parent is writing. */
 static void leave_saves_to_parent(void) {
-  for (gt_checkpoint *c = open_checkpoints; c; c = c->next)
+  for (gt_checkpoint *c = open_checkpoints; c; c = c->next) {
+    c->inherited = c->writer ? c->writer : c->inherited;
     c->writer = NULL;
+  }
 }
 
 gt_checkpoint *gt_checkpoint_open(const char *folder) {

@@ -27,9 +27,10 @@ struct gt_checkpoint {
   char *folder;
   bool exists;
   int keep;
-  file_lock *claim;    /* on rank 0, from the first save on */
-  set_writer *writer;  /* of the save under way */
-  gt_checkpoint *next; /* of those that are open */
+  file_lock *claim;      /* on rank 0, from the first save on */
+  set_writer *writer;    /* of the save under way */
+  set_writer *inherited; /* in a forked child, the parent's, which cannot be finished or freed */
+  gt_checkpoint *next;   /* of those that are open */
 };
 
 /* Raises an error if it is NULL, or if no job is running or a step is being captured. */

@@ -174,11 +174,6 @@ static void memory_is_counted_and_can_be_given_back(void **state) {
   CHECK(gt_memory_reserved(test_device) <= reserved);
 }
 
-/* By default AddressSanitizer ends the program instead of refusing a request. */
-const char *__asan_default_options(void) { // NOLINT(bugprone-reserved-identifier)
-  return "allocator_may_return_null=1";
-}
-
 static void running_out_of_memory_can_be_survived(void **state) {
   if (gt_world_size() > 1)
     skip();

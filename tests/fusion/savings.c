@@ -26,10 +26,14 @@ static cost start_counting(void) {
   return (cost){fused_kernels.launches, gt_memory_in_use(test_device)};
 }
 
+static size_t whole_activations(size_t bytes) {
+  return bytes / BYTES;
+}
+
 /* Since `before`: the generated kernels, and the activations' worth of memory at the peak. */
 #define CHECK_COST(before, kernels, activations)                                                   \
   (CHECK_EQUAL(fused_kernels.launches - (before).launches, kernels),                               \
-   CHECK_EQUAL((gt_memory_peak(test_device) - (before).bytes) / BYTES, activations))
+   CHECK_EQUAL(whole_activations(gt_memory_peak(test_device) - (before).bytes), activations))
 
 static void rotary_embedding_is_one_kernel(void **state) {
   gt_tensor x = gt_transpose(gt_reshape(activation(), GT_SHAPE(ROWS, 8, 64)), 0, 1);
@@ -63,7 +67,7 @@ static void a_gated_layer_keeps_two_activations(void **state) {
     gt_tensor y = gt_linear(gt_mul(gate, gt_linear(x, wide, GT_NONE)), narrow, GT_NONE);
     CHECK(gt_evaluate(gt_scope_return(scope, y)) && gt_synchronize());
     if (warm)
-      CHECK_EQUAL((gt_memory_in_use(test_device) - before.bytes) / BYTES, 2);
+      CHECK_EQUAL(whole_activations(gt_memory_in_use(test_device) - before.bytes), 2);
   }
 }
 

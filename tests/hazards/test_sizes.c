@@ -8,11 +8,6 @@
 #define CHECK_OVERFLOWS(call) CHECK_NO_TENSOR(call, "overflows")
 #define CHECK_TOO_LARGE(call) CHECK_NO_TENSOR(call, "out of c* memory")
 
-/* By default AddressSanitizer ends the program instead of refusing a request. */
-const char *__asan_default_options(void) { // NOLINT(bugprone-reserved-identifier)
-  return "allocator_may_return_null=1";
-}
-
 static gt_tensor spread(gt_shape shape, gt_dtype dtype) {
   return gt_expand(gt_zeros(GT_SCALAR, dtype, ALL(GT_B)), shape);
 }

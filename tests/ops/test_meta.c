@@ -45,7 +45,8 @@ static void meta_operands_change_no_bit(void **state) {
       for (int r = 0; !is_refused && r < MOST_RESULTS; r++) {
         CHECK(found[r].dtype == expected[r].dtype &&
               shape_equal(&found[r].shape, &expected[r].shape));
-        CHECK(!memcmp(found[r].values, expected[r].values, sizeof found[r].values));
+        CHECK(!memcmp((const char *)found[r].values, (const char *)expected[r].values,
+                      sizeof found[r].values));
       }
     }
   }

@@ -194,7 +194,7 @@ void test_write(const array *a, const double *values) {
 }
 
 double test_epsilon(gt_dtype dtype) {
-  static const double EPSILONS[] = {
+  static const double EPSILONS[DTYPE_COUNT] = {
       [GT_F16] = 0x1p-10, [GT_BF16] = 0x1p-7, [GT_F32] = 0x1p-23, [GT_F64] = 0x1p-52};
   return EPSILONS[dtype];
 }
