@@ -4,6 +4,7 @@
 
 #include "kernels/kernels.h"
 
+#include <assert.h>
 #include <cublasLt.h>
 
 GT_BEGIN_DECLS
@@ -58,7 +59,9 @@ typedef struct product_key {
   map_function activation;
   bool accumulate, backward, tf32, deterministic;
   bool has_bias, has_bias_gradient, has_pre_activation, mixed_outputs;
+  uint32_t zero; /* in place of padding, which could hold anything */
 } product_key;
+static_assert(offsetof(product_key, zero) + sizeof(uint32_t) == sizeof(product_key), "no padding");
 
 /* cuBLASLt's description of a product. Its matrices are column-major, so it is asked for
  * out^T = b^T a^T. */

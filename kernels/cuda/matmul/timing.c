@@ -8,7 +8,7 @@
 enum { LAUNCH_NANOSECONDS = 20000 };
 _Static_assert((int)MOST_METHODS <= (int)MOST_ENTRANTS, "every method can enter a contest");
 
-static timing_budget budget = {.first_seconds = 4};
+static timing_budget budget = {.first_seconds = 2};
 
 typedef struct trial {
   const method *methods;
