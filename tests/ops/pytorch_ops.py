@@ -281,6 +281,9 @@ OPS = {
     "stack": lambda tensors, _, dim: torch.stack(tensors, dim),
     "pad": pad,
     "embedding": lambda table, ids: F.embedding(ids, table),
+    "embedding_bag": lambda table, ids, offsets, weights, mode, options: F.embedding_bag(
+        ids.long(), table, mode=mode, per_sample_weights=weights
+    ),
     "scatter_add": scatter_add,
     "conv2d": conv2d,
     "linear": F.linear,
