@@ -67,4 +67,25 @@ EXCEPTIONS = [
         Pins.MENDED_REFUSAL,
         "Every view can now be written through.",
     ),
+    (
+        "8b44259",
+        "tests/python/test_tensors.py::test_bad_input_raises_and_leaves_no_trace"
+        "[flow.amp.GradScaler('cuda')-TypeError-no device]",
+        Pins.MENDED_REFUSAL,
+        "The scaler now takes a device, as PyTorch's does.",
+    ),
+    (
+        "8b44259",
+        "tests/python/test_tensors.py::test_bad_input_raises_and_leaves_no_trace"
+        "[copy.copy(flow.optim.SGD([x]))-TypeError-cannot be copied]",
+        Pins.MENDED_REFUSAL,
+        "An optimiser can now be copied.",
+    ),
+    (
+        "8b44259",
+        "tests/python/test_tensors.py::test_bad_input_raises_and_leaves_no_trace"
+        "[copy.deepcopy(flow.amp.GradScaler())-TypeError-cannot be copied]",
+        Pins.MENDED_REFUSAL,
+        "A scaler can now be copied.",
+    ),
 ]
