@@ -66,7 +66,8 @@ static bool bags_check(gt_tensor table, gt_tensor ids, gt_tensor offsets, gt_ten
   const char *name = "embedding_bag";
   const bool has_offsets = !handle_is_none(offsets);
   if (!handle_resolve(name, table) || !handle_resolve(name, ids) ||
-      (has_offsets && !handle_resolve(name, offsets)))
+      (has_offsets && !handle_resolve(name, offsets)) ||
+      (!handle_is_none(weights) && !handle_resolve(name, weights)))
     return false;
   const gt_shape shape = gt_shape_of(ids);
   if (shape.ndim != 2 - has_offsets || (has_offsets && gt_shape_of(offsets).ndim != 1))
@@ -75,8 +76,6 @@ static bool bags_check(gt_tensor table, gt_tensor ids, gt_tensor offsets, gt_ten
     return gt_fail("%s: a bag gives its sum, its mean or its maximum", name);
   if (handle_is_none(weights))
     return true;
-  if (!handle_resolve(name, weights))
-    return false;
   const gt_shape weighted = gt_shape_of(weights);
   return (combine == GT_COMBINE_SUM && shape_equal(&weighted, &shape)) ||
          gt_fail("%s: only a sum takes weights, and they have the shape of the ids", name);
