@@ -14,7 +14,8 @@ set(test_environment OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
     LSAN_OPTIONS=print_suppressions=0:suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/leaks.txt)
 # AddressSanitizer is to refuse a huge request, not end the program. Its tracking of thread-local
 # blocks misreads glibc's now and then, which crashes the search for leaks.
-list(APPEND test_environment ASAN_OPTIONS=allocator_may_return_null=1:intercept_tls_get_addr=0)
+set(asan_options ASAN_OPTIONS=allocator_may_return_null=1:intercept_tls_get_addr=0)
+list(APPEND test_environment ${asan_options})
 # Without these, starting a job would take longer than most tests do: every rank scans the PCI bus,
 # and OpenBLAS's idle threads spin for 0.1 s.
 list(APPEND test_environment HWLOC_COMPONENTS=-pci,-linuxio OPENBLAS_THREAD_TIMEOUT=4)

@@ -18,7 +18,7 @@ gestalt_repeats(ops_layouts.cpu.2 ops_layouts.cpu.4 ops_chains.cpu.8)
 # These free millions of tiny tensors, so AddressSanitizer's usual 256 MiB of freed memory would
 # mostly cost page faults. This much still holds thousands of ops' worth.
 set_property(TEST ops_layouts.cpu.1 ops_layouts.cpu.3 ops_layouts.cpu.8 ops_chains.cpu.3
-             ops_chains.cpu.4 APPEND PROPERTY ENVIRONMENT ASAN_OPTIONS=quarantine_size_mb=32)
+             ops_chains.cpu.4 APPEND PROPERTY ENVIRONMENT ${asan_options}:quarantine_size_mb=32)
 op_test(harness 2 "")
 op_test(meta "1;3" "")
 op_test(one_rank 1 1)
