@@ -11,7 +11,7 @@ function(add_watched_jobs name device ranks)
                           ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py $<TARGET_FILE:test_faulty_jobs>
                           ${device} ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG})
   set_property(TEST ${name}.${device}.${ranks} APPEND PROPERTY ENVIRONMENT
-               NO_NETWORK=$<TARGET_FILE:no_network> ASAN_OPTIONS=verify_asan_link_order=0)
+               NO_NETWORK=$<TARGET_FILE:no_network> ${asan_options}:verify_asan_link_order=0)
 endfunction()
 
 foreach(device cpu cuda)
