@@ -16,7 +16,7 @@ set_target_properties(gestalt_python PROPERTIES OUTPUT_NAME _core PREFIX "" SUFF
 
 file(MAKE_DIRECTORY ${package})
 file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/gestalt gestalt/[a-z]*
-     gestalt/_*.py)
+     gestalt/_*.py gestalt/_cli)
 foreach(module ${modules})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/gestalt/${module} ${package}/${module} SYMBOLIC)
 endforeach()
