@@ -216,11 +216,17 @@ static gt_tensor add_and_norm(const pass *p, gt_tensor *stream, gt_tensor branch
   return normalised;
 }
 
-/* Takes a branch that has yet to be added to the stream, or GT_NONE, and gives the next. */
+/* Takes a branch that has yet to be added to the stream, or GT_NONE, and gives the next. Under --sp
+ * backward keeps a norm as it was gathered, so its shard is released. */
 static gt_tensor run_block(const pass *p, int layer, gt_tensor *stream, gt_tensor branch) {
   const gpt_block *block = &p->model->blocks[layer];
-  branch = attention(p, layer, add_and_norm(p, stream, branch, block->norm1));
-  return feed_forward(p, layer, add_and_norm(p, stream, branch, block->norm2));
+  gt_tensor normalised = add_and_norm(p, stream, branch, block->norm1);
+  branch = attention(p, layer, normalised);
+  gt_release(normalised);
+  normalised = add_and_norm(p, stream, branch, block->norm2);
+  branch = feed_forward(p, layer, normalised);
+  gt_release(normalised);
+  return branch;
 }
 
 typedef struct block_call {
@@ -245,11 +251,21 @@ static gt_tensor recomputed_block(const pass *p, int stage, int layer, gt_tensor
                                       .keep_products = p->model->plan.keep_products));
 }
 
+/* Under bf16, a Llama's stream has that dtype too, which halves what the norms keep. */
+static gt_tensor start_stream(const pass *p, gt_tensor ids) {
+  const gpt *model = p->model;
+  const gt_dtype low = gt_autocast_dtype(gt_placement_device(model->meshes[0]));
+  gt_scope scope = gt_scope_begin();
+  gt_tensor stream = gt_site_apply(model->streams[0], embed(p, ids));
+  return gt_scope_return(scope,
+                         model->config.is_llama && low == GT_BF16 ? gt_cast(stream, low) : stream);
+}
+
 /* The first stage takes ids [rows, tokens], and the last gives features [rows, tokens, width]. */
 static gt_tensor transform(const pass *p, int stage, gt_tensor input) {
   const gpt *model = p->model;
   gt_scope scope = gt_scope_begin();
-  gt_tensor stream = gt_site_apply(model->streams[stage], stage == 0 ? embed(p, input) : input);
+  gt_tensor stream = stage ? gt_site_apply(model->streams[stage], input) : start_stream(p, input);
   gt_tensor branch = GT_NONE;
   for (int i = gpt_first_layer(model, stage); i < gpt_first_layer(model, stage + 1); i++) {
     if (model->plan.recompute)
