@@ -24,6 +24,7 @@ void bench_dispatch(void);
 void bench_memory(void);
 void bench_loader(void);
 void bench_boxing(void);
+void bench_profile(void);
 
 /* Prints {"workload": WORKLOAD, FIELDS}. Single quotes in the fields stand for double ones. */
 void report(const char *workload, const char *fields, ...) GT_PRINTF(2, 3);

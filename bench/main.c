@@ -20,6 +20,8 @@ static const char HELP[] =
     "  memory     elementwise ops, casts and reductions, against a copy\n"
     "  loader     the Swin recipe on --images, a folder that bench/photos.py writes\n"
     "  boxing     each collective at several sizes, under mpirun\n"
+    "  profile    this GPU's kernels, and under mpirun its links, as one JSON object for\n"
+    "             GESTALT_CLUSTER and gestalt plan --cluster\n"
     "\n"
     "  --small    tiny sizes, which only show that a workload runs; the CPU needs this\n"
     "             for all but loader and boxing\n"
@@ -39,10 +41,10 @@ static workload workload_named(const char *name) {
   static const struct {
     const char *name;
     workload run;
-  } all[] = {{"limits", bench_limits},       {"gpt2", bench_gpt2},     {"resnet", bench_resnet},
-             {"attention", bench_attention}, {"norm", bench_norm},     {"linear", bench_linear},
-             {"dispatch", bench_dispatch},   {"memory", bench_memory}, {"loader", bench_loader},
-             {"boxing", bench_boxing}};
+  } all[] = {{"limits", bench_limits},       {"gpt2", bench_gpt2},      {"resnet", bench_resnet},
+             {"attention", bench_attention}, {"norm", bench_norm},      {"linear", bench_linear},
+             {"dispatch", bench_dispatch},   {"memory", bench_memory},  {"loader", bench_loader},
+             {"boxing", bench_boxing},       {"profile", bench_profile}};
   for (int i = 0; i < COUNT_OF(all); i++)
     if (!strcmp(name, all[i].name))
       return all[i].run;
@@ -59,7 +61,9 @@ static gt_device device_named(const char *name) {
   return GT_CUDA;
 }
 
-static void check_workload(workload run) {
+static void check_workload(workload run, int count) {
+  if (run == bench_profile && count > 1)
+    gt_fail("profile prints a file of its own, so it goes with no other workload");
   if (run == bench_loader && !bench.images)
     gt_fail("loader needs --images DIR. Write such a folder with bench/photos.py");
   if (run == bench_boxing && gt_world_size() == 1)
@@ -89,14 +93,15 @@ static bool read_flags(int argc, char **argv, workload *chosen) {
   if (!count)
     gt_fail("bench needs a workload, such as gpt2. See --help");
   for (int i = 0; i < count; i++)
-    check_workload(chosen[i]);
+    check_workload(chosen[i], count);
   return true;
 }
 
 static void run_workloads(const workload *chosen) {
-  report("machine", "'gpu': '%s', 'ranks': %d, 'small': %s",
-         bench.device == GT_CUDA ? gt_gpu_name() : "none", gt_world_size(),
-         bench.small ? "true" : "false");
+  if (*chosen != bench_profile)
+    report("machine", "'gpu': '%s', 'ranks': %d, 'small': %s",
+           bench.device == GT_CUDA ? gt_gpu_name() : "none", gt_world_size(),
+           bench.small ? "true" : "false");
   for (; *chosen; chosen++) {
     gt_scope scope = gt_scope_begin();
     (*chosen)();

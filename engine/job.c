@@ -106,6 +106,10 @@ const char *gt_gpu_name(void) {
   return gpu_name();
 }
 
+size_t gt_gpu_memory(void) {
+  return gpu_memory();
+}
+
 void gt_report(const char *format, ...) {
   if (world.rank != 0)
     return;

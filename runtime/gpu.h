@@ -26,6 +26,8 @@ fault *gpu_fault_record(void);
 void gpu_stop(void);
 /* The model, or NULL if there is no GPU. */
 const char *gpu_name(void);
+/* In bytes, or 0 if there is no GPU. */
+size_t gpu_memory(void);
 int gpu_index(void);
 /* The compute stream, a cudaStream_t. */
 void *gpu_stream(void);

@@ -28,6 +28,10 @@ bool gpu_uuid(char uuid[GPU_UUID_BYTES]) {
 void gpu_stop(void) {
 }
 
+size_t gpu_memory(void) {
+  return 0;
+}
+
 const char *gpu_name(void) {
   return NULL;
 }

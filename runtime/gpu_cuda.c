@@ -68,12 +68,19 @@ bool gpu_uuid(char uuid[GPU_UUID_BYTES]) {
   return true;
 }
 
+static struct cudaDeviceProp description;
+
+static bool read_description(void) {
+  return gpu_count() > 0 &&
+         cuda_ok(cudaGetDeviceProperties(&description, gpu.index), "cudaGetDeviceProperties");
+}
+
 const char *gpu_name(void) {
-  static struct cudaDeviceProp properties;
-  if (gpu_count() == 0 ||
-      !cuda_ok(cudaGetDeviceProperties(&properties, gpu.index), "cudaGetDeviceProperties"))
-    return NULL;
-  return properties.name;
+  return read_description() ? description.name : NULL;
+}
+
+size_t gpu_memory(void) {
+  return read_description() ? description.totalGlobalMem : 0;
 }
 
 int gpu_index(void) {

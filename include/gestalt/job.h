@@ -41,6 +41,8 @@ int gt_host_count(void);
 gt_device gt_default_device(void);
 /* Local. The model of this rank's GPU, or NULL if it has none. */
 const char *gt_gpu_name(void);
+/* Local. The bytes of memory that this rank's GPU has, or 0 if it has none. */
+size_t gt_gpu_memory(void);
 
 /* Local. On rank 0, prints a line to standard output and flushes it. */
 void gt_report(const char *format, ...) GT_PRINTF(1, 2);

@@ -68,6 +68,15 @@ class Bench(unittest.TestCase):
         self.assertIn("logical_and", ops["bool"])
         self.assertGreater(min(row["of_copy"] for row in rows), 0)
 
+    def test_profile(self):
+        done = succeed("bench", "--small", "--device", DEVICE, "profile", ranks=2)
+        profile = json.loads(done.stdout)
+        self.assertEqual(profile["gpus_per_host"], 2)
+        self.assertGreater(profile["gb_per_s_within"], 0)
+        names = {sample["kernel"] for sample in profile["kernels"]}
+        self.assertLess({"matmul", "causal_attention_backward", "norm", "update"}, names)
+        self.assertGreater(min(sample["us"] for sample in profile["kernels"]), 0)
+
     def test_refusals(self):
         for arguments, words in (
             ("", "needs a workload"),
