@@ -43,9 +43,12 @@ if(NCCL_VERSION VERSION_LESS 2.19)
   cuda_unavailable("NCCL 2.19 or later was not found")
 endif()
 
-# Later GPUs run the PTX for sm_80. 90a adds Hopper's own instructions.
+# 90a adds Hopper's own instructions, and 100 and 120 are Blackwell. Later GPUs run the PTX for sm_80.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   set(CMAKE_CUDA_ARCHITECTURES 80 90a-real)
+  if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+    list(APPEND CMAKE_CUDA_ARCHITECTURES 100-real 120-real)
+  endif()
 endif()
 set(CMAKE_CUDA_STANDARD 17)
 set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
