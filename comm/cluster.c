@@ -5,20 +5,24 @@
 
 #include <jansson.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 cluster_description cluster;
 
+static int *real_hosts;
+
 static const double GIGA = 1e9, MICRO = 1e-6;
+static const cluster_description H100 = {8, 350e9, 47e9, 30e-6, 30e-6, 16};
 
 bool cluster_read(const char *name) {
   enum { MOST_GPUS = 1 << 20, MOST_MULTIPROCESSORS = 64 };
-  int gpus = 8;
-  int multiprocessors = 16;
-  double within = 350;
-  double between = 47;
-  double latency_within = 30;
-  double latency_between = 30;
+  int gpus = H100.gpus_per_host;
+  int multiprocessors = H100.multiprocessors;
+  double within = H100.bytes_within / GIGA;
+  double between = H100.bytes_between / GIGA;
+  double latency_within = H100.seconds_within / MICRO;
+  double latency_between = H100.seconds_between / MICRO;
   if (strcmp(name, "h100") != 0) {
     json_error_t error;
     json_t *root = json_load_file(name, JSON_REJECT_DUPLICATES, &error);
@@ -48,13 +52,36 @@ bool cluster_read(const char *name) {
   return true;
 }
 
+void cluster_set_hosts(int *hosts) {
+  free(real_hosts);
+  real_hosts = hosts;
+}
+
+const cluster_description *cluster_expected(void) {
+  return cluster.gpus_per_host ? &cluster : &H100;
+}
+
+static int host_of(const group *members, int member) {
+  const int rank = members->ranks[member];
+  if (cluster.gpus_per_host)
+    return rank / cluster.gpus_per_host;
+  return real_hosts ? real_hosts[rank] : 0;
+}
+
 static bool is_on_this_host(const group *members, int member) {
-  return members->ranks[member] / cluster.gpus_per_host ==
-         members->ranks[members->me] / cluster.gpus_per_host;
+  return host_of(members, member) == host_of(members, members->me);
+}
+
+double cluster_members_per_host(const group *members) {
+  int hosts = 1;
+  for (int member = 1; member < members->size; member++)
+    hosts += host_of(members, member) != host_of(members, member - 1);
+  return (double)members->size / hosts;
 }
 
 /* Rings go through every member's network card, so a host's members add up their speeds. */
 static double ring_seconds(const collective *c, bool *crosses) {
+  const cluster_description *links = cluster_expected();
   const int size = c->members->size;
   const int64_t *counts = c->kind == GT_ALL_GATHER ? c->receive_counts : c->send_counts;
   double elements = c->kind == GT_ALL_REDUCE ? 2.0 * (double)c->count : 0;
@@ -65,12 +92,13 @@ static double ring_seconds(const collective *c, bool *crosses) {
   }
   *crosses |= here < size;
   const double speed =
-      here < size ? fmin(cluster.bytes_within, here * cluster.bytes_between) : cluster.bytes_within;
+      here < size ? fmin(links->bytes_within, here * links->bytes_between) : links->bytes_within;
   return elements * (double)gt_dtype_size(c->dtype) * (size - 1) / size / speed;
 }
 
 /* Both kinds of link carry both directions at once. */
 static double exchange_seconds(const collective *c, bool *crosses) {
+  const cluster_description *links = cluster_expected();
   double sent[2] = {0};
   double received[2] = {0};
   for (int member = 0; member < c->members->size; member++) {
@@ -82,17 +110,20 @@ static double exchange_seconds(const collective *c, bool *crosses) {
   }
   *crosses |= sent[true] + received[true] > 0;
   return (double)gt_dtype_size(c->dtype) *
-         fmax(fmax(sent[false], received[false]) / cluster.bytes_within,
-              fmax(sent[true], received[true]) / cluster.bytes_between);
+         fmax(fmax(sent[false], received[false]) / links->bytes_within,
+              fmax(sent[true], received[true]) / links->bytes_between);
 }
 
-double cluster_seconds(const collective *list, int count) {
+double cluster_expected_seconds(const collective *list, int count) {
+  const cluster_description *links = cluster_expected();
   double seconds = 0;
   bool crosses = false;
-  if (!cluster.gpus_per_host)
-    return 0;
   for (const collective *c = list; c < list + count; c++)
     seconds += (c->kind == GT_ALL_TO_ALL || c->kind == GT_EXCHANGE ? exchange_seconds
                                                                    : ring_seconds)(c, &crosses);
-  return seconds + (crosses ? cluster.seconds_between : cluster.seconds_within);
+  return seconds + (crosses ? links->seconds_between : links->seconds_within);
+}
+
+double cluster_seconds(const collective *list, int count) {
+  return cluster.gpus_per_host ? cluster_expected_seconds(list, count) : 0;
 }

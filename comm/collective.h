@@ -4,6 +4,7 @@
 
 #include "gestalt/boxing.h"
 #include "runtime/shape.h"
+#include "runtime/sharing.h"
 
 /* An ordered list of ranks that includes this one. Its MPI and NCCL communicators are made on first
  * use, by its members alone. */
@@ -30,7 +31,14 @@ typedef struct collective {
   /* An all-reduce that may be packed with others of its list, which is the same on all its
    * members. */
   bool in_bucket;
+  /* It is started well ahead of its use, so others should not queue behind it. That is the same on
+   * all its members, and for all of a list. */
+  bool in_background;
+  int64_t padding; /* the elements sent that only make the pieces equal, and are not counted */
 } collective;
+
+/* Which stream, and which of its group's communicators, a collective on a GPU takes. */
+lane collective_lane(const collective *c);
 
 /* What a collective is for. Its ranks compare the two hashes. The text is made only for a message,
  * and perhaps on another thread. */
@@ -46,8 +54,9 @@ typedef struct purpose {
  * collectives_wait, and until then the buffers must be kept and left alone. */
 uint64_t collectives_start(gt_device device, const collective *list, const purpose *purposes,
                            int count);
-/* Makes later kernels wait for the collectives of this ticket and of earlier ones. The host does
- * not wait for a GPU. Collectives on host memory finish within collectives_start, with ticket 0. */
+/* Makes later kernels wait for the collectives of this ticket, and of earlier ones in its lane. The
+ * host does not wait for a GPU. Collectives on host memory finish within collectives_start, with
+ * ticket 0. */
 void collectives_wait(uint64_t ticket);
 
 /* In a rehearsal on a cluster, once the GPU is idle: how long its collectives have taken, and how

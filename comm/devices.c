@@ -1,7 +1,9 @@
 #include "comm/devices.h"
 
+#include "comm/cluster.h"
 #include "comm/launcher.h"
 #include "comm/mpi.h"
+#include "comm/nccl/collectives.h"
 #include "comm/world.h"
 #include "comm/world_collectives.h"
 #include "runtime/device.h"
@@ -44,22 +46,33 @@ static void pose_as_own_host(void) {
   setenv("NCCL_HOSTID", name, 1);
 }
 
-static void survey_gpus(bool has_gpu) {
+/* `host` is the lowest rank on this one's host. */
+static void survey_gpus(bool has_gpu, int host) {
   struct survey {
     char uuid[GPU_UUID_BYTES];
-    bool has_gpu, leads_host;
-  } mine = {.leads_host = world.rank_in_host == 0};
-  enum { GPU_BYTES = offsetof(struct survey, leads_host) };
+    bool has_gpu, orders_launches;
+    int host;
+  } mine;
+  enum { GPU_BYTES = offsetof(struct survey, orders_launches) };
+  memset(&mine, 0, sizeof mine);
+  mine.host = host;
+  mine.orders_launches = device_can_order_launches();
   mine.has_gpu = has_gpu && (world.size == 1 || gpu_uuid(mine.uuid));
   struct survey *all = checked_calloc((size_t)world.size, sizeof mine);
   world_all_gather(&mine, all, sizeof mine);
-  world.all_have_gpus = true;
+  int *hosts = checked_calloc((size_t)world.size, sizeof *hosts);
+  world.all_have_gpus = world.has_background = true;
   bool shares = false;
   for (int a = 0; a < world.size; a++) {
     world.all_have_gpus &= all[a].has_gpu;
-    world.hosts += all[a].leads_host;
+    world.has_background &= all[a].orders_launches;
+    world.hosts += all[a].host == a;
+    hosts[a] = all[a].host;
     shares |= mine.has_gpu && a != world.rank && !memcmp(&all[a], &mine, GPU_BYTES);
   }
+  cluster_set_hosts(hosts);
+  if (world.has_background && has_gpu && world.size > 1)
+    device_order_launches();
   if (shares && !getenv("NCCL_HOSTID")) {
     pose_as_own_host();
     world.warns_of_shared_gpu = true;
@@ -72,11 +85,13 @@ static void survey_gpus(bool has_gpu) {
 
 bool choose_devices(const gt_init_options *options) {
   MPI_Comm host = MPI_COMM_NULL;
+  int first_in_host = world.rank;
   if (world.size > 1) {
     mpi_check(MPI_Comm_split_type(world_communicator, MPI_COMM_TYPE_SHARED, world.rank,
                                   MPI_INFO_NULL, &host),
               "MPI_Comm_split_type");
     MPI_Comm_rank(host, &world.rank_in_host);
+    mpi_check(MPI_Bcast(&first_in_host, 1, MPI_INT, 0, host), "start-up");
   }
   int share = share_of_cores(host);
   int asked = environment_number("OMP_NUM_THREADS");
@@ -89,6 +104,6 @@ bool choose_devices(const gt_init_options *options) {
     return fail_alone("gt_init: GPU %d was asked for, but %d are visible", options->gpu, gpus);
   if (gpus > 0)
     gpu_choose(options->use_gpu ? options->gpu : world.rank_in_host % gpus);
-  survey_gpus(gpus > 0);
+  survey_gpus(gpus > 0, first_in_host);
   return true;
 }

@@ -72,7 +72,7 @@ void groups_destroy(void (*destroy_device)(group *members)) {
   while (groups) {
     group *g = groups;
     groups = g->next;
-    if (g->device)
+    if (g->device[FOREGROUND] || g->device[BACKGROUND])
       destroy_device(g);
     if (g->host != MPI_COMM_NULL)
       MPI_Comm_free(&g->host);

@@ -9,10 +9,10 @@ struct group {
   int size;
   int me; /* this rank's index in `ranks` */
   int *ranks;
-  uint64_t hash;  /* of the ranks */
-  uint64_t claim; /* 0, except while a meeting is adding up its hash for this group */
-  MPI_Comm host;  /* both communicators are made on first use */
-  void *device;   /* an ncclComm_t */
+  uint64_t hash;       /* of the ranks */
+  uint64_t claim;      /* 0, except while a meeting is adding up its hash for this group */
+  MPI_Comm host;       /* the communicators are made on first use */
+  void *device[LANES]; /* ncclComm_t */
   group *next;
 };
 

@@ -38,6 +38,7 @@ static bool begin_dry_run(void) {
   if (device && strcmp(device, "cpu") != 0 && strcmp(device, "cuda") != 0)
     return gt_fail("gt_init: GESTALT_DRY_RUN_DEVICE is \"%s\", but must be cpu or cuda", device);
   settings.no_kernels = true;
+  world.has_background = true;
   world.all_have_gpus = device ? !strcmp(device, "cuda") : gpu_count() > 0;
   return true;
 }
@@ -62,6 +63,7 @@ bool simulation_start(const gt_init_options *options) {
   if (!(is_dry ? begin_dry_run() : choose_devices(options)))
     return false;
   const int per_host = cluster.gpus_per_host ? cluster.gpus_per_host : size;
+  cluster_set_hosts(NULL);
   world.no_peers = true;
   world.simulation = kind;
   world.size = size;

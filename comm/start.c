@@ -1,5 +1,6 @@
 #include "comm/start.h"
 
+#include "comm/cluster.h"
 #include "comm/devices.h"
 #include "comm/group.h"
 #include "comm/host.h"
@@ -119,6 +120,7 @@ void world_stop(void) {
   watch_begin_shutdown();
   groups_destroy(device_communicator_destroy);
   host_collectives_stop();
+  cluster_set_hosts(NULL);
   leave_mpi();
   if (owns_mpi)
     MPI_Finalize();

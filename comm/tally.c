@@ -1,6 +1,7 @@
 /* Naming collectives, and counting them and their bytes. */
 #include "comm/collective.h"
 #include "comm/group.h"
+#include "comm/world.h"
 
 collective_tally collectives_so_far;
 static collective_tally at_reset;
@@ -24,7 +25,11 @@ int64_t collective_bytes(const collective *c) {
     for (int member = 0; member < c->members->size; member++)
       if (c->kind == GT_REDUCE_SCATTER || member != c->members->me)
         elements += c->send_counts[member];
-  return elements * (int64_t)gt_dtype_size(c->dtype);
+  return (elements - c->padding) * (int64_t)gt_dtype_size(c->dtype);
+}
+
+lane collective_lane(const collective *c) {
+  return c->in_background && world.has_background ? BACKGROUND : FOREGROUND;
 }
 
 int route_along(const gt_shape *mesh, int axis) {

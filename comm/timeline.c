@@ -25,7 +25,8 @@ typedef struct span {
   gpu_mark *start_mark, *end_mark;
 } span;
 
-static const char *const TRACK_NAMES[TRACKS] = {"cpu ops", "MPI", "cuda ops", "NCCL"};
+static const char *const TRACK_NAMES[TRACKS] = {"cpu ops", "MPI", "cuda ops", "NCCL",
+                                                "NCCL in the background"};
 
 static struct {
   bool on;

@@ -10,6 +10,7 @@ typedef enum timeline_track {
   TRACK_HOST_COLLECTIVES,
   TRACK_DEVICE_OPS,
   TRACK_DEVICE_COLLECTIVES,
+  TRACK_BACKGROUND_COLLECTIVES,
   TRACKS,
 } timeline_track;
 

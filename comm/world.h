@@ -16,6 +16,7 @@ typedef struct world_info {
   /* The other ranks do not exist. Collectives are counted but not sent, and nothing is saved. */
   bool no_peers;
   bool all_have_gpus;
+  bool has_background;      /* every rank's NCCL can run two collectives at once without deadlock */
   bool warns_of_shared_gpu; /* this is the lowest of the ranks that share a GPU */
 } world_info;
 extern world_info world;

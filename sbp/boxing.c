@@ -155,7 +155,7 @@ bool global_rebox_in_bucket(global *value, const gt_layout *to, const boxing_cau
     return false;
   collective c = boxing_describe(plan, plan->steps, value);
   c.send = c.receive = value->local.data;
-  c.in_bucket = true;
+  c.in_bucket = c.in_background = true;
   boxing_report_collective(&report, &c, plan->steps->axis);
   boxing_report_end(&report);
   /* A bucket holds one group's tensors, whose shards are equal on all its members. So they all

@@ -1,9 +1,13 @@
 #include "sbp/transfer.h"
 
+#include "comm/cluster.h"
 #include "comm/world.h"
 #include "kernels/kernels.h"
 #include "runtime/cache.h"
+#include "runtime/device.h"
 #include "runtime/list.h"
+
+bool transfers_pad_on_cpu;
 
 static cache plans = {.capacity = 4096, .destroy = boxing_plan_destroy};
 
@@ -75,17 +79,34 @@ static const boxing_plan *plan_of(const transfer *t) {
   return t->own_plan ? t->own_plan : cached_plan(&t->work.shape, &t->from, &t->to, t->joins_axes);
 }
 
+static int64_t *equal_counts(transfer *t, int members, int64_t count) {
+  t->equal_counts = checked_calloc((size_t)members, sizeof(int64_t));
+  for (int i = 0; i < members; i++)
+    t->equal_counts[i] = count;
+  return t->equal_counts;
+}
+
+/* An all-to-all sends most of a rank's terms through its own network card, while a ring shares the
+ * cards of a host. So with several members on each host, wide sums cross in fewer bytes than narrow
+ * terms. */
+static bool sends_terms(const transfer *t, const boxing_step *step) {
+  if (!t->term_dtype || step->collective != GT_REDUCE_SCATTER)
+    return false;
+  const double members = step->group_size;
+  const double together = cluster_members_per_host(t->call.members);
+  const size_t wide = gt_dtype_size(t->call.dtype);
+  return wide < sizeof(float) || (members - together) * (double)gt_dtype_size(t->term_dtype) <=
+                                     (members - 1) / together * (double)wide;
+}
+
 /* A reduce-scatter would round its sums to the dtype that travels, at every hop. */
 static void pack_terms(transfer *t, const boxing_step *step) {
   const int members = step->group_size;
   const gt_device device = t->work.local.device;
   const size_t size = gt_dtype_size(t->term_dtype);
-  t->term_counts = checked_calloc((size_t)members, sizeof(int64_t));
-  for (int i = 0; i < members; i++)
-    t->term_counts[i] = t->call.count;
   t->call.kind = GT_ALL_TO_ALL;
   t->call.dtype = t->term_dtype;
-  t->call.receive_counts = t->term_counts;
+  t->call.receive_counts = equal_counts(t, members, t->call.count);
   boxing_report_collective(&t->report, &t->call, step->axis);
   t->sent = storage_create(device, (size_t)step->sends.total * size);
   t->received = storage_create(device, (size_t)(members * t->call.count) * size);
@@ -108,15 +129,94 @@ static void add_terms(const transfer *t, int members) {
     kernel_reduce(part->device, &(reduce_args){.function = REDUCE_SUM, .out = &sum, .in = &terms});
 }
 
+/* The size to pad a step's pieces to, or 0. It is not done where a few members hold a large tensor.
+ */
+static int64_t padded_count(const boxing_step *step, gt_device device) {
+  enum { FREE_ELEMENTS = 1 << 18 };
+  if ((step->collective != GT_ALL_GATHER && step->collective != GT_REDUCE_SCATTER) ||
+      (device == GT_CPU && !transfers_pad_on_cpu))
+    return 0;
+  const pieces *shards = step->collective == GT_ALL_GATHER ? &step->receives : &step->sends;
+  int64_t most = 0;
+  for (int i = 0; i < step->group_size; i++)
+    most = max64(most, shards->counts[i]);
+  const int64_t padding = most * step->group_size - shards->total;
+  return padding > 0 && padding <= max64(shards->total, FREE_ELEMENTS) ? most : 0;
+}
+
+/* Between a part and its pieces, which begin `pitch` elements apart. Equal neighbours in a dense
+ * part go in one copy. */
+static void copy_padded(const array *part, const box *held, const pieces *list, int members,
+                        char *padded, int64_t pitch, bool packing) {
+  const int64_t element = (int64_t)gt_dtype_size(part->dtype);
+  const bool is_flat = list->in_order && array_is_dense(part);
+  for (int i = 0, run = 1; i < members; i += run, run = 1) {
+    const int64_t count = list->counts[i];
+    if (count == 0)
+      continue;
+    array piece = array_part(part, held, &list->boxes[i]);
+    while (is_flat && i + run < members && list->counts[i + run] == count)
+      run++;
+    if (is_flat)
+      piece = array_dense(piece.data, part->dtype, part->device, &GT_SHAPE(run, count));
+    array flat = array_dense(padded + i * pitch * element, part->dtype, part->device, &piece.shape);
+    if (is_flat)
+      flat.stride[0] = pitch;
+    array_copy(packing ? &flat : &piece, packing ? &piece : &flat);
+  }
+}
+
+/* What the padding holds, and its sums, are never read. */
+static void pack_padded(transfer *t, const boxing_step *step, int64_t pitch) {
+  const array *part = &t->work.local;
+  const int members = step->group_size;
+  const bool gathers = step->collective == GT_ALL_GATHER;
+  const size_t piece_bytes = (size_t)pitch * gt_dtype_size(part->dtype);
+  t->call.padding = gathers ? pitch - t->call.count : pitch * members - step->sends.total;
+  t->call.count = pitch;
+  *(gathers ? &t->call.receive_counts : &t->call.send_counts) = equal_counts(t, members, pitch);
+  t->sent = storage_create(part->device, piece_bytes * (size_t)(gathers ? 1 : members));
+  t->received = storage_create(part->device, piece_bytes * (size_t)(gathers ? members : 1));
+  t->in_flight = t->sent && t->received;
+  if (!t->in_flight)
+    return;
+  t->call.send = t->sent->data;
+  t->call.receive = t->received->data;
+  const array own = array_dense(t->sent->data, part->dtype, part->device, &part->shape);
+  /* A rehearsal repeats this rank's piece as the others', some of which are longer. */
+  if (gathers && t->call.padding > 0 && world.no_peers)
+    device_set_bytes(part->device, t->sent->data, 0, piece_bytes);
+  if (!gathers)
+    copy_padded(part, &step->from, &step->sends, members, t->sent->data, pitch, true);
+  else if (array_count(part) > 0)
+    array_copy(&own, part);
+}
+
+static void unpack_padded(const transfer *t, const boxing_step *step) {
+  const array *part = &t->result.local;
+  const array own = array_dense(t->call.receive, part->dtype, part->device, &part->shape);
+  if (step->collective == GT_ALL_GATHER)
+    copy_padded(part, &step->to, &step->receives, step->group_size, t->call.receive, t->call.count,
+                false);
+  else if (array_count(part) > 0)
+    array_copy(part, &own);
+}
+
 static void pack(transfer *t, const boxing_plan *plan, const boxing_step *step) {
   int members = step->group_size;
   void *send = NULL;
   t->call = boxing_describe(plan, step, &t->work);
-  if (t->term_dtype && step->collective == GT_REDUCE_SCATTER) {
+  t->call.in_background = t->in_background;
+  if (sends_terms(t, step)) {
     pack_terms(t, step);
     return;
   }
   boxing_report_collective(&t->report, &t->call, step->axis);
+  const int64_t pitch = padded_count(step, t->work.local.device);
+  if (pitch > 0) {
+    pack_padded(t, step, pitch);
+    return;
+  }
   if (!step->sends.boxes && !global_make_dense(&t->work))
     return;
   t->sent = buffer_for(&t->work, &step->sends, &send);
@@ -130,9 +230,11 @@ static void pack(transfer *t, const boxing_plan *plan, const boxing_step *step) 
 static void unpack(const transfer *t, const boxing_step *step) {
   const array *part = &t->result.local;
   collectives_wait(t->ticket);
-  if (t->term_counts)
+  if (t->equal_counts && t->call.kind == GT_ALL_TO_ALL)
     add_terms(t, step->group_size);
-  if (t->term_counts || t->received == t->result.memory)
+  else if (t->equal_counts)
+    unpack_padded(t, step);
+  if (t->equal_counts || t->received == t->result.memory)
     return;
   if (step->receives.total < array_count(part))
     array_fill(part, 0);
@@ -144,8 +246,8 @@ static void end_step(transfer *t) {
   storage_release(t->sent);
   storage_release(t->received);
   t->sent = t->received = NULL;
-  free(t->term_counts);
-  t->term_counts = NULL;
+  free(t->equal_counts);
+  t->equal_counts = NULL;
   global_release(&t->work);
   t->work = t->result;
   t->result.memory = NULL;
@@ -196,6 +298,7 @@ void transfer_begin(transfer *t, const global *value, const gt_layout *to, const
                   .to = *to,
                   .own_plan = plan,
                   .joins_axes = cause->joins_axes,
+                  .in_background = cause->in_background,
                   .term_dtype = cause->term_dtype};
   if (cause->into)
     t->result = global_share(cause->into);

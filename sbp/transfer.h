@@ -10,7 +10,8 @@ typedef struct transfer {
   global work; /* the part as the steps so far have left it, with the source's layout */
   gt_layout from, to;
   const boxing_plan *own_plan; /* if it is not the cached one */
-  bool joins_axes;             /* this and the next are the cause's */
+  bool joins_axes;             /* this and the next two are the cause's */
+  bool in_background;
   gt_dtype term_dtype;
   boxing_report report;
   int next_step;
@@ -20,9 +21,14 @@ typedef struct transfer {
   collective call;
   global result;
   storage *sent, *received;
-  int64_t *term_counts; /* if an all-to-all stands for a reduce-scatter: what each member sends */
+  /* The call's counts, if it is an all-to-all that stands for a reduce-scatter, or is padded. */
+  int64_t *equal_counts;
   uint64_t ticket;
 } transfer;
+
+/* NCCL gathers and scatters only equal pieces, so uneven ones are padded. Tests have that done on
+ * the CPU too. */
+extern bool transfers_pad_on_cpu;
 
 /* Runs the plan up to its first collective, and packs for that. `plan` is NULL for the cached one.
  * `value` must not be written until transfer_finish, which must follow even a failure. */

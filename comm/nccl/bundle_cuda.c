@@ -1,4 +1,4 @@
-/* One buffer serves every bundle, since a bundle is packed, reduced and unpacked on one stream. */
+/* One buffer serves every bundle, since all are packed, reduced and unpacked on one stream. */
 #include "comm/nccl/bundle.h"
 
 #include "kernels/cuda/copy_spans.h"

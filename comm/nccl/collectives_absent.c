@@ -3,6 +3,13 @@
 
 #include "runtime/device.h"
 
+bool device_can_order_launches(void) {
+  return false;
+}
+
+void device_order_launches(void) {
+}
+
 uint64_t device_collectives_start(const collective *list, int count, const call_text *timed) {
   (void)list;
   (void)count;

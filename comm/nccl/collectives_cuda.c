@@ -1,4 +1,7 @@
-/* All NCCL calls go on one stream, in program order, which rules out deadlock between groups.
+/* Each lane has a stream, and a communicator of its own in each group. NCCL starts the kernels of
+ * both in program order, which rules out deadlock between groups. Where it cannot, every collective
+ * takes the foreground.
+ *
  * Communicators are blocking: a failure ends the process, so none is ever aborted, and a
  * non-blocking one would start a thread for every call. */
 #include "comm/nccl/collectives.h"
@@ -16,26 +19,51 @@
 #include "runtime/device.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
-static cudaStream_t stream;
+static const char ORDER_VARIABLE[] = "NCCL_LAUNCH_ORDER_IMPLICIT";
+enum { FIRST_VERSION_WITH_ORDER = 22600, DONE_EVENTS = 32 };
+
+/* A ticket is a call's number in its lane, and the lane. Calls share a ring of events. An old one's
+ * event may have been recorded again for a later one, which only makes the wait for it longer. */
+typedef struct queue {
+  cudaStream_t stream;
+  cudaEvent_t done[DONE_EVENTS];
+  cudaEvent_t started; /* in a rehearsal: the last call's turn has come */
+  uint64_t last_posted, last_waited;
+  gpu_progress *progress; /* made for the first call that is timed */
+} queue;
+
+static queue queues[LANES];
 static cudaEvent_t handover;
-static gpu_progress *progress; /* made for the first call that is timed */
 
-/* Tickets share a ring of events. An old ticket's event may have been recorded again for a later
- * one, which only makes the wait for it longer. */
-enum { DONE_EVENTS = 32 };
-static cudaEvent_t done[DONE_EVENTS];
-static uint64_t last_ticket, last_waited;
-
-static void release_stream(void) {
-  for (int i = 0; i < DONE_EVENTS; i++)
-    cudaEventDestroy(done[i]);
-  cudaEventDestroy(handover);
-  cudaStreamDestroy(stream);
-  gpu_progress_destroy(progress);
+bool device_can_order_launches(void) {
+  const char *wanted = getenv(ORDER_VARIABLE);
+  int version = 0;
+  return ncclGetVersion(&version) == ncclSuccess && version >= FIRST_VERSION_WITH_ORDER &&
+         (!wanted || !*wanted || strtol(wanted, NULL, 0) != 0);
 }
 
-static void make_stream(void) {
+void device_order_launches(void) {
+  setenv(ORDER_VARIABLE, "1", 1);
+}
+
+static void release_streams(void) {
+  for (queue *q = queues; q < queues + LANES; q++) {
+    for (int i = 0; i < DONE_EVENTS; i++)
+      cudaEventDestroy(q->done[i]);
+    cudaEventDestroy(q->started);
+    cudaStreamDestroy(q->stream);
+    gpu_progress_destroy(q->progress);
+  }
+  cudaEventDestroy(handover);
+}
+
+static void make_event(cudaEvent_t *event) {
+  cuda_ok(cudaEventCreateWithFlags(event, cudaEventDisableTiming), "a new event");
+}
+
+static void make_streams(void) {
   int least = 0;
   int greatest = 0;
   if (world.warns_of_shared_gpu)
@@ -45,14 +73,18 @@ static void make_stream(void) {
   if (!gpu_start())
     return;
   cuda_ok(cudaDeviceGetStreamPriorityRange(&least, &greatest), "reading stream priorities");
-  cuda_ok(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, greatest), "a new stream");
-  cuda_ok(cudaEventCreateWithFlags(&handover, cudaEventDisableTiming), "a new event");
-  for (int i = 0; i < DONE_EVENTS; i++)
-    cuda_ok(cudaEventCreateWithFlags(&done[i], cudaEventDisableTiming), "a new event");
-  at_shutdown(release_stream);
+  for (queue *q = queues; q < queues + LANES; q++) {
+    cuda_ok(cudaStreamCreateWithPriority(&q->stream, cudaStreamNonBlocking, greatest),
+            "a new stream");
+    make_event(&q->started);
+    for (int i = 0; i < DONE_EVENTS; i++)
+      make_event(&q->done[i]);
+  }
+  make_event(&handover);
+  at_shutdown(release_streams);
 }
 
-static void connect_group(group *members) {
+static void connect_group(group *members, lane which) {
   ncclUniqueId id = {{0}};
   ncclComm_t communicator = NULL;
   if (members->me == 0)
@@ -60,13 +92,16 @@ static void connect_group(group *members) {
   mpi_check(MPI_Bcast(&id, sizeof id, MPI_BYTE, 0, group_on_host(members)), "MPI_Bcast");
   nccl_check(ncclCommInitRank(&communicator, members->size, id, members->me), "ncclCommInitRank");
   nccl_errors_follow(communicator);
-  members->device = communicator;
+  members->device[which] = communicator;
 }
 
 void device_communicator_destroy(group *members) {
-  cuda_ok(cudaStreamSynchronize(stream), "a collective");
+  for (int i = 0; i < LANES; i++)
+    cuda_ok(cudaStreamSynchronize(queues[i].stream), "a collective");
   nccl_errors_stop();
-  nccl_check(ncclCommDestroy(members->device), "ncclCommDestroy");
+  for (int i = 0; i < LANES; i++)
+    if (members->device[i])
+      nccl_check(ncclCommDestroy(members->device[i]), "ncclCommDestroy");
 }
 
 /* NCCL has no i16. Boxing only moves those, and sums them as i32. */
@@ -86,9 +121,9 @@ static bool all_equal(const int64_t *counts, int size) {
   return true;
 }
 
-/* NCCL's reduce-scatter and all-gather take equal pieces, so uneven ones go one root at a time. */
-static void post_pieces(const collective *c) {
-  ncclComm_t comm = c->members->device;
+/* NCCL's reduce-scatter and all-gather take equal pieces. Those that were too uneven to pad go one
+ * root at a time. */
+static void post_pieces(const collective *c, ncclComm_t comm, cudaStream_t stream) {
   ncclDataType_t type = type_of(c->dtype);
   size_t element = gt_dtype_size(c->dtype);
   const char *send = c->send;
@@ -113,8 +148,7 @@ static void post_pieces(const collective *c) {
   }
 }
 
-static void post(const collective *c) {
-  ncclComm_t comm = c->members->device;
+static void post(const collective *c, ncclComm_t comm, cudaStream_t stream) {
   ncclDataType_t type = type_of(c->dtype);
   size_t count = (size_t)c->count;
   ncclResult_t status = ncclSuccess;
@@ -125,75 +159,98 @@ static void post(const collective *c) {
   else if (c->kind == GT_ALL_GATHER && all_equal(c->receive_counts, c->members->size))
     status = ncclAllGather(c->send, c->receive, count, type, comm, stream);
   else
-    post_pieces(c);
+    post_pieces(c, comm, stream);
   nccl_check(status, collective_name(c->kind));
 }
 
-static void post_group(const collective *list, int count) {
+static void post_group(const collective *list, int count, lane which) {
   nccl_check(ncclGroupStart(), "ncclGroupStart");
   for (int i = 0; i < count; i++)
-    post(&list[i]);
+    post(&list[i], list[i].members->device[which], queues[which].stream);
   nccl_check(ncclGroupEnd(), collective_name(list->kind));
 }
 
+/* As with NCCL, a call does not start before the last one in the other lane has. A call that has
+ * been waited for may be on the other side of a capture's edge, where its event must not be used.
+ */
+static void start_in_order(lane which) {
+  const queue *q = &queues[which];
+  const queue *other = &queues[which == FOREGROUND ? BACKGROUND : FOREGROUND];
+  if (other->last_waited < other->last_posted)
+    cuda_ok(cudaStreamWaitEvent(q->stream, other->started, 0), "cudaStreamWaitEvent");
+  cuda_ok(cudaEventRecord(q->started, q->stream), "cudaEventRecord");
+}
+
 /* The group pays one latency, which its members share. */
-static void rehearse_group(const collective *list, int count) {
+static void rehearse_group(const collective *list, int count, lane which) {
+  start_in_order(which);
   double apart = 0;
   for (int i = 0; i < count; i++)
     apart += cluster_seconds(&list[i], 1);
   const double share = apart > 0 ? cluster_seconds(list, count) / apart : 0;
   for (int i = 0; i < count; i++)
     stand_in_launch(stand_in_for(&list[i]), cluster.multiprocessors,
-                    share * cluster_seconds(&list[i], 1), stream);
+                    share * cluster_seconds(&list[i], 1), queues[which].stream);
 }
 
-static void tell_watchdog_of(const call_text *call) {
-  if (!progress) {
-    progress = gpu_progress_create();
-    watchdog_follow_gpu(progress);
+static void tell_watchdog_of(const call_text *call, lane which) {
+  queue *q = &queues[which];
+  if (!q->progress) {
+    q->progress = gpu_progress_create();
+    watchdog_follow_gpu(which, q->progress);
   }
-  gpu_progress_enter(progress, call, stream);
+  gpu_progress_enter(q->progress, call, q->stream);
 }
 
 /* A timed call begins on the stream once the compute before it is done. It cannot end until the
  * host has queued its end, so the time that the host takes to connect to the other ranks counts as
  * part of the call. */
 uint64_t device_collectives_start(const collective *list, int count, const call_text *timed) {
-  const char *name = collective_name(list->kind);
-  if (!stream)
-    make_stream();
+  const lane which = collective_lane(list);
+  const timeline_track track =
+      which == BACKGROUND ? TRACK_BACKGROUND_COLLECTIVES : TRACK_DEVICE_COLLECTIVES;
+  queue *q = &queues[which];
+  if (!handover)
+    make_streams();
   cuda_ok(cudaEventRecord(handover, gpu.stream), "cudaEventRecord");
-  cuda_ok(cudaStreamWaitEvent(stream, handover, 0), "cudaStreamWaitEvent");
+  cuda_ok(cudaStreamWaitEvent(q->stream, handover, 0), "cudaStreamWaitEvent");
   if (timed)
-    tell_watchdog_of(timed);
+    tell_watchdog_of(timed, which);
   for (int i = 0; i < count; i++)
-    if (!list[i].members->device && !world.no_peers)
-      connect_group(list[i].members);
-  timeline_use_stream(TRACK_DEVICE_COLLECTIVES, stream);
-  timeline_begin(name, TRACK_DEVICE_COLLECTIVES);
-  list = bundle_pack(list, &count, stream);
-  (world.no_peers ? rehearse_group : post_group)(list, count);
-  bundle_unpack(stream);
-  timeline_end(TRACK_DEVICE_COLLECTIVES);
+    if (!list[i].members->device[which] && !world.no_peers)
+      connect_group(list[i].members, which);
+  if (!world.no_peers || cluster.gpus_per_host)
+    sharing_add(which, cluster_expected()->multiprocessors, cluster_expected_seconds(list, count));
+  timeline_use_stream(track, q->stream);
+  timeline_begin(collective_name(list->kind), track);
+  list = bundle_pack(list, &count, q->stream);
+  (world.no_peers ? rehearse_group : post_group)(list, count, which);
+  bundle_unpack(q->stream);
+  timeline_end(track);
   if (timed)
-    gpu_progress_leave(progress, stream);
-  cuda_ok(cudaEventRecord(done[++last_ticket % DONE_EVENTS], stream), "cudaEventRecord");
-  return last_ticket;
+    gpu_progress_leave(q->progress, q->stream);
+  cuda_ok(cudaEventRecord(q->done[++q->last_posted % DONE_EVENTS], q->stream), "cudaEventRecord");
+  return q->last_posted * LANES + which;
 }
 
 void device_collectives_wait(uint64_t ticket) {
-  if (ticket <= last_waited)
+  const lane which = (lane)(ticket % LANES);
+  const uint64_t number = ticket / LANES;
+  queue *q = &queues[which];
+  if (number <= q->last_waited)
     return;
   if (cluster.gpus_per_host)
     stand_in_begin_wait();
-  cuda_ok(cudaStreamWaitEvent(gpu.stream, done[ticket % DONE_EVENTS], 0), "cudaStreamWaitEvent");
+  cuda_ok(cudaStreamWaitEvent(gpu.stream, q->done[number % DONE_EVENTS], 0), "cudaStreamWaitEvent");
   if (cluster.gpus_per_host)
     stand_in_end_wait();
-  last_waited = ticket;
+  q->last_waited = number;
+  if (number == q->last_posted)
+    sharing_end(which);
 }
 
 bool device_rehearsed_times(double *busy_seconds, double *waited_seconds) {
-  if (stream && cluster.gpus_per_host)
+  if (handover && cluster.gpus_per_host)
     stand_in_read_times(busy_seconds, waited_seconds);
-  return stream && cluster.gpus_per_host;
+  return handover && cluster.gpus_per_host;
 }

@@ -22,6 +22,7 @@ purpose purpose_named(const char *format, ...) {
 uint64_t call_form(const watched_call *call, int index) {
   const collective *c = &call->list[index];
   uint64_t hash = hash_mix(call->purposes[index].form, c->members->hash);
+  hash = hash_mix(hash, call->device == GT_CUDA ? collective_lane(c) : FOREGROUND);
   return hash_mix(hash_mix(hash, (uint64_t)c->kind), call->device);
 }
 

@@ -162,7 +162,8 @@ static void meet_as_group(const watched_call *call, group *members, uint64_t has
 
 /* NCCL needs all of a group's members to connect it, even for an exchange. */
 static bool needs_whole_group(const watched_call *call, const collective *c) {
-  return c->kind != GT_EXCHANGE || (call->device == GT_CUDA && !c->members->device);
+  return c->kind != GT_EXCHANGE ||
+         (call->device == GT_CUDA && !c->members->device[collective_lane(c)]);
 }
 
 void meeting_hold(const watched_call *call) {

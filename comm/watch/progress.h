@@ -1,6 +1,6 @@
-/* For GESTALT_TIMEOUT: how far a GPU has got through its collectives. The host only queues those,
- * and a graph replays them without it, so the stream itself keeps this record, in mapped host
- * memory. Any thread may read it with no CUDA call, even while a graph is being captured. */
+/* For GESTALT_TIMEOUT: how far a stream has got through its collectives. The host only queues
+ * those, and a graph replays them without it, so the stream itself keeps this record, in mapped
+ * host memory. Any thread may read it with no CUDA call, even while a graph is being captured. */
 #ifndef COMM_WATCH_PROGRESS_H
 #define COMM_WATCH_PROGRESS_H
 

@@ -33,9 +33,12 @@ static struct {
   int64_t ticks; /* since the state began */
   int waits_for;
 
-  const volatile gpu_progress *gpu;
-  activity gpu_doing;
-  uint32_t gpu_passed;
+  struct followed_stream {
+    const volatile gpu_progress *record;
+    activity doing;
+    uint32_t passed;
+  } streams[LANES];
+  activity gpu_doing;    /* of the stream that has waited longest, or else of the latest to move */
   uint64_t gpu_blocking; /* as it was at the last tick */
   int64_t ticks_blocked; /* for which the host has been in one CUDA call */
 
@@ -126,17 +129,30 @@ static void ask_the_others(void) {
     report(has_timed_out());
 }
 
+static bool says_more(const activity *a, const activity *b) {
+  if (a->state != b->state)
+    return a->state == WAITS;
+  return a->state == WAITS ? a->ticks > b->ticks : a->ticks < b->ticks;
+}
+
 static void look_at_gpu(void) {
   const uint64_t blocking = gpu_blocking_call();
   dog.ticks_blocked = blocking && blocking == dog.gpu_blocking ? dog.ticks_blocked + 1 : 0;
   dog.gpu_blocking = blocking;
-  if (!dog.gpu)
-    return;
-  const uint32_t passed = __atomic_load_n(&dog.gpu->passed, __ATOMIC_ACQUIRE);
-  dog.gpu_doing.ticks++;
-  if (passed != dog.gpu_passed)
-    dog.gpu_doing = (activity){.state = passed % 2 ? WAITS : BUSY, .call = dog.gpu->call};
-  dog.gpu_passed = passed;
+  const activity *telling = NULL;
+  for (struct followed_stream *s = dog.streams; s < dog.streams + LANES; s++) {
+    if (!s->record)
+      continue;
+    const uint32_t passed = __atomic_load_n(&s->record->passed, __ATOMIC_ACQUIRE);
+    s->doing.ticks++;
+    if (passed != s->passed)
+      s->doing = (activity){.state = passed % 2 ? WAITS : BUSY, .call = s->record->call};
+    s->passed = passed;
+    if (!telling || says_more(&s->doing, telling))
+      telling = &s->doing;
+  }
+  if (telling)
+    dog.gpu_doing = *telling;
 }
 
 static void tick(uv_timer_t *timer) {
@@ -249,10 +265,10 @@ void watchdog_set(activity_state state) {
   uv_mutex_unlock(&dog.lock);
 }
 
-void watchdog_follow_gpu(const gpu_progress *progress) {
+void watchdog_follow_gpu(lane which, const gpu_progress *progress) {
   if (!dog.is_running)
     return;
   uv_mutex_lock(&dog.lock);
-  dog.gpu = progress;
+  dog.streams[which].record = progress;
   uv_mutex_unlock(&dog.lock);
 }

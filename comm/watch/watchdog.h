@@ -19,6 +19,6 @@ void watchdog_wait_for(int rank, const call_record *call);
 void watchdog_set(activity_state state);
 
 /* The record must last until the watchdog has stopped. */
-void watchdog_follow_gpu(const gpu_progress *progress);
+void watchdog_follow_gpu(lane which, const gpu_progress *progress);
 
 #endif

@@ -107,7 +107,7 @@ static bool begin_scatter(tensor *leaf, bool final) {
   scatters[slot].final = final || layout_equal(&layouts->gradient, &layouts->used);
   transfer_begin(&scatters[slot].transfer, &layouts->partial->value, &target, NULL,
                  &(boxing_cause){"backward", "a sharded gradient", true, .joins_axes = true,
-                                 .term_dtype = layouts->term_dtype});
+                                 .in_background = true, .term_dtype = layouts->term_dtype});
   transfers_post(&scatters[slot].transfer, 1);
   tensor_release(layouts->partial);
   layouts->partial = NULL;

@@ -75,7 +75,8 @@ static int start(const char *op_name, const global *stored, const gt_layout *lay
     drop_oldest();
   sources[under_way] = storage_retain(stored->memory);
   transfer_begin(&transfers[under_way], stored, layout, NULL,
-                 &(boxing_cause){op_name, "a sharded parameter", true, .joins_axes = true});
+                 &(boxing_cause){op_name, "a sharded parameter", true, .joins_axes = true,
+                                 .in_background = true});
   transfers_post(&transfers[under_way], 1);
   return under_way++;
 }

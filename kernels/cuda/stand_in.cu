@@ -52,7 +52,7 @@ __global__ void __launch_bounds__(THREADS)
     __nanosleep(200);
   __syncthreads();
   if (threadIdx.x == 0 && blockIdx.x == 0)
-    held += nanoseconds() - start;
+    atomicAdd(&held, nanoseconds() - start);
 }
 
 __global__ void begin_wait_kernel() {

@@ -1,6 +1,7 @@
 /* gt_to_global between layouts, placements and devices, over MPI or NCCL. */
 #include "comm/host.h"
 #include "engine/handle.h"
+#include "sbp/transfer.h"
 #include "tests/engine/job.h"
 
 #include <limits.h>
@@ -106,6 +107,37 @@ static void messages_too_long_for_mpi_go_in_pieces(void **state) {
   host_message_limit = INT_MAX;
 }
 
+/* The pieces that NCCL would get are equal, so that it needs one call and not one for each rank. */
+static void check_is_one_call(gt_shape shape, gt_sbp from, gt_sbp to) {
+  const global *value = &handle_peek(tensor_of(numbers, shape, GT_F32, ALL(from)))->value;
+  const int64_t own_bytes = array_count(&value->local) * (int64_t)sizeof(float);
+  transfer t;
+  global result;
+  gt_collective_reset();
+  transfer_begin(&t, value, &ALL(to), NULL, &(boxing_cause){"test", "x", true});
+  const int64_t *counts = to == GT_B ? t.call.receive_counts : t.call.send_counts;
+  for (int member = 0; member < gt_world_size(); member++)
+    CHECK_EQUAL(counts[member], t.call.count);
+  transfers_post(&t, 1);
+  CHECK(transfer_finish(&t, &result));
+  global_release(&result);
+  CHECK_EQUAL(gt_collective_count(GT_ANY_COLLECTIVE), 1);
+  CHECK_EQUAL(gt_collective_bytes(GT_ANY_COLLECTIVE), own_bytes);
+}
+
+static void uneven_pieces_are_padded_for_nccl(void **state) {
+  transfers_pad_on_cpu = true;
+  for (int i = 0; i < 4 && gt_world_size() > 1; i++) {
+    check_is_one_call(SHAPES[i / 2], GT_S(i % 2), GT_B);
+    check_is_one_call(SHAPES[i / 2], GT_P, GT_S(i % 2));
+  }
+  if (test_device == GT_CPU) {
+    convert_every_pair(gt_placement_all(GT_CPU), COUNT_OF(SHAPES));
+    convert_every_pair(grid(GT_CPU), 1);
+  }
+  transfers_pad_on_cpu = false;
+}
+
 static void large_tensors_arrive_whole(void **state) {
   const gt_sbp route[] = {GT_P, GT_S(1), GT_S(0), GT_P, GT_B, GT_S(1), GT_B};
   enum { ROWS = 301, COLUMNS = 503, COUNT = ROWS * COLUMNS };
@@ -185,6 +217,7 @@ int main(int argc, char **argv) {
       JOB_TEST(every_pair_on_two_axes),
       JOB_TEST(between_placements_and_devices),
       JOB_TEST(messages_too_long_for_mpi_go_in_pieces),
+      JOB_TEST(uneven_pieces_are_padded_for_nccl),
       JOB_TEST(large_tensors_arrive_whole),
       JOB_TEST(every_rank_reads_the_whole_value),
       JOB_TEST(a_gradient_comes_back_to_its_leaf),

@@ -31,9 +31,26 @@ static void the_slowest_link_decides(void **state) {
   assert_seconds(GT_ALL_TO_ALL, 16, 1, 8.0 / 47);
 }
 
+static void kernels_leave_sms_while_collectives_last(void **state) {
+  assert_int_equal(sharing_take(132, 1), 132);
+  sharing_add(BACKGROUND, 16, 1.5);
+  sharing_add(FOREGROUND, 16, 9);
+  assert_int_equal(sharing_take(132, 1), 100);
+  sharing_end(FOREGROUND);
+  assert_int_equal(sharing_take(132, 1), 116);
+  assert_int_equal(sharing_take(132, 1), 132);
+  sharing_add(BACKGROUND, 16, 0.1);
+  assert_int_equal(sharing_take(132, 1), 132);
+  sharing_add(BACKGROUND, 16, 1);
+  assert_int_equal(sharing_take(10, 1), 10);
+  sharing_add(BACKGROUND, 16, 2);
+  assert_int_equal(sharing_take(10, 1), 5);
+}
+
 int main(int argc, char **argv) {
   if (!test_choose_device(argc, argv))
     return EXIT_SKIPPED;
-  const struct CMUnitTest tests[] = {cmocka_unit_test(the_slowest_link_decides)};
+  const struct CMUnitTest tests[] = {cmocka_unit_test(the_slowest_link_decides),
+                                     cmocka_unit_test(kernels_leave_sms_while_collectives_last)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

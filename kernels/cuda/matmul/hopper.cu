@@ -65,8 +65,17 @@ int tiles_across(const product *job, const own_tiling &tiling, const variant &co
   return (int)ceil_div(job->out.shape.dims[COLUMNS], code.columns * tiling.cluster_columns);
 }
 
+/* A resident block that a collective kept from its SM would do its whole share late. So beside
+ * collectives a block takes only enough tiles to hide its start, and the GPU deals the blocks out
+ * as SMs come free. One block sums a whole tile either way, so the results are the same. */
+int short_lived_clusters(const product *job, int64_t tiles) {
+  constexpr int64_t LEAST_SLICES = 128, MOST_CLUSTERS = 65535;
+  const int64_t turns = ceil_div(LEAST_SLICES, ceil_div(job->a.shape.dims[COLUMNS], SLICE_DEPTH));
+  return (int)min64(ceil_div(tiles, turns * (is_gradient(job) ? 1 : GROUPS)), MOST_CLUSTERS);
+}
+
 /* Sets the number of clusters, and the work of the busiest. Gives false if none can run. */
-bool fit(const product *job, const variant &code, own_tiling *tiling) {
+bool fit(const product_key *key, const product *job, const variant &code, own_tiling *tiling) {
   cudaLaunchAttribute how[2];
   const cudaLaunchConfig_t config = configure(*tiling, code, how);
   int resident = 0;
@@ -76,6 +85,8 @@ bool fit(const product *job, const variant &code, own_tiling *tiling) {
     return false;
   const int64_t tiles = (int64_t)tiles_down(job, *tiling) * tiles_across(job, *tiling, code);
   tiling->clusters = (int)min64(resident, tiles);
+  if (key->multiprocessors)
+    tiling->clusters = std::max(tiling->clusters, short_lived_clusters(job, tiles));
   tiling->work = ceil_div(tiles, resident) * code.columns;
   return true;
 }
@@ -119,7 +130,7 @@ int suggest_own_methods(const product_key *key, const product *job, method *meth
       return 0;
     for (const auto &cluster : CLUSTERS) {
       tilings[count] = {index, cluster.rows, cluster.columns, 1};
-      count += fit(job, code, &tilings[count]);
+      count += fit(key, job, code, &tilings[count]);
     }
   }
   std::stable_sort(tilings, tilings + count,

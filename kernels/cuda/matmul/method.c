@@ -68,12 +68,14 @@ bool describe(const product_key *key, description *described) {
   const cublasComputeType_t f32 = key->tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
   const int32_t first = key->b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
   const int32_t second = key->a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+  const int32_t multiprocessors = (int32_t)key->multiprocessors;
   const factor_layout out = {.leading = key->n,
                              .batch_stride = key->batch > 1 ? key->m * key->n : 0};
   return start_library() &&
          !cublasLtMatmulDescInit(&described->operation, scale == GT_F64 ? CUBLAS_COMPUTE_64F : f32,
                                  data_type(scale)) &&
          !SET_OPERATION(described, TRANSA, first) && !SET_OPERATION(described, TRANSB, second) &&
+         !SET_OPERATION(described, SM_COUNT_TARGET, multiprocessors) &&
          describe_matrix(&described->first, key->factor_dtype, key->batch, key->k, key->n,
                          &key->b) &&
          describe_matrix(&described->second, key->factor_dtype, key->batch, key->m, key->k,

@@ -4,8 +4,10 @@
 
 #include "runtime/allocator.h"
 #include "runtime/cache.h"
+#include "runtime/cuda.h"
 #include "runtime/device.h"
 #include "runtime/error.h"
+#include "runtime/sharing.h"
 
 enum {
   PLAN_CAPACITY = 1024,
@@ -16,6 +18,8 @@ enum {
 
 /* Below this many multiplications, every algorithm takes about as long as a launch. */
 static const double FEWEST_TIMED_PRODUCTS = 1 << 26;
+/* About what one SM of a recent GPU multiplies in a second, in 16 bits. */
+static const double PRODUCTS_PER_SECOND = 2.5e12;
 
 typedef struct plan {
   description described;
@@ -59,6 +63,15 @@ static cublasLtEpilogue_t lesser_epilogue(cublasLtEpilogue_t epilogue) {
   return as_epilogue(epilogue & ACTIVATIONS ? epilogue & CUBLASLT_EPILOGUE_BIAS : 0);
 }
 
+/* cuBLASLt may split a sum by the number of SMs, so a deterministic product is never told it. */
+static uint32_t multiprocessors_for(const product *job) {
+  const double products = (double)array_count(&job->out) * (double)job->a.shape.dims[COLUMNS];
+  const int all = gpu.multiprocessors;
+  const int left = sharing_take(all, products / (PRODUCTS_PER_SECOND * all));
+  return left == all || settings.deterministic || products < FEWEST_TIMED_PRODUCTS ? 0
+                                                                                   : (uint32_t)left;
+}
+
 static product_key key_of(const product *job) {
   return (product_key){
       .batch = job->out.shape.dims[BATCH],
@@ -81,6 +94,7 @@ static product_key key_of(const product *job) {
       .has_bias = job->bias.data,
       .has_bias_gradient = job->bias_gradient.data,
       .has_pre_activation = job->pre_activation.data,
+      .multiprocessors = multiprocessors_for(job),
       .mixed_outputs = job->bias_gradient.data && job->bias_gradient.dtype != job->out.dtype};
 }
 

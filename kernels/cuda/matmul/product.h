@@ -35,7 +35,7 @@ factor_layout factor_layout_of(const array *factor);
 /* How one of our own kernels on Hopper divides a product. It does the whole epilogue. */
 typedef struct own_tiling {
   int variant, cluster_rows, cluster_columns;
-  int clusters;
+  int clusters; /* in the grid, which may be more than are resident at once */
   int64_t work; /* of the busiest block, to rank tilings by */
 } own_tiling;
 
@@ -59,9 +59,10 @@ typedef struct product_key {
   map_function activation;
   bool accumulate, backward, tf32, deterministic;
   bool has_bias, has_bias_gradient, has_pre_activation, mixed_outputs;
-  uint32_t zero; /* in place of padding, which could hold anything */
+  uint32_t multiprocessors; /* that collectives leave to it, or 0 for all */
 } product_key;
-static_assert(offsetof(product_key, zero) + sizeof(uint32_t) == sizeof(product_key), "no padding");
+static_assert(offsetof(product_key, multiprocessors) + sizeof(uint32_t) == sizeof(product_key),
+              "no padding");
 
 /* cuBLASLt's description of a product. Its matrices are column-major, so it is asked for
  * out^T = b^T a^T. */

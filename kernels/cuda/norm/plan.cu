@@ -1,6 +1,8 @@
 #include "kernels/cuda/norm/sums.cuh"
 
 #include "runtime/cache.h"
+#include "runtime/settings.h"
+#include "runtime/sharing.h"
 
 #include <algorithm>
 #include <numeric>
@@ -24,6 +26,8 @@ constexpr double TILE_OVERHEAD = 32;
 constexpr double CLUSTER_OVERHEAD = 4;
 constexpr double CLUSTER_WARP_OVERHEAD = 0.7;
 constexpr double FREE_WARPS = 14;
+/* About what a norm reads in a second, beside what it writes. */
+constexpr double BYTES_PER_SECOND = 1.5e12;
 
 struct plan_key {
   const norm_family *family;
@@ -210,6 +214,16 @@ bool launch_twice(const norm_plan &plan, void *arrays) {
   return launch(plan, tiling, arrays);
 }
 
+/* A resident block that a collective kept from its SM would do its whole share late, and memory can
+ * be kept busy from fewer SMs. The height decides the order in which columns are summed. */
+void leave_room_for_collectives(norm_plan *plan, int column_bytes) {
+  const double bytes = (double)plan->tiling.rows * (double)plan->tiling.columns * column_bytes;
+  const int64_t left = sharing_take(gpu.multiprocessors, bytes / BYTES_PER_SECOND);
+  const int64_t units = plan->height / plan->height_unit * left / gpu.multiprocessors;
+  if (!settings.deterministic && units > 0)
+    plan->height = (int)units * plan->height_unit;
+}
+
 } // namespace
 
 bool norm_plan_for(const norm_family *family, int64_t rows, int64_t columns, int column_bytes,
@@ -223,6 +237,7 @@ bool norm_plan_for(const norm_family *family, int64_t rows, int64_t columns, int
   else
     return false;
   plan->tiling.rows = rows;
+  leave_room_for_collectives(plan, column_bytes);
   /* With rows that are sliced, unaligned or narrow, a block does better to stay for all of them. */
   if (family->tiles_in_block > 0 && plan->slices == 1 && plan->height_unit == 1 &&
       plan->tiling.lanes >= WARP_THREADS / 2) {
