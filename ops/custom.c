@@ -2,6 +2,7 @@
 #include "gestalt/custom_op.h"
 
 #include "autocast/autocast.h"
+#include "engine/autograd/tape.h"
 #include "engine/job.h"
 #include "engine/lineage.h"
 #include "ops/common.h"
@@ -27,6 +28,7 @@ struct gt_op {
 };
 
 static gt_op *defined;
+static bool caller_records; /* whether gradients were on where gt_op_apply was last called */
 
 static const gt_op *custom(const op *definition) {
   const size_t offset = definition->compose ? offsetof(gt_op, on_parts) : 0;
@@ -78,6 +80,12 @@ static tensor *join_output(const op_call *call, const op_plan *plan, int o, gt_t
   const tensor *made = handle_use(call->op->name, part);
   if (!made)
     return NULL;
+  if (caller_records && tensor_requires_grad(made)) {
+    fail_alone("%s: output %d depends on a tensor that needs a gradient and is not an input, such "
+               "as one in the function's closure. Pass it as an input, or through gt_detach",
+               call->op->name, o + 1);
+    return NULL;
+  }
   if (made->value.layout.placement != GT_LOCAL(plan->placement->device).placement ||
       !shape_equal(&made->value.shape, shape)) {
     fail_alone("%s: output %d must be a local tensor of shape %s on %s, not %s", call->op->name,
@@ -127,8 +135,13 @@ static bool compose_on_parts(const op_call *call, const gt_dtype *dtypes, gt_ten
     offsets[i].ndim = plan.in_shape[i].ndim;
     memcpy(offsets[i].dims, plan.in_box[i].offset, sizeof offsets[i].dims);
   }
+  /* The parts need no gradient, so only the use of some other tensor can be recorded. */
+  const bool records = caller_records;
+  gt_set_grad_enabled(records);
   if (plan.has_work && error_count() == errors)
     own->options.on_parts(&(gt_parts_call){in, call->op->inputs, offsets, out, call->attributes});
+  gt_set_grad_enabled(false);
+  caller_records = records;
   for (int i = 0; i < call->op->inputs && error_count() == errors; i++)
     if (tensor_writes(handle_peek(watched[i])) > 0)
       fail_alone("%s: it wrote to input %d, and that cannot reach the whole tensor. Write to a "
@@ -246,6 +259,7 @@ bool gt_op_apply(const gt_op *own, const gt_tensor *inputs, const void *attribut
   op_call call = {.op = definition, .attributes = attributes};
   gt_tensor results[MOST_OUTPUTS];
   memcpy(call.in, inputs, (size_t)definition->inputs * sizeof *inputs);
+  caller_records = tape_recording;
   bool done = attributes || !definition->attribute_bytes
                   ? op_apply_all(&call, results)
                   : gt_fail("%s: it takes %zu bytes of attributes, and was given NULL",

@@ -20,7 +20,8 @@ typedef struct gt_kernel_call {
 } gt_kernel_call;
 
 /* What an op is given that computes with other ops: local tensors, which are this rank's parts. It
- * runs in a scope of its own, with gradients and autocast off, and may not write to them. */
+ * runs in a scope of its own, with autocast off, and may not write to them. They need no gradient,
+ * and it is an error if an output needs one, through some tensor that is not an input. */
 typedef struct gt_parts_call {
   const gt_tensor *in;
   int input_count;

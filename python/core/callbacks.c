@@ -38,11 +38,12 @@ PyObject *wrap_all(const gt_tensor *handles, int count) {
 
 /* Takes over a sequence of tensors or None, or NULL after an exception. It gives handles of the
  * current scope, since Python's own go with their objects. */
-static void unwrap_all(PyObject *sequence, gt_tensor *handles, int most) {
+static void unwrap_all(PyObject *sequence, gt_tensor *handles, int most,
+                       gt_tensor (*view)(gt_tensor)) {
   for (int i = 0; sequence && i < most && i < PySequence_Size(sequence); i++) {
     PyObject *item = PySequence_GetItem(sequence, i);
     if (item && PyObject_TypeCheck(item, tensor_base))
-      handles[i] = gt_detach(((tensor_object *)item)->handle);
+      handles[i] = view(((tensor_object *)item)->handle);
     Py_XDECREF(item);
   }
   Py_XDECREF(sequence);
@@ -53,7 +54,7 @@ static void unwrap_all(PyObject *sequence, gt_tensor *handles, int most) {
 static gt_tensor call_hook(gt_tensor gradient, void *function) {
   gt_tensor result = GT_NONE;
   Py_INCREF((PyObject *)function); /* it may remove itself */
-  unwrap_all(PyObject_CallFunction(function, "(N)", tensor_wrap(gradient)), &result, 1);
+  unwrap_all(PyObject_CallFunction(function, "(N)", tensor_wrap(gradient)), &result, 1, gt_detach);
   Py_DECREF((PyObject *)function);
   return result;
 }
@@ -73,7 +74,7 @@ static void call_backward(const gt_backward_call *call) {
   unwrap_all(PyObject_CallFunction(call->context, "NNI",
                                    wrap_all(call->saved, GT_MAX_FUNCTION_SAVED),
                                    wrap_all(call->out_gradient, GT_MAX_FUNCTION_OUTPUTS), needed),
-             call->in_gradient, GT_MAX_FUNCTION_INPUTS);
+             call->in_gradient, GT_MAX_FUNCTION_INPUTS, gt_detach);
 }
 
 PyObject *glue_attach_gradient(const gt_tensor *values, int count, const gt_tensor *inputs,
@@ -112,6 +113,10 @@ PyObject *glue_gradients(const gt_tensor *outputs, int output_count, const gt_te
   return results;
 }
 
+static gt_tensor with_history(gt_tensor t) {
+  return gt_reshape(t, gt_shape_of(t));
+}
+
 static void call_on_parts(const gt_parts_call *call) {
   PyObject *function = *(PyObject *const *)call->attributes;
   PyObject *offsets = PyList_New(0);
@@ -121,7 +126,7 @@ static void call_on_parts(const gt_parts_call *call) {
     Py_XDECREF(offset);
   }
   unwrap_all(PyObject_CallFunction(function, "NN", wrap_all(call->in, call->input_count), offsets),
-             call->out, GT_MAX_OP_OUTPUTS);
+             call->out, GT_MAX_OP_OUTPUTS, with_history);
 }
 
 const gt_op *glue_op_define(const char *name, const char *factors, const char *whole,

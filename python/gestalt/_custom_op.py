@@ -32,7 +32,8 @@ def custom_op(
 
     The outputs have `dtype`, by default that of the first input. Keyword arguments are passed on. A
     parameter named `offsets` is told where each input's part starts in its whole tensor. To give
-    the op a gradient, call it from an `autograd.Function`.
+    the op a gradient, call it from an `autograd.Function`. A tensor that needs a gradient must be
+    an input: it is an error if the result depends on one in the function's closure.
     """
     if autocast not in _POLICIES:
         raise ValueError(f"autocast is follow, low, keep or full, not {autocast!r}")

@@ -115,6 +115,11 @@ def test_refusals():
         flow.custom_op("i->i")(lambda x: x.mul_(2))(w.detach())
     with pytest.raises(TypeError, match="keyword argument .* cannot get a gradient"):
         flow.custom_op("i->i")(lambda x, by: x * by)(w.detach(), by=other)
+    with pytest.raises(flow.Error, match="is not an input, such as one in the function's closure"):
+        flow.custom_op("i->i")(lambda x: x * w)(w.detach())
+    assert not flow.custom_op("i->i")(lambda x: x * w.detach())(w.detach()).requires_grad
+    with flow.no_grad():
+        assert flow.custom_op("i->i")(lambda x: x * w)(w).tolist() == (w * w).tolist()
     with pytest.raises(flow.Error, match="a factor that no input has"):
         flow.custom_op("i->j")(lambda x: x)
 
