@@ -16,6 +16,7 @@
 #include "engine/parameter/cached_cast.h"
 #include "engine/parameter/layouts.h"
 #include "engine/parameter/prefetch.h"
+#include "engine/routed.h"
 #include "engine/shared_conversion.h"
 #include "fusion/fusion.h"
 #include "fusion/pieces.h"
@@ -282,7 +283,8 @@ static bool run_planned(const op_call *call, tensor *const *inputs, gt_tensor *o
   s.inputs = inputs;
   s.copied = s.twinned = 0;
   s.is_recorded = tape_wants(call->op, inputs);
-  s.kept = call->op->is_costly ? region_kept_product(call->op, plan) : NULL;
+  const bool is_kept = call->op->is_costly && !plan->layouts.routed_axes;
+  s.kept = is_kept ? region_kept_product(call->op, plan) : NULL;
   memset(s.outputs, 0, sizeof s.outputs);
   s.run = (op_run){.op = call->op,
                    .attributes = call->attributes,
@@ -295,8 +297,11 @@ static bool run_planned(const op_call *call, tensor *const *inputs, gt_tensor *o
   bool done = fusion_tidy();
   for (int i = 0; done && i < call->op->inputs; i++)
     done = prepare_input(&s, i);
-  done = done && (call->op->view ? make_view(&s) : s.kept ? take_kept(&s) : compute(&s));
-  if (done && call->op->is_costly)
+  if (plan->layouts.routed_axes)
+    done = done && routed_run(call, plan, s.used, s.outputs);
+  else
+    done = done && (call->op->view ? make_view(&s) : s.kept ? take_kept(&s) : compute(&s));
+  if (done && is_kept)
     region_keep_product(call->op, s.outputs);
   if (done && plan->lineage)
     lineage_of_outputs(call, plan, inputs, s.outputs);

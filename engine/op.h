@@ -99,6 +99,9 @@ struct op {
    * an input. */
   bool (*compose)(const op_call *call, const gt_dtype *dtypes, gt_tensor *outputs);
 
+  /* Optional: a second plan, which sends rows to the ranks that the data names (routed.h). */
+  const struct routed_form *routed;
+
   /* For a view: does to `base` what gt_write(view, start, source) stands for. */
   bool (*write_back)(const void *attributes, gt_tensor view, gt_tensor base, const int64_t *start,
                      gt_tensor source);

@@ -1,7 +1,9 @@
 #include "engine/op_plan.h"
 
 #include "autocast/autocast.h"
+#include "engine/graph/step_log.h"
 #include "engine/lineage.h"
+#include "engine/routed.h"
 #include "runtime/cache.h"
 #include "runtime/error.h"
 
@@ -15,6 +17,19 @@ enum {
 };
 
 static cache plans = {.capacity = 4096};
+
+bool routing_enabled = true;
+
+bool gt_set_routing_enabled(bool on) {
+  const bool before = routing_enabled;
+  routing_enabled = on;
+  return before;
+}
+
+/* A step's eager runs must make the plans and the communicators that its capture will use. */
+static bool may_route(const op *definition) {
+  return definition->routed && routing_enabled && !step_is_running();
+}
 
 const char *op_operand_name(const op *definition, int input) {
   const char *name = definition->operands;
@@ -128,6 +143,10 @@ static bool make_plan(const op_call *call, tensor *const *inputs, op_plan *plan)
     if (exact)
       rule.in[i].dtype = given; /* it travels in this dtype */
   }
+  if (may_route(call->op)) {
+    rule.keys = call->op->routed->keys;
+    rule.owner = call->op->routed->owner;
+  }
   plan->layouts = signature_choose(&rule, plan->placement);
   for (int i = 0; i < rule.input_count; i++) {
     if (!inputs[i])
@@ -159,7 +178,7 @@ static uint64_t pack_sbps(const gt_layout *layout) {
 static size_t write_key(const op_call *call, tensor *const *inputs, uint64_t *key) {
   const op *definition = call->op;
   uint64_t *next = key;
-  *next++ = (uintptr_t)definition;
+  *next++ = (uintptr_t)definition | may_route(definition);
   *next++ = (uint64_t)autocast_table_version << 16 | (uint64_t)autocast.dtype[GT_CPU] << 8 |
             autocast.dtype[GT_CUDA];
   *next++ = (uintptr_t)call->preferred.placement;

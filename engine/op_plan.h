@@ -19,6 +19,9 @@ typedef struct op_plan {
   bool has_work;     /* this rank holds some element of an output */
 } op_plan;
 
+/* What gt_set_routing_enabled sets. */
+extern bool routing_enabled;
+
 /* NULL if the op refuses its inputs. The plan lasts while thousands of others are used. */
 const op_plan *op_plan_for(const op_call *call, tensor *const *inputs);
 

@@ -19,6 +19,7 @@
 #include "gestalt/attention.h"
 #include "gestalt/autocast.h"
 #include "gestalt/autograd.h"
+#include "gestalt/balancing.h"
 #include "gestalt/batch_norm.h"
 #include "gestalt/boxing.h"
 #include "gestalt/checkpoint.h"

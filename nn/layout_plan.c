@@ -224,6 +224,34 @@ gt_tensor gt_sharded_parameter(gt_tensor value, gt_layout layout,
   return result;
 }
 
+static bool has_sbps_of(const gt_layout *a, const gt_layout *b) {
+  return !a->placement->local && placements_coincide(a->placement, b->placement) &&
+         !memcmp(a->sbp, b->sbp, sizeof a->sbp);
+}
+
+gt_tensor gt_parameter_like(gt_tensor value, gt_tensor original) {
+  const tensor *source = handle_resolve("gt_parameter_like", value);
+  const tensor *old = source ? handle_resolve("gt_parameter_like", original) : NULL;
+  if (!old)
+    return FAILED;
+  const sharding *zero = old->parameter.sharding;
+  const gt_layout *given = &source->value.layout;
+  if (!zero || !shape_equal(&source->value.shape, &old->value.shape) ||
+      !(has_sbps_of(given, &zero->used) || has_sbps_of(given, &old->value.layout)))
+    return gt_parameter(value);
+  sharding same = {zero->used, zero->state, zero->gradient, zero->term_dtype, zero->keeps_gathered};
+  gt_layout stored = old->value.layout;
+  stored.placement = same.used.placement = same.state.placement = same.gradient.placement =
+      given->placement;
+  const gt_tensor shard = gt_to_global(value, stored);
+  const gt_tensor result = gt_is_null(shard) ? FAILED : gt_parameter(shard);
+  gt_release(shard);
+  if (!gt_is_null(result))
+    handle_peek(result)->parameter.sharding =
+        memcpy(checked_calloc(1, sizeof same), &same, sizeof same);
+  return result;
+}
+
 /* With no plan the result is the parameter itself, so no plan may hide a write to that. */
 static gt_tensor as_view_of(const tensor *parameter, gt_tensor copy) {
   tensor *view = handle_peek(copy);

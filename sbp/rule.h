@@ -38,6 +38,9 @@ typedef struct layout_rule {
   /* For each dimension of the inputs: 0, or a split of the first output that takes the place of
    * one there which cannot be kept. Each rank then fetches what its part of the output needs. */
   gt_sbp realigned[GT_MAX_DIMS];
+  /* Unless they are equal: input `keys` holds indices into dimension 0 of input `owner`, and rows
+   * may be routed by them. */
+  int keys, owner;
 } layout_rule;
 
 /* Labels the inputs from a declaration such as "...mk,...kn->...mn", and gives the outputs their

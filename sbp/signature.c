@@ -2,7 +2,8 @@
  * split, passing P through a linear group whose inputs are all P, and all-B. The best leaves pinned
  * splits alone, then moves the fewest bytes, then does the least local work, then comes first.
  * Fewest bytes alone would not do: making a P costs nothing now and much later.
- * Where all-B would gather an input, an op that can be realigned splits its output instead. */
+ * Where all-B would gather an input, an op that can be realigned splits its output instead.
+ * An op that can route rows is solved again with two factors split at once, and bytes decide. */
 #include "sbp/signature.h"
 
 #include "sbp/boxing_plan.h"
@@ -25,6 +26,8 @@ typedef struct solver {
   signature chosen;
   candidate best;
   bool found;
+  bool routes;
+  double bytes; /* to box the inputs, along the axes so far */
 } solver;
 
 static int dim_with(const rule_operand *operand, factor f) {
@@ -91,15 +94,21 @@ static bool is_better(const candidate *a, const candidate *b) {
   return a->split && !b->split;
 }
 
-/* Weighs the candidate that splits `f`, with P for the inputs in `partial`. */
-static void consider(solver *s, factor f, unsigned partial) {
+static int dim_with_either(const rule_operand *operand, factor f, factor other) {
+  const int d = dim_with(operand, f);
+  return d >= 0 ? d : dim_with(operand, other);
+}
+
+/* Weighs the candidate that splits `f`, and `routed` too unless that is 0, with P for the inputs in
+ * `partial`. */
+static void consider(solver *s, factor f, factor routed, unsigned partial) {
   const layout_rule *rule = s->rule;
   candidate c = {.split = f};
   unsigned not_whole = 0;
   for (int i = 0; i < rule->input_count; i++) {
     if (!(s->present >> i & 1U))
       continue;
-    int d = dim_with(&rule->in[i], f);
+    int d = dim_with_either(&rule->in[i], f, routed);
     gt_sbp now = rule->in[i].layout.sbp[s->axis];
     c.in[i] = d >= 0 ? GT_S(d) : partial >> i & 1U ? GT_P : GT_B;
     if (c.in[i] == GT_P && (rule->in[i].dtype == GT_BOOL || (!f && rule->in[i].reduce_partial)))
@@ -109,7 +118,7 @@ static void consider(solver *s, factor f, unsigned partial) {
     c.bytes += part_bytes(s, i) * boxing_share_sent(now, c.in[i], axis_size(s->placement, s->axis));
   }
   for (int o = 0; o < rule->output_count; o++) {
-    int d = dim_with(&rule->out[o], f);
+    int d = dim_with_either(&rule->out[o], f, routed);
     c.out[o] = d >= 0 ? GT_S(d) : not_whole & ~rule->out[o].ignores ? GT_P : GT_B;
     if (c.out[o] == GT_P && rule->out[o].dtype == GT_BOOL)
       return;
@@ -132,7 +141,7 @@ static void consider_split(solver *s, const rule_operand *operand, gt_sbp sbp) {
   for (int g = 0; dim_with(&rule->out[0], f) < 0 && g < MOST_LINEAR_GROUPS; g++)
     if (rule->linear[g] & split)
       partial |= rule->linear[g];
-  consider(s, f, partial);
+  consider(s, f, 0, partial);
 }
 
 static void choose_axis(solver *s) {
@@ -150,9 +159,27 @@ static void choose_axis(solver *s) {
   for (int g = 0; g < MOST_LINEAR_GROUPS; g++) {
     unsigned members = rule->linear[g] & s->present;
     if (members && (members & partial) == members)
-      consider(s, 0, members);
+      consider(s, 0, 0, members);
   }
-  consider(s, 0, 0);
+  consider(s, 0, 0, 0);
+}
+
+/* If the axis splits the owner, and the tokens in some other input, both stay split. */
+static bool route_axis(solver *s) {
+  const layout_rule *rule = s->rule;
+  const rule_operand *owner = &rule->in[rule->owner];
+  s->found = false;
+  if (!s->routes || axis_size(s->placement, s->axis) == 1 || !owner->factors[0] ||
+      owner->layout.sbp[s->axis] != GT_S(0))
+    return false;
+  for (int i = 0; i < rule->input_count; i++) {
+    const gt_sbp sbp = rule->in[i].layout.sbp[s->axis];
+    const factor f = sbp_is_split(sbp) ? rule->in[i].factors[sbp_dim(sbp)] : 0;
+    if (dim_with(&rule->in[rule->keys], f) >= 0 && dim_with(&rule->out[0], f) >= 0)
+      consider(s, f, owner->factors[0], 0);
+  }
+  s->chosen.routed_axes |= (unsigned)s->found << s->axis;
+  return s->found;
 }
 
 /* The inputs keep their splits. */
@@ -170,8 +197,8 @@ static void realign_axis(solver *s) {
   }
 }
 
-signature signature_choose(const layout_rule *rule, gt_placement placement) {
-  solver s = {.rule = rule, .placement = placement};
+static solver solve(const layout_rule *rule, gt_placement placement, bool routes) {
+  solver s = {.rule = rule, .placement = placement, .routes = routes};
   for (int i = 0; i < rule->input_count; i++) {
     if (rule->in[i].dtype)
       s.present |= 1U << i;
@@ -180,13 +207,62 @@ signature signature_choose(const layout_rule *rule, gt_placement placement) {
   for (int o = 0; o < rule->output_count; o++)
     s.chosen.out[o].placement = placement;
   for (s.axis = 0; s.axis < placement_axes(placement); s.axis++) {
-    choose_axis(&s);
+    if (!route_axis(&s))
+      choose_axis(&s);
     realign_axis(&s);
+    s.bytes += s.best.bytes;
     s.split[s.axis] = s.best.split;
     for (int i = 0; i < rule->input_count; i++)
       s.chosen.in[i].sbp[s.axis] = s.best.in[i];
     for (int o = 0; o < rule->output_count; o++)
       s.chosen.out[o].sbp[s.axis] = s.best.out[o];
   }
-  return s.chosen;
+  return s;
+}
+
+static double shard_bytes(const rule_operand *operand, const gt_layout *layout) {
+  double bytes = (double)shape_count(&operand->shape) * (double)gt_dtype_size(operand->dtype);
+  for (int d = 0; d < operand->shape.ndim; d++)
+    bytes /= (double)layout_shards(layout, d);
+  return bytes;
+}
+
+/* How many ranks lie along those of `axes` where the layout has this SBP, or any if that is 0. */
+static double ranks_along(const gt_layout *layout, unsigned axes, gt_sbp sbp) {
+  double ranks = 1;
+  for (int axis = 0; axis < placement_axes(layout->placement); axis++)
+    if (axes >> axis & 1U && (!sbp || layout->sbp[axis] == sbp))
+      ranks *= axis_size(layout->placement, axis);
+  return ranks;
+}
+
+/* With keys that are spread evenly. What a token has once travels once for each of its keys. */
+static double routed_bytes(const layout_rule *rule, const signature *chosen) {
+  const rule_operand *keys = &rule->in[rule->keys];
+  const double ranks = ranks_along(&chosen->out[0], chosen->routed_axes, 0);
+  double copies = 1;
+  for (int d = 0; d < keys->shape.ndim; d++)
+    if (dim_with(&rule->out[0], keys->factors[d]) < 0)
+      copies *= (double)keys->shape.dims[d];
+  double bytes = copies * shard_bytes(&rule->out[0], &chosen->out[0]);
+  for (int i = 0; i < rule->input_count; i++) {
+    const rule_operand *in = &rule->in[i];
+    if (in->dtype && dim_with(in, rule->in[rule->owner].factors[0]) < 0)
+      bytes +=
+          shard_bytes(in, &chosen->in[i]) * (shape_equal(&in->shape, &keys->shape) ? 1 : copies);
+  }
+  return (bytes / ranks + (double)sizeof(int64_t)) * (ranks - 1);
+}
+
+signature signature_choose(const layout_rule *rule, gt_placement placement) {
+  const solver plain = solve(rule, placement, false);
+  if (rule->keys == rule->owner)
+    return plain.chosen;
+  const solver routed = solve(rule, placement, true);
+  const unsigned axes = routed.chosen.routed_axes;
+  const gt_layout *out = &plain.chosen.out[0];
+  const double scattered = shard_bytes(&rule->out[0], out) * (1 - 1 / ranks_along(out, axes, GT_P));
+  return axes && routed.bytes + routed_bytes(rule, &routed.chosen) < plain.bytes + scattered
+             ? routed.chosen
+             : plain.chosen;
 }

@@ -6,7 +6,8 @@
 
 typedef struct signature {
   gt_layout in[MOST_INPUTS], out[MOST_OUTPUTS];
-  bool realigns; /* the inputs' shards do not line up with the output's */
+  bool realigns;        /* the inputs' shards do not line up with the output's */
+  unsigned routed_axes; /* a bit for each axis that splits both the keys and their owner */
 } signature;
 
 /* A pure function of its arguments, so every rank chooses alike. It cannot fail: at worst every

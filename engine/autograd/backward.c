@@ -5,6 +5,7 @@
 #include "engine/autograd/watch.h"
 #include "engine/graph/step_log.h"
 #include "engine/parameter/prefetch.h"
+#include "engine/routed.h"
 
 static bool saved_is_usable(node *n) {
   if (n->spent)
@@ -205,7 +206,7 @@ static bool run_node(const backward_pass *whole, int position) {
   tensor *results[MOST_INPUTS] = {0};
   gt_scope scope = gt_scope_begin();
   if (prepare_pass(whole, position, &pass, offered))
-    n->op->backward(&pass);
+    (was_routed(&pass) ? routed_backward : n->op->backward)(&pass);
   bool done = error_count() == errors && take_results(n, &pass, offered, results);
   gt_scope_end(scope);
   if (!whole->keep_graph)

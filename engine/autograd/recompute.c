@@ -12,6 +12,7 @@ static bool run_again(region *r) {
   autocast_state outer_autocast = autocast;
   random_streams outer_random = random_state;
   bool outer_recording = gt_set_grad_enabled(true);
+  bool outer_routing = gt_set_routing_enabled(r->routing_enabled);
   region *outer_region = running_region;
   gt_scope scope = gt_scope_begin();
   gt_tensor *inputs = checked_calloc((size_t)r->inputs.count, sizeof *inputs);
@@ -27,6 +28,7 @@ static bool run_again(region *r) {
   running_region = outer_region;
   random_state = outer_random;
   autocast = outer_autocast;
+  gt_set_routing_enabled(outer_routing);
   gt_set_grad_enabled(outer_recording);
   gt_scope_end(scope);
   free(inputs);
@@ -97,6 +99,7 @@ gt_tensor gt_recompute_with(gt_function function, const gt_tensor *inputs, int c
                 .options = chosen,
                 .autocast = autocast,
                 .random = random_state,
+                .routing_enabled = routing_enabled,
                 .cursor = -1};
   gt_tensor result = inputs_check(function, inputs, count) ? run_first(r, inputs, count) : FAILED;
   region_release(r);

@@ -27,6 +27,7 @@ typedef struct region {
   int next_product; /* while it runs again */
   autocast_state autocast;
   random_streams random;
+  bool routing_enabled;
   bool restored, diverged;
   int cursor; /* while it runs again, the next node to restore; otherwise -1 */
 } region;

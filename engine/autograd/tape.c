@@ -3,6 +3,7 @@
 #include "engine/autograd/region.h"
 #include "engine/parameter/cached_cast.h"
 #include "engine/parameter/layouts.h"
+#include "engine/routed.h"
 #include "gestalt/autograd.h"
 
 bool tape_recording = true;
@@ -57,7 +58,7 @@ static void record_input(node *n, tensor *const *inputs, int i, const global *us
 
 static void record_output(node *n, int o, tensor *t) {
   n->outputs[o] = record_of(t, &t->value.layout);
-  if (n->op->saves & OUTPUT(o))
+  if (n->op->saves & OUTPUT(o) || (n->op->routed && o == ROUTING_OUTPUT))
     n->saved[MOST_INPUTS + o] = save(&t->value, t);
   if (!dtype_is_float(t->value.local.dtype) || n->op->no_gradient & OUTPUT(o))
     return;

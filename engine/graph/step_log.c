@@ -29,6 +29,10 @@ void step_log_clear(step_log *log) {
   LIST_CLEAR(log->casts);
 }
 
+bool step_is_running(void) {
+  return running != NULL;
+}
+
 bool step_allows(const char *call) {
   return !running || gt_fail("%s cannot be captured in a graph. Call it outside the step", call);
 }

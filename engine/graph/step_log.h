@@ -34,6 +34,7 @@ void step_log_end(void);
 /* Releases what the log refers to. */
 void step_log_clear(step_log *log);
 
+bool step_is_running(void);
 /* Raises an error that names the call, if a step is running. */
 bool step_allows(const char *call);
 /* Raises the error for a step that uses a gradient from before it. Always gives false. */

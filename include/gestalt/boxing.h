@@ -27,5 +27,12 @@ void gt_collective_reset(void);
 void gt_forbid_boxing_begin(void);
 bool gt_forbid_boxing_end(void);
 
+/* Whether a lookup in a split table, or a mixture of experts, may send each row to the rank that
+ * the data names. That sends less, but the host must wait for the device to count the rows. It is
+ * on at first, must be the same on every rank, and never applies in a graph's step. Gives the
+ * setting before.
+ * @python gestalt.set_routing_enabled */
+bool gt_set_routing_enabled(bool on);
+
 GT_END_DECLS
 #endif

@@ -86,8 +86,12 @@ bool gt_model_shard_with(gt_model *model, const char *pattern, const gt_sharding
  * @python gestalt.parallelize */
 gt_tensor gt_sharded_parameter(gt_tensor value, gt_layout layout,
                                const gt_sharding_options *options);
-/* Local. Lists such parameters in the order in which they were made, which should be that of their
- * use, so that each one's gather can start while the one before is in use. */
+/* As gt_parameter, for a `value` that is `original` in another dtype or on another device. If ZeRO
+ * shards `original`, it shards the new leaf in the same way, unless their ranks or SBPs differ.
+ * @python gestalt.nn.Module.to */
+gt_tensor gt_parameter_like(gt_tensor value, gt_tensor original);
+/* Local. Lists sharded parameters in the order in which they were made, which should be that of
+ * their use, so that each one's gather can start while the one before is in use. */
 bool gt_set_gather_order(const gt_tensor *parameters, int count);
 
 /* Makes every declared parameter's shard, in the order of declaration. */

@@ -2,6 +2,8 @@
  * table. */
 #include "ops/shaping/indexing.h"
 
+#include "engine/routed.h"
+
 typedef enum index_kind {
   BY_ELEMENT, /* the index has the values' shape */
   BY_SLICE,   /* it is a vector along the dimension */
@@ -109,16 +111,35 @@ static void read_backward(op_backward *pass) {
   pass->din[0] = table_gradient(pass, *(const indexing *)pass->attributes, pass->in[1]);
 }
 
-#define READ_OP(op_name, names)                                                                    \
-  {                                                                                                \
-    INDEXING_OP(op_name, names),                                                                   \
-        .rule_text = "any dimension may be split; a split of the indexed one gives P",             \
-        .infer = read_infer, .run = read_run, .backward = read_backward, .narrow_gradient = true   \
-  }
+/* The ids have gone to the ranks that hold their rows. */
+static void lookup_forward(routed_call *call) {
+  const gt_shape ids = gt_shape_of(call->in[1]);
+  const gt_tensor rows = gt_embedding(call->in[0], gt_squeeze(call->keys, GT_DIMS(1)));
+  call->out = route_rows_back(call, rows, shape_count(&ids), "rows");
+}
 
-static const op EMBEDDING = READ_OP("embedding", "table,ids");
-static const op INDEX_SELECT = READ_OP("index_select", "x,index");
-static const op GATHER = READ_OP("gather", "x,index");
+static void lookup_backward(routed_call *call) {
+  const indexing how = {.kind = BY_ROW, .table = call->in_shape[0]};
+  const gt_shape matrix = GT_SHAPE(shape_count(&call->in_shape[1]), how.table.dims[1]);
+  const gt_tensor rows = route_rows(call, gt_reshape(call->dout, matrix), "gradients");
+  call->din[0] = op_apply(&(op_call){.op = &ADD,
+                                     .in = {rows, gt_squeeze(call->keys, GT_DIMS(1))},
+                                     .attributes = &how,
+                                     .accumulate = call->existing[0]});
+}
+
+static const routed_form LOOKUP = {
+    .keys = 1, .owner = 0, .forward = lookup_forward, .backward = lookup_backward};
+
+#define READ_OP(op_name, names, more_rule)                                                         \
+  INDEXING_OP(op_name, names),                                                                     \
+      .rule_text = "any dimension may be split; a split of the indexed one gives P" more_rule,     \
+      .infer = read_infer, .run = read_run, .backward = read_backward, .narrow_gradient = true
+
+static const op EMBEDDING = {READ_OP("embedding", "table,ids", ", or routes split ids"),
+                             .routed = &LOOKUP};
+static const op INDEX_SELECT = {READ_OP("index_select", "x,index", "")};
+static const op GATHER = {READ_OP("gather", "x,index", "")};
 
 static gt_tensor read_table(const op *definition, index_kind kind, gt_tensor table, int64_t dim,
                             gt_tensor index) {

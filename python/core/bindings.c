@@ -543,6 +543,10 @@ CALL(expand) {
   out[0].tensor = gt_expand(in[0].tensor, in[1].shape);
 }
 
+CALL(expert_counts) {
+  out[0].tensor = gt_expert_counts(in[0].tensor, in[1].integer);
+}
+
 CALL(expm1) {
   out[0].tensor = gt_expm1(in[0].tensor);
 }
@@ -952,6 +956,10 @@ CALL(linspace) {
   out[0].tensor = gt_linspace(in[0].real, in[1].real, in[2].integer, (gt_dtype)in[3].integer, in[4].layout);
 }
 
+CALL(load_balancing_loss) {
+  out[0].tensor = gt_load_balancing_loss(in[0].tensor, in[1].tensor);
+}
+
 CALL(local_rank) {
   out[0].integer = (int64_t)gt_local_rank();
 }
@@ -1255,6 +1263,10 @@ CALL(parameter) {
   out[0].tensor = gt_parameter(in[0].tensor);
 }
 
+CALL(parameter_like) {
+  out[0].tensor = gt_parameter_like(in[0].tensor, in[1].tensor);
+}
+
 CALL(permute) {
   out[0].tensor = gt_permute(in[0].tensor, in[1].shape);
 }
@@ -1516,6 +1528,10 @@ CALL(set_requires_grad) {
 
 CALL(set_rng_state) {
   out[0].integer = gt_set_rng_state((gt_rng_state){(uint64_t)in[0].integer, (uint64_t)in[1].integer, (uint64_t)in[2].integer, (uint64_t)in[3].integer, in[4].integer});
+}
+
+CALL(set_routing_enabled) {
+  out[0].integer = gt_set_routing_enabled(in[0].integer);
 }
 
 CALL(sgd) {
@@ -1932,6 +1948,7 @@ binding bindings[] = {
   {BOUND(exp), "gt_exp", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(exp2), "gt_exp2", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(expand), "gt_expand", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"shape", SHAPE})},
+  {BOUND(expert_counts), "gt_expert_counts", 2, {TENSOR}, ARGUMENTS({"choices", TENSOR}, {"experts", INTEGER})},
   {BOUND(expm1), "gt_expm1", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(exponential), "gt_exponential", 4, {TENSOR}, ARGUMENTS({"shape", SHAPE}, {"rate", REAL}, {"dtype", INTEGER}, {"layout", LAYOUT})},
   {BOUND(extend), "gt_extend", 5, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER}, {"before", INTEGER}, {"after", INTEGER}, {"edge", INTEGER})},
@@ -2021,6 +2038,7 @@ binding bindings[] = {
   {BOUND(linear_activation), "gt_linear_activation", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"weight", TENSOR}, {"bias", TENSOR}, {"activation", INTEGER})},
   {BOUND(linear_cross_entropy), "gt_linear_cross_entropy", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"weight", TENSOR}, {"labels", TENSOR}, {"reduction", INTEGER}, {"class_weights", TENSOR}, {"label_smoothing", REAL}, {"use_ignore_index", FLAG}, {"ignore_index", INTEGER})},
   {BOUND(linspace), "gt_linspace", 5, {TENSOR}, ARGUMENTS({"start", REAL}, {"end", REAL}, {"steps", INTEGER}, {"dtype", INTEGER}, {"layout", LAYOUT})},
+  {BOUND(load_balancing_loss), "gt_load_balancing_loss", 2, {TENSOR}, ARGUMENTS({"probabilities", TENSOR}, {"choices", TENSOR})},
   {BOUND(local_rank), "gt_local_rank", 0, {INTEGER}, ARGUMENTS({0})},
   {BOUND(local_response_norm), "gt_local_response_norm", 5, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"size", INTEGER}, {"alpha", REAL}, {"beta", REAL}, {"k", REAL})},
   {BOUND(log), "gt_log", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
@@ -2088,6 +2106,7 @@ binding bindings[] = {
   {BOUND(outer), "gt_outer", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(pad), "gt_pad", 5, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER}, {"before", INTEGER}, {"after", INTEGER}, {"value", REAL})},
   {BOUND(parameter), "gt_parameter", 1, {TENSOR}, ARGUMENTS({"t", TENSOR})},
+  {BOUND(parameter_like), "gt_parameter_like", 2, {TENSOR}, ARGUMENTS({"value", TENSOR}, {"original", TENSOR})},
   {BOUND(permute), "gt_permute", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"order", SHAPE})},
   {BOUND(pipeline_step), "glue_pipeline_step", 6, {TENSOR}, ARGUMENTS({"forward", OBJECT}, {"placements", OBJECT}, {"micro_batches", INTEGER}, {"target_counts", TENSOR}, {"scaler", ADDRESS}, {"schedule", INTEGER})},
   {BOUND(pixel_shuffle), "gt_pixel_shuffle", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"scale", INTEGER})},
@@ -2149,6 +2168,7 @@ binding bindings[] = {
   {BOUND(set_live_views), "gt_set_live_views", 1, {FLAG}, ARGUMENTS({"on", FLAG})},
   {BOUND(set_requires_grad), "gt_set_requires_grad", 2, {FLAG}, ARGUMENTS({"t", TENSOR}, {"on", FLAG})},
   {BOUND(set_rng_state), "gt_set_rng_state", 5, {FLAG}, ARGUMENTS({"global_seed", INTEGER}, {"global_draws", INTEGER}, {"local_seed", INTEGER}, {"local_draws", INTEGER}, {"awaits_seed", FLAG})},
+  {BOUND(set_routing_enabled), "gt_set_routing_enabled", 1, {FLAG}, ARGUMENTS({"on", FLAG})},
   {BOUND(sgd), "gt_sgd", 1, {ADDRESS}, ARGUMENTS({"parameters", TENSORS}, {"lr", REAL}, {"momentum", REAL}, {"weight_decay", REAL}, {"max_grad_norm", REAL}, {"scaler", ADDRESS}, {"nesterov", FLAG})},
   {BOUND(shape_of), "gt_shape_of", 1, {SHAPE}, ARGUMENTS({"t", TENSOR})},
   {BOUND(sharded_parameter), "gt_sharded_parameter", 2, {TENSOR}, ARGUMENTS({"value", TENSOR}, {"layout", LAYOUT}, {"level", INTEGER}, {"axes", SHAPE}, {"gradient_dtype", INTEGER}, {"keep_gathered", FLAG})},
@@ -2255,11 +2275,14 @@ const python_name python_names[] = {
   {"gt_add_hook", "Tensor.register_hook"},
   {"gt_attach_gradient", "autograd.Function"},
   {"gt_recompute_with", "gestalt.recompute"},
+  {"gt_expert_counts", "functional.expert_counts"},
+  {"gt_load_balancing_loss", "functional.load_balancing_loss"},
   {"gt_batch_norm", "functional.batch_norm"},
   {"gt_group_norm", "functional.group_norm"},
   {"gt_instance_norm", "functional.instance_norm"},
   {"gt_local_response_norm", "functional.local_response_norm"},
   {"gt_forbid_boxing_begin", "gestalt.forbid_boxing"},
+  {"gt_set_routing_enabled", "gestalt.set_routing_enabled"},
   {"gt_checkpoint_open", "gestalt.Checkpoint"},
   {"gt_conv2d", "functional.conv2d"},
   {"gt_convolution", "functional.conv3d"},
@@ -2371,6 +2394,7 @@ const python_name python_names[] = {
   {"gt_model_place", "gestalt.parallelize"},
   {"gt_model_shard", "gestalt.parallelize"},
   {"gt_sharded_parameter", "gestalt.parallelize"},
+  {"gt_parameter_like", "gestalt.nn.Module.to"},
   {"gt_floor", "Tensor.floor"},
   {"gt_ceil", "Tensor.ceil"},
   {"gt_trunc", "Tensor.trunc"},

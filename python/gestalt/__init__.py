@@ -69,6 +69,7 @@ from gestalt._modes import (
     is_grad_enabled as is_grad_enabled,
     no_grad as no_grad,
     set_grad_enabled as set_grad_enabled,
+    set_routing_enabled as set_routing_enabled,
 )
 from gestalt._ops import *  # noqa: F403
 from gestalt._pipeline import lend as lend, pipeline_step as pipeline_step

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from gestalt import _core
+from gestalt._modes import set_routing_enabled
 from gestalt._tensor import Tensor
 from gestalt._types import Native
 from gestalt.optim import Optimizer
@@ -35,7 +36,8 @@ class capture(Native):
     def _rehearse(self) -> Tensor | None:
         """Outside the graph, optimisers and scalers can make their C halves."""
         Optimizer._stepped.clear()
-        result = self._step()
+        with set_routing_enabled(False):
+            result = self._step()
         if not isinstance(result, Tensor | None):
             raise TypeError("a captured step must return one tensor, or None. Stack several")
         self._optimizers = list(Optimizer._stepped)

@@ -76,6 +76,23 @@ class set_grad_enabled:
         _core.set_grad_enabled(self._before)
 
 
+class set_routing_enabled:
+    """Whether split tables and experts may send each row to the rank that the data names.
+
+    That sends less, but waits for the device. It is on at first, and never applies in a captured
+    step. The setting takes effect at once. As a context, it is put back afterwards.
+    """
+
+    def __init__(self, mode: bool) -> None:
+        self._before = _core.set_routing_enabled(mode)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        _core.set_routing_enabled(self._before)
+
+
 class autocast(ContextDecorator):
     """Mixed precision, inside a `with` block or a decorated function.
 

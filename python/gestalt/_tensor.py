@@ -436,7 +436,9 @@ class Tensor(
         """A new leaf with that value, which needs a gradient if this tensor does."""
         if not value.is_floating_point():
             return value.clone()
-        return _core.parameter(value).requires_grad_(self.requires_grad)
+        is_converted = (value.dtype, value.device) != (self.dtype, self.device)
+        leaf = _core.parameter_like(value, self) if is_converted else _core.parameter(value)
+        return leaf.requires_grad_(self.requires_grad)
 
     # Ops.
 

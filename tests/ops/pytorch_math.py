@@ -4,6 +4,17 @@ import torch
 from torch.nn import functional as F
 
 
+def load_balancing_loss(probabilities, choices):
+    experts = probabilities.shape[-1]
+    rows = probabilities.reshape(-1, experts).to(
+        torch.promote_types(probabilities.dtype, torch.float32)
+    )
+    shares = torch.bincount(choices.flatten(), None, experts).to(rows.dtype) / max(
+        choices.numel(), 1
+    )
+    return experts * (shares * rows.sum(0) / max(len(rows), 1)).sum()
+
+
 def with_indices(function):
     """The second result goes where the last argument says."""
 
@@ -81,6 +92,8 @@ MATH_OPS = {
     "quantile": quantile,
     "searchsorted": lambda ordered, values, right: torch.searchsorted(ordered, values, right=right),
     "unique": unique,
+    "expert_counts": lambda choices, experts: torch.bincount(choices.flatten(), None, experts),
+    "load_balancing_loss": load_balancing_loss,
     "bincount": lambda x, weights, least, size: torch.bincount(x, weights, max(least, size)),
     "einsum": lambda equation, tensors, _: torch.einsum(equation, tensors),
     "tensordot": lambda a, b, *dims: torch.tensordot(a, b, dims),

@@ -103,3 +103,17 @@ def test_seeds_data_and_gradients_that_differ_but_may(run):
     assert done.stderr.count("UserWarning: the ranks' data differ") == 1
     assert re.search(f"rank 1:{at(2)}", done.stderr)
     assert done.stdout.count("give Tensor.to_local a grad_sbp of sbp.partial_sum") == 2
+
+
+def test_a_captured_lookup_is_never_routed_and_a_bad_id_ends_the_job(run):
+    done = run(
+        "table = flow.nn.Parameter(flow.ones(6, 16, placement=everywhere, sbp=S))",
+        "ids = flow.tensor([0, 5, 2, 3], placement=everywhere, sbp=S)",
+        "step = flow.capture(lambda: flow.nn.functional.embedding(ids, table))",
+        "with flow.comm.trace() as seen: step(), step(), step()",
+        "assert list(seen) == ['all_gather'], seen",
+        "with flow.comm.trace() as seen: rows = flow.nn.functional.embedding(ids, table)",
+        "assert list(seen) == ['all_to_all'] and rows.sbp == (S,), seen",
+        "flow.nn.functional.embedding(ids + 1, table)",
+    )
+    assert "index 6 is out of range for a dimension of size 6" in done.stderr, done.stderr

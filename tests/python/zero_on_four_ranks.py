@@ -109,6 +109,21 @@ for level in 1, 2, 3:
     flow.optim.SGD(layer.parameters(), 0.5).step()
     assert layer.weight.dtype == flow.bfloat16 and layer.weight.tolist() == [[-3] * 3] * 5
 
+# A conversion leaves the shards, and so the collectives, as they were.
+for level in 1, 2, 3:
+    found = []
+    for dtypes in (), (flow.float64, flow.float32):
+        model, batches = build(line, zero=level)
+        for dtype in dtypes:
+            assert model.to(dtype)[0].base.weight.dtype == dtype
+        optimizer = flow.optim.SGD(model.parameters(), 0.02, 0.5)
+        with flow.comm.trace() as seen:
+            model(batches[0]).square().mean().backward()
+            optimizer.step()
+        stored = [p.to_local().shape for p in model.parameters()]
+        found.append((calls(seen), stored, values(model.parameters()).tolist()))
+    assert found[0] == found[1], (level, found[0][:2], found[1][:2])
+
 alone = train(None, muon=True)[0]
 plan = {"*.base.weight": [B, S(0)], "*.up.weight": [B, S(1)]}
 for where in (line,), (square, plan):

@@ -356,10 +356,12 @@ class Module:
 
     def _apply(self, convert: Callable[[Tensor], Tensor]) -> Self:
         """Each object stays the same, so tied weights stay tied."""
+        tensors = [tensor for _, tensor in _unique(self._named_tensors().items())]
         with no_grad():
-            for _, tensor in _unique(self._named_tensors().items()):
+            for tensor in tensors:
                 if (converted := convert(tensor)) is not tensor:
                     tensor.data = converted
+        _core.set_gather_order(tensors)
         return self
 
     def to_global(self, placement: Placement | None = None, sbp: Sbps | None = None) -> Self:

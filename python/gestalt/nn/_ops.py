@@ -16,11 +16,13 @@ __all__ = [
     "binary_cross_entropy",
     "cosine_embedding_loss",
     "cosine_similarity",
+    "expert_counts",
     "glu",
     "group_norm",
     "hardshrink",
     "hinge_embedding_loss",
     "linear",
+    "load_balancing_loss",
     "local_response_norm",
     "logsigmoid",
     "margin_ranking_loss",
@@ -76,6 +78,21 @@ def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
 def glu(input: Tensor, dim: int = -1) -> Tensor:
     """The first half of `input` along `dim`, times the sigmoid of the second half."""
     return _core.glu(input, dim)
+
+
+def expert_counts(choices: Tensor, experts: int) -> Tensor:
+    """How often `choices` names each of the `experts`, as an i64 vector. A number out of range
+    is an error.
+    """
+    return _core.expert_counts(choices, experts)
+
+
+def load_balancing_loss(probabilities: Tensor, choices: Tensor) -> Tensor:
+    """The sum over the experts of each one's share of the `choices` times its mean probability,
+    times the number of experts. It is 1 for a balanced router, 0 for no tokens, and f32 at
+    least. `probabilities` is [..., experts], and `choices` is [..., k].
+    """
+    return _core.load_balancing_loss(probabilities, choices)
 
 
 def group_norm(input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-05) -> Tensor:
