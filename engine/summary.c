@@ -22,6 +22,13 @@ void summary_keep_peak(gt_device device) {
   earlier_peaks[device] = highest_peak(device);
 }
 
+static bool assumed_balance;
+
+bool summary_assume_balance(void) {
+  assumed_balance = world.no_peers;
+  return assumed_balance;
+}
+
 bool summary_start(void) {
   const char *text = getenv("GESTALT_SUMMARY");
   bool wanted = text && !strcmp(text, "1");
@@ -74,6 +81,9 @@ void summary_print(void) {
   fprintf(to, "  arithmetic %36.6e FLOPs\n", flops.total);
   for (int route = 0; route < MOST_ROUTES; route++)
     write_route(to, route);
+  if (assumed_balance)
+    fputs("  routing is assumed to be balanced: every expert gets an equal share of the tokens\n",
+          to);
   double busy = 0;
   double waited = 0;
   if (collectives_rehearsed_times(&busy, &waited))

@@ -7,6 +7,9 @@
 bool summary_start(void);
 /* Call this before the allocator's peak is reset. */
 void summary_keep_peak(gt_device device);
+/* Whether routing to experts is to be taken as balanced, as it is where the other ranks are only
+ * imagined. If so, the summary will say that it was. */
+bool summary_assume_balance(void);
 void summary_print(void);
 
 #endif

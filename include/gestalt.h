@@ -28,6 +28,7 @@
 #include "gestalt/custom_op.h"
 #include "gestalt/elementwise.h"
 #include "gestalt/error.h"
+#include "gestalt/experts.h"
 #include "gestalt/functional.h"
 #include "gestalt/graph.h"
 #include "gestalt/images.h"

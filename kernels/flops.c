@@ -15,6 +15,16 @@ double weight_gradient_flops(const void *args) {
   return 2 * (double)array_count(product->weight) * (double)product->x->shape.dims[0];
 }
 
+double grouped_product_flops(const void *args) {
+  const grouped_product_args *call = args;
+  return 2 * (double)call->groups.expected_rows * (double)shape_span(&call->weights->shape, 1, 3);
+}
+
+double grouped_gradient_flops(const void *args) {
+  const grouped_gradient_args *call = args;
+  return 2 * (double)call->groups.expected_rows * (double)shape_span(&call->out->shape, 1, 3);
+}
+
 static double window_flops(const array *out, const array *weight) {
   return 2 * (double)array_count(out) * (double)shape_span(&weight->shape, 1, weight->shape.ndim);
 }

@@ -4,6 +4,7 @@
 #define KERNELS_FLOPS_H
 
 #include "kernels/convolution.h"
+#include "kernels/grouped.h"
 
 typedef struct flop_counter {
   bool on;
@@ -13,6 +14,8 @@ extern flop_counter flops;
 
 double matmul_flops(const void *args);
 double weight_gradient_flops(const void *args);
+double grouped_product_flops(const void *args);
+double grouped_gradient_flops(const void *args);
 double convolution_flops(const void *args);
 double convolution_backward_flops(const void *args);
 double attention_flops(const void *args);
@@ -23,6 +26,8 @@ double attention_backward_flops(const void *args);
   _Generic((args),                                                                                 \
       const matmul_args *: matmul_flops(args),                                                     \
       const weight_gradient_args *: weight_gradient_flops(args),                                   \
+      const grouped_product_args *: grouped_product_flops(args),                                   \
+      const grouped_gradient_args *: grouped_gradient_flops(args),                                 \
       const convolution_args *: convolution_flops(args),                                           \
       const convolution_backward_args *: convolution_backward_flops(args),                         \
       const attention_args *: attention_flops(args),                                               \

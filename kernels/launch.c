@@ -2,6 +2,7 @@
 
 #include "kernels/batch_norm.h"
 #include "kernels/convolution.h"
+#include "kernels/experts.h"
 #include "kernels/fused.h"
 #include "kernels/group_norm.h"
 #include "kernels/pooling.h"
@@ -14,6 +15,8 @@
 EACH_KERNEL(DEFINE_KERNEL)
 EACH_BATCH_NORM_KERNEL(DEFINE_KERNEL)
 EACH_CONVOLUTION_KERNEL(DEFINE_KERNEL)
+EACH_GROUPED_KERNEL(DEFINE_KERNEL)
+EACH_EXPERTS_KERNEL(DEFINE_KERNEL)
 EACH_POOLING_KERNEL(DEFINE_KERNEL)
 EACH_GROUP_NORM_KERNEL(DEFINE_KERNEL)
 EACH_RESAMPLE_KERNEL(DEFINE_KERNEL)

@@ -37,6 +37,16 @@ static bool describe(fault_kind kind, int64_t value, int64_t limit) {
     return fail_alone("a probability, or a share of quantile, is outside [0, 1]");
   case FAULT_WEIGHTS:
     return fail_alone("multinomial: the weights must be finite, not negative, and not all zero");
+  case FAULT_GROUP_FALLS:
+    return fail_alone("grouped_mm: the groups' ends fall: %" PRId64 " follows %" PRId64, value,
+                      limit);
+  case FAULT_GROUP_OVERRUNS:
+    return fail_alone("grouped_mm: a group ends at %" PRId64 ", past the size of %" PRId64, value,
+                      limit);
+  case FAULT_EXPERT:
+    return fail_alone("mixture_of_experts: choice %" PRId64 " is out of range for %" PRId64
+                      " experts",
+                      value, limit);
   default:
     return fail_alone("attention: key_seq_len %" PRId64 " is outside 0 to %" PRId64
                       ", the keys in its slot",

@@ -20,6 +20,9 @@ typedef enum fault_kind {
   FAULT_KEY_LENGTH,      /* a key length is outside [0, limit] */
   FAULT_PROBABILITY,     /* one is outside [0, 1] */
   FAULT_WEIGHTS,         /* those of a draw are negative, not finite, or all zero */
+  FAULT_GROUP_FALLS,     /* a group ends at `value`, but begins at `limit` */
+  FAULT_GROUP_OVERRUNS,  /* a group ends at `value`, past the `limit` rows */
+  FAULT_EXPERT,          /* value is outside [0, limit) */
 } fault_kind;
 
 typedef struct fault {

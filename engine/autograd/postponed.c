@@ -33,6 +33,12 @@ void postpone_inputs(postponed *later, node *n, tensor *gradient) {
   half->regathered[other] = n->regathered[other];
   n->saved[other] = NULL;
   n->regathered[other] = GT_DTYPE_DEFAULT;
+  for (int i = 2; i < n->op->inputs; i++) { /* both halves need any other input that was saved */
+    if (n->saved[i]) {
+      half->saved[i] = tensor_create_view(&(global){0}, n->saved[i]);
+      saved_set(half->saved[i], &n->saved[i]->value);
+    }
+  }
   n->spent = true;
   LIST_PUSH(later->roots, (edge){.node = half});
   LIST_PUSH(later->seeds, tensor_retain(gradient));

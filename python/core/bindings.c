@@ -684,6 +684,10 @@ CALL(group_norm) {
   out[0].tensor = gt_group_norm(in[0].tensor, in[1].integer, in[2].tensor, in[3].tensor, in[4].real);
 }
 
+CALL(grouped_mm) {
+  out[0].tensor = gt_grouped_mm(in[0].tensor, in[1].tensor, in[2].tensor);
+}
+
 CALL(gt) {
   out[0].tensor = gt_gt(in[0].tensor, in[1].tensor);
 }
@@ -1135,6 +1139,11 @@ CALL(minimum) {
 
 CALL(mish) {
   out[0].tensor = gt_mish(in[0].tensor);
+}
+
+CALL(mixture_of_experts) {
+  out[0].tensor = gt_mixture_of_experts(in[0].tensor, in[1].tensor, in[2].tensor, in[3].tensor, in[4].tensor, GT_OPTIONS(gt_experts_options,
+      .activation = (gt_activation)in[5].integer));
 }
 
 CALL(mode) {
@@ -1982,6 +1991,7 @@ binding bindings[] = {
   {BOUND(graph_destroy), "gt_graph_destroy", 1, {NOTHING}, ARGUMENTS({"graph", ADDRESS})},
   {BOUND(graph_run), "glue_graph_run", 1, {TENSOR}, ARGUMENTS({"graph", ADDRESS})},
   {BOUND(group_norm), "gt_group_norm", 5, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"groups", INTEGER}, {"weight", TENSOR}, {"bias", TENSOR}, {"epsilon", REAL})},
+  {BOUND(grouped_mm), "gt_grouped_mm", 3, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR}, {"ends", TENSOR})},
   {BOUND(gt), "gt_gt", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(hardshrink), "gt_hardshrink", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"limit", REAL})},
   {BOUND(hardsigmoid), "gt_hardsigmoid", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
@@ -2078,6 +2088,7 @@ binding bindings[] = {
   {BOUND(min), "gt_min", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"keep", FLAG})},
   {BOUND(minimum), "gt_minimum", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
   {BOUND(mish), "gt_mish", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(mixture_of_experts), "gt_mixture_of_experts", 5, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"choices", TENSOR}, {"weights", TENSOR}, {"gate_up", TENSOR}, {"down", TENSOR}, {"activation", INTEGER})},
   {BOUND(mode), "gt_mode", 3, {TENSOR, TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER}, {"keep", FLAG})},
   {BOUND(mse_loss), "gt_mse_loss", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"target", TENSOR}, {"reduction", INTEGER})},
   {BOUND(multi_margin_loss), "gt_multi_margin_loss", 6, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"labels", TENSOR}, {"power", INTEGER}, {"margin", REAL}, {"weight", TENSOR}, {"reduction", INTEGER})},
@@ -2339,6 +2350,8 @@ const python_name python_names[] = {
   {"gt_where", "gestalt.where"},
   {"gt_masked_fill", "Tensor.masked_fill"},
   {"gt_cast", "Tensor.to"},
+  {"gt_grouped_mm", "functional.grouped_mm"},
+  {"gt_mixture_of_experts", "functional.mixture_of_experts"},
   {"gt_matmul", "Tensor.matmul"},
   {"gt_outer", "Tensor.outer"},
   {"gt_linear", "functional.linear"},

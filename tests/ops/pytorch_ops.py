@@ -39,6 +39,7 @@ DEFAULTS = {
         "exclude_padding": False,
     },
     **pytorch_moves.DEFAULTS,
+    "gt_experts_options": {"activation": F.silu},
     "gt_norm_options": {"epsilon": 1e-5, "dims": 1},
     "gt_attention_options": {"mask": None, "bias": None, "scale": None, "dropout": 0},
     "gt_cross_entropy_options": {
@@ -230,6 +231,25 @@ def gelu_tanh(x):
 
 
 # An op that is not listed here is PyTorch's function of the same name.
+def grouped_mm(a, b, ends):
+    """PyTorch's own takes neither f64 nor these sizes."""
+    if ends is None:
+        return a @ b
+    length = b.shape[1] if a.ndim == 3 else a.shape[0] if b.ndim == 3 else b.shape[0]
+    group = torch.searchsorted(ends.long(), torch.arange(length), right=True)
+    member = (group == torch.arange(len(ends))[:, None]).to(a.dtype)
+    if a.ndim == b.ndim:
+        return (a * member[:, None]) @ b
+    return (a @ b * member.unsqueeze(1 if a.ndim == 3 else 2)).sum(0)
+
+
+def mixture_of_experts(x, choices, weights, gate_up, down, chosen):
+    matrices = gate_up.flatten(1, -2)[choices.long()]
+    gate, up = torch.einsum("...khw,...w->...kh", matrices, x).tensor_split(2, -1)
+    hidden = (chosen.activation if chosen else F.silu)(gate) * up
+    return torch.einsum("...kwh,...kh,...k->...w", down[choices.long()], hidden, weights)
+
+
 OPS = {
     "scalar": float,
     "integer": int,
@@ -286,6 +306,8 @@ OPS = {
     ),
     "scatter_add": scatter_add,
     "conv2d": conv2d,
+    "grouped_mm": grouped_mm,
+    "mixture_of_experts": mixture_of_experts,
     "linear": F.linear,
     "linear_activation": lambda x, weight, bias, then: then(F.linear(x, weight, bias)),
     "matmul_bias_add_grad": weight_gradient,

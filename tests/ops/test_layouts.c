@@ -80,7 +80,8 @@ static bool is_past_the_limits(const op_case *c) {
 }
 
 static bool is_matrix_product(const op_case *c) {
-  const char *kin[] = {"einsum", "tensordot", "addmm", "addbmm", "cdist", "conv2d", "convolution"};
+  const char *kin[] = {"einsum", "tensordot", "addmm",       "addbmm",
+                       "cdist",  "conv2d",    "convolution", "grouped_mm"};
   for (int i = 0; i < COUNT_OF(kin); i++)
     if (case_calls(c, kin[i]))
       return true;

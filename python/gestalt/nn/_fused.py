@@ -12,13 +12,18 @@ Activation = Literal["relu", "gelu", "gelu_tanh", "silu"]
 _ACTIVATIONS = {"relu": 1, "gelu": 2, "gelu_tanh": 3, "silu": 4}
 
 
+def activation_code(activation: Activation) -> int:
+    """The number that the C library has for an activation."""
+    if activation not in _ACTIVATIONS:
+        raise ValueError(f"activation is one of {', '.join(_ACTIVATIONS)}, not {activation!r}")
+    return _ACTIVATIONS[activation]
+
+
 def linear_activation(
     input: Tensor, weight: Tensor, bias: Tensor | None, activation: Activation
 ) -> Tensor:
     """`linear`, and then the activation."""
-    if activation not in _ACTIVATIONS:
-        raise ValueError(f"activation is one of {', '.join(_ACTIVATIONS)}, not {activation!r}")
-    return _core.linear_activation(input, weight, bias, _ACTIVATIONS[activation])
+    return _core.linear_activation(input, weight, bias, activation_code(activation))
 
 
 def add_layer_norm(

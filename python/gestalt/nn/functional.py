@@ -10,6 +10,7 @@ from gestalt._tensor import Tensor
 from gestalt._types import DType, Ints, ints, refuse
 from gestalt._writing import activate
 from gestalt.nn._activations import *  # noqa: F403
+from gestalt.nn._experts import *  # noqa: F403
 from gestalt.nn._fused import *  # noqa: F403
 from gestalt.nn._losses import *  # noqa: F403
 from gestalt.nn._ops import *  # noqa: F403
