@@ -17,6 +17,7 @@ static bool open_scope(gt_device device, gt_dtype dtype) {
                    DEEPEST);
   outer[depth++] = autocast;
   autocast.dtype[device] = dtype;
+  autocast.fp8[device] = NULL;
   return true;
 }
 

@@ -7,6 +7,7 @@
 typedef struct row {
   const char *op;
   gt_autocast_policy policy;
+  bool has_fp8;
 } row;
 
 static row built_in[] = {
@@ -62,6 +63,11 @@ bool gt_autocast_set_policy(const char *op, gt_autocast_policy policy) {
   found->policy = policy;
   autocast_table_version++;
   return true;
+}
+
+bool gt_autocast_takes_fp8(const char *op) {
+  const row *found = require_row(op);
+  return found && found->has_fp8 && found->policy == GT_AUTOCAST_LOW;
 }
 
 bool autocast_add_row(const char *op, gt_autocast_policy policy) {

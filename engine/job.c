@@ -70,6 +70,7 @@ void gt_finalize(void) {
   handles_release_all();
   world_stop();
   autocast_reset();
+  autocast_forget_fp8();
   devices_shutdown();
   placements_destroy();
 }

@@ -84,6 +84,13 @@ static bool realign_input(op_state *s, int i) {
                       &(boxing_cause){definition->name, op_operand_name(definition, i), false});
 }
 
+static bool is_matrix_of_rows(const array *a) {
+  const int64_t last = a->shape.ndim - 1;
+  array rows;
+  return last >= 0 &&
+         array_reshape(a, &GT_SHAPE(shape_span(&a->shape, 0, last), a->shape.dims[last]), &rows);
+}
+
 static bool arrange_input(op_state *s, int i) {
   const op *definition = s->call->op;
   const array *in = s->run.in[i];
@@ -91,6 +98,7 @@ static bool arrange_input(op_state *s, int i) {
     return array_is_in_order(in, CHANNELS_LAST) ||
            global_copy_lazily(own_copy(s, i), in->dtype, CHANNELS_LAST);
   return definition->strided || definition->view || array_is_dense(in) ||
+         (definition->strided_rows && is_matrix_of_rows(in)) ||
          global_copy_lazily(own_copy(s, i), in->dtype, ROW_MAJOR);
 }
 

@@ -122,6 +122,7 @@ struct op {
   bool is_costly;     /* a product or attention, whose results a recomputation may keep */
   bool elementwise;   /* each element of its result comes from the same one of each input */
   bool strided;       /* the kernel takes any strides; otherwise its inputs are made dense */
+  bool strided_rows;  /* it takes any with which an input is still a matrix of its last dimension */
   bool keeps_order;   /* its outputs are channels-last if an input of their shape is */
   bool widens;        /* it widens floats as it reads them, so they need no cast first */
   bool accumulates;   /* it can add to its first output */
@@ -129,12 +130,13 @@ struct op {
 
   void (*backward)(op_backward *pass); /* NULL if there is no gradient */
   unsigned saves;                      /* INPUT and OUTPUT bits */
-  bool bilinear;        /* each of the first two inputs is saved only for the other's gradient */
-  bool is_quotient;     /* so is the first input, though not the second */
-  bool narrow_gradient; /* `backward` takes a dout that is narrower than the output */
-  bool passes_gradient; /* `backward` only boxes dout or hands it on, so any layout will do */
-  bool adds_gradients;  /* `backward` can add two terms of its first dout as it reads them */
-  bool internal;        /* only gradients and composites use it, so it has no row */
+  bool bilinear;          /* each of the first two inputs is saved only for the other's gradient */
+  bool is_quotient;       /* so is the first input, though not the second */
+  bool narrow_gradient;   /* `backward` takes a dout that is narrower than the output */
+  bool passes_gradient;   /* `backward` only boxes dout or hands it on, so any layout will do */
+  bool adds_gradients;    /* `backward` can add two terms of its first dout as it reads them */
+  bool measures_gradient; /* `backward` may want the largest magnitude of its first dout */
+  bool internal;          /* only gradients and composites use it, so it has no row */
   /* Optional, for an op with two ways to one gradient: the INPUT bits that a pass leaves out. */
   unsigned (*unused_inputs)(const struct node *n);
 };

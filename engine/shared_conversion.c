@@ -7,7 +7,8 @@ enum { REMEMBERED = 4 };
 typedef struct conversion {
   const tensor *source; /* which forgets this when it is freed */
   uint64_t writes;
-  global value;
+  gt_dtype dtype;
+  global parts[MOST_CONVERSION_PARTS];
 } conversion;
 
 /* Local tensors have a ring of their own, since each rank uses those as it likes. */
@@ -23,35 +24,58 @@ static bool can_be_shared(const tensor *t) {
          !(t->value.layout.placement->local && t->value.memory->exposed);
 }
 
+static void forget(conversion *old) {
+  for (int i = 0; i < MOST_CONVERSION_PARTS; i++)
+    global_release(&old->parts[i]);
+  old->source = NULL;
+}
+
+bool conversion_recall(const tensor *source, gt_dtype dtype, const gt_layout *to,
+                       global *const *parts, int count) {
+  const conversion *entries = rings[to->placement->local].entries;
+  for (const conversion *old = entries; old < entries + REMEMBERED; old++) {
+    if (old->source != source || old->writes != tensor_writes(source) || old->dtype != dtype ||
+        !layout_equal(&old->parts->layout, to) || !can_be_shared(source))
+      continue;
+    for (int i = 0; i < count; i++) {
+      global_release(parts[i]);
+      *parts[i] = global_share(&old->parts[i]);
+    }
+    return true;
+  }
+  return false;
+}
+
+void conversion_remember(tensor *source, gt_dtype dtype, global *const *parts, int count) {
+  const bool local = parts[0]->layout.placement->local;
+  if (!can_be_shared(source))
+    return;
+  conversion *made = &rings[local].entries[rings[local].count++ % REMEMBERED];
+  forget(made);
+  made->source = source;
+  made->writes = tensor_writes(source);
+  made->dtype = dtype;
+  for (int i = 0; i < count; i++)
+    made->parts[i] = global_share(parts[i]);
+  source->fusion.was_converted = true;
+}
+
 bool convert_shared(tensor *source, global *value, gt_dtype dtype, const gt_layout *to,
                     const boxing_cause *cause) {
-  if (!can_be_shared(source))
-    return global_convert_lazily(value, dtype, to, cause);
-  conversion *entries = rings[to->placement->local].entries;
-  for (const conversion *old = entries; old < entries + REMEMBERED; old++) {
-    if (old->source == source && old->writes == tensor_writes(source) &&
-        old->value.local.dtype == dtype && layout_equal(&old->value.layout, to)) {
-      global_release(value);
-      *value = global_share(&old->value);
-      return true;
-    }
-  }
-  conversion *made = &entries[rings[to->placement->local].count++ % REMEMBERED];
-  global_release(&made->value);
-  made->source = NULL;
+  if (conversion_recall(source, dtype, to, &value, 1))
+    return true;
+  if (can_be_shared(source)) /* the one that makes way goes first, to lower the peak of memory */
+    forget(&rings[to->placement->local].entries[rings[to->placement->local].count % REMEMBERED]);
   if (!global_convert_lazily(value, dtype, to, cause))
     return false;
-  *made = (conversion){source, tensor_writes(source), global_share(value)};
-  source->fusion.was_converted = true;
+  conversion_remember(source, dtype, &value, 1);
   return true;
 }
 
 void conversions_forget(const tensor *source) {
   for (int i = 0; i < 2 * REMEMBERED; i++) {
     conversion *old = &rings[i / REMEMBERED].entries[i % REMEMBERED];
-    if (source && old->source != source)
-      continue;
-    global_release(&old->value);
-    old->source = NULL;
+    if (!source || old->source == source)
+      forget(old);
   }
 }

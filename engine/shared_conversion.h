@@ -10,6 +10,13 @@
 /* As global_convert_lazily, where `value` starts as that of `source`. */
 bool convert_shared(tensor *source, global *value, gt_dtype dtype, const gt_layout *to,
                     const boxing_cause *cause);
+/* For a conversion with several parts, the first of which has the layout. Parts may be empty. If
+ * the first function gives true, it has set each part to a reference of its own. */
+enum { MOST_CONVERSION_PARTS = 3 };
+bool conversion_recall(const tensor *source, gt_dtype dtype, const gt_layout *to,
+                       global *const *parts, int count);
+void conversion_remember(tensor *source, gt_dtype dtype, global *const *parts, int count);
+
 /* Forgets the conversions of a tensor, or with NULL of all. */
 void conversions_forget(const tensor *source);
 

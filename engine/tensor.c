@@ -29,7 +29,9 @@ static tensor *create(const global *value, write_count *writes) {
 }
 
 tensor *tensor_create(const global *value) {
-  return create(value, recycler_take(&write_counts));
+  write_count *writes = recycler_take(&write_counts);
+  writes->serial = next_serial;
+  return create(value, writes);
 }
 
 /* The two tensors may go on sharing memory, because whichever is written first copies itself. A
@@ -82,6 +84,7 @@ static tensor *destroy(tensor *t) {
     t->fusion.origin->release(t->fusion.origin);
   global_release(&t->value);
   global_release(&t->parameter.cast);
+  global_release(&t->parameter.cast_scale);
   if (t->autograd.keeper || t->autograd.hooks) {
     hook_remove(t->autograd.keeper);
     hooks_remove_all(&t->autograd.hooks);

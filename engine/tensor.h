@@ -12,6 +12,7 @@
 /* Counts the writes to a tensor. Its views, loans and saved copies share the one counter. */
 typedef struct write_count {
   uint64_t value;
+  uint64_t serial; /* of the tensor that it was made for */
   int references;
 } write_count;
 

@@ -3,6 +3,7 @@
 #include "fusion/fusion.h"
 
 #include "comm/timeline.h"
+#include "fusion/maximum.h"
 #include "fusion/patterns.h"
 #include "fusion/pieces.h"
 #include "fusion/program.h"
@@ -88,8 +89,8 @@ static void run_unfused(const fused_plan *plan) {
 }
 
 static void run_plan(const void *argument) {
-  const fused_plan *plan = argument;
-  if (plan->count == 1 || !kernel_fused(plan->results[0]->device, &plan->program))
+  fused_plan *plan = *(fused_plan *const *)argument;
+  if (plan->count == 1 || !run_fused_measuring(plan))
     run_unfused(plan);
 }
 
@@ -110,6 +111,7 @@ static storage *make_twin(storage *original) {
   recipe copy = *r;
   copy.out[0] = storage_promise(original->device, original->bytes);
   copy.is_optional = true;
+  copy.is_measured = false;
   recipe_wait(&copy);
   copy.out[0]->twin = original;
   return original->twin = copy.out[0];
@@ -134,7 +136,7 @@ static bool run_generated(fused_plan *plan, storage *root, storage **twin) {
   for (int a = 0; plan->count > 1 && a < plan->program.access_count; a++)
     plan->program.accesses[a].data = plan->accessed[a]->data;
   done = done && run_profiled(joined_name(recipes, plan->count), root->device, root->recipe->exact,
-                              run_plan, plan);
+                              run_plan, &plan);
   if (done && reused) {
     root->block = reused->block;
     reused->block = NULL;

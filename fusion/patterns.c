@@ -10,10 +10,11 @@ static void begin(pattern *p, const recipe *r) {
   p->count = 1;
 }
 
-/* The recipe of an operand that is all of its first result, if it is of this kind and inexact. */
+/* The recipe of an operand that is all of its first result, if it is of this kind and inexact. A
+ * product in FP8 has no epilogue. */
 static const recipe *made_by(const recipe_operand *o, recipe_kind kind) {
   const recipe *r = operand_is_pending(o) && operand_is_whole(o) ? o->memory->recipe : NULL;
-  return r && r->kind == kind && r->out[0] == o->memory && !r->exact ? r : NULL;
+  return r && r->kind == kind && r->out[0] == o->memory && !r->exact && !r->in_fp8 ? r : NULL;
 }
 
 static bool is_map(const recipe *r, map_function function) {
@@ -143,7 +144,7 @@ static bool match_cast(pattern *p, storage *root) {
 
 bool pattern_match(pattern *found, storage *root) {
   const recipe *r = root->recipe;
-  found->needed = NULL;
+  found->needed = r->kind == RECIPE_QUANTIZE && operand_is_pending(r->in) ? r->in->memory : NULL;
   if (r->kind == RECIPE_NORM)
     begin_norm(found, r);
   else if (!recipe_can_be_inlined(r))

@@ -4,8 +4,7 @@
 #ifndef FUSION_RECIPE_H
 #define FUSION_RECIPE_H
 
-#include "kernels/map.h"
-#include "kernels/reduce.h"
+#include "kernels/fp8.h"
 #include "runtime/allocator.h"
 
 enum { RECIPE_MOST_OPERANDS = 12, RECIPE_MOST_RESULTS = 4 };
@@ -17,10 +16,17 @@ typedef enum recipe_kind {
   RECIPE_PRODUCT, /* this and the rest are as their kernels' arguments, in the orders below */
   RECIPE_NORM,
   RECIPE_NORM_BACKWARD,
-  RECIPE_ARRIVAL, /* collectives are filling its result, which has memory: see pieces.h */
+  RECIPE_QUANTIZE, /* the transposed e4m3 copy of its first operand, whose maximum is the second */
+  RECIPE_ARRIVAL,  /* collectives are filling its result, which has memory: see pieces.h */
 } recipe_kind;
 
-enum { PRODUCT_A, PRODUCT_B, PRODUCT_BIAS };
+enum {
+  PRODUCT_A,
+  PRODUCT_B,
+  PRODUCT_BIAS,
+  PRODUCT_A_SCALE,
+  PRODUCT_B_SCALE
+};                                                                        /* the scales are FP8's */
 enum { NORM_X, NORM_ADDEND, NORM_WEIGHT, NORM_BIAS };                     /* operands */
 enum { NORM_OUT, NORM_STATISTICS, NORM_SUM };                             /* results */
 enum { NORM_SAVED_X, NORM_DY, NORM_SAVED_WEIGHT, NORM_SAVED, NORM_DSUM }; /* operands */
@@ -52,13 +58,15 @@ typedef struct recipe {
   bool is_optional; /* it is likely never to be needed, so gt_synchronize leaves it pending */
   bool is_awaited;  /* it is a gradient, so whatever refers to it is sure to read it */
   bool was_inlined; /* a kernel has computed it on the way to something else, and not stored it */
+  bool is_measured; /* its largest magnitude will be asked for (maximum.h) */
 
   map_function function;
   gt_dtype compute;
   reduce_function sum_of;
   int64_t dim;
   double fill, divisor, epsilon;
-  bool rms;
+  bool rms, in_fp8;
+  fp8_method fp8;
 
   recipe_link waiting, suspect; /* its places in the lists of recipe.c */
   uint64_t suspect_since;

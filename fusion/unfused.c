@@ -56,7 +56,29 @@ static void run_join(const plain_call *call) {
   }
 }
 
+static const float *scale_of(const plain_call *call, int operand) {
+  return call->in[operand].dtype ? call->in[operand].data : NULL;
+}
+
+static void run_quantize(const plain_call *call) {
+  kernel_quantize(call->recipe->device, &(quantize_args){.in = call->in,
+                                                         .transposed = call->out,
+                                                         .maximum = call->in[1].data,
+                                                         .format = FP8_E4M3});
+}
+
 static void run_product(const plain_call *call) {
+  if (call->recipe->in_fp8) {
+    kernel_fp8_matmul(call->recipe->device,
+                      &(fp8_matmul_args){.out = call->out,
+                                         .a = &call->in[PRODUCT_A],
+                                         .b = &call->in[PRODUCT_B],
+                                         .bias = present(&call->in[PRODUCT_BIAS]),
+                                         .a_scale = scale_of(call, PRODUCT_A_SCALE),
+                                         .b_scale = scale_of(call, PRODUCT_B_SCALE),
+                                         .method = call->recipe->fp8});
+    return;
+  }
   kernel_matmul(call->recipe->device,
                 &(matmul_args){.out = call->out,
                                .a = &call->in[PRODUCT_A],
@@ -103,9 +125,10 @@ static void run_sum(const plain_call *call) {
 
 void plain_call_run(const void *call) {
   static void (*const RUN[])(const plain_call *) = {
-      [RECIPE_MAP] = run_map,   [RECIPE_JOIN] = run_join,
-      [RECIPE_SUM] = run_sum,   [RECIPE_PRODUCT] = run_product,
-      [RECIPE_NORM] = run_norm, [RECIPE_NORM_BACKWARD] = run_norm_backward};
+      [RECIPE_MAP] = run_map,          [RECIPE_JOIN] = run_join,
+      [RECIPE_SUM] = run_sum,          [RECIPE_PRODUCT] = run_product,
+      [RECIPE_NORM] = run_norm,        [RECIPE_NORM_BACKWARD] = run_norm_backward,
+      [RECIPE_QUANTIZE] = run_quantize};
   RUN[((const plain_call *)call)->recipe->kind](call);
 }
 

@@ -187,6 +187,7 @@ bool storage_before_write(storage *memory) {
   if (!storage_compute(memory))
     return false;
   storage_forget_twin(memory);
+  storage_forget_maximum(memory);
   if (memory->readers && bytes_of_readers(memory, memory->bytes) > memory->bytes)
     return keep_old_elements(memory);
   while (memory->readers)

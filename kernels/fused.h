@@ -24,6 +24,7 @@ typedef enum fused_kind {
   FUSED_ROW_SUM,    /* input 0 summed over the row, and divided by constant `slot` */
   FUSED_COLUMN_SUM, /* writes input 0, summed over the rows in f32, to the dense access `slot` */
   FUSED_STORE,      /* writes input 0 to access `slot`: once for each row, if it is a row's sum */
+  FUSED_MAXIMUM,    /* raises the f32 at access `slot` to input 0's magnitude; a NaN wins */
 } fused_kind;
 
 /* It has no padding, so that a list of them can be a key. Inputs are earlier instructions. */

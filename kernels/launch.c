@@ -3,6 +3,7 @@
 #include "kernels/batch_norm.h"
 #include "kernels/convolution.h"
 #include "kernels/experts.h"
+#include "kernels/fp8.h"
 #include "kernels/fused.h"
 #include "kernels/group_norm.h"
 #include "kernels/pooling.h"
@@ -17,6 +18,7 @@ EACH_BATCH_NORM_KERNEL(DEFINE_KERNEL)
 EACH_CONVOLUTION_KERNEL(DEFINE_KERNEL)
 EACH_GROUPED_KERNEL(DEFINE_KERNEL)
 EACH_EXPERTS_KERNEL(DEFINE_KERNEL)
+EACH_FP8_KERNEL(DEFINE_KERNEL)
 EACH_POOLING_KERNEL(DEFINE_KERNEL)
 EACH_GROUP_NORM_KERNEL(DEFINE_KERNEL)
 EACH_RESAMPLE_KERNEL(DEFINE_KERNEL)

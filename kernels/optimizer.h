@@ -39,6 +39,7 @@ typedef struct update_item {
   /* Optional, on the device, and only with no gradient_scale. The gradient is multiplied by it,
    * with the very result that a map would give. */
   const double *gradient_factor;
+  float *maximum; /* optional, on the device: 0, which becomes the largest new magnitude */
 } update_item;
 
 /* One step, with the learning rate *lr * lr_factor, on the gradient times *gradient_scale.

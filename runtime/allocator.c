@@ -141,6 +141,11 @@ void storage_deallocate(storage *memory) {
   memory->data = (void *)PROMISED_ADDRESS; // NOLINT(performance-no-int-to-ptr)
 }
 
+void storage_forget_maximum(storage *memory) {
+  storage_release(memory->maximum);
+  memory->maximum = NULL;
+}
+
 void storage_forget_twin(storage *memory) {
   if (memory->twin)
     memory->twin->twin = NULL;
@@ -149,6 +154,7 @@ void storage_forget_twin(storage *memory) {
 
 void storage_destroy(storage *memory) {
   storage_forget_twin(memory);
+  storage_forget_maximum(memory);
   storage_deallocate(memory);
   if (memory->release)
     memory->release(memory->context);

@@ -24,9 +24,10 @@ typedef struct storage {
   /* For fusion/recipe.h. */
   struct recipe *recipe; /* while it is pending: how to compute it */
   struct recipe_operand
-      *readers;         /* the recipes that wait to read it, which are not among `references` */
-  int saved;            /* how many of `references` are the tape's */
-  struct storage *twin; /* of two with the same elements, one of them pending: the other */
+      *readers;            /* the recipes that wait to read it, which are not among `references` */
+  int saved;               /* how many of `references` are the tape's */
+  struct storage *twin;    /* of two with the same elements, one of them pending: the other */
+  struct storage *maximum; /* its largest magnitude, if its kernel found that (fusion/maximum.h) */
 } storage;
 
 /* The one function that all tensor and workspace memory comes from. When the device is full it
@@ -64,6 +65,7 @@ static inline int64_t storage_offset(const storage *memory, const void *address)
 extern void (*storage_abandoned)(storage *memory);
 void storage_destroy(storage *memory);
 void storage_forget_twin(storage *memory);
+void storage_forget_maximum(storage *memory);
 
 typedef struct memory_usage {
   size_t in_use, peak, reserved;

@@ -38,7 +38,8 @@ static int moving_axis(const gt_layout *from, const gt_layout *to) {
 static int count_pieces(const global *value, const gt_layout *to) {
   const gt_layout *from = &value->layout;
   if (value->shape.ndim != ACTIVATION_DIMS || from->placement != to->placement || !fusion.on ||
-      (from->placement->device == GT_CPU && !overlap.on_cpu) || !dtype_is_float(value->local.dtype))
+      (from->placement->device == GT_CPU && !overlap.on_cpu) ||
+      !(dtype_is_float(value->local.dtype) || value->local.dtype == GT_U8 /* as FP8 is */))
     return 1;
   const int axis = moving_axis(from, to);
   if (axis < 0)

@@ -27,7 +27,10 @@ def symbols(root: Path, api: Api) -> str:
 
 def policies(api: Api) -> str:
     ops = [function for function in api.functions.values() if function.policy]
-    rows = [f'{{"{op.short_name}", GT_AUTOCAST_{op.policy.upper()}}},\n' for op in ops]
+    rows = [
+        f'{{"{op.short_name}", GT_AUTOCAST_{op.policy.upper()}{", true" * op.has_fp8}}},\n'
+        for op in ops
+    ]
     return f"/* {NOTICE} */\n" + "".join(rows)
 
 

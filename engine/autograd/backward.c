@@ -4,6 +4,7 @@
 #include "engine/autograd/recompute.h"
 #include "engine/autograd/watch.h"
 #include "engine/graph/step_log.h"
+#include "engine/parameter/cached_cast.h"
 #include "engine/parameter/prefetch.h"
 #include "engine/routed.h"
 
@@ -35,7 +36,7 @@ static gt_tensor saved_input(const node *n, int i) {
   if (!n->regathered[i])
     return lend(n->saved[i]);
   if (gather_stored(n->op->name, &n->saved[i]->value, &n->inputs[i].layout, &used) &&
-      (used.local.dtype == n->regathered[i] || global_copy(&used, n->regathered[i])))
+      (used.local.dtype == dtype_held(n->regathered[i]) || global_copy(&used, n->regathered[i])))
     return handle_create(tensor_create_view(&used, n->saved[i]));
   global_release(&used);
   return FAILED;
@@ -165,8 +166,10 @@ static bool deliver(const edge *to, tensor *gradient, const char *op_name) {
   if (!gradient_add(sum, gradient, &owner, op_name))
     return false;
   recipe *pending = (*sum)->value.memory->recipe;
-  if (pending)
+  if (pending) {
     pending->is_awaited = true;
+    pending->is_measured = to->node->op->measures_gradient;
+  }
   return true;
 }
 

@@ -28,6 +28,10 @@ void postpone_inputs(postponed *later, node *n, tensor *gradient) {
       half->edges[i] = n->edges[i];
       n->edges[i] = (edge){0};
     }
+    if (n->op->no_gradient & INPUT(i) && n->saved[i]) { /* either half may need a constant */
+      half->saved[i] = tensor_retain(n->saved[i]);
+      half->saved[i]->value.memory->saved++;
+    }
   }
   half->saved[other] = n->saved[other];
   half->regathered[other] = n->regathered[other];

@@ -7,7 +7,6 @@
 #include "engine/autograd/gradient.h"
 #include "engine/graph/step_lineage.h"
 #include "engine/graph/step_log.h"
-#include "engine/launch.h"
 #include "engine/origin.h"
 #include "engine/parameter/cached_cast.h"
 #include "engine/parameter/loan.h"
@@ -167,7 +166,7 @@ static bool prepare_replay(outside_tensor *record) {
   if (!record->cast_needed.memory ||
       (t->parameter.cast.memory == record->cast_needed.memory && tensor_cast_is_fresh(t)))
     return true;
-  return launch_copy("cast", &record->cast_needed.local, &t->value.local);
+  return tensor_fill_cast(t, &record->cast_needed);
 }
 
 static void finish_replay(const outside_tensor *record) {

@@ -29,6 +29,7 @@ typedef struct parameter_state {
 
   global cast;          /* its value in autocast's dtype (cached_cast.h) */
   uint64_t cast_writes; /* its count of writes when that was made */
+  global cast_scale;    /* for a cast to FP8; its address never changes */
 } parameter_state;
 
 #endif

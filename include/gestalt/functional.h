@@ -17,7 +17,7 @@ gt_tensor gt_outer(gt_tensor a, gt_tensor b);
 
 /* `x` [..., in] times the transpose of `weight` [out, in], plus `bias` [out], which may be
  * GT_NONE.
- * @op low @python functional.linear(input, weight, bias=None) */
+ * @op low @fp8 @python functional.linear(input, weight, bias=None) */
 gt_tensor gt_linear(gt_tensor x, gt_tensor weight, gt_tensor bias);
 
 typedef enum gt_activation {
@@ -29,7 +29,7 @@ typedef enum gt_activation {
 } gt_activation;
 
 /* gt_linear and an activation, in one pass where that is faster.
- * @op low @python functional.linear_activation */
+ * @op low @fp8 @python functional.linear_activation */
 gt_tensor gt_linear_activation(gt_tensor x, gt_tensor weight, gt_tensor bias,
                                gt_activation activation);
 
@@ -113,7 +113,7 @@ gt_tensor gt_cross_entropy(gt_tensor logits, gt_tensor labels,
 
 /* gt_cross_entropy of gt_linear(x, weight), which holds the logits of only a few rows at a time.
  * Fusion does the same for those two calls, where the logits are many.
- * @op low @python functional.linear_cross_entropy */
+ * @op low @fp8 @python functional.linear_cross_entropy */
 gt_tensor gt_linear_cross_entropy(gt_tensor x, gt_tensor weight, gt_tensor labels,
                                   const gt_cross_entropy_options *options);
 

@@ -198,6 +198,19 @@ static void sum_columns(const block *b, int i, int64_t group) {
     vector_map_for(GT_F32)(MAP_ADD, sums, sums, terms + first, NULL, length);
 }
 
+/* Magnitudes are in the order of their bits. */
+static void raise_maximum(const block *b, const fused_instruction *what) {
+  const float *values = b->values[what->in[0]];
+  uint32_t *maximum = b->job->args->accesses[what->slot].data;
+  uint32_t largest = 0;
+  for (int64_t i = 0; i < b->count; i++)
+    largest = (uint32_t)max64(largest, float_bits(values[i]) & INT32_MAX);
+  uint32_t seen = __atomic_load_n(maximum, __ATOMIC_RELAXED);
+  while (seen < largest && !__atomic_compare_exchange_n(maximum, &seen, largest, true,
+                                                        __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
+  }
+}
+
 static void run_block(block *b, int64_t group) {
   const fused_args *args = b->job->args;
   for (int i = 0; i < args->instruction_count; i++) {
@@ -214,6 +227,8 @@ static void run_block(block *b, int64_t group) {
       sum_columns(b, i, group);
     else if (what->kind == FUSED_STORE)
       store(b, what);
+    else if (what->kind == FUSED_MAXIMUM)
+      raise_maximum(b, what);
   }
 }
 

@@ -135,5 +135,10 @@ void cpu_update(const update_args *args) {
       plan.root_correction = 1 / sqrt(1 - pow(s->beta2, s->step));
     }
     cpu_parallel(update_range, &plan, array_count(&item->parameter), ELEMENT_COST, 0);
+    if (item->maximum) {
+      const array all = array_matrix(&item->parameter, 0);
+      const array out = array_dense(item->maximum, GT_F32, GT_CPU, &GT_SHAPE(1, 1));
+      cpu_reduce(&(reduce_args){REDUCE_MAX_ABS, &out, &all});
+    }
   }
 }

@@ -109,6 +109,7 @@ struct listed_item {
   const void *gradient;
   const update_settings *settings;
   const double *gradient_factor;
+  float *maximum;
   int64_t count;
   bool low_is_f16, aligned;
 };
@@ -213,6 +214,7 @@ __global__ void __launch_bounds__(THREADS)
   const C factor = size * rule.common.sign;
   const bool has_mean = Rule<C>::HAS_SQUARE || rule.has_mean;
   const bool has_max = rule.has_max;
+  uint32_t largest = 0;
   update_list::walk<C, 1>(item, start, [&](int64_t index, auto zeros) {
     decltype(zeros.element) parameter, gradient, mean = {}, square = {}, most = {};
     load_vector((const T *)item.parameter + index, parameter);
@@ -228,6 +230,7 @@ __global__ void __launch_bounds__(THREADS)
       const C g = rounded_product(gradient[j], factor);
       const C updated = rule.step(parameter[j], g, mean[j], square[j], most[j]);
       parameter[j] = convert<C>(convert<T>(updated));
+      largest = max(largest, magnitude_bits((float)parameter[j]));
     }
     store_vector((T *)item.parameter + index, parameter);
     if (has_mean)
@@ -241,6 +244,8 @@ __global__ void __launch_bounds__(THREADS)
     else if (item.low)
       store_vector((bf16 *)item.low + index, parameter);
   });
+  if (item.maximum)
+    raise_to_block_maximum(item.maximum, largest);
 }
 
 bool holds_vectors(const void *data, gt_dtype dtype) {
@@ -261,6 +266,7 @@ listed_item listed_item_of(const update_item &from) {
           from.gradient,
           from.settings,
           from.gradient_factor,
+          from.maximum,
           array_count(&from.parameter),
           from.low_dtype == GT_F16,
           aligned};

@@ -10,6 +10,7 @@
 #include "gestalt/creation.h"
 #include "gestalt/elementwise.h"
 #include "gestalt/shaping.h"
+#include "nn/optim/fp8_weights.h"
 #include "nn/optim/muon.h"
 #include "nn/optim/optimizer.h"
 #include "nn/optim/scaler.h"
@@ -152,7 +153,8 @@ static bool begin_update(const gt_optimizer *optimizer, int i, bool is_scaled, u
   tensor *parameter = optimizer->list.parameters[i];
   update_state *state = &optimizer->states[i];
   lineage_add(&parameter->value, optimizer->list.gradients[i]->value.lineage);
-  bool refreshes = tensor_cast_is_fresh(parameter) && !is_updated_in_shards(parameter);
+  bool refreshes = tensor_cast_is_fresh(parameter) && !tensor_cast_is_fp8(parameter) &&
+                   !is_updated_in_shards(parameter);
   if (!optimizer_make_moments(optimizer, i, 0) || !open_moments(state) ||
       !tensor_begin_write(STEP, parameter))
     return false;
@@ -184,7 +186,7 @@ static void run_update(const void *argument) {
   kernel_update(args->items->parameter.device, args);
 }
 
-static bool update(gt_optimizer *optimizer, gt_scaler *scaler) {
+static bool update(gt_optimizer *optimizer, gt_scaler *scaler, const fp8_weights *fp8) {
   const parameter_list *list = &optimizer->list;
   gt_tensor taken = GT_NONE;
   gt_tensor scale = gradient_scale(optimizer, scaler, &taken);
@@ -197,10 +199,14 @@ static bool update(gt_optimizer *optimizer, gt_scaler *scaler) {
                       .lr = data_of(optimizer->lr),
                       .gradient_scale = data_of(scale),
                       .kind = optimizer->kind};
-  for (int i = 0; i < list->count; i++)
-    if (list->gradients[i] &&
-        !begin_update(optimizer, i, !handle_is_none(scale), &optimizer->items[args.count++]))
+  for (int i = 0; i < list->count; i++) {
+    if (!list->gradients[i])
+      continue;
+    update_item *item = &optimizer->items[args.count++];
+    if (!begin_update(optimizer, i, !handle_is_none(scale), item))
       return false;
+    item->maximum = fp8_weights_maximum(fp8, i);
+  }
   return count_step(optimizer, scaler ? array_of(taken) : NULL) &&
          (args.count == 0 || launch(optimizer->name, list->device, true, run_update, &args)) &&
          (!scaler || scaler_end_step(scaler));
@@ -239,7 +245,9 @@ static bool gather_some(const gt_optimizer *optimizer, int *next) {
 static bool step(gt_optimizer *optimizer, gt_scaler *scaler) {
   parameter_list *list = &optimizer->list;
   gt_scope scope = gt_scope_begin();
-  bool done = parameter_list_gather(STEP, list) && update(optimizer, scaler);
+  fp8_weights fp8 = {0}; /* a scaler may skip the kernel, so the next use then refreshes them */
+  bool done = parameter_list_gather(STEP, list) && (scaler || fp8_weights_find(&fp8, list)) &&
+              update(optimizer, scaler, &fp8);
   gt_scope_end(scope);
   if (done)
     optimizer->unscaled_in = 0;
@@ -254,6 +262,8 @@ static bool step(gt_optimizer *optimizer, gt_scaler *scaler) {
     done = gather_some(optimizer, &next);
   for (int i = 0; i < list->count; i++)
     global_release(&optimizer->states[i].shard);
+  done = done && fp8_weights_refresh(&fp8);
+  fp8_weights_release(&fp8);
   return done;
 }
 

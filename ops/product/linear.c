@@ -1,6 +1,7 @@
 /* A linear layer, with or without an activation. */
 #include "autocast/autocast.h"
 #include "ops/elementwise/map.h"
+#include "ops/product/fp8_linear.h"
 #include "ops/product/weight_gradient.h"
 
 static bool linear_infer(const op_call *call, layout_rule *rule) {
@@ -41,7 +42,7 @@ static const op LINEAR_ACTIVATION = {LINEAR_OP("linear_activation"),
                                      .rule_text = "as linear, and then the activation"};
 
 gt_tensor gt_linear(gt_tensor x, gt_tensor weight, gt_tensor bias) {
-  return op_apply(&(op_call){.op = &LINEAR, .in = {x, weight, bias}});
+  return linear_apply(&(op_call){.op = &LINEAR, .in = {x, weight, bias}});
 }
 
 gt_tensor gt_linear_activation(gt_tensor x, gt_tensor weight, gt_tensor bias,
@@ -57,7 +58,7 @@ gt_tensor gt_linear_activation(gt_tensor x, gt_tensor weight, gt_tensor bias,
   if (activation == GT_ACTIVATION_NONE)
     return gt_linear(x, weight, bias);
   gt_scope scope = gt_scope_begin();
-  gt_tensor before = op_apply(&(op_call){.op = &LINEAR_ACTIVATION, .in = {x, weight, bias}});
+  gt_tensor before = linear_apply(&(op_call){.op = &LINEAR_ACTIVATION, .in = {x, weight, bias}});
   const autocast_state outer = autocast;
   autocast = (autocast_state){0};
   gt_tensor result = gt_is_null(before) ? before : ACTIVATIONS[activation](before);

@@ -165,6 +165,15 @@ CALL(autocast_begin_disabled) {
   out[0].integer = gt_autocast_begin_disabled((gt_device)in[0].integer);
 }
 
+CALL(autocast_begin_fp8) {
+  out[0].integer = gt_autocast_begin_fp8((gt_device)in[0].integer, in[1].list.items, in[1].list.count, GT_OPTIONS(gt_fp8_options,
+      .scaling = (gt_fp8_scaling)in[2].integer));
+}
+
+CALL(autocast_dtype) {
+  out[0].integer = (int64_t)gt_autocast_dtype((gt_device)in[0].integer);
+}
+
 CALL(autocast_end) {
   out[0].integer = gt_autocast_end();
 }
@@ -1877,6 +1886,8 @@ binding bindings[] = {
   {BOUND(attention_layout_parse), "gt_attention_layout_parse", 1, {INTEGER}, ARGUMENTS({"name", TEXT})},
   {BOUND(autocast_begin), "gt_autocast_begin", 2, {FLAG}, ARGUMENTS({"device", INTEGER}, {"dtype", INTEGER})},
   {BOUND(autocast_begin_disabled), "gt_autocast_begin_disabled", 1, {FLAG}, ARGUMENTS({"device", INTEGER})},
+  {BOUND(autocast_begin_fp8), "gt_autocast_begin_fp8", 2, {FLAG}, ARGUMENTS({"device", INTEGER}, {"exempt", TENSORS}, {"scaling", INTEGER})},
+  {BOUND(autocast_dtype), "gt_autocast_dtype", 1, {INTEGER}, ARGUMENTS({"device", INTEGER})},
   {BOUND(autocast_end), "gt_autocast_end", 0, {FLAG}, ARGUMENTS({0})},
   {BOUND(avg_pool), "gt_avg_pool", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"window", SHAPE}, {"stride", SHAPE}, {"padding", SHAPE}, {"dilation", SHAPE}, {"ceil_mode", FLAG}, {"exclude_padding", FLAG}, {"divisor", REAL})},
   {BOUND(avg_pool2d), "gt_avg_pool2d", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"height", INTEGER}, {"width", INTEGER}, {"stride", SHAPE}, {"padding", SHAPE}, {"dilation", SHAPE}, {"ceil_mode", FLAG}, {"exclude_padding", FLAG})},
@@ -2271,6 +2282,7 @@ const python_name python_names[] = {
   {"gt_glu", "functional.glu"},
   {"gt_attention", "functional.scaled_dot_product_attention"},
   {"gt_autocast_begin", "gestalt.autocast"},
+  {"gt_autocast_begin_fp8", "gestalt.autocast"},
   {"gt_parameter", "nn.Parameter"},
   {"gt_set_requires_grad", "Tensor.requires_grad_"},
   {"gt_requires_grad", "Tensor.requires_grad"},

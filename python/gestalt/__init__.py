@@ -22,6 +22,7 @@ from gestalt import (
     utils as utils,
 )
 from gestalt._arranging import *  # noqa: F403
+from gestalt._autocast import autocast as autocast
 from gestalt._capture import capture as capture
 from gestalt._checkpoint import (
     Checkpoint as Checkpoint,
@@ -62,7 +63,6 @@ from gestalt._elementwise import *  # noqa: F403
 from gestalt._files import load as load, load_into as load_into, save as save
 from gestalt._limits import finfo as finfo, iinfo as iinfo
 from gestalt._modes import (
-    autocast as autocast,
     enable_grad as enable_grad,
     forbid_boxing as forbid_boxing,
     inference_mode as inference_mode,

@@ -7,7 +7,6 @@ from contextlib import ContextDecorator, contextmanager
 from typing import Any, TypeVar, cast
 
 from gestalt import _core
-from gestalt._types import DType, device, dtype_code, refuse
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -91,33 +90,6 @@ class set_routing_enabled:
 
     def __exit__(self, *exception: object) -> None:
         _core.set_routing_enabled(self._before)
-
-
-class autocast(ContextDecorator):
-    """Mixed precision, inside a `with` block or a decorated function.
-
-    The default dtype is float16 on cuda and bfloat16 on cpu, and float32 switches it off.
-    """
-
-    def __init__(
-        self,
-        device_type: str,
-        dtype: DType | None = None,
-        enabled: bool = True,
-        cache_enabled: bool | None = None,
-    ) -> None:
-        refuse("autocast", cache_enabled=cache_enabled is False)
-        self._device, self._dtype = device(device_type).code, dtype_code(dtype)
-        self._enabled = enabled and dtype != DType.float32
-
-    def __enter__(self) -> None:
-        if self._enabled:
-            _core.autocast_begin(self._device, self._dtype)
-        else:
-            _core.autocast_begin_disabled(self._device)
-
-    def __exit__(self, *exception: object) -> None:
-        _core.autocast_end()
 
 
 @contextmanager

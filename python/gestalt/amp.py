@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from gestalt import _core
-from gestalt._modes import autocast
+from gestalt._autocast import autocast
 from gestalt._nests import map_tensors
 from gestalt._tensor import Tensor
 from gestalt._types import Device, Native

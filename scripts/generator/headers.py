@@ -38,6 +38,7 @@ class Function:
     parameters: list[Variable]
     comment: str
     policy: str = ""  # from @op
+    has_fp8: bool = False
     python: list[str] = field(default_factory=list)  # from each @python
     inplace: bool = False  # from @inplace
 
@@ -89,12 +90,14 @@ def function(match: re.Match[str]) -> Function:
             made.policy = value
         elif word == "python" and value:
             made.python.append(value)
+        elif tag == "fp8":
+            made.has_fp8 = True
         elif tag == "inplace":
             made.inplace = True
         else:
             raise HeaderError(
                 f"{made.name}: @{tag} is not a tag. They are @op {'|'.join(POLICIES)}, "
-                "@python CALL and @inplace."
+                "@fp8, @python CALL and @inplace."
             )
     return made
 

@@ -14,7 +14,7 @@
 enum { OLDEST = 80, HOPPER = 90 };
 
 static char folder[] = "/tmp/gestalt-kernels-XXXXXX";
-static bool seen[FUSED_STORE + 1][MOVE_FOR_ROW + 1][DTYPE_COUNT];
+static bool seen[FUSED_MAXIMUM + 1][MOVE_FOR_ROW + 1][DTYPE_COUNT];
 static int compiled;
 
 static machine_code compile(const char *source, int architecture) {
@@ -62,6 +62,11 @@ static void generated_code_compiles(void **state) {
     free(run_program((uint64_t)seed, seed % 2).items);
   for (int kind = FUSED_LOAD; kind <= FUSED_STORE; kind++)
     CHECK(seen[kind][0][GT_F32]);
+  gt_tensor x = gt_ones(GT_SHAPE(1024, 64), GT_BF16, HERE);
+  gt_autocast_begin_fp8(GT_CPU, NULL, 0, NULL);
+  gt_linear(gt_mul(gt_silu(x), x), gt_ones(GT_SHAPE(16, 64), GT_BF16, HERE), GT_NONE);
+  gt_autocast_end();
+  CHECK(seen[FUSED_MAXIMUM][0][GT_BF16]);
 }
 
 static void every_function_compiles(void **state) {

@@ -172,6 +172,29 @@ DEVICE T warp_reduce(T value, Combine combine = {}, int lanes = WARP_THREADS) {
   return value;
 }
 
+/* Magnitudes are in the order of these bits, in which a NaN comes after infinity. */
+DEVICE uint32_t magnitude_bits(float value) {
+  return __float_as_uint(value) & 0x7FFFFFFFU;
+}
+
+/* Raises a float in memory to the largest magnitude_bits of a block of whole warps. Every thread
+ * calls it. */
+DEVICE void raise_to_block_maximum(float *maximum, uint32_t bits) {
+  __shared__ uint32_t of_warp[MOST_BLOCK_THREADS / WARP_THREADS];
+  const unsigned thread = threadIdx.y * blockDim.x + threadIdx.x;
+  bits = __reduce_max_sync(ALL_LANES, bits);
+  __syncthreads(); /* an earlier call may still be reading */
+  if (thread % WARP_THREADS == 0)
+    of_warp[thread / WARP_THREADS] = bits;
+  __syncthreads();
+  if (thread >= WARP_THREADS)
+    return;
+  const bool is_warp = thread < blockDim.x * blockDim.y / WARP_THREADS;
+  bits = __reduce_max_sync(ALL_LANES, is_warp ? of_warp[thread] : 0);
+  if (thread == 0)
+    atomicMax((uint32_t *)maximum, bits);
+}
+
 /* Divides a number below 2^31 by a multiplication and a shift (Granlund and Montgomery, 1994). */
 struct divider {
   uint32_t divisor, multiplier, shift;

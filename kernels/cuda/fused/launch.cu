@@ -58,7 +58,7 @@ void describe(fused_problem &problem, const fused_args &args, const fused_form &
     if (what.kind == FUSED_CONSTANT || what.kind == FUSED_ROW_SUM)
       set_constant(problem, what.slot, what.kind == FUSED_CONSTANT ? what.dtype : what.compute,
                    args.constants[what.slot]);
-    if (what.kind != FUSED_LOAD && what.kind != FUSED_STORE)
+    if (what.kind != FUSED_LOAD && what.kind != FUSED_STORE && what.kind != FUSED_MAXIMUM)
       continue;
     const fused_access &access = args.accesses[what.slot];
     const int64_t offset = access.element.offset * (int64_t)gt_dtype_size((gt_dtype)what.dtype);

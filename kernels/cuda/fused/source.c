@@ -29,7 +29,7 @@ static void write_constant(FILE *out, const fused_form *form, int slot, int dtyp
 static void write_instruction(FILE *out, const fused_form *form, int i) {
   const fused_instruction *what = &form->instructions[i];
   const int16_t *in = what->in;
-  if (what->kind != FUSED_STORE && what->kind != FUSED_COLUMN_SUM)
+  if (what->kind != FUSED_STORE && what->kind != FUSED_COLUMN_SUM && what->kind != FUSED_MAXIMUM)
     fprintf(out, "const auto v%d = ", i);
   switch ((fused_kind)what->kind) {
   case FUSED_LOAD:
@@ -54,6 +54,9 @@ static void write_instruction(FILE *out, const fused_form *form, int i) {
     break;
   case FUSED_COLUMN_SUM:
     fprintf(out, "at.add_to(sums%d, v%d", i, in[0]);
+    break;
+  case FUSED_MAXIMUM:
+    fprintf(out, "at.raise_maximum(%d, v%d", what->slot, in[0]);
     break;
   case FUSED_STORE:
     fprintf(out, "at.store<%s>(%d, v%d", MOTIONS[form->motions[what->slot]], what->slot, in[0]);

@@ -198,6 +198,20 @@ struct tile {
     return repeat(convert<Out>(sum / divisor));
   }
 
+  /* What a thread has read past the end repeats real elements, so it does no harm. */
+  template <typename T>
+  DEVICE void raise_maximum(int slot, const values<T> &from) const {
+    uint32_t largest = 0;
+#pragma unroll
+    for (int k = 0; k < Count; k++) {
+      float x[Width];
+      unpack(from.vector[k], x);
+      for (const float element : x)
+        largest = max(largest, magnitude_bits(element));
+    }
+    raise_to_block_maximum((float *)problem.accesses[slot].data, largest);
+  }
+
   template <typename T>
   DEVICE void add_to(column_sums &sums, const values<T> &terms) const {
 #pragma unroll

@@ -47,24 +47,39 @@ static bool start_library(void) {
 }
 
 static cudaDataType data_type(gt_dtype dtype) {
+  if (dtype == GT_U8)
+    return CUDA_R_8F_E4M3;
   if (dtype_is_half(dtype))
     return dtype == GT_F16 ? CUDA_R_16F : CUDA_R_16BF;
   return dtype == GT_F32 ? CUDA_R_32F : CUDA_R_64F;
 }
 
 /* Describes the transpose of a [rows, columns] matrix. */
-static bool describe_matrix(cublasLtMatrixLayout_t matrix, gt_dtype dtype, int64_t batch,
+static bool describe_matrix(cublasLtMatrixLayout_t matrix, cudaDataType type, int64_t batch,
                             int64_t rows, int64_t columns, const factor_layout *layout) {
   const int32_t count = (int32_t)batch;
-  return !cublasLtMatrixLayoutInit(
-             matrix, data_type(dtype), (uint64_t)(layout->transposed ? rows : columns),
-             (uint64_t)(layout->transposed ? columns : rows), layout->leading) &&
+  return !cublasLtMatrixLayoutInit(matrix, type, (uint64_t)(layout->transposed ? rows : columns),
+                                   (uint64_t)(layout->transposed ? columns : rows),
+                                   layout->leading) &&
          !SET_LAYOUT(matrix, BATCH_COUNT, count) &&
          !SET_LAYOUT(matrix, STRIDED_BATCH_OFFSET, layout->batch_stride);
 }
 
+static bool describe_fp8(const product_key *key, description *described) {
+  const int8_t quickly = (int8_t)key->sums_quickly;
+#if CUBLAS_VERSION >= 120900
+  const int32_t mode = CUBLASLT_MATMUL_MATRIX_SCALE_VEC128_32F;
+  if (key->by_blocks)
+    return !SET_OPERATION(described, A_SCALE_MODE, mode) &&
+           !SET_OPERATION(described, B_SCALE_MODE, mode);
+#endif
+  return !SET_OPERATION(described, FAST_ACCUM, quickly);
+}
+
 bool describe(const product_key *key, description *described) {
-  const gt_dtype scale = dtype_compute(key->factor_dtype);
+  const gt_dtype scale = dtype_compute(key->out_dtype);
+  const cudaDataType b_type = data_type(key->factor_dtype);
+  const cudaDataType a_type = key->a_is_e5m2 ? CUDA_R_8F_E5M2 : b_type;
   const cublasComputeType_t f32 = key->tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
   const int32_t first = key->b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
   const int32_t second = key->a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
@@ -76,11 +91,11 @@ bool describe(const product_key *key, description *described) {
                                  data_type(scale)) &&
          !SET_OPERATION(described, TRANSA, first) && !SET_OPERATION(described, TRANSB, second) &&
          !SET_OPERATION(described, SM_COUNT_TARGET, multiprocessors) &&
-         describe_matrix(&described->first, key->factor_dtype, key->batch, key->k, key->n,
-                         &key->b) &&
-         describe_matrix(&described->second, key->factor_dtype, key->batch, key->m, key->k,
-                         &key->a) &&
-         describe_matrix(&described->out, key->out_dtype, key->batch, key->m, key->n, &out);
+         (key->factor_dtype != GT_U8 || describe_fp8(key, described)) &&
+         describe_matrix(&described->first, b_type, key->batch, key->k, key->n, &key->b) &&
+         describe_matrix(&described->second, a_type, key->batch, key->m, key->k, &key->a) &&
+         describe_matrix(&described->out, data_type(key->out_dtype), key->batch, key->m, key->n,
+                         &out);
 }
 
 static bool set_epilogue(description *described, const product *job, cublasLtEpilogue_t epilogue) {
@@ -89,6 +104,9 @@ static bool set_epilogue(description *described, const product *job, cublasLtEpi
   const void *vector = epilogue == CUBLASLT_EPILOGUE_BGRADB ? job->bias_gradient.data : bias;
   const void *aux = writes_aux ? job->pre_activation.data : NULL;
   const int64_t aux_leading = writes_aux ? job->out.shape.dims[COLUMNS] : 0;
+  if (job->a.dtype == GT_U8 && (SET_OPERATION(described, A_SCALE_POINTER, job->b_scales) ||
+                                SET_OPERATION(described, B_SCALE_POINTER, job->a_scales)))
+    return false;
   return !SET_OPERATION(described, EPILOGUE, epilogue) &&
          !SET_OPERATION(described, BIAS_POINTER, vector) &&
          !SET_OPERATION(described, EPILOGUE_AUX_POINTER, aux) &&

@@ -2,7 +2,7 @@
 #ifndef KERNELS_CUDA_MATMUL_PRODUCT_H
 #define KERNELS_CUDA_MATMUL_PRODUCT_H
 
-#include "kernels/kernels.h"
+#include "kernels/fp8.h"
 
 #include <assert.h>
 #include <cublasLt.h>
@@ -20,6 +20,8 @@ typedef struct product {
   array bias_gradient; /* dense [m]: gets the sum of each row of a */
   map_function activation;
   bool accumulate, backward;
+  const float *a_scales, *b_scales; /* this and the next are for factors in u8 */
+  fp8_method fp8;
 } product;
 
 /* How a factor lies in memory. */
@@ -59,9 +61,10 @@ typedef struct product_key {
   map_function activation;
   bool accumulate, backward, tf32, deterministic;
   bool has_bias, has_bias_gradient, has_pre_activation, mixed_outputs;
-  uint32_t multiprocessors; /* that collectives leave to it, or 0 for all */
+  bool a_is_e5m2, by_blocks, sums_quickly;
+  uint8_t multiprocessors; /* that collectives leave to it, or 0 for all */
 } product_key;
-static_assert(offsetof(product_key, multiprocessors) + sizeof(uint32_t) == sizeof(product_key),
+static_assert(offsetof(product_key, multiprocessors) + sizeof(uint8_t) == sizeof(product_key),
               "no padding");
 
 /* cuBLASLt's description of a product. Its matrices are column-major, so it is asked for

@@ -10,8 +10,9 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from gestalt import _around_backward, _core
+from gestalt._autocast import autocast
 from gestalt._capture import capture
-from gestalt._modes import autocast, no_grad, set_grad_enabled
+from gestalt._modes import no_grad, set_grad_enabled
 from gestalt._nests import map_leaves, map_tensors, tensors_in, with_tensors
 from gestalt._tensor import Tensor
 from gestalt._types import DType, Native, refuse

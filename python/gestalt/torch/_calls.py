@@ -80,7 +80,8 @@ def mirrored(function: Call, arguments: Any, keywords: dict[str, Any]) -> Any:
             for name, code in _DEVICES:
                 if torch.is_autocast_enabled(name):
                     dtype = OUR_DTYPES[torch.get_autocast_dtype(name)]
-                    if dtype is not flow.float32:
+                    # A scope that has the dtype already may have asked for FP8 too.
+                    if dtype is not flow.float32 and _core.autocast_dtype(code) != dtype.value:
                         scopes += _core.autocast_begin(code, dtype.value)
         return function(*arguments, **keywords)
     finally:
