@@ -33,13 +33,13 @@ bool quantized_create_scale(global *scale, gt_placement placement);
 bool quantized_transpose(global *value);
 void quantized_release(quantized *parts);
 
-typedef enum copies {
+enum {
   COPY_PLAIN = 1,
   COPY_TRANSPOSED = 2,
   /* The transposed copy is for the tape. It stays pending if what it is made from is kept anyway.
    */
   COPY_IS_SAVED = 4,
-} copies;
+};
 
 typedef struct quantizing {
   global source;

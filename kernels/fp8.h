@@ -42,7 +42,6 @@ typedef struct fp8_method {
   fp8_format a_format; /* b is always e4m3 */
   /* The factors are bf16 and have no scales. The kernel rounds them to FP8, a block at a time. */
   bool by_blocks;
-  bool sums_quickly; /* a GPU may keep fewer bits of the running sums */
 } fp8_method;
 
 /* out = a b + bias, or out += a b. a is [m, k] and b is [k, n], with any strides, though it is

@@ -63,8 +63,7 @@ static fp8_method method_of(const op_run *run) {
   const bool by_blocks = !run->in[FP8_A_SCALE];
   const bool is_forward = run->op->variant == FORWARD;
   return (fp8_method){.a_format = is_forward || by_blocks ? FP8_E4M3 : FP8_E5M2,
-                      .by_blocks = by_blocks,
-                      .sums_quickly = is_forward && !by_blocks};
+                      .by_blocks = by_blocks};
 }
 
 void fp8_product_describe(const op_run *run, recipe *r) {

@@ -65,8 +65,9 @@ static bool describe_matrix(cublasLtMatrixLayout_t matrix, cudaDataType type, in
          !SET_LAYOUT(matrix, STRIDED_BATCH_OFFSET, layout->batch_stride);
 }
 
+/* A forward product may keep fewer bits of its running sums, but a gradient's does not. */
 static bool describe_fp8(const product_key *key, description *described) {
-  const int8_t quickly = (int8_t)key->sums_quickly;
+  const int8_t quickly = (int8_t)!key->a_is_e5m2;
 #if CUBLAS_VERSION >= 120900
   const int32_t mode = CUBLASLT_MATMUL_MATRIX_SCALE_VEC128_32F;
   if (key->by_blocks)

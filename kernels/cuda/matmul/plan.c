@@ -90,14 +90,13 @@ static product_key key_of(const product *job) {
       .deterministic = settings.deterministic,
       .a_is_e5m2 = job->fp8.a_format == FP8_E5M2,
       .by_blocks = job->fp8.by_blocks,
-      .sums_quickly = job->fp8.sums_quickly,
       .activation = job->activation,
       .backward = job->backward,
       .bias_alignment = alignment_of((uintptr_t)job->bias.data),
       .has_bias = job->bias.data,
       .has_bias_gradient = job->bias_gradient.data,
       .has_pre_activation = job->pre_activation.data,
-      .multiprocessors = multiprocessors_for(job),
+      .multiprocessors = (uint16_t)multiprocessors_for(job),
       .mixed_outputs = job->bias_gradient.data && job->bias_gradient.dtype != job->out.dtype};
 }
 

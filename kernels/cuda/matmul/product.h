@@ -61,10 +61,10 @@ typedef struct product_key {
   map_function activation;
   bool accumulate, backward, tf32, deterministic;
   bool has_bias, has_bias_gradient, has_pre_activation, mixed_outputs;
-  bool a_is_e5m2, by_blocks, sums_quickly;
-  uint8_t multiprocessors; /* that collectives leave to it, or 0 for all */
+  bool a_is_e5m2, by_blocks;
+  uint16_t multiprocessors; /* that collectives leave to it, or 0 for all */
 } product_key;
-static_assert(offsetof(product_key, multiprocessors) + sizeof(uint8_t) == sizeof(product_key),
+static_assert(offsetof(product_key, multiprocessors) + sizeof(uint16_t) == sizeof(product_key),
               "no padding");
 
 /* cuBLASLt's description of a product. Its matrices are column-major, so it is asked for
