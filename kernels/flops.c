@@ -10,6 +10,11 @@ double matmul_flops(const void *args) {
   return 2 * (double)array_count(product->out) * (double)a->dims[a->ndim - 1];
 }
 
+double fp8_matmul_flops(const void *args) {
+  const fp8_matmul_args *product = args;
+  return 2 * (double)array_count(product->out) * (double)product->a->shape.dims[1];
+}
+
 double weight_gradient_flops(const void *args) {
   const weight_gradient_args *product = args;
   return 2 * (double)array_count(product->weight) * (double)product->x->shape.dims[0];

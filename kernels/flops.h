@@ -4,6 +4,7 @@
 #define KERNELS_FLOPS_H
 
 #include "kernels/convolution.h"
+#include "kernels/fp8.h"
 #include "kernels/grouped.h"
 
 typedef struct flop_counter {
@@ -14,6 +15,7 @@ extern flop_counter flops;
 
 double matmul_flops(const void *args);
 double weight_gradient_flops(const void *args);
+double fp8_matmul_flops(const void *args);
 double grouped_product_flops(const void *args);
 double grouped_gradient_flops(const void *args);
 double convolution_flops(const void *args);
@@ -26,6 +28,7 @@ double attention_backward_flops(const void *args);
   _Generic((args),                                                                                 \
       const matmul_args *: matmul_flops(args),                                                     \
       const weight_gradient_args *: weight_gradient_flops(args),                                   \
+      const fp8_matmul_args *: fp8_matmul_flops(args),                                             \
       const grouped_product_args *: grouped_product_flops(args),                                   \
       const grouped_gradient_args *: grouped_gradient_flops(args),                                 \
       const convolution_args *: convolution_flops(args),                                           \

@@ -47,7 +47,7 @@ def train(places=(ALONE,), plan=None, *, low=None, capture=False, meddle=None, *
     """Gives the losses, and the collectives of the last step."""
     flow.manual_seed(1)
     model = Model().to_global(ALONE, (B, B))
-    stages = [["tokens", "blocks.0"], ["blocks.1", "head"]] if len(places) > 1 else None
+    stages = [["tokens", "blocks.0"], ["blocks.1", "head"]] if len(places) > 1 else ()
     schedule = options.pop("schedule", "1f1b")
     flow.parallelize(model, places if stages else places[0], plan, stages=stages, **options)
     optimizer = flow.optim.SGD(model.parameters(), 0.5)

@@ -1,6 +1,5 @@
 """FP8 autocast, as a program uses it. tests/fp8 has one layer on every layout."""
 
-import re
 from pathlib import Path
 
 import pytest
@@ -24,6 +23,8 @@ with flow.autocast(sys.argv[1], fp8=sys.argv[3] == "fp8", dtype=flow.bfloat16):
     y = x
     for _ in range(8):
         y = y + down(flow.nn.functional.silu(gate(y)) * up(y))
+if sys.argv[1] == "cuda":
+    print(flow.cuda.memory_allocated())
 y.backward(x.detach())
 print(x.grad.double().abs().sum().item(), down.weight.grad.double().abs().sum().item())
 """
@@ -37,9 +38,9 @@ def test_maxima_from_fused_kernels_and_rebuilt_inputs_change_nothing(launch, mon
 
 def test_the_tape_keeps_less_than_in_bf16(launch, monkeypatch):
     monkeypatch.setenv("GESTALT_DRY_RUN", "1")
-    reports = (launch(1, "-c", GATED, "cuda", 2**18, each).stderr for each in ("fp8", "bf16"))
-    ours, theirs = (int(re.search(r"peak cuda +memory +(\d+)", each)[1]) for each in reports)
-    assert ours < 0.92 * theirs
+    reports = (launch(1, "-c", GATED, "cuda", 2**18, each).stdout for each in ("fp8", "bf16"))
+    ours, theirs = (int(each.split()[0]) for each in reports)
+    assert ours <= theirs - 6 * 2**18 * 256  # each layer's input is in bytes, and no more is kept
 
 
 def test_it_matches_pytorchs_float8(device):
