@@ -61,9 +61,11 @@ bool global_rebox(global *value, const gt_layout *to, const boxing_cause *cause)
     return global_copy(value, GT_I32) && global_rebox(value, to, cause) &&
            global_copy(value, GT_I16);
   gt_layout dealt;
-  if (is_dealt_out_first(value, to, &dealt) && !global_rebox(value, &dealt, cause))
-    return false;
-  return run_plan(plan_for(value, to), value, to, cause);
+  if (!is_dealt_out_first(value, to, &dealt))
+    return run_plan(plan_for(value, to), value, to, cause);
+  boxing_cause sparing = *cause;
+  sparing.spares_memory = true;
+  return global_rebox(value, &dealt, cause) && run_plan(plan_for(value, to), value, to, &sparing);
 }
 
 bool global_rebalance(global *value, const box *held, const gt_layout *to,

@@ -12,6 +12,7 @@ typedef struct boxing_cause {
   /* The rest are for transfer_begin. A gather or a scatter along several mesh axes is one
    * collective, so all of it can overlap with other work. */
   bool joins_axes;
+  bool spares_memory; /* uneven pieces are not padded, which would take another copy */
   bool in_background; /* it is started well ahead of its use */
   /* If set, the terms of a reduce-scatter travel in this dtype, by an all-to-all, and each rank
    * adds its own in f32 or wider. */

@@ -117,6 +117,8 @@ static void pack_terms(transfer *t, const boxing_step *step) {
   t->call.receive = t->received->data;
   copy_pieces(&t->work.local, &step->from, &step->sends, members, t->sent->data, t->term_dtype,
               true);
+  storage_release(t->work.memory); /* only the terms travel */
+  t->work.memory = NULL;
 }
 
 static void add_terms(const transfer *t, int members) {
@@ -212,7 +214,7 @@ static void pack(transfer *t, const boxing_plan *plan, const boxing_step *step) 
     return;
   }
   boxing_report_collective(&t->report, &t->call, step->axis);
-  const int64_t pitch = padded_count(step, t->work.local.device);
+  const int64_t pitch = t->spares_memory ? 0 : padded_count(step, t->work.local.device);
   if (pitch > 0) {
     pack_padded(t, step, pitch);
     return;
@@ -299,6 +301,7 @@ void transfer_begin(transfer *t, const global *value, const gt_layout *to, const
                   .own_plan = plan,
                   .joins_axes = cause->joins_axes,
                   .in_background = cause->in_background,
+                  .spares_memory = cause->spares_memory,
                   .term_dtype = cause->term_dtype};
   if (cause->into)
     t->result = global_share(cause->into);

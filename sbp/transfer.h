@@ -10,8 +10,8 @@ typedef struct transfer {
   global work; /* the part as the steps so far have left it, with the source's layout */
   gt_layout from, to;
   const boxing_plan *own_plan; /* if it is not the cached one */
-  bool joins_axes;             /* this and the next two are the cause's */
-  bool in_background;
+  bool joins_axes;             /* this and the next three are the cause's */
+  bool in_background, spares_memory;
   gt_dtype term_dtype;
   boxing_report report;
   int next_step;

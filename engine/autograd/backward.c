@@ -44,19 +44,20 @@ static gt_tensor saved_input(const node *n, int i) {
 
 /* Starts the gathers that the nodes after this one will need. */
 static void look_ahead(const backward_pass *pass, int position) {
-  const int farthest = 32;
-  int started = 0;
-  for (int next = position + 1; next < min64(pass->order.count, position + farthest); next++) {
+  const int64_t end = min64(pass->order.count, position + 8L * FORESEEN_GATHERS);
+  foreseen_gather coming[FORESEEN_GATHERS] = {0};
+  int count = 0;
+  for (int next = position + 1; next < end && count < FORESEEN_GATHERS; next++) {
     const node *n = pass->order.items[next];
-    for (int i = 0; i < n->op->inputs; i++) {
+    for (int i = 0; i < n->op->inputs && count < FORESEEN_GATHERS; i++) {
       const tensor *saved = n->regathered[i] ? n->saved[i] : NULL;
-      if (!saved || !saved->value.memory || tensor_is_stale(saved))
-        continue;
-      prefetch(&saved->value, &n->inputs[i].layout);
-      if (++started == PREFETCH_DEPTH / 2) /* biases are not saved */
-        return;
+      if (saved && saved->value.memory && !tensor_is_stale(saved))
+        coming[count++] = (foreseen_gather){&saved->value, &n->inputs[i].layout};
     }
   }
+  const int depth = prefetch_depth(coming, count, PREFETCH_DEPTH / 2); /* biases are not saved */
+  for (int i = 0; i < depth; i++)
+    prefetch(coming[i].stored, coming[i].layout);
 }
 
 static bool is_watched(const tensor *leaf) {

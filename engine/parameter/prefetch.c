@@ -5,7 +5,7 @@
 #include "runtime/cache.h"
 #include "sbp/transfer.h"
 
-enum { MOST_PREFETCHES = 2 * PREFETCH_DEPTH };
+enum { MOST_PREFETCHES = MOST_PREFETCH_DEPTH + PREFETCH_DEPTH };
 
 /* Oldest first. Each holds its source's storage, so that address names the source. */
 static transfer transfers[MOST_PREFETCHES];
@@ -94,6 +94,48 @@ bool gather_stored(const char *op_name, const global *stored, const gt_layout *l
   return found || take(start(op_name, stored, layout), gathered);
 }
 
+/* From whole shapes alone, so that the ranks agree. */
+static int64_t elements_of(const foreseen_gather *gather) {
+  int64_t elements = shape_count(&gather->stored->shape);
+  for (int d = 0; d < gather->stored->shape.ndim; d++)
+    elements /= layout_shards(gather->layout, d);
+  return elements;
+}
+
+/* NCCL starts collectives in program order, so a queue of gathers would hold up the foreground too.
+ * None forms if each weight's product runs beside the gather of a weight of its own size. So where
+ * the sizes repeat, gathers start one repeat ahead, unless that would take much memory. */
+int prefetch_depth(const foreseen_gather *coming, int count, int least) {
+  enum { FEWEST_ELEMENTS = 1 << 22, MOST_ELEMENTS = 1 << 28 };
+  int64_t sizes[FORESEEN_GATHERS];
+  int64_t total = 0;
+  for (int i = 0; i < count; i++)
+    sizes[i] = elements_of(&coming[i]);
+  for (int depth = 1; 2 * depth <= count; depth++) {
+    total += sizes[depth - 1];
+    if (total > MOST_ELEMENTS)
+      break;
+    if (depth >= least && total >= FEWEST_ELEMENTS &&
+        !memcmp(sizes, sizes + depth, (size_t)depth * sizeof *sizes))
+      return depth;
+  }
+  return (int)min64(least, count);
+}
+
+static void prefetch_successors(tensor *next) {
+  foreseen_gather coming[FORESEEN_GATHERS] = {0};
+  int count = 0;
+  for (tensor *t = next; t && count < FORESEEN_GATHERS; t = t->parameter.sharding->successor)
+    coming[count++] = (foreseen_gather){&t->value, &t->parameter.sharding->used};
+  for (int i = prefetch_depth(coming, count, PREFETCH_DEPTH); i > 0 && next;
+       i--, next = next->parameter.sharding->successor) {
+    const sharding *layouts = next->parameter.sharding;
+    const global *stored = layouts->last_dtype ? tensor_source(next, layouts->last_dtype) : NULL;
+    if (stored)
+      prefetch(stored, &layouts->used);
+  }
+}
+
 /* It looks ahead only while parameters come in the order of their declaration. So the second use of
  * a tied weight starts nothing, and nor does a recomputation, whose successors are done with. */
 bool gather_parameter(const char *op_name, tensor *parameter, gt_dtype dtype, global *gathered) {
@@ -107,13 +149,7 @@ bool gather_parameter(const char *op_name, tensor *parameter, gt_dtype dtype, gl
     return false;
   if (parameter->parameter.sharding->keeps_gathered)
     keep(stored, gathered);
-  for (int i = 0; in_order && next && i < PREFETCH_DEPTH;
-       i++, next = next->parameter.sharding->successor) {
-    stored = next->parameter.sharding->last_dtype
-                 ? tensor_source(next, next->parameter.sharding->last_dtype)
-                 : NULL;
-    if (stored)
-      prefetch(stored, &next->parameter.sharding->used);
-  }
+  if (in_order)
+    prefetch_successors(next);
   return true;
 }

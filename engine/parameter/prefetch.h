@@ -16,7 +16,21 @@ void prefetches_drop(void);
 /* For a forward op: gathers a parameter, and prefetches those declared after it. */
 bool gather_parameter(const char *op_name, tensor *parameter, gt_dtype dtype, global *gathered);
 
-/* How many gathers are started ahead: a layer's weight and bias, and a norm's between. */
-enum { PREFETCH_DEPTH = 4 };
+enum {
+  /* The fewest gathers to start ahead: a layer's weight and bias, and a norm's between. */
+  PREFETCH_DEPTH = 4,
+  MOST_PREFETCH_DEPTH = 16,
+  FORESEEN_GATHERS = 2 * MOST_PREFETCH_DEPTH
+};
+
+/* A gather that is to come. */
+typedef struct foreseen_gather {
+  const global *stored;
+  const gt_layout *layout;
+} foreseen_gather;
+
+/* How many of the coming gathers should have started, which is `least` or more if there are enough.
+ */
+int prefetch_depth(const foreseen_gather *coming, int count, int least);
 
 #endif

@@ -1,5 +1,6 @@
 /* ZeRO on 4 ranks: its results, and what it gathers and when. */
 #include "engine/op.h"
+#include "sbp/transfer.h"
 #include "tests/ops/observer.h"
 #include "tests/parallel/toy.h"
 
@@ -14,6 +15,10 @@ static void check_every_level(toy_settings settings, double tolerance) {
 
 static void uneven_and_empty_shards_train_as_one_rank_does(void **state) {
   check_every_level((toy_settings){.replicas = 4, .plain = true}, ROUNDING);
+  transfers_pad_on_cpu = true;
+  if (test_device == GT_CPU)
+    check_training((toy_settings){.replicas = 4, .zero = GT_SHARD_PARAMETERS}, ROUNDING);
+  transfers_pad_on_cpu = false;
 }
 
 static void micro_batches_on_some_of_the_ranks_add_up(void **state) {

@@ -141,4 +141,29 @@ def activation_traffic():
     assert forward == backward == {"all_reduce": (2, 2 * in_bf16)}, (forward, backward)
 
 
+def zero_across_hosts():
+    """bf16 terms go by all-to-all, unless a ring of f32 sums sends less between the hosts."""
+    for ranks, kind in (
+        (range(8), "all_to_all"),
+        (range(0, 256, 8), "all_to_all"),
+        (range(64), "reduce_scatter"),
+    ):
+        group = flow.placement("cuda", list(ranks))
+        with flow.device("meta"):
+            blocks = nn.ModuleList(Block(1024, 1024, 4096) for _ in range(6))
+        flow.parallelize(blocks, group, zero=3, gradient_dtype=flow.bfloat16)
+        angles = flow.ones(16, 128, placement=group, sbp=B)
+        for _ in range(2):
+            x, started = flow.ones(64, 16, 1024, placement=group, sbp=S(0)), []
+            for block in blocks:
+                with flow.comm.trace() as sent:
+                    x = block(x, angles, angles)
+                started.append(sent["all_gather"].calls if sent else 0)
+            with flow.comm.trace() as sent:
+                x.backward(flow.ones_like(x))
+        assert {name: each.calls for name, each in sent.items()} == {"all_gather": 54, kind: 54}
+        # Each block runs beside the gathers of the next.
+        assert started[:4] == [18, 9, 9, 9] and sum(started) == 54, started
+
+
 globals()[sys.argv[1]]()

@@ -29,5 +29,10 @@ def test_a_70b_llama_starts_and_trains(dry_run, way):
     assert dry_run(f"llama_70b_with_{way}") < 64 * 2**20
 
 
+def test_what_zero_sends_across_hosts_and_when(dry_run, monkeypatch):
+    monkeypatch.setenv("GESTALT_CLUSTER", "h100")
+    dry_run("zero_across_hosts")
+
+
 def test_what_tensor_and_sequence_parallelism_send(dry_run):
     dry_run("activation_traffic")

@@ -60,6 +60,29 @@ part.to_global(sbp=flow.sbp.broadcast)
     assert int(busy[1]) >= 103
 
 
+def test_a_gather_that_starts_ahead_is_hidden_and_holds_nothing_up(rehearse, device, tmp_path):
+    if device != "cuda":
+        pytest.skip("only collectives on a GPU take link time")
+    (cluster := tmp_path / "cluster.json").write_text(json.dumps({"gb_per_s_between": 0.005}))
+    program = """\
+import time
+import gestalt as flow
+everywhere, B = flow.placement.all("cuda"), flow.sbp.broadcast
+layers = flow.nn.ModuleList(flow.nn.Linear(1024, 1024, bias=False) for _ in range(3))
+flow.parallelize(layers, everywhere, zero=3)
+x = flow.ones(16, 1024, placement=everywhere, sbp=flow.sbp.split(0))
+with flow.no_grad():
+    for _ in range(3):
+        layers[1](layers[0](x)).sum().to_global(sbp=B)
+        time.sleep(0.5)
+        layers[2](x).sum().item()
+"""
+    # A gather takes 98 ms. From the second round on, the last runs beside the sum and the sleep.
+    report = rehearse(program, CLUSTER=cluster).stderr
+    busy, waited = map(int, re.search(r"busy for (\d+) ms, of which (\d+) ms", report).groups())
+    assert 3 * 98 <= waited <= busy - 150, report
+
+
 @pytest.mark.parametrize(
     "text, message",
     [('{"gpus": 4}', "unpacked: gpus"), ('{"gb_per_s_within": 0}', "speeds above 0"), ("", "JSON")],
