@@ -1794,6 +1794,10 @@ CALL(var) {
   out[0].tensor = gt_var(in[0].tensor, in[1].shape, in[2].real, in[3].integer);
 }
 
+CALL(warmup_cosine) {
+  out[0].real = gt_warmup_cosine(in[0].integer, in[1].integer, in[2].integer, in[3].real);
+}
+
 CALL(weighted_logistic_loss) {
   out[0].tensor = gt_weighted_logistic_loss(in[0].tensor, in[1].tensor, in[2].tensor, in[3].tensor, (gt_reduction)in[4].integer);
 }
@@ -2245,6 +2249,7 @@ binding bindings[] = {
   {BOUND(unique), "gt_unique", 4, {TENSOR, TENSOR, TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER}, {"consecutive", FLAG}, {"size", INTEGER})},
   {BOUND(unsqueeze), "gt_unsqueeze", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER})},
   {BOUND(var), "gt_var", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"correction", REAL}, {"keep", FLAG})},
+  {BOUND(warmup_cosine), "gt_warmup_cosine", 4, {REAL}, ARGUMENTS({"step", INTEGER}, {"warmup_steps", INTEGER}, {"total_steps", INTEGER}, {"final_factor", REAL})},
   {BOUND(weighted_logistic_loss), "gt_weighted_logistic_loss", 5, {TENSOR}, ARGUMENTS({"logits", TENSOR}, {"target", TENSOR}, {"weight", TENSOR}, {"positive_weight", TENSOR}, {"reduction", INTEGER})},
   {BOUND(weights_close), "gt_weights_close", 1, {NOTHING}, ARGUMENTS({"weights", ADDRESS})},
   {BOUND(weights_count), "gt_weights_count", 1, {INTEGER}, ARGUMENTS({"weights", ADDRESS})},

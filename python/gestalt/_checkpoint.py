@@ -91,6 +91,14 @@ class Checkpoint(Native):
                 targets[part][name] = target
         return targets
 
+    def _stored_names(self, part: str) -> set[str]:
+        """Of that part's tensors in the latest save, if there is one."""
+        if not _core.checkpoint_exists(self._open_address()):
+            return set()
+        with _opened(self._folder, False) as weights:
+            names = [_core.weights_name(weights, i) for i in range(_core.weights_count(weights))]
+        return {name.partition(".")[2] for name in names if name.startswith(f"{part}.")}
+
     def restore(self) -> dict[str, Any] | None:
         """Sets every part from the latest save, and gives its numbers. With no save, gives None."""
         self.wait()

@@ -118,7 +118,7 @@ def parallelize(
     for _ in chosen.lay_out(zero, zero_axis, gradient_dtype, keep_gathered):
         pass
     modules.drop_earlier_plan()
-    chosen.places.install(chosen.sbps)
+    chosen.places.install(chosen.sbps, Module._add_hook)
     for owner, side, site in chosen.sites.values():
         if side == "input":
             owner.register_forward_pre_hook(site.before, with_kwargs=True)

@@ -1,6 +1,7 @@
 """Which pipeline stage each module and tensor of a model is on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from gestalt._patterns import Names
 from gestalt._plan_hooks import Modules
@@ -79,7 +80,11 @@ class StagePlan:
         if name in self._containers:
             raise ValueError(f"{name!r} has stages inside it, so recompute its modules instead")
 
-    def install(self, sbps: Mapping[Tensor, Sbps]) -> None:
+    def install(
+        self,
+        sbps: Mapping[Tensor, Sbps],
+        add_hook: Callable[[Any, str, Callable[..., Any]], object],
+    ) -> None:
         """A module that holds a tied weight borrows it by itself, since it may be recomputed."""
         stages = Stages(self.placements, [[] for _ in self.placements])
 
@@ -92,6 +97,6 @@ class StagePlan:
             stages.loans[stage] += loan(name, stage)
         for name in self._tensors:
             for each in loan(name, self._holder(name)):
-                self._modules[name.rpartition(".")[0]]._add_hook("around forward", each.around)
+                add_hook(self._modules[name.rpartition(".")[0]], "around forward", each.around)
         for name, (module, stage) in self._members.items():
-            module._add_hook("around call", Member(name, stage, stages).call)
+            add_hook(module, "around call", Member(name, stage, stages).call)

@@ -7,6 +7,7 @@ before sent, and the first module of the next stage ends the call.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
@@ -64,6 +65,7 @@ class Member:
     name: str
     stage: int
     stages: Stages
+    fetches_constants: bool = False  # from earlier stages, outside the schedule
 
     def is_foreign(self, tensor: Tensor) -> bool:
         return tensor.is_global and tensor.placement != self.stages.placements[self.stage]
@@ -113,6 +115,7 @@ class _Pass:
         self.reached = 0  # the stage whose part of the model's code is running
         self.arguments, self.loans = ExitStack(), ExitStack()
         self.partners: dict[int, Tensor] = {}
+        self.fetched: dict[Tensor, Tensor] = {}
         self.random = None if Optimizer._is_in_graph else _core.get_rng_state()
 
     def _note(self, values: Any) -> None:
@@ -149,6 +152,13 @@ class _Pass:
             )
         )
 
+    def _fetched(self, member: Member, tensor: Tensor) -> Tensor:
+        if tensor.requires_grad or not member.is_foreign(tensor):
+            return tensor
+        if tensor not in self.fetched:
+            self.fetched[tensor] = tensor.to_global(self.stages.placements[self.stage], tensor.sbp)
+        return self.fetched[tensor]
+
     def call(self, member: Member, run: Callable[..., Any], given: Any) -> Any:
         if member.stage == self.reached + 1:
             if self.reached == self.stage:
@@ -161,6 +171,8 @@ class _Pass:
             )
         if self.reached < self.stage:
             return self._recall()
+        if member.fetches_constants:
+            given = map_tensors(functools.partial(self._fetched, member), given)
         if any(map(member.is_foreign, tensors_in(given))):
             raise RuntimeError(
                 f"{member.name} is given a tensor that is not on its stage, {member.stage}. Only "
@@ -194,29 +206,40 @@ def run_pipeline(
     if not members:
         raise ValueError("run_pipeline needs a model that parallelize has given stages")
     stages: Stages = members[0].__self__.stages  # type: ignore[attr-defined]
-    last = len(stages.placements) - 1
-    records: dict[int, list[Any]] = {}
 
-    def forward(stage: int, number: int, *inputs: Tensor | None) -> Any:
+    def call(number: int) -> Any:
         arguments = micro_batches[number]
-        record = records.setdefault(number, []) if stage < last else records.pop(number, [])
-        _Pass.running = running = _Pass(stages, stage, inputs, record)
-        try:
-            with running.arguments, running.loans:
-                output = model(arguments) if isinstance(arguments, Tensor) else model(*arguments)
-                if stage < last:
-                    raise RuntimeError(f"the model calls no module of stage {stage + 1}")
-                return loss(output, number) if loss else output
-        except _StageEnds as end:
-            return end.args
-        finally:
-            _Pass.running = None
+        return model(arguments) if isinstance(arguments, Tensor) else model(*arguments)
 
     return pipeline_step(
-        forward,
+        by_stages(stages, call, loss or (lambda output, _: output)),
         stages.placements,
         len(micro_batches),
         schedule=schedule,
         target_counts=target_counts,
         scaler=scaler,
     )
+
+
+def by_stages(
+    stages: Stages, call: Callable[[int], Any], loss: Callable[[Any, int], Tensor]
+) -> Callable[..., Any]:
+    """The `forward` of `pipeline_step`, from a call of the whole model on a micro-batch."""
+    last = len(stages.placements) - 1
+    records: dict[int, list[Any]] = {}
+
+    def forward(stage: int, number: int, *inputs: Tensor | None) -> Any:
+        record = records.setdefault(number, []) if stage < last else records.pop(number, [])
+        _Pass.running = running = _Pass(stages, stage, inputs, record)
+        try:
+            with running.arguments, running.loans:
+                output = call(number)
+                if stage < last:
+                    raise RuntimeError(f"the model calls no module of stage {stage + 1}")
+                return loss(output, number)
+        except _StageEnds as end:
+            return end.args
+        finally:
+            _Pass.running = None
+
+    return forward

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 import gestalt as flow
 from gestalt._cli.messages import Parser, UsageError, say
 
-_SUBCOMMANDS: list[str] = []
-_TRAIN_EXTRA = "accelerate datasets peft tensorboard tokenizers torch tqdm transformers".split()
+_SUBCOMMANDS = ["train", "generate", "tokenize"]
+_TRAIN_EXTRA = "datasets huggingface_hub peft safetensors torch tqdm transformers".split()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -5,6 +5,7 @@ from gestalt.torch._models import (
     parallelize as parallelize,
     tensor_parallel_plan as tensor_parallel_plan,
 )
+from gestalt.torch._stages import run_pipeline as run_pipeline
 from gestalt.torch._tensor import (
     GlobalTensor as GlobalTensor,
     to_global as to_global,

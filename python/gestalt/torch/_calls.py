@@ -16,6 +16,7 @@ from gestalt.torch._tensor import (
     beside,
     first_global,
     mapped,
+    note_write,
     our_dtype,
     refuse,
     shares_memory,
@@ -142,7 +143,7 @@ def writing(name: str, call: Call) -> Call:
     """For a call that changes its first argument, which may be a plain tensor."""
 
     def write(target: Any, *arguments: Any, **keywords: Any) -> Any:
-        GlobalTensor._writes += 1
+        note_write(target)
         if isinstance(target, GlobalTensor):
             return call(target, *arguments, **keywords)
         source = first_global((arguments, keywords))

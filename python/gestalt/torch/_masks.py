@@ -9,6 +9,7 @@ import torch
 
 import gestalt as flow
 from gestalt import _core
+from gestalt._types import Placement
 from gestalt.torch._calls import Call, carried
 from gestalt.torch._patching import redirect
 from gestalt.torch._tensor import Deferred, GlobalTensor, beside, known_on_host, shell, whole
@@ -33,14 +34,37 @@ def attend(query: Any, key: Any, value: Any, **options: Any) -> Any:
     return _carried_attention(query, key, value, options).transpose(1, 2)
 
 
+def _on(placement: Placement, tensor: flow.Tensor) -> flow.Tensor:
+    return tensor if tensor.placement == placement else tensor.to_global(placement, tensor.sbp)
+
+
 class Mask(Deferred):
     """A bool mask [batch, 1, queries, keys]. Only a use other than attention makes it dense."""
 
-    options: dict[str, Any]
+    _options: dict[str, Any]  # its plain tensors are lifted where attention needs them
+    _placed: dict[Placement, dict[str, Any]]
+
+    def options(self, query: flow.Tensor) -> dict[str, Any]:
+        """Each pipeline stage has a copy of its own."""
+
+        def placed(item: Any) -> Any:
+            if isinstance(item, flow.Tensor):
+                return _on(query.placement, item)
+            return beside(query, item) if isinstance(item, torch.Tensor) else item
+
+        if query.placement not in self._placed:
+            self._placed[query.placement] = {k: placed(item) for k, item in self._options.items()}
+        return self._placed[query.placement]
+
+    def on_stage(self, placement: Placement) -> "Mask":
+        made: Mask = shell(Mask, self.shape, self.dtype, self.device)
+        made._options, made._placed = self._options, self._placed
+        made._make = lambda: _on(placement, self._global)
+        return made
 
     def serves(self, query: Any, key: Any) -> bool:
         sizes = query.shape[0], 1, query.shape[-2], key.shape[-2]
-        return not self._is_made and self.shape == sizes
+        return isinstance(query, GlobalTensor) and not self._is_made and self.shape == sizes
 
 
 def _padding(embeddings: flow.Tensor, mask: Any, queries: int, keys: int) -> dict[str, Any]:
@@ -50,7 +74,7 @@ def _padding(embeddings: flow.Tensor, mask: Any, queries: int, keys: int) -> dic
         if known.all():
             return {}
         if (known[:, :-1] >= known[:, 1:]).all():
-            return {"key_seq_len": beside(embeddings, known.sum(1, dtype=torch.int32))}
+            return {"key_seq_len": known.sum(1, dtype=torch.int32)}
     bias = flow.where(beside(embeddings, mask)[:, -keys:].bool(), 0.0, -math.inf)
     return {"bias": bias[:, None, None].expand(-1, 1, queries, keys)}
 
@@ -65,7 +89,7 @@ def _documents(embeddings: flow.Tensor, positions: Any) -> dict[str, Any]:
     length = known.shape[1]
     inner = torch.where(starts, torch.arange(1, length), length).sort().values[:, :most]
     totals = torch.nn.functional.pad(torch.nn.functional.pad(inner, (1, 0)), (0, 1), value=length)
-    return {"query_seq_start": beside(embeddings, totals.int())}
+    return {"query_seq_start": totals.int()}
 
 
 def _create(kind: str, former: Call, *arguments: Any, **keywords: Any) -> Any:
@@ -107,7 +131,7 @@ def _create(kind: str, former: Call, *arguments: Any, **keywords: Any) -> Any:
     if cache is not None:  # which will no longer be empty, and with which nothing is packed
         bound.arguments.update(cache=None, position_ids=None)
     made = shell(Mask, (batch, 1, queries, keys), torch.bool, embeddings.device)
-    made.options = options | {"mask": kind != "bidirectional"}
+    made._options, made._placed = options | {"mask": kind != "bidirectional"}, {}
     made._make = lambda: beside(embeddings._global, former(*bound.args, **bound.kwargs))
     return made
 

@@ -13,7 +13,7 @@ from gestalt._patterns import Names
 from gestalt._plan import Plan
 from gestalt._plan_hooks import Modules, Site
 from gestalt._types import Ints, Placement, Sbp, Sbps
-from gestalt.torch import _autograd, _masks, _patching, _weights
+from gestalt.torch import _autograd, _masks, _patching, _stages, _weights
 from gestalt.torch._tensor import (
     GlobalTensor,
     become,
@@ -60,7 +60,8 @@ def _drop_earlier_plan(module: Any) -> None:
             k for k, hook in hooks.items() if isinstance(getattr(hook, "__self__", 0), Site)
         ]:
             del hooks[key]
-    if isinstance(module.forward, _Recomputed):
+    _stages.drop(module)
+    while isinstance(module.forward, _Recomputed | _stages.Borrowing):
         module.forward = module.forward.__wrapped__
 
 
@@ -81,18 +82,17 @@ def _stand_in(name: str, tensor: Any) -> flow.Tensor:
     return value
 
 
-def _share_random_state(placement: Placement) -> None:
+def _share_random_state() -> None:
     """A model may choose its path by a plain random number, as LayerDrop does."""
-    if placement.ranks.size > 1:
-        everywhere = flow.placement.all("cpu")
-        state = whole(to_global(torch.get_rng_state(), everywhere, flow.sbp.broadcast))
-        if state.any():  # a dry run reads zeros
-            torch.set_rng_state(state)
+    everywhere = flow.placement.all("cpu")
+    state = whole(to_global(torch.get_rng_state(), everywhere, flow.sbp.broadcast))
+    if state.any():  # a dry run reads zeros
+        torch.set_rng_state(state)
 
 
 def parallelize(
     module: Any,
-    placement: Placement,
+    placement: Placement | Sequence[Placement],
     plan: Mapping[str, Sbps] | None = None,
     *,
     zero: int = 0,
@@ -101,17 +101,16 @@ def parallelize(
     keep_gathered: bool = False,
     recompute: str | Sequence[str] = (),
     keep_products: bool = False,
+    stages: Sequence[str | Sequence[str]] = (),
     weights: Path | None = None,
 ) -> None:
     """Makes a PyTorch module's parameters and buffers global, in place.
 
-    The arguments are those of `gestalt.parallelize`, but for `stages`. `weights` is a safetensors
-    file or a model's folder, from which each rank reads only its shards. A meta model needs it.
+    The arguments are those of `gestalt.parallelize`. `weights` is a safetensors file or a model's
+    folder, from which each rank reads only its shards. A meta model needs it.
     """
     if not isinstance(module, torch.nn.Module):
         raise TypeError(f"parallelize takes a torch.nn.Module, not {type(module).__name__}")
-    if not isinstance(placement, Placement):
-        raise TypeError("a PyTorch model takes one placement, and has no pipeline stages")
     if isinstance(gradient_dtype, torch.dtype):
         gradient_dtype = our_dtype(gradient_dtype)
     stored = _weights.find(module, weights)
@@ -124,6 +123,7 @@ def parallelize(
         placement,
         plan or {},
         recompute,
+        stages,
     )
     owners = {values[id(tensor)]: tensor for tensor in named.values()}
     for value, place in chosen.lay_out(zero, zero_axis, gradient_dtype, keep_gathered):
@@ -146,6 +146,7 @@ def parallelize(
             each.save_pretrained = functools.partial(_weights.save_pretrained, each)
         if hasattr(getattr(each, "config", None), "_attn_implementation"):
             _masks.take_over()
+    chosen.places.install(chosen.sbps, _stages.add_hook)
     for owner, side, site in chosen.sites.values():
         ours = _Site(site.name, site.placement, site.sbp)
         if side == "input":
@@ -154,7 +155,8 @@ def parallelize(
             owner.register_forward_hook(ours.after, prepend=True)
     for owner in chosen.recomputed.values():
         owner.forward = _Recomputed(owner, keep_products)
-    _share_random_state(placement)
+    if sum(each.ranks.size for each in chosen.places.placements) > 1:
+        _share_random_state()
 
 
 def _split_dimension(style: str, owner: Any, name: str, tensor: Any) -> int | None:

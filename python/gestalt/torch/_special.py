@@ -212,7 +212,8 @@ def _attention(
         if attn_mask is None:
             return attend(query, key, value, dropout=dropout_p, scale=scale, mask=is_causal)
         if isinstance(attn_mask, Mask) and attn_mask.serves(query, key) and not is_causal:
-            return attend(query, key, value, dropout=dropout_p, scale=scale, **attn_mask.options)
+            options = attn_mask.options(query._global)
+            return attend(query, key, value, dropout=dropout_p, scale=scale, **options)
     return usual(query, key, value, attn_mask, dropout_p, is_causal, scale, enable_gqa)
 
 

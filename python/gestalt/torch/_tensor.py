@@ -117,7 +117,7 @@ class GlobalTensor(torch.Tensor):
     def data(self, given: Any) -> None:
         if given is self:
             return
-        GlobalTensor._writes += 1
+        note_write(self)
         own, value = self._global, beside(self._global, given.detach())
         if (value.shape, value.dtype, value.placement) == (own.shape, own.dtype, own.placement):
             _core.set_data(own, value)
@@ -301,6 +301,11 @@ def to_global(tensor: Any, placement: Placement, sbp: Sbps) -> Any:
         return made
 
     return mapped(one, tensor)
+
+
+def note_write(target: Any) -> None:
+    """Any tensor that is no float may be a view of one that has a copy on the host."""
+    GlobalTensor._writes += not target.dtype.is_floating_point
 
 
 def known_on_host(tensor: Any) -> Any:

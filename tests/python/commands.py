@@ -1,0 +1,391 @@
+"""Checks of the `gestalt` command. Run it on one rank, and then on four with the same folder."""
+
+import contextlib
+import gzip
+import io
+import json
+import os
+import random
+import shutil
+import sys
+import time
+import traceback
+from pathlib import Path
+
+os.environ["HF_HUB_OFFLINE"] = "1"
+
+import numpy
+import pytest
+import tokenizers
+import torch
+import transformers
+
+import gestalt as flow
+from gestalt._cli import batches, documents, main, records
+
+DEVICE, FOLDER, *CHOSEN = sys.argv[1:]
+IS_FIRST, RANKS = flow.env.get_rank() == 0, flow.env.get_world_size()
+os.chdir(FOLDER)
+CHECKS = {}
+WORDS = "red green blue cat dog bird runs sleeps sings now later never".split()
+TEMPLATE = (
+    "{% for m in messages %}<|{{ m.role }}|> {{ m.content }} <end> {% endfor %}"
+    "{% if add_generation_prompt %}<|assistant|> {% endif %}"
+)
+USUAL = f"--device {DEVICE} --json --autocast off --batch 5 --context 24 --lr 1e-2"
+load = transformers.AutoModelForCausalLM.from_pretrained
+
+
+def on(ranks):
+    def add(function):
+        CHECKS[function.__name__] = ranks, function
+
+    return add
+
+
+def gestalt(words, *more, status=0):
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        assert main([*words.split(), *more]) == status, err.getvalue()
+    assert IS_FIRST or not out.getvalue() + err.getvalue(), err.getvalue()
+    return out.getvalue(), err.getvalue()
+
+
+def train(words, usual=USUAL):
+    return [json.loads(line) for line in gestalt(f"train {usual} {words}")[0].splitlines()]
+
+
+def same(lines, expected, tolerance=2e-4):
+    if IS_FIRST:
+        assert [line["step"] for line in lines] == [line["step"] for line in expected]
+        for name in "loss", "gradient_norm", "validation_loss":
+            ours, theirs = ([line.get(name, 0) for line in side] for side in (lines, expected))
+            assert ours == pytest.approx(theirs, rel=tolerance), (name, ours, theirs)
+
+
+def same_weights(folder, other):
+    if IS_FIRST:
+        torch.testing.assert_close(
+            load(folder).state_dict(), load(other).state_dict(), rtol=0, atol=1e-3
+        )
+
+
+def write_lines(name, rows):
+    Path(name).write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+def chat(*contents):
+    return [{"role": ("user", "assistant")[i % 2], "content": c} for i, c in enumerate(contents)]
+
+
+def make_tokenizer():
+    special = ["<unk>", "<end>", "<|user|>", "<|assistant|>", "<|system|>"]
+    vocabulary = {word: number for number, word in enumerate(special + WORDS)}
+    inner = tokenizers.Tokenizer(tokenizers.models.WordLevel(vocabulary, "<unk>"))
+    inner.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    inner.add_special_tokens(special)
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=inner, eos_token="<end>", chat_template=TEMPLATE
+    )
+
+
+def make_files():
+    sizes = {"vocab_size": 19, "hidden_size": 24, "intermediate_size": 20, "num_hidden_layers": 4}
+    sizes |= {"num_attention_heads": 4, "max_position_embeddings": 64, "initializer_range": 0.1}
+    sizes |= {"eos_token_id": 1, "bos_token_id": 1, "pad_token_id": None}
+    grouped = sizes | {"num_key_value_heads": 2, "head_dim": 6}
+    two = {"num_hidden_layers": 2}
+    for name, config in {
+        "llama": transformers.LlamaConfig(**grouped, tie_word_embeddings=True),
+        "gemma": transformers.Gemma3TextConfig(
+            **grouped | two, sliding_window=3, layer_types=["full_attention", "sliding_attention"]
+        ),
+        "gpt2": transformers.GPT2Config(**sizes | two, resid_pdrop=0, embd_pdrop=0, attn_pdrop=0),
+        "mixtral": transformers.MixtralConfig(
+            **grouped | two, num_local_experts=4, output_router_logits=True
+        ),
+    }.items():
+        torch.manual_seed(0)
+        transformers.AutoModelForCausalLM.from_config(config).save_pretrained(name)
+        make_tokenizer().save_pretrained(name)
+    draw = random.Random(0)
+    texts = [" ".join(draw.choices(WORDS, k=draw.randint(1, 6))) for _ in range(60)]
+    write_lines("chats.jsonl", [{"messages": chat(t, "blue bird sings")} for t in texts])
+    write_lines("texts.jsonl", [{"text": text} for text in texts])
+    Path("book.txt").write_text("\n".join(texts * 10))
+
+
+MODELS = {
+    "llama": "--model llama --data chats.jsonl --steps 4",
+    "lora": "--model llama --data chats.jsonl --steps 3 --lora 2",
+    "gemma": "--model gemma --data texts.jsonl --steps 2",
+    "gpt2": "--model gpt2 --data book.txt --steps 2 --from-scratch",
+    "mixtral": "--model mixtral --data texts.jsonl --steps 2",
+}
+
+
+def expected(name):
+    return json.loads(Path(f"{name}.losses").read_text())
+
+
+@on(1)
+def results_on_one_rank():
+    for name, words in MODELS.items():
+        Path(f"{name}.losses").write_text(json.dumps(train(f"{words} --out one-{name}")))
+        assert "validation_loss" in expected(name)[-1]
+
+
+@on(1)
+def packed_chats_train_as_pytorch_trains_each_alone():
+    chats = [
+        chat("red cat", "runs now"),
+        chat("dog", "sleeps", "green", "never later"),
+        chat("cat"),
+    ]
+    write_lines("few.jsonl", [{"messages": each} for each in chats])
+    flags = "--model llama --data few.jsonl --out few --steps 2 --warmup 0 --weight-decay 0"
+    lines, model, tokenizer = train(flags), load("llama"), make_tokenizer()
+    optimizer = torch.optim.AdamW(model.parameters(), weight_decay=0)
+    for line in lines:
+        total = 0
+        for messages, learnt in zip(chats, ([5, 6, 7], [4, 5, 10, 11, 12]), strict=False):
+            ids = tokenizer.apply_chat_template(messages, return_tensors="pt")["input_ids"][0]
+            logits = model(ids[None]).logits[0, torch.tensor(learnt) - 1]
+            total += torch.nn.functional.cross_entropy(logits, ids[learnt], reduction="sum") / 8
+        optimizer.zero_grad()
+        total.backward()
+        norm = torch.nn.utils.clip_grad_norm_(model.parameters(), 1).item()
+        assert (line["loss"], line["gradient_norm"]) == pytest.approx((total.item(), norm), 1e-4)
+        optimizer.param_groups[0]["lr"] = line["lr"]
+        optimizer.step()
+    torch.testing.assert_close(load("few").state_dict(), model.state_dict(), rtol=0, atol=1e-3)
+
+
+@on(1)
+def replies_are_found_in_any_template():
+    reasons = TEMPLATE.replace(
+        "|> {{", "|> {% if loop.last and loop.index > 1 and m.role != 'user' %}now {% endif %}{{"
+    )
+    marks = TEMPLATE.replace(
+        "{{ m.content }} <end>",
+        "{% if m.role == 'user' %}{{ m.content }} <end>{% else %}"
+        "{% generation %}{{ m.content }}{% endgeneration %} <end>{% endif %}",
+    )
+    for template, wanted in (
+        (TEMPLATE, "red <end> blue <end>"),
+        (reasons, "red <end> now blue <end>"),
+        (marks, "red blue"),
+    ):
+        tokenizer = make_tokenizer()
+        tokenizer.chat_template = template
+        record = records.Record(chat("red", "red", "cat", "blue"), "")
+        (made,) = documents.tokenised([record], tokenizer, 19)
+        assert tokenizer.decode(made.tokens[made.is_reply]) == wanted
+
+
+@on(1)
+def the_result_has_learnt_and_generates():
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    flags = f"train --device {DEVICE} --model llama --data chats.jsonl --out learnt --lr 2e-2"
+    out, err = gestalt(f"{flags} --context 24 --batch 2 --epochs 1.5")
+    assert not out and all(w in err for w in ("loss", "lr", "norm", "tokens/s", "left"))
+    log = EventAccumulator("learnt/logs").Reload()
+    assert log.Scalars("loss")[-1].value < 0.5 and log.Scalars("validation_loss")[-1].value < 0.5
+    tokenizer = transformers.AutoTokenizer.from_pretrained("learnt")
+    prompt = tokenizer.apply_chat_template(
+        chat("cat"), add_generation_prompt=True, return_tensors="pt"
+    )
+    reply = load("learnt").generate(**prompt, max_new_tokens=8)[0, 4:]
+    assert tokenizer.decode(reply) == "blue bird sings <end>"
+    ask = f"generate --device {DEVICE} --prompt cat --max-new-tokens 8 --model"
+    assert gestalt(f"{ask} learnt --temperature 0")[0] == "blue bird sings\n"
+    samples = [gestalt(f"{ask} llama --raw --top-p 0.9 --seed {seed}")[0] for seed in (1, 1, 2)]
+    assert samples[0] == samples[1] != samples[2]
+
+
+@on(1)
+def lora_leaves_a_merged_model_and_its_adapter():
+    import peft
+
+    ids = torch.arange(12)[None]
+    merged = load("one-lora")(ids).logits
+    adapted = peft.PeftModel.from_pretrained(load("llama"), "one-lora/adapter")
+    torch.testing.assert_close(adapted(ids).logits, merged, rtol=0, atol=1e-4)
+    assert not torch.allclose(merged, load("llama")(ids).logits, atol=1e-2)
+    for dtype in "bf16", "f16":
+        lines = train(f"{MODELS['lora']} --out lora-{dtype} --autocast {dtype}")
+        assert lines[0]["loss"] == pytest.approx(expected("lora")[0]["loss"], rel=2e-2)
+
+
+@on(1)
+def every_format_gives_the_same_rows():
+    import pandas
+
+    frame = pandas.read_json("texts.jsonl", lines=True)
+    Path("parts/inner").mkdir(parents=True)
+    frame[:25].to_csv("parts/a.csv.gz")
+    frame[25:40].to_parquet("parts/b[1].parquet")
+    frame[40:].to_json("parts/inner/c.jsonl.xz", orient="records", lines=True)
+    Path("parts/README.md").write_text("no data")
+    frame.rename(columns={"text": "body"}).to_csv("named.tsv", sep="\t")
+    Path("book.txt.gz").write_bytes(gzip.compress(Path("book.txt").read_bytes()))
+    gestalt("tokenize --model llama --data book.txt --out book.bin")
+    tokens = flow.data.TokenFile("book.bin")
+    words = make_tokenizer()(Path("book.txt").read_text() + " <end>")["input_ids"]
+    assert tokens.read(0, len(tokens)).tolist() == words
+
+    def run(data):
+        shutil.rmtree("format", ignore_errors=True)
+        return train(f"--model gpt2 --steps 1 --validate-every 0 --out format --data {data}")
+
+    for first, *others in (
+        ("texts.jsonl", "parts", "named.tsv --field body"),
+        ("book.txt", "book.txt.gz", "book.bin"),
+    ):
+        lines = run(first)
+        for other in others:
+            same(run(other), lines, 0)
+
+
+@on(1)
+def a_stream_of_many_chunks_resumes_anywhere():
+    flags = "--model gpt2 --data texts.jsonl --steps 5 --validation book.txt --out"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(batches, "CHUNK_TOKENS", 70)
+        parts = [train(f"{flags} cut --resume --stop-after {step}") for step in (1, 3, 5)]
+        same(sum(parts, []), train(f"{flags} uncut"), 1e-6)
+
+
+@on(1)
+def mistakes():
+    Path("empty.txt").touch()
+    Path("blank.jsonl").write_text("\n")
+    Path("broken.jsonl").write_text('{"text": "cat"}\n{"text": \n')
+    Path("latin.txt").write_bytes(b"caf\xe9 cat")
+    Path("nothing").mkdir()
+    numpy.arange(300, dtype="uint16").tofile("large.bin")
+    write_lines("gap.jsonl", [{"text": "cat"}, {"other": "dog"}])
+    write_lines("unanswered.jsonl", [{"messages": chat("cat")}])
+    write_lines("roleless.jsonl", [{"messages": [{"content": "cat"}]}])
+    shutil.copytree("llama", "bare", ignore=shutil.ignore_patterns("model.*", "*.jinja"))
+    shutil.copytree("llama", "torn")
+    os.truncate("torn/model.safetensors", 5000)
+    for words, message in {
+        "--model ./absent": "cannot find the model ./absent",
+        "--model nobody/absent": "cannot find the model nobody/absent",
+        "--model nothing": "has no config.json",
+        "--model bare": "no chat template",
+        "--model bare --data book.txt": "add --from-scratch",
+        "--model torn": "cannot read torn/model.safetensors",
+        "--data absent.txt": "cannot find the data absent.txt",
+        "--data nothing": "nothing has no data files",
+        "--data chats.jsonl empty.txt": "empty.txt is empty",
+        "--data blank.jsonl": "blank.jsonl",
+        "--data broken.jsonl": "cannot read broken.jsonl as json",
+        "--data latin.txt": "cannot read latin.txt as text",
+        "--data large.bin": "the model has only 19",
+        "--data gap.jsonl": "record 2 of gap.jsonl has no field 'text'",
+        "--field body": "chats.jsonl has no field 'body'",
+        "--data unanswered.jsonl": "nothing to learn",
+        "--data roleless.jsonl": 'lacks its "role"',
+        "--context 65": "at most 64",
+        "--tp 2": "mpirun -n 2",
+        "--out llama": "already holds a model",
+        "--out book.txt": "cannot write to book.txt",
+        "--checkpoint cut/checkpoint": "Add --resume",
+        "--checkpoint cut/checkpoint --resume": "differs from the model",
+        "--lr 1e30": "training diverged",
+    }.items():
+        out, err = gestalt(f"train {USUAL} {MODELS['llama']} --out unmade {words}", status=2)
+        assert message in err.splitlines()[-1] and (not out or "--lr" in words), (words, err)
+    assert not Path("unmade/config.json").exists()
+    assert "exists" in gestalt("tokenize --model llama --data book.txt --out book.txt", status=2)[1]
+
+
+@on(4)
+def layouts_give_the_one_rank_results():
+    for number, (name, words) in enumerate(
+        [
+            ("llama", "--tp 2 --zero 3"),
+            ("llama", "--tp 2 --sp --cp 2 --zero 1 --micro-batches 2 --recompute"),
+            ("llama", "--pp 2 --virtual-stages 2 --schedule zero-bubble --zero 2"),
+            ("lora", "--pp 2 --zero 3 --recompute --keep-products"),
+            ("gemma", "--pp 2 --tp 2 --micro-batches 3"),
+            ("gpt2", "--pp 2"),
+            ("mixtral", "--ep 2 --zero 3"),
+        ]
+    ):
+        same(train(f"{MODELS[name]} --out four-{number} {words}"), expected(name))
+        same_weights(f"four-{number}", f"one-{name}")
+
+
+@on(4)
+def resuming_on_another_layout():
+    for name in "llama", "lora":
+        flags = f"{MODELS[name]} --out resumed-{name} --resume"
+        lines = train(f"{flags} --tp 2 --zero 3 --stop-after 2")
+        assert not Path(f"resumed-{name}/config.json").exists()
+        same(lines + train(f"{flags} --pp 4"), expected(name))
+        same_weights(f"resumed-{name}", f"one-{name}")
+
+
+@on(4)
+def one_rank_speaks():
+    for words in "--field body", "--model ./absent", "--model gpt2 --tp 2", "--ep 2":
+        _, err = gestalt(f"train {USUAL} {MODELS['llama']} --out unmade {words}", status=2)
+        assert err.count("gestalt: ") == IS_FIRST
+    out, _ = gestalt(f"generate --device {DEVICE} --model learnt --prompt cat --temperature 0")
+    assert out == "blue bird sings\n" * IS_FIRST
+
+
+SMOLLM2 = (
+    f"--model HuggingFaceTB/SmolLM2-135M-Instruct --data names.jsonl --device {DEVICE} --json "
+    "--autocast off --batch 2 --context 32 --steps 3 --lr 3e-4"
+)
+
+
+def asking(question):
+    return [{"role": "system", "content": "Be brief."}, *chat(question)]
+
+
+@on(None)
+def smollm2_on_four_ranks():
+    if IS_FIRST:
+        reply = {"role": "assistant", "content": "I am Gestalt."}
+        chats = [[*asking(question), reply] for question in ("Who are you?", "Your name?")]
+        write_lines("names.jsonl", [{"messages": each} for each in chats])
+    lines = train("--out tuned --tp 2 --zero 3 --stop-after 2", SMOLLM2)
+    if IS_FIRST:
+        Path("smollm2.losses").write_text(json.dumps(lines))
+
+
+@on(None)
+def smollm2_on_one_rank():
+    lines = train("--out alone", SMOLLM2)
+    resumed = expected("smollm2") + train("--out tuned --resume --micro-batches 2", SMOLLM2)
+    print(*(line["loss"] for line in lines + resumed))
+    same(resumed, lines, 2e-3)
+    tokenizer = transformers.AutoTokenizer.from_pretrained("tuned")
+    options = {"add_generation_prompt": True, "return_tensors": "pt"}
+    prompt = tokenizer.apply_chat_template(asking("Who are you?"), **options)
+    reply = load("tuned").generate(**prompt, max_new_tokens=8)[0, prompt["input_ids"].shape[1] :]
+    assert tokenizer.decode(reply) == "I am Gestalt.<|im_end|>"
+
+
+transformers.logging.disable_progress_bar()
+if RANKS == 1 and not any("smollm2" in name for name in CHOSEN):
+    make_files()
+failed = []
+for name in CHOSEN or [name for name, (ranks, _) in CHECKS.items() if ranks == RANKS]:
+    start = time.process_time()
+    try:
+        CHECKS[name][1]()
+    except Exception:
+        if RANKS > 1:  # the other ranks may be waiting for this one
+            raise
+        failed.append(name)
+        print(f"{name} failed\n{traceback.format_exc(-4, chain=False)}", flush=True)
+    if IS_FIRST:
+        print(f"{name}: {time.process_time() - start:.1f} s", flush=True)
+sys.exit(f"these failed: {failed}" if failed else 0)
