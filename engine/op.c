@@ -306,7 +306,7 @@ static bool run_planned(const op_call *call, tensor *const *inputs, gt_tensor *o
   for (int i = 0; done && i < call->op->inputs; i++)
     done = prepare_input(&s, i);
   if (plan->layouts.routed_axes)
-    done = done && routed_run(call, plan, s.used, s.outputs);
+    done = done && routed_run(call, plan, s.used, s.is_recorded, s.outputs);
   else
     done = done && (call->op->view ? make_view(&s) : s.kept ? take_kept(&s) : compute(&s));
   if (done && is_kept)

@@ -3,6 +3,7 @@
 #include "autocast/autocast.h"
 #include "engine/autograd/tape.h"
 #include "engine/lineage.h"
+#include "engine/summary.h"
 #include "runtime/error.h"
 #include "runtime/settings.h"
 #include "sbp/routing.h"
@@ -106,10 +107,11 @@ static bool compute_locally(void (*function)(routed_call *), routed_call *call, 
 }
 
 bool routed_run(const op_call *call, const op_plan *plan, const global *const *inputs,
-                tensor **outputs) {
+                bool is_recorded, tensor **outputs) {
   const op *definition = call->op;
   const routed_form *form = definition->routed;
   journey *j = checked_calloc(1, sizeof *j);
+  summary_assume_balance();
   outputs[ROUTING_OUTPUT] = holder_of(j);
   if (!routing_plan(&j->routing, definition->name, inputs[form->keys], inputs[form->owner],
                     plan->layouts.routed_axes))
@@ -118,7 +120,8 @@ bool routed_run(const op_call *call, const op_plan *plan, const global *const *i
     if (inputs[i])
       lineage_add(&j->routing.about, inputs[i]->lineage);
   const gt_scope scope = gt_scope_begin();
-  routed_call local = {.attributes = call->attributes, .routing = &j->routing};
+  routed_call local = {
+      .attributes = call->attributes, .routing = &j->routing, .is_recorded = is_recorded};
   for (int i = 0; i < definition->inputs; i++)
     local.in[i] = inputs[i] ? part_of(inputs[i]) : GT_NONE;
   if (plan->placement->me < 0 || compute_locally(form->forward, &local, plan->replicated))
@@ -152,7 +155,7 @@ static void hand_gradient_on(op_backward *pass, const routed_call *local, int i,
   const bool was_added = part && part == handle_peek(local->existing[i]);
   tensor *whole = was_added ? tensor_retain(handle_peek(pass->existing[i]))
                             : whole_of(pass->op->name, local->din[i], &input->shape,
-                                       part ? part->value.local.dtype : input->dtype, &layout);
+                                       pass->op->routed->gradient_dtype(pass, i), &layout);
   if (whole)
     whole->value.lineage += hash_mix(lineage, (uint64_t)i);
   pass->din[i] = handle_create(whole);

@@ -14,6 +14,7 @@ enum { ROUTING_OUTPUT = MOST_OUTPUTS - 1, MOST_KEPT = 4 };
 typedef struct routed_call {
   const void *attributes;
   const struct row_routing *routing;
+  bool is_recorded;
   gt_tensor in[MOST_INPUTS]; /* this rank's parts; for the gradient, those that the op saves */
   gt_tensor keys;            /* [rows, 1]: those that arrived, counted from this rank's first */
   gt_tensor out;             /* set by `forward`: the elements of the output's part, in any shape */
@@ -29,6 +30,8 @@ typedef struct routed_form {
   int keys, owner; /* two inputs: the first holds indices into dimension 0 of the second */
   void (*forward)(routed_call *call);
   void (*backward)(routed_call *call);
+  /* The ranks outside the placement must know this too. */
+  gt_dtype (*gradient_dtype)(const op_backward *pass, int input);
 } routed_form;
 
 /* global_route and global_route_back, for local matrices. */
@@ -37,7 +40,7 @@ gt_tensor route_rows_back(const routed_call *call, gt_tensor rows, int64_t count
 
 /* For the op path. Sets the first output, and the one that holds the routing. */
 bool routed_run(const op_call *call, const op_plan *plan, const global *const *inputs,
-                tensor **outputs);
+                bool is_recorded, tensor **outputs);
 
 static inline bool was_routed(const op_backward *pass) {
   return pass->op->routed && !handle_is_none(pass->out[ROUTING_OUTPUT]);

@@ -82,8 +82,9 @@ void summary_print(void) {
   for (int route = 0; route < MOST_ROUTES; route++)
     write_route(to, route);
   if (assumed_balance)
-    fputs("  routing is assumed to be balanced: every expert gets an equal share of the tokens\n",
-          to);
+    fputs(
+        "  routing is assumed to be balanced: every expert, or row of a table, is chosen equally\n",
+        to);
   double busy = 0;
   double waited = 0;
   if (collectives_rehearsed_times(&busy, &waited))

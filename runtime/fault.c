@@ -14,9 +14,10 @@ fault *fault_record(gt_device device) {
 static bool describe(fault_kind kind, int64_t value, int64_t limit) {
   switch (kind) {
   case FAULT_INDEX:
-    return fail_alone("index %" PRId64 " is out of range for a dimension of size %" PRId64
-                      ", in embedding, index_select, gather or scatter_add",
-                      value, limit);
+    return fail_alone(
+        "index %" PRId64 " is out of range for a dimension of size %" PRId64
+        ", in embedding, index_select, gather or scatter_add, or in a choice of experts",
+        value, limit);
   case FAULT_LABEL:
     return fail_alone("cross_entropy: label %" PRId64 " is out of range for %" PRId64
                       " classes, and is not the ignored label",

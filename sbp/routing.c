@@ -226,9 +226,6 @@ static bool exchange_counts(row_routing *r) {
 
 /* Every rank is taken to have as many keys as this one. */
 static void assume_balance(row_routing *r, const owners *o) {
-  static bool said;
-  warn_once(&said, "a %s assumes balanced routing, in which every expert or row is chosen equally",
-            world.simulation);
   const double share = (double)array_count(&r->order.local) / (double)max64(o->keys, 1);
   int64_t keys = 0;
   int64_t rows = 0;

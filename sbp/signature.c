@@ -262,7 +262,8 @@ signature signature_choose(const layout_rule *rule, gt_placement placement) {
   const unsigned axes = routed.chosen.routed_axes;
   const gt_layout *out = &plain.chosen.out[0];
   const double scattered = shard_bytes(&rule->out[0], out) * (1 - 1 / ranks_along(out, axes, GT_P));
-  return axes && routed.bytes + routed_bytes(rule, &routed.chosen) < plain.bytes + scattered
-             ? routed.chosen
-             : plain.chosen;
+  /* Routing waits for the device, which is not worth it for a near tie. */
+  const double most = 0.9 * (plain.bytes + scattered);
+  return axes && routed.bytes + routed_bytes(rule, &routed.chosen) < most ? routed.chosen
+                                                                          : plain.chosen;
 }

@@ -2,6 +2,7 @@
 #ifndef OPS_EXPERTS_EXPERTS_H
 #define OPS_EXPERTS_EXPERTS_H
 
+#include "engine/routed.h"
 #include "ops/common.h"
 
 /* The inputs of a mixture. The last two are only its gradient's. */
@@ -17,10 +18,12 @@ typedef struct mixture {
   int32_t gradient_dtypes[2];  /* of gate_up and down; by default that of the tokens */
 } mixture;
 
-/* The plan in which each rank applies its own experts to every token that it is given. Where one
- * axis splits both the tokens and the experts, the tokens are gathered and the results scattered.
- * The tensors may be local. Temporaries are left to the caller's scope. */
-gt_tensor mixture_by_gathering(const gt_tensor *inputs, map_function activation);
+/* The op itself. `before` gets its second output, or GT_NONE. */
+gt_tensor mixture_apply(const mixture *m, const gt_tensor *inputs, gt_tensor *before);
+/* Its gradient. `needs` and `din` go by input, and gate_up's may be added to `existing`. */
+void mixture_gradients(mixture m, const gt_tensor *inputs, const bool *needs, gt_tensor existing,
+                       gt_tensor *din);
+extern const routed_form MIXTURE_BY_ROUTING;
 
 /* One rank's arithmetic, for an op with the inputs above. */
 void mixture_run(const op_run *run);

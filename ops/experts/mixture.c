@@ -1,4 +1,4 @@
-/* A mixture of experts: its checks, the choice of a plan, and the op that the plans come down to.
+/* A mixture of experts: its checks, and the op that both of its plans come down to.
  * That op has factors for the tokens, the experts (e) and their hidden size (h). */
 #include "engine/autograd/tape.h"
 #include "ops/experts/experts.h"
@@ -75,32 +75,47 @@ static const op GRADIENT = {MIXTURE_OP(NAME "_backward", KEPT_BEFORE + 1),
                             .run = mixture_gradient_run,
                             .accumulates = true};
 
-static void mixture_backward(op_backward *pass) {
+void mixture_gradients(mixture m, const gt_tensor *inputs, const bool *needs, gt_tensor existing,
+                       gt_tensor *din) {
   static const int INPUT_OF[] = {GATE_UP, DOWN, TOKENS, WEIGHTS};
-  mixture m = *(const mixture *)pass->attributes;
-  op_call call = {.op = &GRADIENT, .attributes = &m};
+  op_call call = {.op = &GRADIENT, .attributes = &m, .accumulate = existing};
   gt_tensor gradients[MOST_OUTPUTS];
-  memcpy(call.in, pass->in, MIXTURE_INPUTS * sizeof *call.in);
-  call.in[RESULT_GRADIENT] = pass->dout[RESULT];
-  call.in[KEPT_BEFORE] = pass->out[BEFORE];
-  call.accumulate = dtype_is_half(pass->input[GATE_UP].dtype) ? GT_NONE : pass->existing[GATE_UP];
+  memcpy(call.in, inputs, (size_t)GRADIENT.inputs * sizeof *call.in);
   for (int o = 0; o < MOST_OUTPUTS; o++)
-    m.needs[o] = pass->needs[INPUT_OF[o]];
+    m.needs[o] = needs[INPUT_OF[o]];
   op_apply_all(&call, gradients);
   for (int o = 0; o < MOST_OUTPUTS; o++)
-    pass->din[INPUT_OF[o]] = gradients[o];
+    din[INPUT_OF[o]] = gradients[o];
+}
+
+static void mixture_backward(op_backward *pass) {
+  gt_tensor inputs[KEPT_BEFORE + 1] = {[RESULT_GRADIENT] = pass->dout[RESULT], pass->out[BEFORE]};
+  memcpy(inputs, pass->in, MIXTURE_INPUTS * sizeof *inputs);
+  mixture_gradients(*(const mixture *)pass->attributes, inputs, pass->needs,
+                    dtype_is_half(pass->input[GATE_UP].dtype) ? GT_NONE : pass->existing[GATE_UP],
+                    pass->din);
 }
 
 static const op MIXTURE = {
     MIXTURE_OP(NAME, MIXTURE_INPUTS),
     .rule_text = "the tokens, the experts and their hidden size may be split; the last two give P, "
-                 "which is scattered where the tokens were split",
+                 "which is scattered where the tokens were split, unless those are routed",
     .infer = mixture_infer,
     .run = mixture_run,
+    .routed = &MIXTURE_BY_ROUTING,
     .is_costly = true,
     .backward = mixture_backward,
     .saves = (INPUT(MIXTURE_INPUTS) - 1) | OUTPUT(BEFORE),
     .no_gradient = OUTPUT(BEFORE)};
+
+gt_tensor mixture_apply(const mixture *m, const gt_tensor *inputs, gt_tensor *before) {
+  op_call call = {.op = &MIXTURE, .attributes = m};
+  gt_tensor outputs[MOST_OUTPUTS];
+  memcpy(call.in, inputs, MIXTURE_INPUTS * sizeof *call.in);
+  op_apply_all(&call, outputs);
+  *before = outputs[BEFORE];
+  return outputs[RESULT];
+}
 
 /* Gives gate and up a dimension of their own, if that lets a split of the hidden size stay. */
 static gt_tensor with_halves_apart(gt_tensor gate_up, gt_tensor down) {
@@ -119,7 +134,9 @@ static gt_tensor with_halves_apart(gt_tensor gate_up, gt_tensor down) {
   return convert_layout(NAME, gate_up, layout);
 }
 
-gt_tensor mixture_by_gathering(const gt_tensor *inputs, map_function activation) {
+/* Where one axis splits both the tokens and the experts, the op path either routes the rows, or
+ * gathers the tokens and leaves a partial sum to be scattered. */
+static gt_tensor mix(const gt_tensor *inputs, map_function activation) {
   mixture m = {.activation = (int32_t)activation};
   op_call call = {.op = &MIXTURE, .attributes = &m};
   tensor *found[MOST_INPUTS] = {0};
@@ -146,11 +163,6 @@ gt_tensor mixture_by_gathering(const gt_tensor *inputs, map_function activation)
     if (layout.sbp[axis] == GT_P && sbp_is_split(given->sbp[axis]))
       layout.sbp[axis] = given->sbp[axis];
   return convert_layout(NAME, result, layout);
-}
-
-/* The one place where a plan is chosen. */
-static gt_tensor mix(const gt_tensor *inputs, map_function activation) {
-  return mixture_by_gathering(inputs, activation);
 }
 
 gt_tensor gt_mixture_of_experts(gt_tensor x, gt_tensor choices, gt_tensor weights,

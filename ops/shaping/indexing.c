@@ -128,8 +128,16 @@ static void lookup_backward(routed_call *call) {
                                      .accumulate = call->existing[0]});
 }
 
-static const routed_form LOOKUP = {
-    .keys = 1, .owner = 0, .forward = lookup_forward, .backward = lookup_backward};
+static gt_dtype lookup_gradient_dtype(const op_backward *pass, int input) {
+  (void)input;
+  return dtype_compute(gt_dtype_of(pass->dout[0]));
+}
+
+static const routed_form LOOKUP = {.keys = 1,
+                                   .owner = 0,
+                                   .forward = lookup_forward,
+                                   .backward = lookup_backward,
+                                   .gradient_dtype = lookup_gradient_dtype};
 
 #define READ_OP(op_name, names, more_rule)                                                         \
   INDEXING_OP(op_name, names),                                                                     \

@@ -1,4 +1,20 @@
 gestalt_test(routing_lookup SOURCES lookup.c RANKS 4)
-foreach(name lookup)
+gestalt_test(routing_experts SOURCES experts.c RANKS 4)
+gestalt_add_test(routing_experts cpu 8 ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 8
+                 $<TARGET_FILE:test_routing_experts> cpu training*)
+gestalt_repeats(routing_experts.cpu.8)
+foreach(name lookup experts)
   target_link_libraries(test_routing_${name} PRIVATE job_harness)
 endforeach()
+
+add_executable(test_routing_simulated simulated.c)
+target_link_libraries(test_routing_simulated PRIVATE gestalt_testing)
+function(simulated_routing_test name device variable)
+  gestalt_add_test(routing_${name} ${device} 1 $<TARGET_FILE:test_routing_simulated> ${device})
+  set_property(TEST routing_${name}.${device}.1 APPEND PROPERTY ENVIRONMENT ${variable}=64)
+  set_tests_properties(routing_${name}.${device}.1 PROPERTIES FAIL_REGULAR_EXPRESSION FAILED
+                       PASS_REGULAR_EXPRESSION "routing is assumed to be balanced")
+endfunction()
+simulated_routing_test(dry_run cpu GESTALT_DRY_RUN)
+simulated_routing_test(rehearsal cpu GESTALT_REHEARSE)
+simulated_routing_test(rehearsal cuda GESTALT_REHEARSE)
