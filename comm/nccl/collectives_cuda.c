@@ -22,7 +22,7 @@
 #include <stdlib.h>
 
 static const char ORDER_VARIABLE[] = "NCCL_LAUNCH_ORDER_IMPLICIT";
-enum { FIRST_VERSION_WITH_ORDER = 22600, DONE_EVENTS = 32 };
+enum { FIRST_VERSION_WITH_ORDER = 22600, DONE_EVENTS = 64 };
 
 /* A ticket is a call's number in its lane, and the lane. Calls share a ring of events. An old one's
  * event may have been recorded again for a later one, which only makes the wait for it longer. */
