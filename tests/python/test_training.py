@@ -46,6 +46,10 @@ def test_a_plan_names_pipeline_stages(launch, device, tmp_path):
     launch(ranks, Path(__file__).with_name("stages_in_a_plan.py"), device, tmp_path)
 
 
+def test_routed_experts_and_tables_train_as_one_rank_does(launch, device):
+    launch(4, Path(__file__).with_name("routing_on_four_ranks.py"), device)
+
+
 @pytest.mark.parametrize("keep_products", [False, True])
 def test_recomputation_changes_no_gradient(device, keep_products):
     def run(wrap):
