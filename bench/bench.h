@@ -20,6 +20,7 @@ void bench_resnet(void);
 void bench_attention(void);
 void bench_norm(void);
 void bench_linear(void);
+void bench_grouped(void);
 void bench_dispatch(void);
 void bench_memory(void);
 void bench_loader(void);

@@ -17,13 +17,15 @@ from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).resolve().parent
-WORKLOADS = "limits gpt2 resnet attention norm linear dispatch memory loader".split()
+WORKLOADS = "limits gpt2 resnet attention norm linear grouped dispatch memory loader".split()
 # The models of models.py, each with its floor and goal against torch.compile.
 PLAIN = {
     "gpt2": (1.15, 1.35),
     "vit_b16": (1.12, 1.35),
     "llama3_1b": (1.07, 1.2),
     "llama3_8b_quarter": (1.04, 1.15),
+    "experts": (1.1, 1.4),
+    "experts_op": (1.1, 1.4),
 }
 WORKLOADS += [f"plain_{name}" for name in PLAIN]
 LABELS = "side workload mode bmhk causal backend cols shape tensors op dtype batch ranks".split()
@@ -108,7 +110,8 @@ def gpt2(results: Results) -> Iterator[Ratio]:
 def plain(results: Results) -> Iterator[Ratio]:
     for name, (floor, goal) in PLAIN.items():
         for row in results.ours(name):
-            ms, gib = (results.theirs(name, field, mode="compile") for field in ("ms", "peak_gib"))
+            peer = name.removesuffix("_op")
+            ms, gib = (results.theirs(peer, field, mode="compile") for field in ("ms", "peak_gib"))
             yield Ratio(
                 f"plain {name} ms", "PyTorch compile", row["ms"], ms, floor, goal, is_time=True
             )
@@ -180,6 +183,13 @@ def linear(results: Results) -> Iterator[Ratio]:
         yield Ratio(name, "the faster bare GEMM", us, bare, goal=1.02, at_most=True)
 
 
+def grouped(results: Results) -> Iterator[Ratio]:
+    for row in results.ours("grouped_mm"):
+        name, ms = "grouped product with both gradients, ms", row["ms"]
+        yield Ratio(name, "PyTorch", ms, results.theirs("grouped_mm", "ms"), 1.05, is_time=True)
+        yield Ratio(name, "our dense product", ms, row["dense_ms"], goal=0.85, is_time=True)
+
+
 def dispatch(results: Results) -> Iterator[Ratio]:
     for row in results.ours("dispatch", tensors="global"):
         for op in "add", "matmul":
@@ -224,6 +234,8 @@ def commands(arguments: argparse.Namespace) -> Iterator[tuple[str, list[str]]]:
     for model in (name for name in PLAIN if f"plain_{name}" in arguments.workloads):
         if "gestalt" in arguments.sides:
             yield "gestalt", [*script, "gestalt", model]
+        if model.endswith("_op"):  # it is compared with PyTorch's run of the plain model
+            continue
         if "eager" in arguments.sides:
             yield "torch", [*script, "torch", model]
         if "compile" in arguments.sides:

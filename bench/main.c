@@ -16,6 +16,7 @@ static const char HELP[] =
     "  attention  forward and backward, dense and of variable length\n"
     "  norm       layer norm, forward and backward\n"
     "  linear     the weight and bias gradients of a linear layer\n"
+    "  grouped    a grouped matrix product with both gradients, against a dense one\n"
     "  dispatch   one small op, on local and on global tensors\n"
     "  memory     elementwise ops, casts and reductions, against a copy\n"
     "  loader     the Swin recipe on --images, a folder that bench/photos.py writes\n"
@@ -43,7 +44,7 @@ static workload workload_named(const char *name) {
     workload run;
   } all[] = {{"limits", bench_limits},       {"gpt2", bench_gpt2},      {"resnet", bench_resnet},
              {"attention", bench_attention}, {"norm", bench_norm},      {"linear", bench_linear},
-             {"dispatch", bench_dispatch},   {"memory", bench_memory},  {"loader", bench_loader},
+             {"grouped", bench_grouped}, {"dispatch", bench_dispatch},   {"memory", bench_memory},  {"loader", bench_loader},
              {"boxing", bench_boxing},       {"profile", bench_profile}};
   for (int i = 0; i < COUNT_OF(all); i++)
     if (!strcmp(name, all[i].name))

@@ -18,7 +18,8 @@ from typing import Any
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("library", choices=["gestalt", "torch"])
-parser.add_argument("models", nargs="+", choices="gpt2 vit_b16 llama3_1b llama3_8b_quarter".split())
+NAMES = "gpt2 vit_b16 llama3_1b llama3_8b_quarter experts experts_op"
+parser.add_argument("models", nargs="+", choices=NAMES.split())
 parser.add_argument("--device", default="cuda")
 for switch in "--compile", "--small":
     parser.add_argument(switch, action="store_true")
@@ -88,6 +89,36 @@ class Gated(Module):
         return self.down(F.silu(self.gate(x)) * self.up(x))
 
 
+class Experts(Module):
+    """Every token goes to its `chosen` best experts, and none is dropped."""
+
+    def __init__(self, width: int, hidden: int, experts: int, chosen: int) -> None:
+        super().__init__()
+        self.chosen, self.router = chosen, nn.Linear(width, experts, bias=False)
+        self.gate_up = nn.Parameter(lib.randn(experts, 2 * hidden, width) * 0.02)
+        self.down = nn.Parameter(lib.randn(experts, width, hidden) * 0.02)
+        self.register_buffer("numbers", lib.arange(experts))
+
+    def forward(self, x: Tensor) -> Tensor:
+        tokens = x.flatten(0, 1)
+        scores, choices = self.router(tokens).topk(self.chosen, dim=-1)
+        experts, order = choices.flatten().sort(stable=True)
+        ends = lib.searchsorted(experts, self.numbers, right=True).int()
+        rows = tokens.to(scores.dtype)[order // self.chosen]
+        gate, up = F.grouped_mm(rows, self.gate_up.to(rows.dtype).mT, offs=ends).chunk(2, dim=-1)
+        rows = F.grouped_mm(F.silu(gate) * up, self.down.to(rows.dtype).mT, offs=ends)
+        rows = rows[order.argsort()].view(*scores.shape, -1)
+        return (rows * scores.softmax(-1).unsqueeze(-1)).sum(1).view(x.shape)
+
+
+class ExpertsOp(Experts):
+    """The same with Gestalt's op, which PyTorch lacks."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        scores, choices = self.router(x).topk(self.chosen, dim=-1)
+        return F.mixture_of_experts(x, choices, scores.softmax(-1), self.gate_up, self.down)
+
+
 def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     first, second = x.chunk(2, dim=-1)
     return (x * cos + lib.cat([-second, first], dim=-1) * sin).to(x.dtype)
@@ -126,7 +157,7 @@ class Llama(Module):
         layers: int,
         key_heads: int,
         head_size: int,
-        hidden: int,
+        mlp: tuple[Any, ...],
         tied: bool = False,
     ) -> None:
         super().__init__()
@@ -137,7 +168,7 @@ class Llama(Module):
         if tied:
             self.tokens.weight = self.head.weight
         self.blocks = nn.ModuleList(
-            LlamaBlock(width, heads, key_heads, head_size, Gated(width, hidden))
+            LlamaBlock(width, heads, key_heads, head_size, mlp[0](width, *mlp[1:]))
             for _ in range(layers)
         )
         self.norm = nn.RMSNorm(width, 1e-5)
@@ -160,23 +191,31 @@ class Llama(Module):
 
 
 # name: class, rows, (vocabulary, length, width, heads, layers, ...), and the same for --small
-MODELS: dict[str, tuple[type, int, tuple[int, ...], tuple[int, ...]]] = {
+MODELS: dict[str, tuple[type, int, tuple[Any, ...], tuple[Any, ...]]] = {
     "gpt2": (Gpt2, 16, (50304, 1024, 768, 12, 12), (2048, 128, 256, 4, 4)),
     "vit_b16": (Vit, 128, (1000, 197, 768, 12, 12), (1000, 197, 192, 3, 4)),
     "llama3_1b": (
         Llama,
         2,
-        (128256, 4096, 2048, 32, 16, 8, 64, 8192, True),
-        (2048, 256, 256, 4, 4, 2, 64, 1024, True),
+        (128256, 4096, 2048, 32, 16, 8, 64, (Gated, 8192), True),
+        (2048, 256, 256, 4, 4, 2, 64, (Gated, 1024), True),
     ),
     # A quarter of Llama 3 8B's layers and vocabulary.
     "llama3_8b_quarter": (
         Llama,
         1,
-        (32064, 8192, 4096, 32, 8, 8, 128, 14336),
-        (2048, 512, 256, 2, 2, 1, 128, 896),
+        (32064, 8192, 4096, 32, 8, 8, 128, (Gated, 14336)),
+        (2048, 512, 256, 2, 2, 1, 128, (Gated, 896)),
     ),
 }
+# A twelfth of Qwen3-30B-A3B's layers and vocabulary.
+for name, layer in ("experts", Experts), ("experts_op", ExpertsOp):
+    MODELS[name] = (
+        Llama,
+        4,
+        (12672, 4096, 2048, 32, 4, 4, 128, (layer, 768, 128, 8)),
+        (2048, 128, 256, 4, 2, 2, 64, (layer, 96, 16, 4)),
+    )
 
 
 def set_up_gestalt(build: Callable[[], Any]) -> SetUp:

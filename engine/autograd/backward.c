@@ -82,6 +82,16 @@ static bool is_passed_as_it_is(const node *n, const tensor *gradient) {
          dtype_keeps_sums(gradient->value.local.dtype, n->outputs[0].dtype);
 }
 
+/* An f32 gradient passes through a parameter's casts and views as it is. It would otherwise be
+ * rounded, only to be widened again. */
+static gt_dtype gradient_dtype(const node *n, int o) {
+  const gt_dtype given = n->gradients[o]->value.local.dtype;
+  const tensor_record *output = &n->outputs[o];
+  const bool stays = dtype_keeps_sums(given, output->dtype) ||
+                     (output->is_parameter && given == dtype_compute(output->dtype));
+  return n->op->narrow_gradient && stays ? given : output->dtype;
+}
+
 static bool prepare_pass(const backward_pass *whole, int position, op_backward *pass,
                          tensor **offered) {
   node *n = whole->order.items[position];
@@ -90,12 +100,8 @@ static bool prepare_pass(const backward_pass *whole, int position, op_backward *
     pass->out[o] = lend(n->saved[MOST_INPUTS + o]);
     if (!n->gradients[o])
       continue;
-    gt_dtype given = n->gradients[o]->value.local.dtype;
-    gt_dtype wanted = n->outputs[o].dtype;
     if (!is_passed_as_it_is(n, n->gradients[o]) &&
-        !gradient_settle(&n->gradients[o], &n->outputs[o],
-                         n->op->narrow_gradient && dtype_keeps_sums(given, wanted) ? given : wanted,
-                         n->op->name))
+        !gradient_settle(&n->gradients[o], &n->outputs[o], gradient_dtype(n, o), n->op->name))
       return false;
     pass->dout[o] = handle_create(n->gradients[o]);
     n->gradients[o] = NULL;
