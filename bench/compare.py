@@ -315,7 +315,7 @@ def main(scratch: Path) -> int:
             failed = True
 
     results = Results([json.loads(line) for line in lines])
-    topics = limits, plain, gpt2, resnet, attention, norm, linear, dispatch, memory, loader
+    topics = limits, plain, gpt2, resnet, attention, norm, linear, grouped, dispatch, memory, loader
     ratios = [ratio for topic in topics for ratio in topic(results)]
     print_table([ratio.cells() for ratio in ratios])
     return int(failed or any(r.theirs is not None and not r.reaches(r.floor) for r in ratios))

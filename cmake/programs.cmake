@@ -28,6 +28,6 @@ gestalt_program(resnet examples/resnet/main.c examples/resnet/flags.c examples/r
                 examples/resnet/network.c examples/resnet/trainer.c ${training_sources})
 gestalt_program(bench bench/main.c bench/measure.c bench/limits.c bench/gpt2.c bench/attention.c
                 bench/norm.c bench/linear.c bench/memory.c bench/resnet.c bench/loader.c
-                bench/boxing.c bench/profile.c examples/common/options.c)
+                bench/boxing.c bench/profile.c bench/grouped.c examples/common/options.c)
 gestalt_program(loss_curve bench/loss_curve.c)
 gestalt_program(custom_op examples/custom_op.c)

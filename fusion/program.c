@@ -7,6 +7,7 @@
 /* A recipe is not worth inlining if the kernel would
  * read it with a longer step, or would use less of it, than these. */
 enum { LONGEST_STEP = 4, LEAST_SHARE = 4, MOST_SIBLINGS_TRIED = 32 };
+enum { MOST_SLICES = 8 };
 
 /* One place at which a recipe is computed. */
 typedef struct visit {
@@ -23,9 +24,25 @@ typedef struct writer {
   index_space space;
   visit visits[MOST_FUSED_RECIPES];
   int visit_count;
+  int64_t slices; /* how many elements of its operand the root reads for each of the space */
   bool failed;
   storage *needed; /* after a failure: what to compute first, or NULL if the program is too large */
 } writer;
+
+static int first_summed_dim(const recipe *sum) {
+  int d = 0;
+  while (sum->in[0].view.shape.dims[d] == sum->results[0].shape.dims[d])
+    d++;
+  return d;
+}
+
+static bool is_sum_of_slices(const recipe *sum) {
+  const gt_shape *in = &sum->in[0].view.shape;
+  const int d = first_summed_dim(sum);
+  return in->dims[d] <= MOST_SLICES && sum->divisor == 0 &&
+         shape_count(in) == in->dims[d] * array_count(sum->results) && shape_span(in, 0, d) > 1 &&
+         shape_span(in, d + 1, in->ndim) > 1;
+}
 
 sum_form sum_form_of(const recipe *sum, int64_t *row_length) {
   const array *in = &sum->in[0].view;
@@ -33,6 +50,8 @@ sum_form sum_form_of(const recipe *sum, int64_t *row_length) {
   if (sum->exact || sum->sum_of != REDUCE_SUM || !dtype_is_float(in->dtype) ||
       array_count(in) <= array_count(out))
     return SUM_OTHER;
+  if (is_sum_of_slices(sum))
+    return SUM_OF_SLICES;
   int64_t leading = 0;
   int64_t trailing = in->shape.ndim;
   while (leading < in->shape.ndim && out->shape.dims[leading] == 1)
@@ -221,6 +240,25 @@ static int emit_column_sum(writer *w, visit *v, const coordinates *at) {
   return emit(w, sum);
 }
 
+/* `at` has the coordinates of the result. */
+static int emit_slice_sum(writer *w, visit *v, const coordinates *at) {
+  const recipe *r = v->memory->recipe;
+  const gt_dtype compute = dtype_compute(dtype_promote(r->in[0].view.dtype, r->results[0].dtype));
+  const int d = first_summed_dim(r);
+  coordinates term = *at;
+  int total = FUSED_NONE;
+  for (int64_t i = 0; i < r->in[0].view.shape.dims[d]; i++) {
+    term.along[d] = (affine){.offset = i};
+    fused_instruction add =
+        instruction(FUSED_MAP, compute, emit_operand(w, v, &r->in[0], &term, FUSED_NONE), 0);
+    add.function = MAP_ADD;
+    add.compute = (int16_t)compute;
+    add.in[1] = (int16_t)total;
+    total = i == 0 ? add.in[0] : emit(w, add);
+  }
+  return emit_cast(w, total, r->results[0].dtype);
+}
+
 /* Gives the index of the visit. */
 static int visit_recipe(writer *w, visit v, const coordinates *at,
                         int (*emit_it)(writer *, visit *, const coordinates *)) {
@@ -244,7 +282,7 @@ static bool is_worth_inlining(const writer *w, const recipe *r, const affine *el
   for (int64_t d = 0; d < space->ndim; d++)
     repeats |= element->step[d] == 0 && space->dims[d] > 1;
   if (!recipe_can_be_inlined(r) || element->step[space->ndim - 1] > LONGEST_STEP ||
-      array_count(r->results) / LEAST_SHARE > shape_count(space))
+      array_count(r->results) / LEAST_SHARE > shape_count(space) * w->slices)
     return false;
   return !repeats || leads_to_sum(r);
 }
@@ -279,11 +317,16 @@ static int emit_operand(writer *w, visit *reader, const recipe_operand *o, const
   return w->failed ? 0 : w->visits[found].value;
 }
 
-/* A sum at the root walks the space of its terms. */
+/* A sum of rows or of columns at the root walks the space of its terms. */
+static const gt_shape *space_of_root(const recipe *r) {
+  int64_t length = 0;
+  return r->kind == RECIPE_SUM && sum_form_of(r, &length) != SUM_OF_SLICES ? &r->in[0].view.shape
+                                                                           : &r->results[0].shape;
+}
+
 static void emit_root(writer *w, storage *root) {
   const recipe *r = root->recipe;
-  const bool is_sum = r->kind == RECIPE_SUM;
-  const gt_shape *shape = is_sum ? &r->in[0].view.shape : &r->results[0].shape;
+  const gt_shape *shape = space_of_root(r);
   int64_t length = 0;
   coordinates at = {0};
   visit v = {root, space_position(&w->space, 0), FUSED_NONE, .is_root = true};
@@ -291,8 +334,10 @@ static void emit_root(writer *w, storage *root) {
     fail(w, NULL);
     return;
   }
-  if (!is_sum) {
+  if (r->kind != RECIPE_SUM) {
     visit_recipe(w, v, &at, r->kind == RECIPE_MAP ? emit_map : emit_join);
+  } else if (sum_form_of(r, &length) == SUM_OF_SLICES) {
+    visit_recipe(w, v, &at, emit_slice_sum);
   } else if (sum_form_of(r, &length) == SUM_OF_ROWS) {
     v.element = coordinates_to_element(&(recipe_operand){.view = r->results[0]}, &at);
     visit_recipe(w, v, &at, emit_row_sum);
@@ -507,7 +552,8 @@ storage *plan_fusion(fused_plan *plan, storage *root) {
     plan->stored[0] = true;
     return NULL;
   }
-  const gt_shape *shape = r->kind == RECIPE_SUM ? &r->in[0].view.shape : &r->results[0].shape;
+  const gt_shape *shape = space_of_root(r);
+  w.slices = r->kind == RECIPE_SUM ? array_count(&r->in[0].view) / max64(shape_count(shape), 1) : 1;
   w.plan = plan;
   w.program = &plan->program;
   w.space.shape = GT_SCALAR;

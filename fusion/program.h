@@ -9,7 +9,8 @@ enum { MOST_FUSED_RECIPES = 40 };
 /* A sum over fewer rows is not fused, since most of a GPU would be idle. */
 enum { FEWEST_ROWS = 64 };
 
-typedef enum sum_form { SUM_OTHER, SUM_OF_ROWS, SUM_OF_COLUMNS } sum_form;
+/* A sum of slices is along a short dimension in the middle, and is written out term by term. */
+typedef enum sum_form { SUM_OTHER, SUM_OF_ROWS, SUM_OF_COLUMNS, SUM_OF_SLICES } sum_form;
 /* Whether a fused kernel can do a sum, and how. Sets the length of a row. */
 sum_form sum_form_of(const recipe *sum, int64_t *row_length);
 

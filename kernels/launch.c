@@ -8,6 +8,7 @@
 #include "kernels/group_norm.h"
 #include "kernels/pooling.h"
 #include "kernels/resample.h"
+#include "kernels/row_sums.h"
 
 #define DEFINE_KERNEL(name)                                                                        \
   void kernel_##name(gt_device device, const name##_args *args) {                                  \
@@ -19,6 +20,7 @@ EACH_CONVOLUTION_KERNEL(DEFINE_KERNEL)
 EACH_GROUPED_KERNEL(DEFINE_KERNEL)
 EACH_EXPERTS_KERNEL(DEFINE_KERNEL)
 EACH_FP8_KERNEL(DEFINE_KERNEL)
+DEFINE_KERNEL(row_sums)
 EACH_POOLING_KERNEL(DEFINE_KERNEL)
 EACH_GROUP_NORM_KERNEL(DEFINE_KERNEL)
 EACH_RESAMPLE_KERNEL(DEFINE_KERNEL)

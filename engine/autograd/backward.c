@@ -215,8 +215,11 @@ static bool run_node(const backward_pass *whole, int position) {
   tensor *offered[MOST_INPUTS] = {0};
   tensor *results[MOST_INPUTS] = {0};
   gt_scope scope = gt_scope_begin();
-  if (prepare_pass(whole, position, &pass, offered))
+  if (prepare_pass(whole, position, &pass, offered)) {
+    if (n->op->frees_inputs && !whole->keep_graph)
+      node_drop_saved(n);
     (was_routed(&pass) ? routed_backward : n->op->backward)(&pass);
+  }
   bool done = error_count() == errors && take_results(n, &pass, offered, results);
   gt_scope_end(scope);
   if (!whole->keep_graph)

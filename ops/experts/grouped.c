@@ -91,8 +91,12 @@ static gt_tensor transposed(gt_tensor t) {
 static void rows_backward(op_backward *pass) {
   const grouping *forward = pass->attributes;
   const grouping g = {.dtype = forward->gradient_dtype, .is_transposed = forward->is_transposed};
-  if (pass->needs[A])
-    pass->din[A] = gt_grouped_mm(pass->dout[0], transposed(pass->in[B]), pass->in[ENDS]);
+  if (pass->needs[A]) {
+    const gt_tensor weights = transposed(pass->in[B]);
+    pass->din[A] = gt_grouped_mm(pass->dout[0], weights, pass->in[ENDS]);
+    gt_release(weights); /* a cast of them can then make room for their gradient */
+    gt_release(pass->in[B]);
+  }
   if (pass->needs[B])
     pass->din[B] = op_apply(&(op_call){
         .op = &OVER_TERMS,
@@ -117,7 +121,7 @@ static void terms_backward(op_backward *pass) {
 
 static const op OVER_ROWS = {
     GROUPED_OP,          .factors = "mk,gkn,g->mn", .rule_text = "the ends are gathered",
-    .infer = rows_infer, .run = rows_run,           .backward = rows_backward};
+    .infer = rows_infer, .run = rows_run,           .backward = rows_backward, .frees_inputs = true};
 static const op OVER_TERMS = {
     GROUPED_OP,           .factors = "mk,kn,g->gmn", .rule_text = "the ends are gathered",
     .infer = terms_infer, .run = terms_run,          .arrange = terms_arrange,

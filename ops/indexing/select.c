@@ -2,6 +2,8 @@
  * only what it holds. */
 #include "ops/indexing/select.h"
 
+#include "ops/indexing/row_sums.h"
+
 typedef struct request {
   int64_t by_element, overwrite;
   gt_shape table;
@@ -353,6 +355,13 @@ static void read_run(const op_run *run) {
 
 static void read_backward(op_backward *pass) {
   const selection where = saved_selection(pass);
+  bool picks_rows = true;
+  for (int d = 1; d < GT_MAX_DIMS; d++)
+    picks_rows &= handle_is_none(where.index[d]);
+  if (picks_rows && row_sums_serve(pass->dout[0], where.index[0], &pass->input[TABLE])) {
+    pass->din[TABLE] = row_sums(pass->dout[0], where.index[0], &pass->input[TABLE].shape);
+    return;
+  }
   pass->din[TABLE] = apply((op_call){.op = &WRITES[GT_COMBINE_SUM],
                                      .in = {GT_NONE, pass->dout[0]},
                                      .preferred = pass->input[TABLE].layout,

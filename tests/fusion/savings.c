@@ -56,6 +56,20 @@ static void a_norm_written_by_hand_is_one_kernel(void **state) {
         1e-5);
 }
 
+static void a_weighted_sum_of_a_few_rows_is_one_kernel(void **state) {
+  for (int64_t terms = 2; terms <= 8; terms += 3) {
+    gt_tensor rows = gt_randn(GT_SHAPE(ROWS, terms, WIDTH), terms % 2 ? GT_BF16 : GT_F32, HERE);
+    gt_tensor weights = gt_rand(GT_SHAPE(ROWS, terms, 1), GT_F32, HERE);
+    const cost before = start_counting();
+    gt_tensor y = gt_sum(gt_mul(rows, weights), GT_DIMS(1), false);
+    CHECK(gt_evaluate(y));
+    CHECK_COST(before, 1, 1);
+    gt_tensor product = gt_matmul(gt_transpose(weights, 1, 2), gt_cast(rows, GT_F32));
+    gt_tensor error = gt_abs(gt_sub(y, gt_squeeze(product, GT_DIMS(1))));
+    CHECK(gt_item(gt_max(error, GT_ALL_DIMS, false)) < 1e-5);
+  }
+}
+
 static void a_gated_layer_keeps_two_activations(void **state) {
   gt_tensor x = gt_randn(GT_SHAPE(ROWS, 4), GT_F32, HERE);
   gt_tensor wide = gt_parameter(gt_randn(GT_SHAPE(WIDTH, 4), GT_F32, HERE));
@@ -132,7 +146,7 @@ static void an_error_names_the_pending_op(void **state) {
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {SAVING_TEST(rotary_embedding_is_one_kernel),
                                      SAVING_TEST(a_norm_written_by_hand_is_one_kernel),
-                                     SAVING_TEST(a_gated_layer_keeps_two_activations),
+                                     SAVING_TEST(a_weighted_sum_of_a_few_rows_is_one_kernel), SAVING_TEST(a_gated_layer_keeps_two_activations),
                                      SAVING_TEST(the_gradients_of_a_split_share_a_buffer),
                                      SAVING_TEST(consumers_share_one_boxing),
                                      SAVING_TEST(a_running_total_keeps_little),

@@ -55,6 +55,9 @@ class Bench(unittest.TestCase):
         names = ["linear_weight_and_bias_grad"] * 4
         self.assert_rows("linear", "workload", names, "gemm_only_us", "with_bias_us")
 
+    def test_grouped(self):
+        self.assert_rows("grouped", "workload", ["grouped_mm"], "forward_ms", "ms", "dense_ms")
+
     def test_dispatch(self):
         self.assert_rows("dispatch", "tensors", ["local", "global"], "add_us", "matmul_us")
 

@@ -118,11 +118,11 @@ class Compare(unittest.TestCase):
             self.assertEqual(self.compare([theirs, ours, ours | worse])[0], 1)
 
     def test_it_reads_every_row_of_bench(self):
-        workloads = "limits gpt2 attention norm linear dispatch memory".split()
+        workloads = "limits gpt2 attention norm linear grouped dispatch memory".split()
         lines = succeed("bench", "--small", "--device", "cpu", *workloads).stdout.splitlines()
         _, table = self.compare([{"side": "gestalt", **json.loads(line)} for line in lines])
         memory_rows = sum(json.loads(line)["workload"] == "memory" for line in lines)
-        self.assertEqual(len(table), 2 + 8 + 26 + 34 + 8 + 4 + memory_rows)
+        self.assertEqual(len(table), 2 + 8 + 26 + 34 + 8 + 2 + 4 + memory_rows)
 
 
 if __name__ == "__main__":
