@@ -42,10 +42,11 @@ static workload workload_named(const char *name) {
   static const struct {
     const char *name;
     workload run;
-  } all[] = {{"limits", bench_limits},       {"gpt2", bench_gpt2},      {"resnet", bench_resnet},
-             {"attention", bench_attention}, {"norm", bench_norm},      {"linear", bench_linear},
-             {"grouped", bench_grouped}, {"dispatch", bench_dispatch},   {"memory", bench_memory},  {"loader", bench_loader},
-             {"boxing", bench_boxing},       {"profile", bench_profile}};
+  } all[] = {
+      {"limits", bench_limits},       {"gpt2", bench_gpt2},         {"resnet", bench_resnet},
+      {"attention", bench_attention}, {"norm", bench_norm},         {"linear", bench_linear},
+      {"grouped", bench_grouped},     {"dispatch", bench_dispatch}, {"memory", bench_memory},
+      {"loader", bench_loader},       {"boxing", bench_boxing},     {"profile", bench_profile}};
   for (int i = 0; i < COUNT_OF(all); i++)
     if (!strcmp(name, all[i].name))
       return all[i].run;

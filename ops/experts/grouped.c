@@ -121,7 +121,8 @@ static void terms_backward(op_backward *pass) {
 
 static const op OVER_ROWS = {
     GROUPED_OP,          .factors = "mk,gkn,g->mn", .rule_text = "the ends are gathered",
-    .infer = rows_infer, .run = rows_run,           .backward = rows_backward, .frees_inputs = true};
+    .infer = rows_infer, .run = rows_run,           .backward = rows_backward,
+    .frees_inputs = true};
 static const op OVER_TERMS = {
     GROUPED_OP,           .factors = "mk,kn,g->gmn", .rule_text = "the ends are gathered",
     .infer = terms_infer, .run = terms_run,          .arrange = terms_arrange,

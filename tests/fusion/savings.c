@@ -63,7 +63,8 @@ static void a_weighted_sum_of_a_few_rows_is_one_kernel(void **state) {
     const cost before = start_counting();
     gt_tensor y = gt_sum(gt_mul(rows, weights), GT_DIMS(1), false);
     CHECK(gt_evaluate(y));
-    CHECK_COST(before, 1, 1);
+    CHECK_EQUAL(fused_kernels.launches - before.launches, 1);
+    CHECK(gt_memory_peak(test_device) - before.bytes < (size_t)terms * BYTES);
     gt_tensor product = gt_matmul(gt_transpose(weights, 1, 2), gt_cast(rows, GT_F32));
     gt_tensor error = gt_abs(gt_sub(y, gt_squeeze(product, GT_DIMS(1))));
     CHECK(gt_item(gt_max(error, GT_ALL_DIMS, false)) < 1e-5);
@@ -146,7 +147,8 @@ static void an_error_names_the_pending_op(void **state) {
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {SAVING_TEST(rotary_embedding_is_one_kernel),
                                      SAVING_TEST(a_norm_written_by_hand_is_one_kernel),
-                                     SAVING_TEST(a_weighted_sum_of_a_few_rows_is_one_kernel), SAVING_TEST(a_gated_layer_keeps_two_activations),
+                                     SAVING_TEST(a_weighted_sum_of_a_few_rows_is_one_kernel),
+                                     SAVING_TEST(a_gated_layer_keeps_two_activations),
                                      SAVING_TEST(the_gradients_of_a_split_share_a_buffer),
                                      SAVING_TEST(consumers_share_one_boxing),
                                      SAVING_TEST(a_running_total_keeps_little),

@@ -118,7 +118,8 @@ void cuda_row_sums(const row_sums_args *args) {
   const uint64_t errors = error_count();
   const workspace numbers(count * sizeof(int64_t) + (2 * count + destinations + 1) * sizeof(int));
   const workspace chunk_sums(numbers ? count / CHUNK * width * sizeof(float) : 0);
-  const workspace copy(chunk_sums && !is_aligned(args->values->data) ? array_bytes(args->values) : 0);
+  const workspace copy(chunk_sums && !is_aligned(args->values->data) ? array_bytes(args->values)
+                                                                     : 0);
   if (error_count() != errors)
     return;
   array values = *args->values;
@@ -138,8 +139,13 @@ void cuda_row_sums(const row_sums_args *args) {
   cuda_sort(&sorting);
   if (error_count() != errors)
     return;
-  const sorted_list list = {keys,  numbers.data<int64_t>(), keys + 2 * count, chunk_sums.data<float>(),
-                            count, destinations,            width};
+  const sorted_list list = {keys,
+                            numbers.data<int64_t>(),
+                            keys + 2 * count,
+                            chunk_sums.data<float>(),
+                            count,
+                            destinations,
+                            width};
   enqueue(start_kernel, {blocks_for(destinations + 1, THREADS), THREADS}, list);
   const int along = power_of_two_for(width / N, THREADS);
   const dim3 threads(along, THREADS / along);

@@ -1,0 +1,6 @@
+gestalt_test(experts_kernels SOURCES kernels.c)
+gestalt_test(experts_mixture SOURCES mixture.c RANKS 1 4)
+gestalt_test(experts_grouped SOURCES grouped.c RANKS 1 2)
+foreach(name mixture grouped)
+  target_link_libraries(test_experts_${name} PRIVATE job_harness)
+endforeach()
