@@ -68,7 +68,7 @@ static const struct call {
   "memory_*|collective_*|forbid_boxing_*|catch_stop_signals|image_folder_*|image_loader_position|" \
   "token_file_*|set_live_views|remove_hook|set_error_locator|set_warning_handler)"
 /* These take objects, though they look like the above. */
-#define NOT_AT_ANY_TIME "gt_@(model_*|weights_*)"
+#define NOT_AT_ANY_TIME "gt_@(model_*|weights_*|autocast_begin_fp8)"
 /* The test itself calls these, in their order. */
 #define CALLED_IN_ORDER "gt_@(init|init_with|set_error_mode|set_error_names|*_destroy|*_close)"
 
