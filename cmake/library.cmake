@@ -21,7 +21,7 @@ target_include_directories(gestalt_private INTERFACE ${PROJECT_SOURCE_DIR}/inclu
 target_include_directories(gestalt_private SYSTEM INTERFACE ${DLPACK_INCLUDE_DIR})
 target_link_libraries(gestalt_private INTERFACE MPI::MPI_C OpenMP::OpenMP_C PkgConfig::OPENBLAS
                       PkgConfig::LIBUV PkgConfig::JANSSON PkgConfig::XXHASH PkgConfig::JPEG
-                      PkgConfig::PNG ${CMAKE_DL_LIBS} m)
+                      PkgConfig::PNG ${format_libraries} ${CMAKE_DL_LIBS} m)
 if(GESTALT_WITH_CUDA)
   target_compile_definitions(gestalt_private INTERFACE GESTALT_WITH_CUDA)
   target_include_directories(gestalt_private SYSTEM INTERFACE ${NCCL_INCLUDE_DIR})
@@ -38,6 +38,13 @@ if(GESTALT_WITH_CUDA)
 endif()
 add_library(gestalt_objects OBJECT ${sources})
 target_link_libraries(gestalt_objects PRIVATE gestalt_private)
+# These settings go only to the files that need them, so that a change rebuilds no others.
+set(readers ${sources})
+list(FILTER readers INCLUDE REGEX "^data/")
+set_source_files_properties(${readers} PROPERTIES COMPILE_DEFINITIONS "${format_definitions}"
+                            COMPILE_OPTIONS "${format_includes}")
+set_source_files_properties(runtime/version.c PROPERTIES
+                            COMPILE_DEFINITIONS GESTALT_VERSION="${PROJECT_VERSION}")
 target_compile_options(gestalt_objects PRIVATE
   "$<$<COMPILE_LANGUAGE:C>:-fno-semantic-interposition;-fno-math-errno;-fno-trapping-math>"
   "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xfatbin=-compress-all>")

@@ -47,6 +47,7 @@
 #include "gestalt/reduction.h"
 #include "gestalt/sampling.h"
 #include "gestalt/shaping.h"
+#include "gestalt/show.h"
 #include "gestalt/sorting.h"
 #include "gestalt/tensor.h"
 #include "gestalt/tokens.h"

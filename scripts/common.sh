@@ -19,6 +19,11 @@ libjansson-dev   build  pkg-config --exists jansson
 libxxhash-dev    build  pkg-config --exists libxxhash
 libjpeg-dev      build  pkg-config --exists libjpeg
 libpng-dev       build  pkg-config --exists libpng
+libarchive-dev   build  pkg-config --exists libarchive
+libwebp-dev      build  pkg-config --exists libwebp
+libtiff-dev      build  pkg-config --exists libtiff-4
+libstb-dev       build  pkg-config --exists stb
+libexif-dev      build  pkg-config --exists libexif
 fortunes         text   test -f /usr/share/games/fortunes/wisdom
 libcmocka-dev    test   pkg-config --exists cmocka
 file             test   command -v file

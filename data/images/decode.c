@@ -1,21 +1,13 @@
 #include "data/images/decode.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <uv.h>
 
 /* No image needs more than 16-bit RGBA, uncompressed, with room for metadata. */
 enum { MOST_BYTES_PER_PIXEL = 9, MOST_METADATA_BYTES = 64 << 20, MOST_READ_BYTES = 1 << 30 };
-
-bool image_file_refuse(image_file *f, const char *format, ...) {
-  va_list arguments;
-  va_start(arguments, format);
-  vsnprintf(f->problem, sizeof f->problem, format, arguments);
-  va_end(arguments);
-  return false;
-}
 
 static bool refuse_unreadable(image_file *f, int status) {
   char text[PROBLEM_BYTES];
@@ -49,13 +41,77 @@ static bool begins_with(const image_file *f, const char *signature) {
   return f->length >= strlen(signature) && !memcmp(f->contents.data, signature, strlen(signature));
 }
 
+static bool recognise_png(image_file *f) {
+  return begins_with(f, "\x89PNG\r\n\x1a\n");
+}
+
+static bool recognise_jpeg(image_file *f) {
+  return begins_with(f, "\xff\xd8");
+}
+
+static const struct decoder {
+  const char *endings[5];
+  bool (*recognise)(image_file *f);
+  bool (*decode)(image_file *f, region part, image *result);
+  bool (*measure)(image_file *f); /* unless recognising does */
+} DECODERS[] = {{{".jpg", ".jpeg", ".jpe", ".jfif"}, recognise_jpeg, decode_jpeg, measure_jpeg},
+                {{".png"}, recognise_png, decode_png, measure_png},
+#ifdef GESTALT_WITH_WEBP
+                {{".webp"}, recognise_webp, decode_webp},
+#endif
+#ifdef GESTALT_WITH_BMP
+                {{".bmp"}, recognise_bmp, decode_bmp},
+#endif
+#ifdef GESTALT_WITH_TIFF
+                {{".tif", ".tiff"}, recognise_tiff, decode_tiff},
+#endif
+                {{NULL}}};
+
+const char IMAGE_FORMATS[] = "JPEG, PNG"
+#ifdef GESTALT_WITH_WEBP
+                             ", WebP"
+#endif
+#ifdef GESTALT_WITH_BMP
+                             ", BMP"
+#endif
+#ifdef GESTALT_WITH_TIFF
+                             ", TIFF"
+#endif
+    ;
+
+bool name_ends_in(const char *name, const char *const *endings) {
+  const char *ending = strrchr(name, '.');
+  for (; ending && *endings; endings++)
+    if (!strcasecmp(ending, *endings))
+      return true;
+  return false;
+}
+
+bool is_named_as_image(const char *name) {
+  const struct decoder *d = DECODERS;
+  while (d->recognise && !name_ends_in(name, d->endings))
+    d++;
+  return d->recognise != NULL;
+}
+
 static bool measure(image_file *f) {
-  f->is_png = begins_with(f, "\x89PNG\r\n\x1a\n");
-  if (f->is_png)
-    return measure_png(f);
-  if (begins_with(f, "\xff\xd8"))
-    return measure_jpeg(f);
-  return image_file_refuse(f, "it is %s", f->length ? "neither a JPEG nor a PNG" : "empty");
+  if (!f->length)
+    return image_file_refuse(f, "it is empty");
+  f->orientation = AS_STORED;
+  f->decoder = DECODERS;
+  while (f->decoder->recognise && !f->decoder->recognise(f))
+    f->decoder++;
+  if (!f->decoder->recognise)
+    return image_file_refuse(f, "its header is damaged, or its format is none of %s",
+                             IMAGE_FORMATS);
+  if (f->decoder->measure && !f->decoder->measure(f))
+    return false;
+  if (f->upright && f->decoder->decode == decode_jpeg)
+    f->orientation = exif_orientation(f);
+  f->width = f->orientation >= FIRST_TRANSPOSED ? f->stored_height : f->stored_width;
+  f->height = f->orientation >= FIRST_TRANSPOSED ? f->stored_width : f->stored_height;
+  return (f->width > 0 && f->height > 0) ||
+         image_file_refuse(f, "it has %d x %d pixels", f->width, f->height);
 }
 
 bool image_file_read(image_file *f, const char *path, int64_t max_pixels) {
@@ -64,6 +120,7 @@ bool image_file_read(image_file *f, const char *path, int64_t max_pixels) {
   uv_fs_req_cleanup(&request);
   if (file < 0)
     return refuse_unreadable(f, file);
+  f->path = path;
   bool done = read_contents(f, file, max_pixels);
   uv_fs_close(NULL, &request, file, NULL);
   uv_fs_req_cleanup(&request);
@@ -75,10 +132,16 @@ bool image_file_read(image_file *f, const char *path, int64_t max_pixels) {
 }
 
 bool image_file_decode(image_file *f, region part, image *result) {
-  return f->is_png ? decode_png(f, part, result) : decode_jpeg(f, part, result);
+  part = region_as_stored(part, f->orientation, f->stored_width, f->stored_height);
+  if (!f->decoder->decode(f, part, result))
+    return false;
+  if (f->orientation != AS_STORED)
+    *result = image_turn(&f->turned, result, f->orientation);
+  return true;
 }
 
 void image_file_release(image_file *f) {
   free(f->contents.data);
   free(f->decoded.data);
+  free(f->turned.data);
 }

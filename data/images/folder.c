@@ -1,10 +1,10 @@
 #include "data/images/folder.h"
 
+#include "data/images/decode.h"
 #include "runtime/options.h"
 
 #include <inttypes.h>
 #include <string.h>
-#include <strings.h>
 #include <uv.h>
 
 static const char OPEN[] = "gt_image_folder_open";
@@ -24,18 +24,10 @@ static char *join(const char *folder, const char *name) {
   return path;
 }
 
-static const char *const READABLE[] = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", NULL};
-static const char *const UNREADABLE[] = {".avif", ".bmp", ".gif",  ".heic", ".heif",
-                                         ".jp2",  ".jxl", ".pbm",  ".pgm",  ".pnm",
-                                         ".ppm",  ".tif", ".tiff", ".webp", NULL};
-
-static bool ends_in(const char *name, const char *const *endings) {
-  const char *ending = strrchr(name, '.');
-  for (; ending && *endings; endings++)
-    if (!strcasecmp(ending, *endings))
-      return true;
-  return false;
-}
+/* Of images, whether or not this build reads them. */
+static const char *const OTHER_ENDINGS[] = {".avif", ".bmp", ".gif",  ".heic", ".heif",
+                                            ".jp2",  ".jxl", ".pbm",  ".pgm",  ".pnm",
+                                            ".ppm",  ".tif", ".tiff", ".webp", NULL};
 
 /* Names that archivers and file systems leave behind. Taking one for a class would shift the labels
  * of the others. */
@@ -92,9 +84,9 @@ static bool closes_a_loop(visit *v) {
 }
 
 static void add_file(gt_image_folder *folder, const char *path, int label) {
-  if (ends_in(path, READABLE))
+  if (is_named_as_image(path))
     LIST_PUSH(folder->entries, (folder_entry){checked_strdup(path), label});
-  else if (ends_in(path, UNREADABLE) && folder->unreadable++ == 0)
+  else if (name_ends_in(path, OTHER_ENDINGS) && folder->unreadable++ == 0)
     folder->first_unreadable = checked_strdup(path);
 }
 
@@ -129,10 +121,11 @@ static bool require_images(const gt_image_folder *folder) {
   if (folder->entries.count > 0)
     return true;
   if (folder->unreadable)
-    return fail_alone("%s: '%s' has no JPEG or PNG file, and only those can be read. Convert its "
+    return fail_alone("%s: '%s' has no file in a format that can be read (%s). Convert its "
                       "%" PRId64 " in other formats, such as %s",
-                      OPEN, folder->root, folder->unreadable, folder->first_unreadable);
-  return fail_alone("%s: no subfolder of '%s' has a JPEG or PNG file. Give each class a subfolder, "
+                      OPEN, folder->root, IMAGE_FORMATS, folder->unreadable,
+                      folder->first_unreadable);
+  return fail_alone("%s: no subfolder of '%s' has an image. Give each class a subfolder, "
                     "as in %s/cat/1.jpg",
                     OPEN, folder->root, folder->root);
 }
@@ -141,9 +134,9 @@ void folder_report_unreadable(const gt_image_folder *folder) {
   if (folder->unreadable)
     fprintf(stderr,
             "gestalt: leaving out %" PRId64 " of the %" PRId64 " images in %s, such as %s. Convert "
-            "them to JPEG or PNG to use them\n",
+            "them to one of %s to use them\n",
             folder->unreadable, folder->unreadable + folder->entries.count, folder->root,
-            folder->first_unreadable);
+            folder->first_unreadable, IMAGE_FORMATS);
 }
 
 gt_image_folder *gt_image_folder_open(const char *path, const gt_image_folder_options *options) {

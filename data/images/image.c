@@ -21,3 +21,30 @@ image image_in(buffer *memory, int width, int height) {
 image image_crop(const image *whole, region part) {
   return (image){image_row(whole, part.top) + part.left, part.width, part.height, whole->stride};
 }
+
+region region_as_stored(region part, int orientation, int width, int height) {
+  static const struct {
+    bool across, down;
+  } MIRRORS[ORIENTATIONS + 1] = {[2] = {true, false}, [3] = {true, true}, [4] = {false, true},
+                                 [6] = {false, true}, [7] = {true, true}, [8] = {true, false}};
+  if (orientation >= FIRST_TRANSPOSED)
+    part = (region){part.top, part.left, part.height, part.width};
+  if (MIRRORS[orientation].across)
+    part.left = width - part.left - part.width;
+  if (MIRRORS[orientation].down)
+    part.top = height - part.top - part.height;
+  return part;
+}
+
+image image_turn(buffer *memory, const image *stored, int orientation) {
+  const image turned = orientation >= FIRST_TRANSPOSED
+                           ? image_in(memory, stored->height, stored->width)
+                           : image_in(memory, stored->width, stored->height);
+  for (int y = 0; y < turned.height; y++)
+    for (int x = 0; x < turned.width; x++) {
+      const region from =
+          region_as_stored((region){x, y, 1, 1}, orientation, stored->width, stored->height);
+      image_row(&turned, y)[x] = image_row(stored, from.top)[from.left];
+    }
+  return turned;
+}

@@ -55,6 +55,13 @@ typedef struct image {
 image image_in(buffer *memory, int width, int height);
 image image_crop(const image *whole, region part);
 
+/* How stored pixels are turned for viewing, numbered as in EXIF and TIFF. */
+enum { AS_STORED = 1, FIRST_TRANSPOSED = 5, ORIENTATIONS = 8 };
+/* Where a part of the turned image lies in the stored one, which has this size. */
+region region_as_stored(region part, int orientation, int width, int height);
+/* A turned copy, in `memory`. */
+image image_turn(buffer *memory, const image *stored, int orientation);
+
 INLINE pixel *image_row(const image *i, int y) {
   return i->pixels + y * i->stride;
 }

@@ -79,6 +79,7 @@ static int mean_level(const recipe *r, int channel) {
 }
 
 bool recipe_prepare(const recipe *r, const char *path, chance c, workbench *w, float *result) {
+  w->file.upright = r->upright;
   if (!image_file_read(&w->file, path, r->max_pixels))
     return false;
   choices chosen = recipe_choose(r, w->file.width, w->file.height, &c);

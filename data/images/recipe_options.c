@@ -43,6 +43,10 @@ bool recipe_read(const char *caller, recipe *r, const gt_image_loader_options *o
   if (!options_read(caller, r, sizeof *r, options))
     return false;
   fill_defaults(r);
+#ifndef GESTALT_WITH_EXIF
+  if (r->upright)
+    return gt_fail("%s: turning images upright needs a build with libexif", caller);
+#endif
   for (int c = 0; c < CHANNELS; c++)
     if (!within(caller, "a mean", r->mean[c], 0, 1) ||
         !within(caller, "a deviation", r->deviation[c], 1e-6, 1e6))

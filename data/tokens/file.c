@@ -1,43 +1,16 @@
-/* A token file, mapped into memory. */
-#include "data/tokens/format.h"
+/* A token file, in memory. */
+#include "data/tokens/source.h"
 #include "gestalt/tokens.h"
 #include "runtime/error.h"
 #include "runtime/options.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 struct gt_token_file {
-  passage whole;  /* the mapping, in bytes */
+  holding whole;
   passage tokens; /* what follows any header */
 };
-
-/* O_NONBLOCK keeps a named pipe from holding up the call before it can be refused. */
-static passage map_file(const char *path, const char *remedy) {
-  struct stat status;
-  void *bytes = MAP_FAILED;
-  const char *problem = NULL;
-  int file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-  if (file < 0 || fstat(file, &status))
-    problem = strerror(errno);
-  else if (!S_ISREG(status.st_mode))
-    problem = "it is not a regular file";
-  else if (status.st_size == 0)
-    problem = "it is empty";
-  else
-    bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, file, 0);
-  if (bytes == MAP_FAILED)
-    gt_fail(OPENING "cannot use %s: %s. %s", path, problem ? problem : strerror(errno), remedy);
-  if (file >= 0)
-    close(file);
-  return bytes == MAP_FAILED ? (passage){NULL, 0, 1} : (passage){bytes, status.st_size, 1};
-}
 
 static bool check_request(const char *path, const gt_token_file_options *chosen) {
   if (!path)
@@ -53,13 +26,11 @@ gt_token_file *gt_token_file_open(const char *path, const gt_token_file_options 
   if (!options_read("gt_token_file_open", &chosen, sizeof chosen, options) ||
       !check_request(path, &chosen))
     return NULL;
-  const passage whole =
-      map_file(path, chosen.text ? "Give it a text file" : "Give it a file of tokens");
-  if (!whole.data)
-    return NULL;
   gt_token_file *file = checked_calloc(1, sizeof *file);
-  file->whole = whole;
-  file->tokens = chosen.text ? find_text(path, whole) : find_tokens(path, whole, chosen.bits);
+  if (chosen.text)
+    file->tokens = load_text(path, &file->whole);
+  else if (map_file(path, "Give it a file of tokens", &file->whole))
+    file->tokens = find_tokens(path, holding_bytes(&file->whole), chosen.bits);
   if (file->tokens.data)
     return file;
   gt_token_file_close(file);
@@ -68,7 +39,7 @@ gt_token_file *gt_token_file_open(const char *path, const gt_token_file_options 
 
 void gt_token_file_close(gt_token_file *file) {
   if (file)
-    munmap((void *)file->whole.data, (size_t)file->whole.size);
+    holding_release(&file->whole);
   free(file);
 }
 

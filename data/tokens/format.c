@@ -94,7 +94,7 @@ passage find_text(const char *path, passage whole) {
 /* A text has few control characters, while even with the largest vocabulary they are a tenth of the
  * bytes of a token file. UTF-16 counts as text only if it has a byte-order mark, since without one
  * it looks just like the tokens of a small vocabulary. */
-static bool is_text(passage whole) {
+bool is_text(passage whole) {
   const int64_t bytes_per_control = 50;
   int64_t controls = 0;
   int64_t at = 0;

@@ -21,6 +21,8 @@ static inline int64_t passage_token(passage part, int64_t at) {
   return token;
 }
 
+bool is_text(passage whole);
+
 /* Both take the whole file, as tokens of one byte. If it is not what they look for, they raise an
  * error that names `path`, and give a passage whose data is NULL. */
 

@@ -1,11 +1,13 @@
 #include "examples/common/flags.h"
 
+#include "examples/common/job.h"
+
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-const char COMMON_FLAGS_HELP[] =
+static const char COMMON_FLAGS_HELP[] =
     "  --warmup N               steps over which the learning rate rises (a twentieth of them)\n"
     "  --zero 0|1|2|3           shards the optimiser's state, the gradients too, or the\n"
     "                           parameters too, over the data-parallel ranks (0)\n"
@@ -20,11 +22,15 @@ const char COMMON_FLAGS_HELP[] =
     "  --keep N                 keeps the last N saves, where each would replace the one before\n"
     "  --stop-after N           saves and exits after step N\n"
     "  --resume                 goes on from the checkpoint, if there is one, on any ranks\n"
-    "  --json                   prints {\"step\", \"loss\"} for each step, and the rest to stderr\n"
-    "  --help";
+    "  --validate-every N       also validates after every N steps\n"
+    "  --report-every SECONDS   between lines of progress; 0 for every step (2, rising to 60)\n"
+    "  --json                   prints a line of JSON for each step, and the rest to stderr\n"
+    "  --show-plan              first prints each parameter's layout and its bytes on a rank\n"
+    "  --version, --help";
 
 common_flags common_flags_defaults(void) {
-  return (common_flags){.warmup = -1, .device = gt_default_device(), .autocast = GT_BF16};
+  return (common_flags){
+      .warmup = -1, .device = gt_default_device(), .autocast = GT_BF16, .report_every = -1};
 }
 
 static gt_dtype read_autocast(const parsed_flag *given) {
@@ -94,6 +100,20 @@ bool common_flags_read(const parsed_flag *given, common_flags *f) {
   case FLAG_JSON:
     f->json = true;
     break;
+  case FLAG_REPORT_EVERY:
+    f->report_every = read_real(given);
+    if (!(f->report_every >= 0))
+      gt_fail("--report-every must be a number of seconds, and at least 0");
+    break;
+  case FLAG_VALIDATE_EVERY:
+    f->validate_every = read_whole(given, 1, INT32_MAX);
+    break;
+  case FLAG_SHOW_PLAN:
+    f->show_plan = true;
+    break;
+  case FLAG_VERSION:
+    f->help = f->version = true;
+    break;
   case FLAG_HELP:
   case SHORT_HELP:
     f->help = true;
@@ -110,12 +130,21 @@ static void require_checkpoint(const common_flags *f, bool given, const char *fl
 }
 
 void common_flags_check(const common_flags *f) {
-  if (f->device == GT_CUDA && gt_default_device() != GT_CUDA && !getenv("GESTALT_DRY_RUN"))
+  if (f->device == GT_CUDA && gt_default_device() != GT_CUDA && !is_dry_run())
     gt_fail("--device cuda needs a GPU for every rank, and a build with CUDA. Use --device cpu");
   require_checkpoint(f, f->save_every, "--save-every");
   require_checkpoint(f, f->keep, "--keep");
   require_checkpoint(f, f->stop_after, "--stop-after");
   require_checkpoint(f, f->resume, "--resume");
+  if (f->show_plan && f->json)
+    gt_fail("--show-plan and --json both need standard output. Leave one out");
+}
+
+void print_help(const common_flags *f, const char *program, const char *own_help) {
+  if (f->version)
+    gt_report("%s (Gestalt) %s", program, gt_version());
+  else
+    gt_report("%s%s", own_help, COMMON_FLAGS_HELP);
 }
 
 int64_t warmup_steps(const common_flags *f) {

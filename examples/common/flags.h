@@ -24,6 +24,10 @@ enum {
   FLAG_GRAPH,
   FLAG_DETERMINISTIC,
   FLAG_JSON,
+  FLAG_REPORT_EVERY,
+  FLAG_VALIDATE_EVERY,
+  FLAG_SHOW_PLAN,
+  FLAG_VERSION,
   FLAG_HELP,
   FIRST_OWN_FLAG,
 };
@@ -48,6 +52,10 @@ enum {
   {"graph", no_argument, NULL, FLAG_GRAPH}, \
   {"deterministic", no_argument, NULL, FLAG_DETERMINISTIC}, \
   {"json", no_argument, NULL, FLAG_JSON}, \
+  {"report-every", required_argument, NULL, FLAG_REPORT_EVERY}, \
+  {"validate-every", required_argument, NULL, FLAG_VALIDATE_EVERY}, \
+  {"show-plan", no_argument, NULL, FLAG_SHOW_PLAN}, \
+  {"version", no_argument, NULL, FLAG_VERSION}, \
   {"help", no_argument, NULL, FLAG_HELP}
 // clang-format on
 
@@ -58,14 +66,13 @@ typedef struct common_flags {
   gt_device device;
   gt_dtype autocast; /* GT_DTYPE_DEFAULT for none */
   gt_sharding zero;
-  bool graph, json, help;
+  bool graph, json, show_plan;
+  bool help, version;  /* with --version both are set, and no later flag is read */
+  double report_every; /* in seconds, or negative for the default */
   const char *weights, *checkpoint;
-  int64_t save_every, keep, stop_after;
+  int64_t save_every, keep, stop_after, validate_every;
   bool resume;
 } common_flags;
-
-/* For those whose meaning and default are the same in every program. */
-extern const char COMMON_FLAGS_HELP[];
 
 /* Call it after gt_init. */
 common_flags common_flags_defaults(void);
@@ -73,6 +80,9 @@ common_flags common_flags_defaults(void);
 bool common_flags_read(const parsed_flag *given, common_flags *f);
 /* Ends the job if they do not fit together, or do not fit the machine. */
 void common_flags_check(const common_flags *f);
+
+/* Answers --help or --version. */
+void print_help(const common_flags *f, const char *program, const char *own_help);
 
 int64_t warmup_steps(const common_flags *f);
 /* At `step`, counting from 1: a warm-up, then a cosine down to a tenth of the peak. */

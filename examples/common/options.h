@@ -19,6 +19,9 @@ typedef struct parsed_flag {
 /* Gives false at the end of the command line. A word that is no flag comes as NOT_A_FLAG. */
 bool next_flag(int argc, char **argv, const struct option *options, parsed_flag *next);
 
+/* Ends the job, and suggests the nearest flag if any is near. */
+void refuse_flag(const parsed_flag *given, const struct option *options, const char *program);
+
 const char *read_value(const parsed_flag *given);
 int64_t read_whole(const parsed_flag *given, int64_t least, int64_t most);
 /* NaN if the value is not a number. */

@@ -1,12 +1,14 @@
 #include "examples/common/progress.h"
 
+#include "examples/common/job.h"
+
 #include <inttypes.h>
 #include <math.h>
-#include <time.h>
 
 void progress_begin(progress *p, const common_flags *f, const gt_model *model,
                     gt_optimizer *optimizer) {
-  *p = (progress){.flags = f, .model = model, .seed = f->seed};
+  *p =
+      (progress){.flags = f, .model = model, .seed = f->seed, .report = report_begin(f, optimizer)};
   if (!f->checkpoint)
     return;
   gt_catch_stop_signals();
@@ -97,6 +99,8 @@ bool progress_next(progress *p) {
       save(p);
   }
   p->step += !ends;
+  if (!ends)
+    report_step_begins(&p->report, p->step);
   return !ends;
 }
 
@@ -104,18 +108,15 @@ bool progress_end(progress *p) {
   const common_flags *f = p->flags;
   gt_release(p->loss);
   gt_checkpoint_close(p->checkpoint);
-  if (p->step < f->steps)
+  if (!results_are_real())
+    say(f, "played up to step %" PRId64 ", with no real values", p->step);
+  else if (p->step < f->steps)
     say(f, "stopped after step %" PRId64 " of %" PRId64 ". --resume goes on from %s", p->step,
         f->steps, f->checkpoint);
   return p->step >= f->steps;
 }
 
-void progress_report(const progress *p) {
-  gt_report("{\"step\": %" PRId64 ", \"loss\": %.17g}", p->step, progress_read_loss(p));
-}
-
-double seconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+bool progress_validates(const progress *p) {
+  const common_flags *f = p->flags;
+  return f->validate_every && p->step % f->validate_every == 0 && p->step < f->steps;
 }

@@ -9,6 +9,7 @@
 #ifndef EXAMPLES_COMMON_PROGRESS_H
 #define EXAMPLES_COMMON_PROGRESS_H
 
+#include "examples/common/report.h"
 #include "examples/common/settings.h"
 
 /* It must not be moved. */
@@ -20,6 +21,7 @@ typedef struct progress {
   gt_tensor loss;            /* of the latest step */
   int64_t seed;              /* that the run began with */
   settings settings;
+  report report;
 } progress;
 
 void progress_begin(progress *p, const common_flags *f, const gt_model *model,
@@ -39,10 +41,7 @@ double progress_read_loss(const progress *p);
 /* Waits for the last save. Gives whether the whole training is done. */
 bool progress_end(progress *p);
 
-/* Prints the latest step for --json. Waits for the device. */
-void progress_report(const progress *p);
-
-/* On a clock that only goes forward. */
-double seconds(void);
+/* Whether --validate-every names this step. The last is left to the validation at the end. */
+bool progress_validates(const progress *p);
 
 #endif

@@ -5,7 +5,7 @@
 
 #include "examples/common/flags.h"
 
-enum { MOST_SETTINGS = 16 };
+enum { MOST_SETTINGS = 32 };
 
 typedef struct setting {
   const char *name; /* such as "--batch" */

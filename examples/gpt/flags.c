@@ -1,5 +1,8 @@
 #include "examples/gpt/flags.h"
 
+#include "examples/common/allocate.h"
+#include "examples/gpt/export.h"
+#include "examples/gpt/token_file.h"
 #include "examples/gpt/weights.h"
 
 #include <inttypes.h>
@@ -11,10 +14,13 @@
 
 const char FLAGS_HELP[] =
     "usage: [mpirun -n RANKS] gpt --text FILE | --tokens FILE [FLAG...]\n"
+    "       [mpirun -n RANKS] gpt --weights PATH --prompt TEXT | --export DIR [FLAG...]\n"
     "\n"
     "Trains a GPT-2 or a Llama and validates it. A model of bytes then writes a sample.\n"
+    "With nothing to train on, it only samples from the weights, or exports them.\n"
     "\n"
-    "  --text FILE              trains on its bytes; the last tenth is held out for validation\n"
+    "  --text FILE              trains on its bytes; the last tenth is held out for validation.\n"
+    "                           It may be compressed, a folder or a pipe, and be given again\n"
     "  --tokens FILE            or on a file of binary tokens, as nanoGPT and llm.c write them\n"
     "  --token-bits 16|32       of a token, in a file with no header (what its start suggests)\n"
     "  --vocabulary N           (256 for text; 50304 for 16-bit tokens; 128256 for 32-bit\n"
@@ -22,7 +28,13 @@ const char FLAGS_HELP[] =
     "  --model NAME             (tiny, which has 2 layers of width 128)\n"
     "                           " GPT_NAMES "\n"
     "                           " LLAMA_NAMES "\n"
-    "  --weights PATH           starts from Hugging Face's GPT-2 there, and takes its sizes\n"
+    "  --weights PATH           starts from Hugging Face's GPT-2 or Llama there, or from a\n"
+    "                           checkpoint, and takes its sizes\n"
+    "  --export DIR             ends by writing a folder that transformers loads\n"
+    "  --prompt TEXT            that the sample of a model of bytes goes on from\n"
+    "  --sample-length N        in bytes (up to 400)\n"
+    "  --temperature X          of the sample; 0 takes the likeliest byte (0.7)\n"
+    "  --validation-batches N   that each validation draws; 0 for none (8)\n"
     "  --steps N                of the whole training (600)\n"
     "  --batch N                rows in a step, over all ranks (16; gpt3 and llama3 512 to 2048)\n"
     "  --context N              tokens in a row (tiny 64, gpt2 1024, gpt3 2048, llama3 8192)\n"
@@ -63,6 +75,11 @@ enum {
   FLAG_KEEP_PRODUCTS,
   FLAG_GRADIENT_DTYPE,
   FLAG_KEEP_GATHERED,
+  FLAG_EXPORT,
+  FLAG_PROMPT,
+  FLAG_SAMPLE_LENGTH,
+  FLAG_TEMPERATURE,
+  FLAG_VALIDATION_BATCHES,
 };
 
 static const struct option OPTIONS[] = {
@@ -86,6 +103,11 @@ static const struct option OPTIONS[] = {
     {"keep-products", no_argument, NULL, FLAG_KEEP_PRODUCTS},
     {"gradient-dtype", required_argument, NULL, FLAG_GRADIENT_DTYPE},
     {"keep-gathered", no_argument, NULL, FLAG_KEEP_GATHERED},
+    {"export", required_argument, NULL, FLAG_EXPORT},
+    {"prompt", required_argument, NULL, FLAG_PROMPT},
+    {"sample-length", required_argument, NULL, FLAG_SAMPLE_LENGTH},
+    {"temperature", required_argument, NULL, FLAG_TEMPERATURE},
+    {"validation-batches", required_argument, NULL, FLAG_VALIDATION_BATCHES},
     COMMON_OPTIONS,
     {NULL},
 };
@@ -164,13 +186,38 @@ static bool read_plan_flag(const parsed_flag *given, flags *f) {
   return true;
 }
 
+/* Gives false if the flag is not about what follows the training. */
+static bool read_result_flag(const parsed_flag *given, flags *f) {
+  switch (given->code) {
+  case FLAG_EXPORT:
+    f->export = read_value(given);
+    break;
+  case FLAG_PROMPT:
+    f->prompt = read_value(given);
+    break;
+  case FLAG_SAMPLE_LENGTH:
+    f->sample_length = read_whole(given, 1, 1 << 24);
+    break;
+  case FLAG_TEMPERATURE:
+    f->temperature = read_real(given);
+    if (!(f->temperature >= 0 && f->temperature <= 100))
+      gt_fail("--temperature must be a number from 0 to 100");
+    break;
+  case FLAG_VALIDATION_BATCHES:
+    f->validation_batches = (int)read_whole(given, 0, INT32_MAX);
+    break;
+  default:
+    return false;
+  }
+  return true;
+}
+
 static void read_flag(const parsed_flag *given, flags *f, const struct preset **preset) {
   switch (given->code) {
   case FLAG_TEXT:
-    f->text = read_value(given);
-    break;
   case FLAG_TOKENS:
-    f->tokens = read_value(given);
+    *(given->code == FLAG_TEXT ? &f->text : &f->tokens) = true;
+    f->files[f->file_count++] = read_value(given);
     break;
   case FLAG_TOKEN_BITS:
     f->token_bits = read_choice(given, "16|32") ? 32 : 16;
@@ -194,8 +241,9 @@ static void read_flag(const parsed_flag *given, flags *f, const struct preset **
     f->pack = true;
     break;
   default:
-    if (!read_plan_flag(given, f) && !common_flags_read(given, &f->common))
-      gt_fail("'%s' is not a flag of gpt. See --help", given->word);
+    if (!read_plan_flag(given, f) && !read_result_flag(given, f) &&
+        !common_flags_read(given, &f->common))
+      refuse_flag(given, OPTIONS, "gpt");
   }
 }
 
@@ -231,35 +279,66 @@ static void guess_heads(flags *f) {
       f->common.weights, (int)f->config.heads);
 }
 
+/* A GPT-2 has a table of positions, and a Llama takes any number of them. */
+static void fit_to_weights(flags *f) {
+  const int64_t usual_llama_context = 2048;
+  gpt_config *config = &f->config;
+  if (config->is_llama) {
+    if (!config->context || config->context > usual_llama_context)
+      config->context = usual_llama_context;
+    config->context = f->context = f->context ? f->context : config->context;
+    return;
+  }
+  f->context = f->context ? f->context : config->context;
+  if (!config->heads)
+    guess_heads(f);
+  if (config->width % config->heads)
+    gt_fail("%s has a width of %d, which %d heads do not divide. Set n_head in a config.json there",
+            f->common.weights, (int)config->width, (int)config->heads);
+  if (f->context > config->context)
+    gt_fail("--context must be at most %" PRId64 ", the positions that %s has", config->context,
+            f->common.weights);
+}
+
 static void choose_sizes(flags *f, gpt_config preset) {
   const int64_t vocabulary = f->config.vocabulary;
-  if (f->common.weights && preset.is_llama)
-    gt_fail(
-        "--weights takes only a GPT-2, and --model names a Llama. Use --resume to go on with one");
-  f->config = f->common.weights ? gpt_stored_config(f->common.weights) : preset;
-  if (!f->context)
-    f->context = f->config.context;
-  if (!f->common.weights) {
-    f->config.context = f->context;
+  const char *weights = f->common.weights;
+  f->config = weights ? gpt_stored_config(weights) : preset;
+  if (!weights) {
+    f->config.context = f->context = f->context ? f->context : preset.context;
     f->config.vocabulary = vocabulary ? vocabulary : preset.vocabulary;
     return;
   }
-  if (!f->config.heads)
-    guess_heads(f);
-  if (f->config.width % f->config.heads)
-    gt_fail("%s has a width of %d, which %d heads do not divide. Set n_head in a config.json there",
-            f->common.weights, (int)f->config.width, (int)f->config.heads);
-  if (f->context > f->config.context)
-    gt_fail("--context must be at most %" PRId64 ", the positions that %s has", f->config.context,
-            f->common.weights);
+  fit_to_weights(f);
   if (vocabulary && vocabulary != f->config.vocabulary)
-    gt_fail("--vocabulary must be %" PRId64 ", as in %s", f->config.vocabulary, f->common.weights);
+    gt_fail("--vocabulary must be %" PRId64 ", as in %s", f->config.vocabulary, weights);
+  if (f->text && !vocabulary && f->config.vocabulary > TEXT_VOCABULARY)
+    gt_fail(
+        "%s has a vocabulary of %" PRId64 " tokens, and --text would feed it bytes in their "
+        "place. Run `gestalt tokenize --model %s --data %s --out tokens.bin`, and give --tokens "
+        "tokens.bin. If the model was trained on bytes, add --vocabulary %" PRId64,
+        weights, f->config.vocabulary, weights, f->files[0], f->config.vocabulary);
+}
+
+/* The program has no tokenizer. */
+static void check_sample(const flags *f) {
+  const int64_t vocabulary = f->config.vocabulary;
+  if ((f->prompt || f->sample_length) && (vocabulary ? vocabulary != TEXT_VOCABULARY : f->tokens))
+    gt_fail("--prompt and --sample-length are for a model of bytes, whose vocabulary is 256. For "
+            "any other, run `gestalt generate --model DIR --prompt TEXT` on Hugging Face's folder, "
+            "or on one that --export wrote");
 }
 
 static void check(const flags *f) {
   common_flags_check(&f->common);
-  if (!f->text == !f->tokens)
+  const bool only_uses_weights = !f->file_count && (f->prompt || f->sample_length || f->export);
+  if (only_uses_weights && (!f->common.weights || f->common.checkpoint))
+    gt_fail("with no --text or --tokens to train on, give the model or the checkpoint's folder to "
+            "--weights, and leave out --checkpoint");
+  if (f->text == f->tokens && !only_uses_weights)
     gt_fail("one of --text FILE and --tokens FILE is needed, to train on. See --help");
+  if (f->export)
+    gpt_check_export(f->export, f->common.weights, f->common.checkpoint);
   if (f->pack && f->tokens)
     gt_fail("--pack finds the paragraphs of a --text, and --tokens has none");
   if (f->token_bits && f->text)
@@ -277,7 +356,11 @@ static void check(const flags *f) {
 }
 
 flags flags_parse(int argc, char **argv) {
-  flags f = {.common = common_flags_defaults(), .plan = {.tp = 1, .pp = 1, .cp = 1}};
+  flags f = {.common = common_flags_defaults(),
+             .files = allocate(argc, sizeof *f.files, "the number of flags"),
+             .validation_batches = 8,
+             .plan = {.tp = 1, .pp = 1, .cp = 1},
+             .temperature = 0.7};
   common_flags *common = &f.common;
   const struct preset *preset = &PRESETS[0];
   common->steps = 600;
@@ -286,8 +369,6 @@ flags flags_parse(int argc, char **argv) {
   if (common->help)
     return f;
 
-  if (common->lr == 0)
-    common->lr = (common->weights && preset == PRESETS ? preset + 1 : preset)->lr;
   if (!common->batch)
     common->batch = preset->batch;
   if (!f.micro_batches)
@@ -300,5 +381,13 @@ flags flags_parse(int argc, char **argv) {
   fit_to_ranks(&f.plan);
   check(&f);
   choose_sizes(&f, preset->config);
+  check_sample(&f);
+  if (common->lr == 0)
+    common->lr =
+        common->weights && preset == PRESETS ? (f.config.is_llama ? 5e-5 : 3e-4) : preset->lr;
   return f;
+}
+
+void flags_free(flags *f) {
+  free((void *)f->files);
 }

@@ -36,7 +36,6 @@ static void declare_gpt2(gpt *model) {
     block->down = gt_model_linear(all, 4 * width, width, branch, "blocks.%d.down", i);
   }
   model->norm = gt_model_layer_norm(all, width, "norm");
-  model->output = gt_model_site(all, "output.weight");
 }
 
 static gt_layer unbiased(gt_model *all, int layer, const char *name, gt_shape shape,
@@ -50,22 +49,40 @@ static void declare_llama(gpt *model) {
   const gt_initializer normal = {0, DEVIATION};
   const gt_initializer branch = {0, branch_deviation(config)};
   const int64_t width = config->width;
-  const int64_t keys = width / config->heads * config->key_heads;
+  const int64_t queries = config->heads * config->head_size;
+  const int64_t keys = config->key_heads * config->head_size;
   gt_model *all = model->parameters;
   for (int i = 0; i < config->layers; i++) {
     gpt_block *block = &model->blocks[i];
     block->norm1 = unbiased(all, i, "norm1", GT_SHAPE(width), ones);
-    block->q = unbiased(all, i, "q", GT_SHAPE(width, width), normal);
+    block->q = unbiased(all, i, "q", GT_SHAPE(queries, width), normal);
     block->k = unbiased(all, i, "k", GT_SHAPE(keys, width), normal);
     block->v = unbiased(all, i, "v", GT_SHAPE(keys, width), normal);
-    block->proj = unbiased(all, i, "proj", GT_SHAPE(width, width), branch);
+    if (config->norms_heads) {
+      block->q_norm = unbiased(all, i, "q_norm", GT_SHAPE(config->head_size), ones);
+      block->k_norm = unbiased(all, i, "k_norm", GT_SHAPE(config->head_size), ones);
+    }
+    block->proj = unbiased(all, i, "proj", GT_SHAPE(width, queries), branch);
     block->norm2 = unbiased(all, i, "norm2", GT_SHAPE(width), ones);
     block->gate = unbiased(all, i, "gate", GT_SHAPE(config->hidden, width), normal);
     block->up = unbiased(all, i, "up", GT_SHAPE(config->hidden, width), normal);
     block->down = unbiased(all, i, "down", GT_SHAPE(width, config->hidden), branch);
   }
   model->norm.weight = gt_model_parameter(all, GT_SHAPE(width), ones, "norm.weight");
-  model->head = gt_model_parameter(all, GT_SHAPE(config->vocabulary, width), normal, "head.weight");
+  if (!config->is_tied)
+    model->head =
+        gt_model_parameter(all, GT_SHAPE(config->vocabulary, width), normal, "head.weight");
+}
+
+static gpt_config with_defaults(gpt_config config) {
+  config.is_tied |= !config.is_llama;
+  if (!config.head_size)
+    config.head_size = config.width / config.heads;
+  if (config.epsilon == 0)
+    config.epsilon = 1e-5;
+  if (config.rotary_base == 0)
+    config.rotary_base = 500000;
+  return config;
 }
 
 gpt gpt_declare(gpt_config config, gpt_plan plan) {
@@ -74,7 +91,7 @@ gpt gpt_declare(gpt_config config, gpt_plan plan) {
   plan.cp += !plan.cp;
   plan.pp += !plan.pp;
   plan.virtual_stages += !plan.virtual_stages;
-  gpt model = {config, plan};
+  gpt model = {with_defaults(config), plan};
   if (config.layers > GPT_MOST_LAYERS || plan.pp * plan.virtual_stages > GPT_MOST_STAGES) {
     gt_fail("a GPT has at most %d layers and %d stages. Raise GPT_MOST_LAYERS or GPT_MOST_STAGES",
             GPT_MOST_LAYERS, GPT_MOST_STAGES);
@@ -85,6 +102,8 @@ gpt gpt_declare(gpt_config config, gpt_plan plan) {
   model.tokens = gt_model_parameter(model.parameters, GT_SHAPE(config.vocabulary, config.width),
                                     (gt_initializer){0, DEVIATION}, "tokens.weight");
   (config.is_llama ? declare_llama : declare_gpt2)(&model);
+  if (model.config.is_tied)
+    model.output = gt_model_site(model.parameters, "output.weight");
   for (int stage = 0; stage < model.stages; stage++)
     model.streams[stage] = gt_model_site(model.parameters, "stages.%d.stream", stage);
   gpt_plan_apply(&model);
@@ -114,7 +133,7 @@ static gt_tensor dropout(const pass *p, gt_tensor x) {
 }
 
 static int64_t head_size(const gpt *model) {
-  return model->config.width / model->config.heads;
+  return model->config.head_size;
 }
 
 static int64_t first_position(const pass *p) {
@@ -159,19 +178,38 @@ static gt_tensor gpt2_heads(const pass *p, int layer, gt_tensor x) {
   return attend_to_cache(p, layer, query, gt_slice(qkv, 3, size, INT64_MAX, 1));
 }
 
+static gt_tensor rotary_frequencies(const gpt_config *config, gt_layout layout) {
+  const gpt_stretch *s = &config->stretch;
+  const double size = (double)config->head_size;
+  gt_tensor plain = gt_exp(
+      gt_mul(gt_arange(0, size, 2, GT_F32, layout), gt_scalar(-log(config->rotary_base) / size)));
+  if (s->factor == 0)
+    return plain;
+  gt_tensor turns = gt_mul(plain, gt_scalar(s->context / (2 * M_PI)));
+  gt_tensor ramp =
+      gt_div(gt_sub(turns, gt_scalar(s->few_turns)), gt_scalar(s->many_turns - s->few_turns));
+  gt_tensor kept = gt_minimum(gt_maximum(ramp, gt_scalar(0)), gt_scalar(1));
+  return gt_mul(plain,
+                gt_add(gt_mul(kept, gt_scalar(1 - 1 / s->factor)), gt_scalar(1 / s->factor)));
+}
+
+#define NORM_OPTIONS(model) GT_OPTIONS(gt_norm_options, .epsilon = (model)->config.epsilon)
+
 static gt_tensor llama_heads(const pass *p, int layer, gt_tensor x) {
-  const double rotary_base = 500000;
   const gpt_block *block = &p->model->blocks[layer];
   const int64_t size = head_size(p->model);
   const double first = (double)first_position(p);
   const gt_layout whole = gt_layout_broadcast(gt_layout_of(x).placement);
-  gt_tensor frequencies = gt_exp(gt_mul(gt_arange(0, (double)size, 2, GT_F32, whole),
-                                        gt_scalar(-log(rotary_base) / (double)size)));
+  gt_tensor frequencies = rotary_frequencies(&p->model->config, whole);
   gt_tensor positions =
       gt_unsqueeze(gt_arange(first, first + (double)gt_size(x, 1), 1, GT_F32, whole), 1);
   gt_tensor query = by_heads(linear(x, block->q), size);
   gt_tensor key = by_heads(linear(x, block->k), size);
   gt_tensor value = by_heads(linear(x, block->v), size);
+  if (p->model->config.norms_heads) {
+    query = gt_rms_norm(query, block->q_norm.weight, NORM_OPTIONS(p->model));
+    key = gt_rms_norm(key, block->k_norm.weight, NORM_OPTIONS(p->model));
+  }
   query = gt_rotary_embedding(query, frequencies, positions, GT_ROTARY_HALVES);
   key = gt_rotary_embedding(key, frequencies, positions, GT_ROTARY_HALVES);
   if (!p->cache)
@@ -210,7 +248,7 @@ static gt_tensor embed(const pass *p, gt_tensor ids) {
 /* Adds the branch to the stream and gives the stream's norm. Backward has no use for the branch. */
 static gt_tensor add_and_norm(const pass *p, gt_tensor *stream, gt_tensor branch, gt_layer norm) {
   gt_tensor normalised = p->model->config.is_llama
-                             ? gt_add_rms_norm(stream, branch, norm.weight, NULL)
+                             ? gt_add_rms_norm(stream, branch, norm.weight, NORM_OPTIONS(p->model))
                              : gt_add_layer_norm(stream, branch, norm.weight, norm.bias, NULL);
   gt_release(branch);
   return normalised;
@@ -280,9 +318,8 @@ static gt_tensor transform(const pass *p, int stage, gt_tensor input) {
   return gt_scope_return(scope, stream);
 }
 
-/* GPT-2's table of token embeddings is also its output layer. */
 static gt_tensor output_weight(const gpt *model) {
-  return model->config.is_llama ? model->head : gt_site_apply(model->output, model->tokens);
+  return model->config.is_tied ? gt_site_apply(model->output, model->tokens) : model->head;
 }
 
 gt_tensor gpt_stage(const gpt *model, int stage, gt_tensor stream, const gpt_batch *batch,

@@ -6,17 +6,28 @@
 
 enum { GPT_MOST_LAYERS = 128 };
 
+/* Llama 3.1's way to a longer context. A rotation that makes few turns over the `context` that the
+ * model first had is slowed by `factor`, and one that makes many is left alone. */
+typedef struct gpt_stretch {
+  double factor, few_turns, many_turns, context;
+} gpt_stretch;
+
 typedef struct gpt_config {
   int64_t vocabulary, context, width, heads, layers;
-  /* Llama has RMS norms, rotary positions, no biases and an output layer of its own. Its query
-   * heads share `key_heads`, and its feed-forward layer has `hidden` gated units. */
+  /* Llama has RMS norms, rotary positions, and no biases. Its query heads
+   * share `key_heads`, and its feed-forward layer has `hidden` gated units. */
   bool is_llama;
   int64_t key_heads, hidden;
+  int64_t head_size;           /* by default the width over the heads */
+  double epsilon, rotary_base; /* 1e-5 and 500,000 */
+  gpt_stretch stretch;         /* none */
+  bool is_tied;     /* the table of tokens is also the output layer, as GPT-2's always is */
+  bool norms_heads; /* each head's query and key have a norm, as in Qwen3 */
 } gpt_config;
 
 typedef struct gpt_block {
   gt_layer norm1, qkv, proj, norm2, up, down;
-  gt_layer q, k, v, gate; /* Llama's, which has no qkv */
+  gt_layer q, k, v, q_norm, k_norm, gate; /* Llama's, which has no qkv */
 } gpt_block;
 
 typedef struct gpt {
@@ -25,7 +36,7 @@ typedef struct gpt {
   int stages;
   gt_placement meshes[GPT_MOST_STAGES];
   gt_model *parameters;
-  gt_tensor tokens, positions, head; /* GPT-2 has no head, and Llama no positions */
+  gt_tensor tokens, positions, head; /* a tied model has no head, and Llama no positions */
   gpt_block blocks[GPT_MOST_LAYERS];
   gt_layer norm;
   const gt_site *streams[GPT_MOST_STAGES], *output;

@@ -57,7 +57,8 @@ static void place_ends(const gpt *model) {
   gt_model_place(model->parameters, "norm.*", gt_layout_broadcast(model->meshes[last]));
   if (model->config.is_llama) {
     gt_model_place(model->parameters, "tokens.weight", on(model, 0, GT_B, GT_S(0), GT_B));
-    gt_model_place(model->parameters, "head.weight", on(model, last, GT_B, GT_S(0), GT_B));
+    gt_model_place(model->parameters, model->config.is_tied ? "output.weight" : "head.weight",
+                   on(model, last, GT_B, GT_S(0), GT_B));
   } else {
     gt_model_place(model->parameters, "output.weight", gt_layout_broadcast(model->meshes[last]));
   }

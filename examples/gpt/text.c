@@ -15,11 +15,29 @@ typedef struct reader {
   int64_t window[WINDOW];
 } reader;
 
+/* The excerpt that holds token number *at, which becomes a number within that. */
+static const excerpt *excerpt_at(passage part, int64_t *at) {
+  const excerpt *e = part.excerpts;
+  for (; *at >= e->size; e++)
+    *at -= e->size;
+  return e;
+}
+
+static void fill_window(reader *r) {
+  for (int64_t done = 0; done < r->count;) {
+    int64_t at = r->start + done;
+    const excerpt *e = excerpt_at(r->part, &at);
+    const int64_t count = e->size - at < r->count - done ? e->size - at : r->count - done;
+    gt_token_file_read(e->file.tokens, e->first + at, count, r->window + done);
+    done += count;
+  }
+}
+
 static inline int64_t token_at(reader *r, int64_t at) {
   if (at < r->start || at >= r->start + r->count) {
     r->start = at > LOOK_BACK ? at - LOOK_BACK : 0;
     r->count = r->part.size - r->start < WINDOW ? r->part.size - r->start : WINDOW;
-    gt_token_file_read(r->part.file, r->part.first + r->start, r->count, r->window);
+    fill_window(r);
   }
   return r->window[at - r->start];
 }
@@ -52,26 +70,47 @@ static int64_t most_paragraphs(passage whole, int64_t context) {
   return most + 1;
 }
 
-text text_open(token_file file, int64_t context, bool pack) {
-  const int64_t row = context + 1; /* the last token is only a target */
-  const passage whole = {file.tokens, 0, gt_token_file_count(file.tokens)};
-  if (whole.size < 2 * row) {
-    gt_fail("%s is too short: it has %" PRId64 " %s, and --context %" PRId64 " needs %" PRId64
-            ". Give a longer file or a shorter context",
-            file.path, whole.size, gt_token_file_bits(file.tokens) == 8 ? "bytes" : "tokens",
-            context, 2 * row);
-    return (text){.file = file};
+/* Where the tenths do not make a row, the last files give more. */
+static void hold_out(text *t, const token_file *files, int64_t row) {
+  int64_t lacking = row;
+  for (int i = 0; i < t->files; i++)
+    lacking -= gt_token_file_count(files[i].tokens) / 10;
+  for (int i = t->files - 1; i >= 0; i--) {
+    const int64_t size = gt_token_file_count(files[i].tokens);
+    int64_t kept = size - size / 10;
+    const int64_t more = lacking < 0 ? 0 : lacking < kept ? lacking : kept;
+    kept -= more;
+    lacking -= more;
+    t->training.excerpts[i] = (excerpt){files[i], 0, kept};
+    t->validation.excerpts[i] = (excerpt){files[i], kept, size - kept};
+    t->training.size += kept;
+    t->validation.size += size - kept;
   }
-  const int64_t kept = whole.size - (whole.size / 10 > row ? whole.size / 10 : row);
-  return (text){.file = file,
-                .training = {file.tokens, 0, kept},
-                .validation = {file.tokens, kept, whole.size - kept},
-                .context = context,
-                .most_paragraphs = pack ? most_paragraphs(whole, context) : 0};
+}
+
+text text_open(const token_file *files, int count, int64_t context, bool pack) {
+  const int64_t row = context + 1; /* the last token is only a target */
+  excerpt *excerpts = allocate(2 * (int64_t)count, sizeof *excerpts, "the number of files");
+  text t = {count, {excerpts}, {excerpts + count}, context};
+  hold_out(&t, files, row);
+  if (t.training.size < row) {
+    gt_fail("%s%s is too short: it has %" PRId64 " %s, and --context %" PRId64 " needs %" PRId64
+            ". Give a longer file or a shorter context",
+            files->path, count > 1 ? ", with the other files," : "",
+            t.training.size + t.validation.size,
+            gt_token_file_bits(files->tokens) == 8 ? "bytes" : "tokens", context, 2 * row);
+  } else if (pack) {
+    const int64_t in_training = most_paragraphs(t.training, context);
+    const int64_t in_validation = most_paragraphs(t.validation, context);
+    t.most_paragraphs = in_training > in_validation ? in_training : in_validation;
+  }
+  return t;
 }
 
 void text_close(text *t) {
-  gt_token_file_close(t->file.tokens);
+  for (int i = 0; i < t->files; i++)
+    gt_token_file_close(t->training.excerpts[i].file.tokens);
+  free(t->training.excerpts);
 }
 
 double text_entropy(passage part) {
@@ -96,12 +135,12 @@ static void find_starts(const text *t, reader *r, int64_t first, int32_t *starts
     starts[count++] = (int32_t)t->context;
 }
 
-static int32_t token_within(const text *t, reader *r, int64_t at, int64_t vocabulary) {
+static int32_t token_within(reader *r, int64_t at, int64_t vocabulary) {
   int64_t token = token_at(r, at);
   if (token >= vocabulary)
     gt_fail("%s has the token %" PRId64 ", and the vocabulary has only %" PRId64
             ". Raise --vocabulary, or check --token-bits",
-            t->file.path, token, vocabulary);
+            excerpt_at(r->part, &at)->file.path, token, vocabulary);
   return (int32_t)token;
 }
 
@@ -116,10 +155,10 @@ static gpt_batch read_rows(const text *t, passage part, const gpt *model, const 
   int32_t *targets = ids + tokens;
   int32_t *starts = targets + tokens;
   for (int64_t row = 0; row < rows; row++) {
-    int32_t token = token_within(t, &r, firsts[row], model->config.vocabulary);
+    int32_t token = token_within(&r, firsts[row], model->config.vocabulary);
     for (int64_t i = 0; i < t->context; i++) {
       ids[row * t->context + i] = token;
-      token = token_within(t, &r, firsts[row] + i + 1, model->config.vocabulary);
+      token = token_within(&r, firsts[row] + i + 1, model->config.vocabulary);
       targets[row * t->context + i] = token;
     }
     if (t->most_paragraphs)

@@ -37,10 +37,10 @@ void trainer_destroy(trainer *t) {
     gt_scaler_destroy(t->scaler);
 }
 
-void trainer_autocast_begin(const trainer *t) {
-  gt_device device = gt_placement_device(t->model->meshes[0]);
-  if (t->settings.autocast)
-    gt_autocast_begin(device, t->settings.autocast);
+void begin_autocast(const gpt *model, gt_dtype dtype) {
+  gt_device device = gt_placement_device(model->meshes[0]);
+  if (dtype)
+    gt_autocast_begin(device, dtype);
   else
     gt_autocast_begin_disabled(device);
 }
@@ -51,7 +51,7 @@ static gt_tensor run_stage(int stage, int micro_batch, gt_tensor input, void *co
 }
 
 static gt_tensor run_pipeline(const trainer *t, work *w, gt_tensor target_counts) {
-  trainer_autocast_begin(t);
+  begin_autocast(t->model, t->settings.autocast);
   gt_tensor loss = gt_pipeline_step(GT_OPTIONS(
       gt_pipeline_options, .forward = run_stage, .context = w, .stages = t->model->stages,
       .placements = t->model->meshes, .micro_batches = t->settings.micro_batches,

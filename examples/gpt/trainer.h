@@ -25,8 +25,8 @@ typedef struct trainer {
 trainer trainer_create(const gpt *model, trainer_settings settings);
 void trainer_destroy(trainer *t);
 
-/* Opens the autocast scope that the settings ask for, until gt_autocast_end. */
-void trainer_autocast_begin(const trainer *t);
+/* Opens a scope, until gt_autocast_end. GT_DTYPE_DEFAULT switches autocast off. */
+void begin_autocast(const gpt *model, gt_dtype dtype);
 
 /* Takes the micro-batches of a batch, none of whose targets is ignored. Gives the loss before the
  * update, and does not wait for the device. In a graph, every batch has the same shapes. */

@@ -32,6 +32,10 @@ PLAN = {
 }
 BATCH = (B, S(0))
 
+# What --export copies: all that makes up the tokenizer, and the settings for sampling.
+COMPANIONS = """tokenizer* vocab.json merges.txt special_tokens_map.json added_tokens.json
+    chat_template.* additional_chat_templates/* generation_config.json""".split()
+
 Config = dict[str, Any]
 
 
@@ -148,9 +152,11 @@ def read_tokens(flags: argparse.Namespace) -> Any:
 def export(model: Llama, source: Path, folder: Path) -> None:
     flow.save(dict(model.named_parameters()), folder / "model.safetensors", dtype=flow.bfloat16)
     if flow.env.get_rank() == 0:
-        for name in "tokenizer*", "special_tokens_map.json", "generation_config.json":
+        for name in COMPANIONS:
             for path in source.glob(name):
-                shutil.copyfile(path, folder / path.name)
+                copy = folder / path.relative_to(source)
+                copy.parent.mkdir(exist_ok=True)
+                shutil.copyfile(path, copy)
         config = json.loads((source / "config.json").read_bytes())
         config.update(dtype="bfloat16", torch_dtype="bfloat16")
         (folder / "config.json").write_text(json.dumps(config, indent=2))

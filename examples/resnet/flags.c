@@ -2,15 +2,19 @@
 
 const char FLAGS_HELP[] =
     "usage: resnet --images DIR [FLAG...]\n"
+    "       resnet --weights FILE --classify IMAGE [FLAG...]\n"
     "\n"
     "Trains or evaluates a ResNet. Under mpirun each batch is split over the ranks.\n"
     "\n"
-    "  --images DIR             has a subfolder of JPEG or PNG files for each class; or has two\n"
-    "                           such folders, train and either val or test\n"
+    "  --images DIR             has a subfolder of images for each class; or has two such "
+    "folders,\n"
+    "                           train and either val or test\n"
     "  --model resnet18|resnet50  (that of the weights, or else resnet18)\n"
     "  --size N                 the height and width that images are given (224)\n"
     "  --weights FILE           safetensors with timm's or torchvision's names, or a checkpoint\n"
     "  --eval                   only measures the accuracy of the weights\n"
+    "  --classify IMAGE         only prints its likeliest classes, by name if --images is given\n"
+    "  --upright                turns each photo as its EXIF orientation says\n"
     "  --epochs N, --steps N    the length of the training (10 epochs)\n"
     "  --batch N                images in a step, over all ranks (64)\n"
     "  --optimizer adamw|sgd    (adamw)\n"
@@ -37,6 +41,8 @@ enum {
   FLAG_MAX_PIXELS,
   FLAG_SHARD_STATISTICS,
   FLAG_TF32,
+  FLAG_CLASSIFY,
+  FLAG_UPRIGHT,
 };
 
 static const struct option OPTIONS[] = {
@@ -53,6 +59,8 @@ static const struct option OPTIONS[] = {
     {"max-pixels", required_argument, NULL, FLAG_MAX_PIXELS},
     {"shard-statistics", no_argument, NULL, FLAG_SHARD_STATISTICS},
     {"tf32", required_argument, NULL, FLAG_TF32},
+    {"classify", required_argument, NULL, FLAG_CLASSIFY},
+    {"upright", no_argument, NULL, FLAG_UPRIGHT},
     COMMON_OPTIONS,
     {NULL},
 };
@@ -105,22 +113,31 @@ static void read_flag(const parsed_flag *given, flags *f) {
   case FLAG_TF32:
     f->tf32 = read_choice(given, "off|on");
     break;
+  case FLAG_CLASSIFY:
+    f->classify = read_value(given);
+    break;
+  case FLAG_UPRIGHT:
+    f->upright = true;
+    break;
   default:
     if (!common_flags_read(given, &f->common))
-      gt_fail("'%s' is not a flag of resnet. See --help", given->word);
+      refuse_flag(given, OPTIONS, "resnet");
   }
 }
 
 static void check(const flags *f) {
   const common_flags *common = &f->common;
-  if (!f->images)
+  const char *use = f->classify ? "--classify" : f->evaluate ? "--eval" : NULL;
+  if (f->classify && f->evaluate)
+    gt_fail("--classify takes one image, and --eval a folder. Leave one out");
+  if (!f->images && !f->classify)
     gt_fail("resnet needs --images DIR, a folder with a subfolder for each class. See --help");
   if (f->epochs && common->steps)
     gt_fail("--epochs and --steps both give the length of the training. Leave one out");
-  if (f->evaluate && (common->checkpoint || common->resume))
-    gt_fail("--eval neither saves nor resumes. Give a checkpoint's folder to --weights instead");
-  if (f->evaluate && !common->weights)
-    gt_fail("--eval needs --weights, with a safetensors file or a checkpoint's folder");
+  if (use && (common->checkpoint || common->resume))
+    gt_fail("%s neither saves nor resumes. Give a checkpoint's folder to --weights instead", use);
+  if (use && !common->weights)
+    gt_fail("%s needs --weights, with a safetensors file or a checkpoint's folder", use);
   common_flags_check(common);
 }
 

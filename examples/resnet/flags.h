@@ -8,13 +8,13 @@ typedef enum augmentation { AUGMENT_SWIN, AUGMENT_LIGHT, AUGMENT_OFF } augmentat
 /* Zero leaves a choice to the weights or to the loader. */
 typedef struct flags {
   common_flags common;
-  const char *images;
+  const char *images, *classify;
   int depth;
   int64_t size, epochs, max_pixels;
   int workers;
   augmentation augment;
   double crop_fraction;
-  bool evaluate, sgd, skip_corrupt, per_shard_statistics, tf32;
+  bool evaluate, sgd, skip_corrupt, upright, per_shard_statistics, tf32;
 } flags;
 
 extern const char FLAGS_HELP[];

@@ -1,13 +1,14 @@
-/* Trains a ResNet on a folder of images, or measures its accuracy on one. */
+/* Trains a ResNet on a folder of images, measures its accuracy on one, or classifies an image. */
+#include "examples/common/job.h"
 #include "examples/common/progress.h"
+#include "examples/resnet/classify.h"
 #include "examples/resnet/dataset.h"
 #include "examples/resnet/network.h"
 #include "examples/resnet/trainer.h"
 
 #include <inttypes.h>
 #include <math.h>
-
-enum { PROGRESS_LINES = 20, MOST_STEPS_BETWEEN_LINES = 200 };
+#include <stdio.h>
 
 typedef struct program {
   flags flags;
@@ -66,6 +67,8 @@ static void evaluate(const program *s) {
   if (!t.images)
     gt_fail("every image to evaluate on in %s was skipped. Mend the files", s->flags.images);
   summary result = tally_read(&t);
+  if (!results_are_real())
+    return;
   if (!isfinite(result.loss))
     gt_fail("the loss of the evaluation is %g, so the weights have diverged", result.loss);
   say(f, "evaluation: loss %.4f, accuracy %.2f%% on %" PRId64 " images", result.loss,
@@ -95,25 +98,21 @@ static gt_image_batch next_batch(const program *s) {
   return batch;
 }
 
-static void show_progress(const progress *p, int64_t epoch, tally *since, double elapsed) {
+static void show_progress(progress *p, int64_t epoch, tally *since) {
+  char results[96];
   progress_read_loss(p);
-  summary result = tally_read(since);
-  say(p->flags,
-      "step %5" PRId64 "/%" PRId64 "  epoch %" PRId64 "  loss %.4f  accuracy %5.1f%%  %7.0f "
-      "images/s",
-      p->step, p->flags->steps, epoch + 1, result.loss, 100 * result.accuracy,
-      (double)result.images / elapsed);
+  const summary result = tally_read(since);
+  snprintf(results, sizeof results, "epoch %" PRId64 "  loss %.4f  accuracy %5.1f%%", epoch + 1,
+           result.loss, 100 * result.accuracy);
+  report_line(&p->report, results, (double)result.images, "images");
 }
 
 /* `position` is the checkpoint's. The held-out images are evaluated after each epoch but the last.
  */
 static void take_steps(const program *s, trainer *t, progress *p, int64_t *position) {
   const common_flags *f = p->flags;
-  int64_t interval = (f->steps + PROGRESS_LINES - 1) / PROGRESS_LINES;
-  interval = interval < MOST_STEPS_BETWEEN_LINES ? interval : MOST_STEPS_BETWEEN_LINES;
   tally since = {0};
-  double shown_at = seconds();
-  for (int64_t first = p->step + 1; progress_next(p);) {
+  while (progress_next(p)) {
     gt_scope scope = gt_scope_begin();
     gt_image_batch batch = next_batch(s);
     *position = gt_image_loader_position(s->training);
@@ -124,14 +123,14 @@ static void take_steps(const program *s, trainer *t, progress *p, int64_t *posit
     gt_scope_end(scope);
 
     if (f->json)
-      progress_report(p);
-    bool evaluates = s->held_out && batch.ends_epoch && p->step < f->steps;
-    if (evaluates || p->step == first || p->step % interval == 0 || p->step == f->steps) {
-      gt_synchronize();
-      show_progress(p, batch.epoch, &since, seconds() - shown_at);
-      if (evaluates)
-        evaluate(s);
-      shown_at = seconds();
+      report_json(&p->report, progress_read_loss(p));
+    const bool evaluates =
+        s->held_out && ((batch.ends_epoch && p->step < f->steps) || progress_validates(p));
+    if (evaluates || report_is_due(&p->report))
+      show_progress(p, batch.epoch, &since);
+    if (evaluates) {
+      evaluate(s);
+      report_skip_time(&p->report);
     }
   }
   gt_release(since.sums);
@@ -180,11 +179,14 @@ static bool train(program *s) {
 static void run(program *s) {
   gt_manual_seed((uint64_t)s->flags.common.seed);
   gt_set_convolution_tf32(s->flags.tf32);
-  s->data = dataset_open(&s->flags);
+  if (s->flags.images)
+    s->data = dataset_open(&s->flags);
   s->net = network_create(&s->flags, s->data.classes);
   if (s->data.held_out)
     s->held_out = held_out_loader(&s->data, &s->flags);
-  if ((s->flags.evaluate || train(s)) && s->held_out)
+  if (s->flags.classify)
+    classify(s->net, &s->flags, s->data.training);
+  else if ((s->flags.evaluate || train(s)) && s->held_out)
     evaluate(s);
   gt_image_loader_destroy(s->held_out);
   resnet_destroy(s->net);
@@ -195,7 +197,7 @@ int main(int argc, char **argv) {
   gt_init(&argc, &argv);
   program s = {.flags = flags_parse(argc, argv)};
   if (s.flags.common.help)
-    gt_report("%s%s", FLAGS_HELP, COMMON_FLAGS_HELP);
+    print_help(&s.flags.common, "resnet", FLAGS_HELP);
   else
     run(&s);
   gt_finalize();

@@ -21,19 +21,24 @@ static int stored_depth(const gt_weights *weights, const flags *f) {
   return depth;
 }
 
+static int64_t stored_classes(const gt_weights *weights) {
+  gt_shape shape = GT_SHAPE(0);
+  gt_weights_find(weights, "fc.bias", &shape, NULL);
+  return shape.dims[0];
+}
+
 static void load(resnet *net, const gt_weights *weights, const flags *f) {
-  gt_shape stored = GT_SHAPE(0);
-  gt_weights_find(weights, "fc.bias", &stored, NULL);
-  if (stored.dims[0] == net->config.classes) {
+  const int64_t stored = stored_classes(weights);
+  if (stored == net->config.classes) {
     gt_model_load(net->model, weights, NULL);
     return;
   }
-  if (f->evaluate)
+  if (f->evaluate || f->classify)
     gt_fail("%s is for %" PRId64 " classes, and %s has %" PRId64 ". Give every class a subfolder, "
             "even an empty one",
-            f->common.weights, stored.dims[0], f->images, net->config.classes);
+            f->common.weights, stored, f->images, net->config.classes);
   say(&f->common, "%s is for %" PRId64 " classes, so the classifier starts afresh",
-      f->common.weights, stored.dims[0]);
+      f->common.weights, stored);
 
   gt_named_tensor body[MOST_TENSORS];
   int count = 0;
@@ -53,9 +58,13 @@ resnet *network_create(const flags *f, int64_t classes) {
   gt_weights *weights = f->common.weights ? gt_weights_open(f->common.weights) : NULL;
   if (weights)
     config.depth = stored_depth(weights, f);
+  if (!classes && !(config.classes = stored_classes(weights)))
+    gt_fail("%s has no classifier: it lacks fc.bias", f->common.weights);
   resnet *net = resnet_create(gt_placement_all(f->common.device), &config);
   if (weights)
     load(net, weights, f);
   gt_weights_close(weights);
+  if (f->common.show_plan)
+    gt_show_plan(net->model);
   return net;
 }

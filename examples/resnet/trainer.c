@@ -34,7 +34,7 @@ void trainer_destroy(trainer *t) {
     gt_scaler_destroy(t->scaler);
 }
 
-static gt_tensor run_network(const resnet *net, const flags *f, gt_tensor images, bool training) {
+gt_tensor run_network(const resnet *net, const flags *f, gt_tensor images, bool training) {
   if (f->common.autocast)
     gt_autocast_begin(f->common.device, f->common.autocast);
   else

@@ -23,6 +23,8 @@ void trainer_destroy(trainer *t);
 /* With --graph, batches that are smaller than --batch still run eagerly. */
 gt_tensor trainer_step(trainer *t, gt_image_batch batch);
 
+/* The logits, under the autocast that the flags ask for. */
+gt_tensor run_network(const resnet *net, const flags *f, gt_tensor images, bool training);
 gt_tensor evaluate_batch(const resnet *net, const flags *f, gt_image_batch batch);
 
 #endif

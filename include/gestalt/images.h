@@ -6,7 +6,7 @@
 
 GT_BEGIN_DECLS
 
-/* The JPEG and PNG files under a folder that has a subfolder for each class. Classes and images are
+/* The images under a folder that has a subfolder for each class. Classes and images are
  * numbered in the order of their names. These functions are local. */
 typedef struct gt_image_folder gt_image_folder;
 
@@ -53,6 +53,8 @@ typedef struct gt_image_loader_options {
   double rand_augment_probability; /* 0.5 for each of two operations */
   double rand_augment_magnitude;   /* 9 out of 10 */
   double erase_probability;        /* 0.25 */
+
+  bool upright; /* turn a JPEG as its EXIF orientation says, before all else */
 } gt_image_loader_options;
 
 /* Collective, and checks that all ranks see the same files. Each axis of the layout is S(0) or B.
@@ -81,6 +83,11 @@ int64_t gt_image_loader_position(const gt_image_loader *loader);
 /* Collective, with no communication. Goes on from there, even with another layout or batch size.
  * @python data.ImageLoader.position */
 bool gt_image_loader_seek(gt_image_loader *loader, int64_t position);
+
+/* Collective, with no communication. One file as a loader would give it, in a batch of one: f32
+ * [1, 3, resolution, resolution]. Every rank reads the file.
+ * @python data.read_image */
+gt_tensor gt_image_read(const char *path, gt_layout layout, const gt_image_loader_options *options);
 
 GT_END_DECLS
 #endif

@@ -44,6 +44,9 @@ const char *gt_gpu_name(void);
 /* Local. The bytes of memory that this rank's GPU has, or 0 if it has none. */
 size_t gt_gpu_memory(void);
 
+/* Local. That of the library which is loaded, such as "0.1.0". */
+const char *gt_version(void);
+
 /* Local. On rank 0, prints a line to standard output and flushes it. */
 void gt_report(const char *format, ...) GT_PRINTF(1, 2);
 

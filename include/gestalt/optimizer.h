@@ -133,6 +133,10 @@ bool gt_optimizer_step(gt_optimizer *optimizer);
 /* Takes effect at the next step, captured or not.
  * @python optim.Optimizer */
 bool gt_optimizer_set_lr(gt_optimizer *optimizer, double lr);
+/* A local f64 scalar, which the optimiser owns. From the first call on, each step sets it to the
+ * global 2-norm of the gradients, unscaled and not yet clipped. That costs a step one more pass
+ * over them, unless it clips or has a scaler. This call does not communicate. */
+gt_tensor gt_optimizer_gradient_norm(gt_optimizer *optimizer);
 /* Local. Gives a scaler to an optimiser that was made without one. */
 bool gt_optimizer_set_scaler(gt_optimizer *optimizer, gt_scaler *scaler);
 /* Divides the gradients by the scale now, so that they can be read or clipped, and the next step

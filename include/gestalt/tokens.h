@@ -12,8 +12,10 @@ typedef struct gt_token_file gt_token_file;
 
 typedef struct gt_token_file_options {
   size_t size;
-  int bits;  /* 16 or 32, the width of a token; taken from the header, or inferred from the start */
-  bool text; /* the file is UTF-8 text, and each of its bytes is a token */
+  int bits; /* 16 or 32, the width of a token; taken from the header, or inferred from the start */
+  /* The file is UTF-8 text, and each of its bytes is a token. It may then be compressed, or be a
+   * folder of texts or a pipe. Those are read into memory, and a pipe can serve only one rank. */
+  bool text;
 } gt_token_file_options;
 
 /* Opens a file of little-endian tokens, bare as nanoGPT writes them or after llm.c's header. Every

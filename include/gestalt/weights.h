@@ -37,7 +37,8 @@ bool gt_model_save(const gt_model *model, const char *path, const gt_save_option
 typedef struct gt_weights gt_weights;
 
 /* Checks the headers of a safetensors file, of the set that an index file lists, or of a folder
- * that has model.safetensors.index.json or model.safetensors, as a checkpoint's does.
+ * that has model.safetensors.index.json or model.safetensors, as a checkpoint's does, or else one
+ * variant such as model.fp16.safetensors. A name is also found after torch.compile's "_orig_mod.".
  * @python gestalt.load */
 gt_weights *gt_weights_open(const char *path);
 /* Local, as is every use of what it gives, which can fill only local tensors.

@@ -15,11 +15,22 @@ bool weights_check(const char *caller, const gt_weights *weights) {
   return weights && job_check(caller);
 }
 
+static const stored_tensor *find_exactly(const gt_weights *weights, const char *name) {
+  return bsearch(&(stored_tensor){.name = (char *)name}, weights->tensors.items,
+                 (size_t)weights->tensors.count, sizeof(stored_tensor), stored_by_name);
+}
+
+/* A model that torch.compile has wrapped saves every name with a prefix. */
 const stored_tensor *weights_find(const gt_weights *weights, const char *name) {
   if (!name || weights->tensors.count == 0)
     return NULL;
-  return bsearch(&(stored_tensor){.name = (char *)name}, weights->tensors.items,
-                 (size_t)weights->tensors.count, sizeof(stored_tensor), stored_by_name);
+  const stored_tensor *found = find_exactly(weights, name);
+  if (found)
+    return found;
+  char *compiled = text_printf("_orig_mod.%s", name);
+  found = find_exactly(weights, compiled);
+  free(compiled);
+  return found;
 }
 
 int gt_weights_count(const gt_weights *weights) {

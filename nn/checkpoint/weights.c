@@ -167,20 +167,41 @@ static bool map_is_true(const char *caller, const gt_weights *weights, json_t *m
   return true;
 }
 
-/* The file or index that `path` stands for, as rank 0 sees it, or NULL. */
-static char *locate(const char *caller, const char *path) {
-  static const char *const suffixes[] = {"", "/" INDEX_NAME, "/" SINGLE_NAME, NULL};
-  int choice = reads_for_all() && path_is_folder(path);
-  for (bool found = choice == 0; !found && suffixes[choice]; choice += !found) {
-    char *candidate = text_printf("%s%s", path, suffixes[choice]);
-    found = path_exists(candidate);
+/* Hugging Face names a variant model.fp16.safetensors, or model.safetensors.index.fp16.json. */
+static label find_in_folder(const char *folder, problem *p) {
+  static const char *const usual[] = {INDEX_NAME, SINGLE_NAME};
+  label name = {""};
+  for (int i = 0; i < 2 && !*name.text; i++) {
+    char *candidate = text_printf("%s/%s", folder, usual[i]);
+    if (path_exists(candidate))
+      label_append(&name, "%s", usual[i]);
     free(candidate);
   }
-  share_from(0, &choice, sizeof choice);
-  if (suffixes[choice])
-    return text_printf("%s%s", path, suffixes[choice]);
-  gt_fail("%s: the folder %s has neither " INDEX_NAME " nor " SINGLE_NAME, caller, path);
-  return NULL;
+  name_list variants = {0};
+  if (!*name.text)
+    folder_list(
+        folder,
+        "^model\\.([[:alnum:]_]+\\.safetensors|safetensors\\.index\\.[[:alnum:]_]+\\.json)$",
+        &variants);
+  if (variants.count == 1)
+    label_append(&name, "%s", variants.items[0]);
+  else if (variants.count > 1)
+    problem_set(p, "the folder %s has both %s and %s. Give the path of one", folder,
+                variants.items[0], variants.items[1]);
+  else if (!*name.text)
+    problem_set(p, "the folder %s has neither " INDEX_NAME " nor " SINGLE_NAME, folder);
+  name_list_clear(&variants);
+  return name;
+}
+
+/* The file or index that `path` stands for, as rank 0 sees it, or NULL. */
+static char *locate(const char *caller, const char *path) {
+  problem p = {0};
+  label name = reads_for_all() && path_is_folder(path) ? find_in_folder(path, &p) : (label){""};
+  if (!problem_agree(caller, &p))
+    return NULL;
+  share_from(0, &name, sizeof name);
+  return text_printf("%s%s%s", path, *name.text ? "/" : "", name.text);
 }
 
 gt_weights *weights_open(const char *caller, const char *path, bool with_state) {

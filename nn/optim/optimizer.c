@@ -149,6 +149,7 @@ void gt_optimizer_destroy(gt_optimizer *optimizer) {
       handle_disown(optimizer->states[i].table);
   }
   handle_disown(optimizer->lr);
+  handle_disown(optimizer->norm);
   handle_disown(optimizer->finite);
   parameter_list_destroy(&optimizer->list);
   free(optimizer->states);
@@ -186,6 +187,17 @@ bool gt_optimizer_set_lr(gt_optimizer *optimizer, double lr) {
   return optimizer_check(caller, optimizer) && step_allows(caller) &&
          option_in_range(caller, "lr", lr, INFINITY) &&
          launch_fill("set_lr", &handle_peek(optimizer->lr)->value.local, lr);
+}
+
+gt_tensor gt_optimizer_gradient_norm(gt_optimizer *optimizer) {
+  const char *caller = "gt_optimizer_gradient_norm";
+  if (!optimizer_check(caller, optimizer) || !step_allows(caller))
+    return FAILED;
+  if (gt_is_null(optimizer->norm)) {
+    graphs_restart_if_used(handle_peek(optimizer->lr));
+    optimizer->norm = gt_retain(gt_zeros(GT_SCALAR, GT_F64, GT_LOCAL(optimizer->list.device)));
+  }
+  return optimizer->norm;
 }
 
 bool gt_optimizer_set_scaler(gt_optimizer *optimizer, gt_scaler *scaler) {

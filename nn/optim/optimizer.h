@@ -38,6 +38,7 @@ struct gt_optimizer {
   update_state *states;
   parameter_place *places; /* sorted by serial */
   gt_tensor lr;            /* a local f64 scalar */
+  gt_tensor norm;          /* another, if gt_optimizer_gradient_norm has asked for it */
   update_item *items;      /* room for a step's updates, one for each parameter */
 
   uint64_t last_stepped; /* the scaler's iteration (scaler.h) at the last step that had one */

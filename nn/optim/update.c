@@ -40,13 +40,18 @@ static void *data_of(gt_tensor handle) {
 static gt_tensor gradient_scale(const gt_optimizer *optimizer, gt_scaler *scaler,
                                 gt_tensor *taken) {
   const double max_norm = optimizer->max_grad_norm;
-  if (!scaler)
-    return isinf(max_norm) ? GT_NONE
-                           : clipping_factor(gradient_norm(STEP, &optimizer->list), max_norm);
-  const bool is_unscaled = optimizer->unscaled_in == scaler->period;
-  if (!scaler_join(scaler, optimizer->last_stepped))
+  const bool keeps_norm = !gt_is_null(optimizer->norm);
+  const bool is_unscaled = !scaler || optimizer->unscaled_in == scaler->period;
+  if (scaler && !scaler_join(scaler, optimizer->last_stepped))
     return FAILED;
-  gt_tensor norm = is_unscaled && isinf(max_norm) ? GT_NONE : gradient_norm(STEP, &optimizer->list);
+  gt_tensor norm = is_unscaled && isinf(max_norm) && !keeps_norm
+                       ? GT_NONE
+                       : gradient_norm(STEP, &optimizer->list);
+  if (keeps_norm &&
+      !gt_write(optimizer->norm, NULL, is_unscaled ? norm : gt_div(norm, scaler->applied)))
+    return FAILED;
+  if (!scaler)
+    return isinf(max_norm) ? GT_NONE : clipping_factor(norm, max_norm);
   gt_tensor scale =
       is_unscaled ? gt_ones(GT_SCALAR, GT_F64, GT_LOCAL(scaler->device)) : scaler->applied;
   gt_tensor clipped =

@@ -450,6 +450,10 @@ CALL(deg2rad) {
   out[0].tensor = gt_deg2rad(in[0].tensor);
 }
 
+CALL(describe_plan) {
+  out[0].text = gt_describe_plan(in[0].list.items, in[0].list.count);
+}
+
 CALL(detach) {
   out[0].tensor = gt_detach(in[0].tensor);
 }
@@ -476,6 +480,10 @@ CALL(distribute) {
 
 CALL(div) {
   out[0].tensor = gt_div(in[0].tensor, in[1].tensor);
+}
+
+CALL(draw_layout) {
+  out[0].text = gt_draw_layout(in[0].tensor, (gt_drawing_format)in[1].integer);
 }
 
 CALL(dropout) {
@@ -782,7 +790,8 @@ CALL(image_loader_create) {
       .flip_probability = in[13].real,
       .rand_augment_probability = in[14].real,
       .rand_augment_magnitude = in[15].real,
-      .erase_probability = in[16].real));
+      .erase_probability = in[16].real,
+      .upright = in[17].integer));
 }
 
 CALL(image_loader_destroy) {
@@ -804,6 +813,26 @@ CALL(image_loader_position) {
 
 CALL(image_loader_seek) {
   out[0].integer = gt_image_loader_seek(in[0].address, in[1].integer);
+}
+
+CALL(image_read) {
+  out[0].tensor = gt_image_read(in[0].text, in[1].layout, GT_OPTIONS(gt_image_loader_options,
+      .batch = in[2].integer,
+      .resolution = in[3].integer,
+      .seed = (uint64_t)in[4].integer,
+      .shuffle = in[5].integer,
+      .augment = in[6].integer,
+      .skip_corrupt = in[7].integer,
+      .max_pixels = in[8].integer,
+      .workers = (int)in[9].integer,
+      .prefetch = (int)in[10].integer,
+      .crop_fraction = in[11].real,
+      .min_crop_area = in[12].real,
+      .flip_probability = in[13].real,
+      .rand_augment_probability = in[14].real,
+      .rand_augment_magnitude = in[15].real,
+      .erase_probability = in[16].real,
+      .upright = in[17].integer));
 }
 
 CALL(image_to_columns) {
@@ -1949,6 +1978,7 @@ binding bindings[] = {
   {BOUND(cumsum), "gt_cumsum", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER})},
   {BOUND(default_device), "gt_default_device", 0, {INTEGER}, ARGUMENTS({0})},
   {BOUND(deg2rad), "gt_deg2rad", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(describe_plan), "gt_describe_plan", 1, {TEXT}, ARGUMENTS({"tensors", NAMED_TENSORS})},
   {BOUND(detach), "gt_detach", 1, {TENSOR}, ARGUMENTS({"t", TENSOR})},
   {BOUND(diag_embed), "gt_diag_embed", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"offset", INTEGER}, {"rows", INTEGER}, {"columns", INTEGER})},
   {BOUND(diagonal), "gt_diagonal", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"offset", INTEGER}, {"rows", INTEGER}, {"columns", INTEGER})},
@@ -1956,6 +1986,7 @@ binding bindings[] = {
   {BOUND(digamma), "gt_digamma", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(distribute), "gt_distribute", 2, {TENSOR}, ARGUMENTS({"t", TENSOR}, {"layout", LAYOUT})},
   {BOUND(div), "gt_div", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
+  {BOUND(draw_layout), "gt_draw_layout", 2, {TEXT}, ARGUMENTS({"t", TENSOR}, {"format", INTEGER})},
   {BOUND(dropout), "gt_dropout", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"probability", REAL})},
   {BOUND(dtype_of), "gt_dtype_of", 1, {INTEGER}, ARGUMENTS({"t", TENSOR})},
   {BOUND(dtype_size), "gt_dtype_size", 1, {INTEGER}, ARGUMENTS({"dtype", INTEGER})},
@@ -2024,11 +2055,12 @@ binding bindings[] = {
   {BOUND(image_folder_close), "gt_image_folder_close", 1, {NOTHING}, ARGUMENTS({"folder", ADDRESS})},
   {BOUND(image_folder_count), "gt_image_folder_count", 1, {INTEGER}, ARGUMENTS({"folder", ADDRESS})},
   {BOUND(image_folder_open), "gt_image_folder_open", 1, {ADDRESS}, ARGUMENTS({"path", TEXT}, {"classes_from", ADDRESS})},
-  {BOUND(image_loader_create), "gt_image_loader_create", 2, {ADDRESS}, ARGUMENTS({"folder", ADDRESS}, {"layout", LAYOUT}, {"batch", INTEGER}, {"resolution", INTEGER}, {"seed", INTEGER}, {"shuffle", FLAG}, {"augment", FLAG}, {"skip_corrupt", FLAG}, {"max_pixels", INTEGER}, {"workers", INTEGER}, {"prefetch", INTEGER}, {"crop_fraction", REAL}, {"min_crop_area", REAL}, {"flip_probability", REAL}, {"rand_augment_probability", REAL}, {"rand_augment_magnitude", REAL}, {"erase_probability", REAL})},
+  {BOUND(image_loader_create), "gt_image_loader_create", 2, {ADDRESS}, ARGUMENTS({"folder", ADDRESS}, {"layout", LAYOUT}, {"batch", INTEGER}, {"resolution", INTEGER}, {"seed", INTEGER}, {"shuffle", FLAG}, {"augment", FLAG}, {"skip_corrupt", FLAG}, {"max_pixels", INTEGER}, {"workers", INTEGER}, {"prefetch", INTEGER}, {"crop_fraction", REAL}, {"min_crop_area", REAL}, {"flip_probability", REAL}, {"rand_augment_probability", REAL}, {"rand_augment_magnitude", REAL}, {"erase_probability", REAL}, {"upright", FLAG})},
   {BOUND(image_loader_destroy), "gt_image_loader_destroy", 1, {NOTHING}, ARGUMENTS({"loader", ADDRESS})},
   {BOUND(image_loader_next), "gt_image_loader_next", 1, {TENSOR, TENSOR, TENSOR, INTEGER, FLAG}, ARGUMENTS({"loader", ADDRESS})},
   {BOUND(image_loader_position), "gt_image_loader_position", 1, {INTEGER}, ARGUMENTS({"loader", ADDRESS})},
   {BOUND(image_loader_seek), "gt_image_loader_seek", 2, {FLAG}, ARGUMENTS({"loader", ADDRESS}, {"position", INTEGER})},
+  {BOUND(image_read), "gt_image_read", 2, {TENSOR}, ARGUMENTS({"path", TEXT}, {"layout", LAYOUT}, {"batch", INTEGER}, {"resolution", INTEGER}, {"seed", INTEGER}, {"shuffle", FLAG}, {"augment", FLAG}, {"skip_corrupt", FLAG}, {"max_pixels", INTEGER}, {"workers", INTEGER}, {"prefetch", INTEGER}, {"crop_fraction", REAL}, {"min_crop_area", REAL}, {"flip_probability", REAL}, {"rand_augment_probability", REAL}, {"rand_augment_magnitude", REAL}, {"erase_probability", REAL}, {"upright", FLAG})},
   {BOUND(image_to_columns), "gt_image_to_columns", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"window", SHAPE}, {"stride", SHAPE}, {"padding", SHAPE}, {"dilation", SHAPE}, {"ceil_mode", FLAG}, {"exclude_padding", FLAG}, {"divisor", REAL})},
   {BOUND(index), "gt_index", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"indices", TENSORS})},
   {BOUND(index_put), "gt_index_put", 3, {TENSOR}, ARGUMENTS({"base", TENSOR}, {"indices", TENSORS}, {"values", TENSOR}, {"combine", INTEGER}, {"exclude_base", FLAG}, {"in_place", FLAG})},
@@ -2390,6 +2422,7 @@ const python_name python_names[] = {
   {"gt_image_loader_create", "data.ImageLoader"},
   {"gt_image_loader_next", "data.ImageLoader"},
   {"gt_image_loader_seek", "data.ImageLoader.position"},
+  {"gt_image_read", "data.read_image"},
   {"gt_nonzero", "Tensor.nonzero"},
   {"gt_masked_select", "Tensor.masked_select"},
   {"gt_index_put", "Tensor.index_put"},
@@ -2551,6 +2584,10 @@ const python_name python_names[] = {
   {"gt_index_select", "Tensor.index_select"},
   {"gt_gather", "Tensor.gather"},
   {"gt_scatter_add", "Tensor.scatter_add"},
+  {"gt_show_layout", "gestalt.show_layout"},
+  {"gt_show_plan", "gestalt.show_plan"},
+  {"gt_draw_layout", "gestalt.show_layout"},
+  {"gt_describe_plan", "gestalt.show_plan"},
   {"gt_sort", "Tensor.sort"},
   {"gt_kthvalue", "Tensor.kthvalue"},
   {"gt_median", "Tensor.median"},

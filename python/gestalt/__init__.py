@@ -85,6 +85,7 @@ from gestalt._recompute import recompute as recompute
 from gestalt._reductions import *  # noqa: F403
 from gestalt._sampling import *  # noqa: F403
 from gestalt._scatters import *  # noqa: F403
+from gestalt._show import show_layout as show_layout, show_plan as show_plan
 from gestalt._sorting import *  # noqa: F403
 from gestalt._stages import run_pipeline as run_pipeline
 from gestalt._tensor import Tensor as Tensor

@@ -44,6 +44,7 @@ class ImageLoader(Native):
         seed: int = 0,
         skip_corrupt: bool = False,
         num_workers: int | None = None,
+        upright: bool = False,
     ) -> None:
         if min(batch_size, resolution) < 1 or num_workers == 0:
             raise ValueError("batch_size, resolution and num_workers must be at least 1")
@@ -60,6 +61,7 @@ class ImageLoader(Native):
             augment=augment,
             skip_corrupt=skip_corrupt,
             workers=num_workers,
+            upright=upright,
         )
         loaders.append(self._address)
         labels = range(_core.image_folder_class_count(folder))
@@ -89,10 +91,27 @@ class ImageLoader(Native):
         self._resumes = True
 
 
+def read_image(
+    path: str | os.PathLike[str],
+    *,
+    device: DeviceLike | None = None,
+    placement: Placement | None = None,
+    sbp: Sbps | None = None,
+    resolution: int = 224,
+    upright: bool = False,
+) -> Tensor:
+    """One file as a loader would give it without `augment`: [1, 3, resolution, resolution]."""
+    if resolution < 1:
+        raise ValueError("resolution must be at least 1")
+    where = layout(placement, sbp, device)
+    return _core.image_read(os.fsencode(path), where, resolution=resolution, upright=upright)
+
+
 class TokenFile(Native):
     """A file of tokens, mapped into memory. Every rank opens it. docs/tokens.md has the formats.
 
-    `bits` is the width of a token, if the file does not show it. With `text`, each byte is a token.
+    `bits` is the width of a token, if the file does not show it. With `text`, each byte is a token,
+    and the path may also be that of a compressed text, a folder or a pipe.
     """
 
     def __init__(

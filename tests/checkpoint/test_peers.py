@@ -16,7 +16,13 @@ try:
     from huggingface_hub import try_to_load_from_cache
     from safetensors import safe_open
     from safetensors.torch import load_file, save_file
-    from transformers import GPT2Config, GPT2LMHeadModel
+    from transformers import (
+        AutoConfig,
+        AutoModelForCausalLM,
+        AutoTokenizer,
+        GPT2Config,
+        GPT2LMHeadModel,
+    )
 except ImportError as error:
     print(f"skipped: this test needs torch, safetensors and transformers ({error})")
     sys.exit(EXIT_SKIPPED)
@@ -32,7 +38,10 @@ def copy(source, target):
 
 
 def check_logits(test, folder, ids):
-    model = GPT2LMHeadModel.from_pretrained(folder, dtype=torch.float32)
+    model, keys = AutoModelForCausalLM.from_pretrained(
+        folder, dtype=torch.float32, output_loading_info=True
+    )
+    test.assertFalse(keys["missing_keys"] or keys["unexpected_keys"], keys)
     with torch.no_grad():
         expected = model(torch.tensor([ids])).logits[0]
     output = SCRATCH / "logits.safetensors"
@@ -92,6 +101,43 @@ class Libraries(unittest.TestCase):
         model.config.save_pretrained(ours)
         loaded = GPT2LMHeadModel.from_pretrained(ours, dtype=torch.bfloat16)
         torch.testing.assert_close(loaded.state_dict(), model.state_dict(), rtol=0, atol=0)
+
+    def test_transformers_loads_what_gpt_has_trained(self):
+        flags = "--text", write_text(), *"--steps 3 --batch 2 --context 8 --device cpu".split()
+        for model in "tiny", "llama-tiny":
+            folder = SCRATCH / model
+            succeed("gpt", *flags, "--model", model, "--export", folder)
+            check_logits(self, folder, list(b"rank"))
+            text = "".join(map(chr, range(1, 300)))
+            self.assertEqual(
+                AutoTokenizer.from_pretrained(folder).encode(text), list(text.encode())
+            )
+
+    def test_llamas_are_loaded_and_exported(self):
+        sizes = {"vocab_size": 50, "hidden_size": 16, "intermediate_size": 24, "head_dim": 8}
+        sizes |= {"num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2}
+        rope = {"rope_type": "llama3", "rope_theta": 100.0, "factor": 8.0, "low_freq_factor": 1.0}
+        rope |= {"high_freq_factor": 4.0, "original_max_position_embeddings": 32}
+        for kind, settings in (
+            ("llama", {"rope_parameters": rope, "tie_word_embeddings": True, "rms_norm_eps": 0.01}),
+            ("qwen3", {}),
+        ):
+            model = AutoModelForCausalLM.from_config(
+                AutoConfig.for_model(kind, **sizes, **settings)
+            )
+            for parameter in model.parameters():
+                parameter.data += 0.3 * torch.randn_like(parameter)
+            theirs, ours = SCRATCH / kind, SCRATCH / f"{kind}-exported"
+            model.save_pretrained(theirs)
+            check_logits(self, theirs, [3, 49, 0, 7, 7, 20])
+            flags = "--weights", theirs, "--export", ours, "--device=cpu"
+            succeed("gpt", *flags, "--pp=2", ranks=2)
+            loaded = AutoModelForCausalLM.from_pretrained(ours)
+            torch.testing.assert_close(loaded.state_dict(), model.state_dict(), rtol=0, atol=0)
+            self.assertEqual(loaded.config.rope_parameters, model.config.rope_parameters)
+        model.config.attention_bias = True
+        model.config.save_pretrained(theirs)
+        self.assertIn('sets "attention_bias" to true', run("gpt", *flags).stderr)
 
 
 class RealGpt2(unittest.TestCase):

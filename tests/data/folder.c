@@ -57,10 +57,10 @@ static void a_test_set_takes_the_classes_of_another(void **state) {
 static void refuses_what_is_no_image_folder(void **state) {
   write_picture("flat/1.png", 0);
   CHECK_REFUSED(gt_image_folder_open("flat", NULL), "*no subfolder of 'flat'*flat/cat/1.jpg*");
-  write_text("scans/a/1.TIF", "");
-  write_text("scans/b/2.webp", "");
+  write_text("scans/a/1.GIF", "");
+  write_text("scans/b/2.heic", "");
   write_text("scans/b/notes.txt", "");
-  CHECK_REFUSED(gt_image_folder_open("scans", NULL), "*its 2 in other formats*scans/a/1.TIF*");
+  CHECK_REFUSED(gt_image_folder_open("scans", NULL), "*its 2 in other formats*scans/a/1.GIF*");
   CHECK_REFUSED(gt_image_folder_open("absent", NULL), "*'absent': no such file*");
   CHECK_REFUSED(gt_image_folder_open("flat/1.png", NULL), "*'flat/1.png': not a directory*");
   CHECK_REFUSED(gt_image_folder_open(NULL, NULL), "*NULL*");

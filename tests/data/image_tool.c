@@ -3,7 +3,8 @@
  *
  *   decode LEFT TOP WIDTH HEIGHT MAX_PIXELS   a width of 0 means the whole; gives RGB bytes
  *   augment KIND STRENGTH 0 0 0               gives RGB bytes
- *   prepare RESOLUTION AUGMENT SEED 0 0       gives the choices, and floats */
+ *   prepare RESOLUTION AUGMENT SEED 0 0       gives the choices, and floats
+ *   upright LEFT TOP WIDTH HEIGHT MAX_PIXELS  as decode, but follows the EXIF orientation */
 #include "data/images/recipe.h"
 
 #include <stdio.h>
@@ -57,6 +58,7 @@ static bool serve(char *line) {
     n[i] = strtod(rest, &rest);
   const char *path = strtok(rest + 1, "\n");
   image result;
+  bench.file.upright = !strncmp(line, "upright", 7);
   if (!strncmp(line, "prepare", 7))
     return prepare(path, (int64_t)n[0], n[1] != 0, (chance){(uint64_t)n[2]});
   if (!strncmp(line, "augment", 7)) {

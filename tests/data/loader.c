@@ -173,7 +173,7 @@ static void an_unusable_file_is_named_when_its_batch_is_due(void **state) {
   write_text("set/1/08.png", "damaged");
   gt_image_loader *loader = gt_image_loader_create(folder, ALL(GT_S(0)), IN_ORDER(.batch = BATCH));
   CHECK_EQUAL(gt_size(gt_image_loader_next(loader).images, 0), BATCH);
-  CHECK_NO_TENSOR(gt_image_loader_next(loader).images, "*set/1/08.png: it is neither a JPEG*");
+  CHECK_NO_TENSOR(gt_image_loader_next(loader).images, "*set/1/08.png: its header is damaged*");
   CHECK_VALUES(gt_image_loader_next(loader).indices, 14, 15, 16);
   gt_image_loader_destroy(loader);
   loader = gt_image_loader_create(folder, ALL(GT_S(0)), IN_ORDER(.max_pixels = 81));
@@ -207,8 +207,21 @@ static void refusals(void **state) {
   gt_image_folder_close(folder);
 }
 
+static void one_file_is_read_as_a_loader_would(void **state) {
+  const gt_image_loader_options *options = GT_OPTIONS(gt_image_loader_options, .resolution = 5);
+  write_picture("alone/class/1.png", 7);
+  gt_image_folder *folder = gt_image_folder_open("alone", NULL);
+  gt_image_loader *loader = gt_image_loader_create(folder, ALL(GT_B), options);
+  CHECK_SAME(gt_image_read("alone/class/1.png", ALL(GT_S(2)), options),
+             gt_image_loader_next(loader).images, 0);
+  CHECK_NO_TENSOR(gt_image_read("absent.png", HERE, NULL), "*absent.png: it cannot be read*");
+  gt_image_loader_destroy(loader);
+  gt_image_folder_close(folder);
+}
+
 int main(int argc, char **argv) {
-  const struct CMUnitTest tests[] = {FILES_TEST(an_epoch_has_each_image_once_and_follows_the_seed),
+  const struct CMUnitTest tests[] = {FILES_TEST(one_file_is_read_as_a_loader_would),
+                                     FILES_TEST(an_epoch_has_each_image_once_and_follows_the_seed),
                                      FILES_TEST(batches_depend_on_neither_layout_nor_workers),
                                      FILES_TEST(resumes_anywhere_with_any_batch_size),
                                      FILES_TEST(a_rank_reads_only_its_own_rows),

@@ -85,6 +85,13 @@ def png(width, height, depth, colour_type, rows, interlaced=False):
     )
 
 
+def needs_library(name):
+    present = (
+        f"GESTALT_WITH_{name}" in Path(sys.argv[1]).parent.with_name("formats.txt").read_text()
+    )
+    return unittest.skipUnless(present, f"this build lacks the library for GESTALT_{name}")
+
+
 class Refused(Exception):
     pass
 
@@ -205,7 +212,7 @@ class Decoding(ToolTest):
         self.path.write_bytes(b"")
         self.assertRaisesRegex(Refused, "it is empty", self.decode)
         self.store(picture(4, 4), "GIF")
-        self.assertRaisesRegex(Refused, "neither a JPEG nor a PNG", self.decode)
+        self.assertRaisesRegex(Refused, "its format is none of JPEG, PNG", self.decode)
 
     def test_the_pixel_limit_needs_only_the_header(self):
         self.path.write_bytes(png(900_000, 900_000, 8, 2, []))
@@ -213,6 +220,73 @@ class Decoding(ToolTest):
         self.store(picture(20, 10), "JPEG")
         self.assertEqual(self.decode(limit=200).size, (20, 10))
         self.assertRaisesRegex(Refused, "20 x 10 pixels.* 199", self.decode, limit=199)
+
+
+class OtherFormats(ToolTest):
+    """The file is always named as a JPEG."""
+
+    def check(self, kind, modes, **options):
+        source = picture(37, 22)
+        source.putalpha(picture(37, 22, 1).getchannel(0))
+        for mode in modes.split():
+            with self.subTest(mode=mode, **options):
+                image = source if mode == "RGBA" else source.convert("RGB").convert(mode)
+                expected = self.store(image, kind, **options)
+                self.assert_same(self.decode(), expected)
+                self.assert_same(self.decode((5, 3, 20, 9)), expected.crop((5, 3, 25, 12)))
+        self.assertRaisesRegex(Refused, "37 x 22 pixels", self.decode, limit=99)
+        whole, generator = self.path.read_bytes(), random.Random(0)
+        self.path.write_bytes(whole[: len(whole) * 3 // 4])
+        self.assertRaisesRegex(Refused, "damaged|decoder says", self.decode)
+        for _ in range(60):
+            changed = bytearray(whole)
+            changed[generator.randrange(100)] = generator.randrange(256)
+            self.path.write_bytes(changed)
+            try:
+                self.assertLessEqual(math.prod(self.decode(limit=10**4).size), 10**4)
+            except Refused as refusal:
+                self.assertRegex(str(refusal), r"refused: \w+")
+
+    @needs_library("WEBP")
+    def test_webp(self):
+        self.check("WEBP", "RGBA RGB", lossless=True)
+        self.check("WEBP", "RGBA RGB")
+        self.store(picture(4, 4), "WEBP", save_all=True, append_images=[picture(4, 4, 1)])
+        self.assertRaisesRegex(Refused, "animated", self.decode)
+
+    @needs_library("BMP")
+    def test_bmp(self):
+        self.check("BMP", "1 L P RGBA RGB")
+        expected = self.store(picture(5, 3), "BMP").transpose(Image.Transpose.FLIP_TOP_BOTTOM)
+        data = self.path.read_bytes()
+        self.path.write_bytes(data[:22] + struct.pack("<i", -3) + data[26:])
+        self.assert_same(self.decode(), expected)
+
+    @needs_library("TIFF")
+    def test_tiff(self):
+        self.check("TIFF", "1 L P RGBA RGB")
+        self.check("TIFF", "RGB", compression="tiff_lzw")
+
+    def check_orientations(self, kind, command):
+        stored = self.store(picture(24, 16), kind)
+        for orientation in range(1, 9):
+            tags = stored.getexif()
+            tags[0x0112] = orientation
+            picture(24, 16).save(self.path, kind, exif=tags)
+            expected = ImageOps.exif_transpose(stored)
+            self.assert_same(self.image_from(command, 0, 0, 0, 0, 999), expected)
+            part = self.image_from(command, 1, 2, 9, 5, 999)
+            self.assert_same(part, expected.crop((1, 2, 10, 7)))
+        return stored
+
+    @needs_library("EXIF")
+    def test_a_photo_is_turned_upright_on_request(self):
+        stored = self.check_orientations("JPEG", "upright")
+        self.assert_same(self.decode(), stored)
+
+    @needs_library("TIFF")
+    def test_a_tiff_is_always_upright(self):
+        self.check_orientations("TIFF", "decode")
 
 
 class Transforms(ToolTest):

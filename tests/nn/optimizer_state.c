@@ -171,12 +171,29 @@ static void a_step_is_a_write_to_the_state(void **state) {
   trainer_destroy(&t);
 }
 
+static void the_gradient_norm_is_unscaled_and_not_clipped(void **state) {
+  for (int variant = 0; variant < 4; variant++) {
+    gt_tensor x = gt_parameter(VECTOR(ALL(GT_S(0)), 3, 4));
+    gt_scaler *scaler = variant & 1 ? gt_scaler_create(test_device, NULL) : NULL;
+    gt_optimizer *optimizer =
+        gt_sgd(&x, 1, GT_OPTIONS(gt_sgd_options, .max_grad_norm = variant & 2, .scaler = scaler));
+    gt_tensor norm = gt_optimizer_gradient_norm(optimizer);
+    gt_backward(gt_scaler_scale(scaler, gt_sum(gt_mul(x, x), GT_ALL_DIMS, false)));
+    CHECK(gt_optimizer_step(optimizer));
+    CHECK_NEAR(gt_item(norm), 10, 1e-6);
+    gt_optimizer_destroy(optimizer);
+    if (scaler)
+      gt_scaler_destroy(scaler);
+  }
+}
+
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       JOB_TEST(every_level_of_zero_gives_the_same_steps),
       JOB_TEST(a_graph_replays_sharded_steps_with_fresh_casts),
       JOB_TEST(the_listed_state_resumes_training_on_another_layout),
       JOB_TEST(a_step_is_a_write_to_the_state),
+      JOB_TEST(the_gradient_norm_is_unscaled_and_not_clipped),
   };
   return job_main(argc, argv, tests, COUNT_OF(tests));
 }

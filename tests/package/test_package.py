@@ -120,6 +120,9 @@ class Library(unittest.TestCase):
         depends = succeed("dpkg-deb", "--field", package, "Depends")
         for name in "libc6", "mpi", "openblas", "libuv", "jansson", "xxhash", "jpeg", "png":
             self.assertIn(name, depends)
+        formats = (BUILD / "formats.txt").read_text()
+        for name in "archive", "webp", "tiff", "exif":
+            self.assertEqual(f"lib{name}" in depends, name.upper() in formats)
         with_cuda = "libcudart" in succeed("objdump", "-p", installed(SONAME))
         self.assertEqual("cudart" in depends, with_cuda)
 

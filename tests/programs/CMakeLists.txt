@@ -29,6 +29,7 @@ foreach(device cpu cuda)
   program_test(repeatability ${device})
 endforeach()
 program_test(gpt_inputs cpu)
+program_test(gpt_files cpu)
 program_test(gpt_refusals cpu)
 program_test(gpt_endurance cpu)
 if(GESTALT_SANITIZE) # each start is slow there

@@ -47,6 +47,11 @@ def write_text():
     return path
 
 
+def needs_library(name):
+    present = f"GESTALT_WITH_{name}" in (BIN.parent / "formats.txt").read_text()
+    return unittest.skipUnless(present, f"this build lacks the library for GESTALT_{name}")
+
+
 def has_gpu():
     return "cuda" in succeed("autocast").stdout
 

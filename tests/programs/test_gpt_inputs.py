@@ -43,6 +43,7 @@ class Inputs(unittest.TestCase):
         other = SCRATCH / "other.txt"
         other.write_text("word " * 20)
         changes = f"--batch=3 --lr=1e-4 --steps=40 --autocast=bf16 --pack --seed=5 --text={other}"
+        size = TEXT.stat().st_size
         expected = [
             "--steps was 9 and is now 40",
             "--warmup was 1 and is now 2",
@@ -50,7 +51,7 @@ class Inputs(unittest.TestCase):
             "--lr was 0.003 and is now 0.0001",
             "--autocast was off and is now bf16",
             "--pack was off and is now on",
-            f"the number of tokens was {TEXT.stat().st_size} and is now 100",
+            f"the number of tokens was {size} and is now {size + 100}",
             "--seed 5 is ignored",
         ]
         self.assertEqual(warnings(3, *changes.split()), expected)

@@ -140,7 +140,8 @@ static text open_paragraphs(void) {
     assert_int_equal(write(file, piece, strlen(piece)), strlen(piece));
   }
   close(file);
-  text corpus = text_open(token_file_of_bytes(path), CONTEXT, true);
+  const token_file opened = token_file_of_bytes(path);
+  text corpus = text_open(&opened, 1, CONTEXT, true);
   unlink(path);
   return corpus;
 }
@@ -163,7 +164,7 @@ static void a_batch_has_the_starts_of_its_paragraphs(void **state) {
   int64_t tokens[MOST_BYTES];
   uint8_t bytes[MOST_BYTES];
   assert_in_range(corpus.training.size, 1, MOST_BYTES);
-  gt_token_file_read(corpus.file.tokens, 0, corpus.training.size, tokens);
+  gt_token_file_read(corpus.training.excerpts->file.tokens, 0, corpus.training.size, tokens);
   for (int64_t at = 0; at < corpus.training.size; at++)
     bytes[at] = (uint8_t)tokens[at];
 
@@ -208,7 +209,7 @@ static void a_cached_sample_is_the_uncached_one(void **state) {
   gpt model = create_sensitive();
   for (int i = 0; i < 3; i++) {
     gt_manual_seed(3);
-    sample_tokens(&model, samples[i], LENGTH, i > 0);
+    sample_tokens(&model, samples[i], 1, LENGTH, 0.7, i > 0);
   }
   assert_memory_equal(samples[0], samples[1], sizeof samples[0]);
   assert_memory_not_equal(samples[1] + 1, samples[2] + 1, sizeof samples[0] - sizeof(int32_t));

@@ -24,9 +24,9 @@ class Refusals(unittest.TestCase):
         (SCRATCH / "short").write_text("x" * 17)
         for name, cause in ("missing", "No such"), ("empty", "is empty"), ("short", "too short"):
             self.assert_refused(f"--text {SCRATCH / name} --context 8", f"{SCRATCH / name}", cause)
-        (SCRATCH / "packed").write_bytes(gzip.compress(TEXT.read_bytes()))
-        self.assert_refused(f"--text {SCRATCH}/packed", "packed", "format is gzip")
-        self.assert_refused(f"--text {SCRATCH}", f"{SCRATCH}", "not a regular file")
+        (SCRATCH / "packed").write_bytes(b"%PDF-" + TEXT.read_bytes())
+        self.assert_refused(f"--text {SCRATCH}/packed", "packed", "format is PDF")
+        self.assert_refused(f"--tokens {SCRATCH}", f"{SCRATCH}", "not a regular file")
         self.assert_refused(f"--text {SCRATCH}/missing", "missing", "No such", ranks=3)
 
     def test_a_remedy_names_flags_and_leaves_the_path_alone(self):
@@ -42,7 +42,7 @@ class Refusals(unittest.TestCase):
         (SCRATCH / "least").write_text("abcd")
         flags = "--context 1 --steps 1 --batch 1 --pack --json --device cpu".split()
         done = succeed("gpt", "--text", SCRATCH / "least", *flags, ranks=2)
-        self.assertRegex(done.stdout, r'\A\{"step": 1, "loss": [\d.]+\}\n\Z')
+        self.assertRegex(done.stdout, r'\A\{"step": 1, "loss": [\d.]+, .*\}\n\Z')
 
     def test_flags_that_do_not_fit_the_ranks(self):
         self.assert_refused(f"--text {TEXT} --dp 2", "--dp 2", "mpirun -n 2")
@@ -59,7 +59,8 @@ class Refusals(unittest.TestCase):
         self.assert_refused(f"--text {TEXT} --keep-products", "needs --recompute")
         self.assert_refused(f"--text {TEXT} --gradient-dtype bf16", "needs --zero")
         self.assert_refused(f"--text {TEXT} --keep-gathered --zero 2", "needs --zero 3")
-        self.assert_refused(f"--text {TEXT} --model llama-tiny --weights {SCRATCH}", "only a GPT-2")
+        self.assert_refused("--prompt Once", "--weights")
+        self.assert_refused(f"--tokens {TEXT} --prompt Once", "a model of bytes")
         for flag in "--resume", "--save-every 2", "--stop-after 2":
             self.assert_refused(f"--text {TEXT} {flag}", flag.split()[0], "--checkpoint")
 
@@ -108,6 +109,9 @@ class Refusals(unittest.TestCase):
             "--seed": ["-1"],
             "--lr": ["0", "nan", "inf", "1e-3x"],
             "--dropout": ["1", "-0.1", ""],
+            "--temperature": ["-1", "nan"],
+            "--report-every": ["-1", "soon"],
+            "--validate-every": ["0"],
             "--model": ["huge", "tiny|gpt2"],
             "--device": ["gpu"],
             "--autocast": ["f32", "bf"],

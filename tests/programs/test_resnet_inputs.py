@@ -36,6 +36,8 @@ class Refusals(unittest.TestCase):
             ("--size 32 --batch 5", "one image"),
             ("--size 32 --batch 1", "one image"),
             ("--resume", "--checkpoint"),
+            ("--classify cat.jpg", "--weights"),
+            ("--validate-every 2", "labelled val"),
             ("--tp 2", "'--tp'"),
             (f"--weights {GOOD}/red/0.png", "0.png"),
         ):
@@ -90,12 +92,29 @@ class Folders(unittest.TestCase):
             output = succeed("resnet", "--images", root, *QUICK.split()).stdout
             self.assertRegex(output, r"(?s)6 images of 3 classes.*'blue' to 'red'.* on 4 images")
 
+    def test_parts_with_other_names_are_noticed(self):
+        for part in "intel/seg_train/seg_train", "intel/seg_test", "halves/one", "halves/two":
+            write_folder(part, 3)
+        done = run("resnet", "--images", f"{SCRATCH}/intel/", *QUICK.split())
+        self.assertEqual(done.returncode, 1)
+        self.assertRegex(done.stderr, "'seg_train' and 'seg_test' .* the parts of a data set")
+        output = succeed("resnet", "--images", SCRATCH / "halves", *QUICK.split()).stdout
+        self.assertIn("has only subfolders", output)
+
+    def test_images_with_no_labels_are_not_evaluated(self):
+        root = write_folder("contest/train", 6).parent
+        write_folder("contest/test", 1).joinpath("red/0.png").rename(root / "test/0.png")
+        (root / "test/red").rename(root / "test/unknown")
+        output = succeed("resnet", "--images", root, *QUICK.split()).stdout
+        self.assertRegex(output, r"(?s)test has no subfolder that is named.*6 images of 3 classes")
+        self.assertNotIn("evaluation:", output)
+
     def test_images_in_other_formats_are_counted_once(self):
         folder = write_folder("mixed", 6)
-        for name in "blue/a.bmp", "red/b.GIF", "red/notes.txt":
+        for name in "blue/a.heic", "red/b.GIF", "red/notes.txt":
             (folder / name).touch()
         done = succeed("resnet", "--images", folder, *QUICK.split(), ranks=2)
-        message = f"leaving out 2 of the 8 images in {folder}, such as {folder}/blue/a.bmp"
+        message = f"leaving out 2 of the 8 images in {folder}, such as {folder}/blue/a.heic"
         self.assertEqual(done.stderr.count(message), 1, done.stderr)
 
     def test_fashion_mnist_is_written_as_classes(self):
@@ -120,6 +139,7 @@ class Folders(unittest.TestCase):
         done = run("resnet", "--images", GOOD, "--max-pixels", 1, "--steps", 1, env=environment)
         self.assertEqual(done.returncode, 0, done.stderr)
         self.assertIn("all-reduce", done.stdout + done.stderr)
+        self.assertNotRegex(done.stdout, "loss|accuracy|images/s")
 
 
 class Bench(unittest.TestCase):

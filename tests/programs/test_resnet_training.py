@@ -63,16 +63,22 @@ class Learning(unittest.TestCase):
         write_folder("colours/val", 13, classes=2)
         saved, shared = SCRATCH / "learnt", ["--size", 8, "--device", DEVICE]
         images = ["--images", SCRATCH / "colours", *shared]
-        recipe = "--epochs 4 --batch 12 --augment light --graph".split()
+        recipe = "--epochs 4 --batch 12 --augment light --graph --validate-every 10".split()
         output = succeed("resnet", *images, *recipe, "--checkpoint", saved).stdout
         self.assertRegex(output, r"step +36/36 +epoch 4 +loss")
         evaluations = re.findall(r"loss (\S+), accuracy (\S+)% on 13 images", output)
-        self.assertEqual((len(evaluations), evaluations[-1][1]), (4, "100.00"), output)
+        self.assertEqual((len(evaluations), evaluations[-1][1]), (7, "100.00"), output)
 
         done = succeed("resnet", *images, "--eval", "--weights", saved, "--json", ranks=2)
         result = json.loads(done.stdout)
         self.assertEqual((result["images"], result["accuracy"]), (13, 1))
         self.assertAlmostEqual(result["loss"], float(evaluations[-1][0]), delta=0.01)
+
+        one = ["--weights", saved, "--classify", SCRATCH / "colours/val/green/1.png"]
+        output = succeed("resnet", *images, *one, ranks=2).stdout
+        self.assertRegex(output, r"\A *[\d.]+%  class 1  green\n(.*\n){2}\Z")
+        rows = succeed("resnet", *shared, *one, "--json").stdout.splitlines()
+        self.assertAlmostEqual(sum(json.loads(row)["probability"] for row in rows), 1, delta=1e-5)
 
         fewer = ["--images", SCRATCH / "colours/val", *shared, "--weights", saved]
         output = succeed("resnet", *fewer, "--steps", 1, "--autocast", "f16").stdout

@@ -49,6 +49,21 @@ def test_llama_refuses_two_accounts_of_its_rotation(tmp_path):
             read_config(tmp_path, rope_parameters=plain, rope_scaling=scaling)
 
 
+def test_llama_exports_its_chat_templates(tmp_path):
+    names = "chat_template.jinja", "additional_chat_templates/tools.jinja", "tokenizer.json"
+    for name in names:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(name)
+    LLAMA["export"](LLAMA["Llama"](read_config(tmp_path)), tmp_path, tmp_path / "out")
+    assert tuple((tmp_path / "out" / name).read_text() for name in names) == names
+
+
+def test_the_names_of_a_compiled_model_are_found_in_a_variant(tmp_path):
+    flow.save({"_orig_mod.x": flow.ones(2)}, tmp_path / "model.fp16.safetensors")
+    flow.load_into({"x": (x := flow.zeros(2))}, tmp_path)
+    assert x.tolist() == [1, 1]
+
+
 def test_llama_refuses_to_tie_an_output_layer_of_its_own(tmp_path):
     def build(tied):
         return LLAMA["Llama"](read_config(tmp_path, tie_word_embeddings=tied))

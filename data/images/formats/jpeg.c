@@ -56,8 +56,8 @@ static void read_header(jpeg_reader *r) {
   r->state.progress = &r->progress;
   jpeg_mem_src(&r->state, r->file->contents.data, r->file->length);
   jpeg_read_header(&r->state, TRUE);
-  r->file->width = (int)r->state.image_width;
-  r->file->height = (int)r->state.image_height;
+  r->file->stored_width = (int)r->state.image_width;
+  r->file->stored_height = (int)r->state.image_height;
 }
 
 /* Converts CMYK, whose values are stored inverted, as Adobe's programs write them. */
@@ -87,17 +87,17 @@ static image read_region(jpeg_reader *r, region part) {
 
   int right = part.left + part.width + CHROMA_MARGIN;
   JDIMENSION left = (JDIMENSION)(part.left > CHROMA_MARGIN ? part.left - CHROMA_MARGIN : 0);
-  JDIMENSION width = (JDIMENSION)(right < f->width ? right : f->width) - left;
+  JDIMENSION width = (JDIMENSION)(right < f->stored_width ? right : f->stored_width) - left;
   /* A progressive image's blocks may be smoothed with neighbours beyond the margin. */
   if (r->state.progressive_mode)
-    left = 0, width = (JDIMENSION)f->width;
+    left = 0, width = (JDIMENSION)f->stored_width;
   jpeg_crop_scanline(&r->state, &left, &width);
 
   image rows = image_in(&f->decoded, (int)width, part.height + 1);
   for (int y = 0; y < part.height; y++)
     read_row(r, part.top + y, image_row(&rows, y));
-  if (part.top + part.height < f->height)
-    read_row(r, f->height - 1, image_row(&rows, part.height));
+  if (part.top + part.height < f->stored_height)
+    read_row(r, f->stored_height - 1, image_row(&rows, part.height));
   image result = image_crop(&rows, (region){part.left - (int)left, 0, part.width, part.height});
   if (has_inks)
     inks_to_rgb(&result);

@@ -21,8 +21,8 @@ bool measure_png(image_file *f) {
   if (!width || !height || width > PNG_USER_WIDTH_MAX || height > PNG_USER_HEIGHT_MAX)
     return image_file_refuse(f, "it has %u x %u pixels, and a side may have from 1 to %d", width,
                              height, PNG_USER_WIDTH_MAX);
-  f->width = (int)width;
-  f->height = (int)height;
+  f->stored_width = (int)width;
+  f->stored_height = (int)height;
   return true;
 }
 
@@ -68,7 +68,7 @@ static bool try_reading(png_structp png, png_infop info, const image *whole) {
 }
 
 bool decode_png(image_file *f, region part, image *result) {
-  image whole = image_in(&f->decoded, f->width, f->height);
+  image whole = image_in(&f->decoded, f->stored_width, f->stored_height);
   png_source source = {f, 0};
   png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, f, on_error, on_warning);
   png_infop info = png_create_info_struct(png);

@@ -1,0 +1,5 @@
+#include "gestalt/job.h"
+
+const char *gt_version(void) {
+  return GESTALT_VERSION;
+}
