@@ -227,19 +227,16 @@ static double shard_bytes(const rule_operand *operand, const gt_layout *layout) 
   return bytes;
 }
 
-/* How many ranks lie along those of `axes` where the layout has this SBP, or any if that is 0. */
-static double ranks_along(const gt_layout *layout, unsigned axes, gt_sbp sbp) {
+static double ranks_along(gt_placement placement, unsigned axes) {
   double ranks = 1;
-  for (int axis = 0; axis < placement_axes(layout->placement); axis++)
-    if (axes >> axis & 1U && (!sbp || layout->sbp[axis] == sbp))
-      ranks *= axis_size(layout->placement, axis);
+  for (int axis = 0; axis < placement_axes(placement); axis++)
+    ranks *= axes >> axis & 1U ? axis_size(placement, axis) : 1;
   return ranks;
 }
 
 /* With keys that are spread evenly. What a token has once travels once for each of its keys. */
-static double routed_bytes(const layout_rule *rule, const signature *chosen) {
+static double routed_bytes(const layout_rule *rule, const signature *chosen, double ranks) {
   const rule_operand *keys = &rule->in[rule->keys];
-  const double ranks = ranks_along(&chosen->out[0], chosen->routed_axes, 0);
   double copies = 1;
   for (int d = 0; d < keys->shape.ndim; d++)
     if (dim_with(&rule->out[0], keys->factors[d]) < 0)
@@ -261,9 +258,13 @@ signature signature_choose(const layout_rule *rule, gt_placement placement) {
   const solver routed = solve(rule, placement, true);
   const unsigned axes = routed.chosen.routed_axes;
   const gt_layout *out = &plain.chosen.out[0];
-  const double scattered = shard_bytes(&rule->out[0], out) * (1 - 1 / ranks_along(out, axes, GT_P));
+  unsigned partial = 0;
+  for (int axis = 0; axis < GT_MAX_MESH_AXES; axis++)
+    partial |= (unsigned)(out->sbp[axis] == GT_P) << axis;
+  const double scattered =
+      shard_bytes(&rule->out[0], out) * (1 - 1 / ranks_along(placement, axes & partial));
+  const double sent = routed_bytes(rule, &routed.chosen, ranks_along(placement, axes));
   /* Routing waits for the device, which is not worth it for a near tie. */
-  const double most = 0.9 * (plain.bytes + scattered);
-  return axes && routed.bytes + routed_bytes(rule, &routed.chosen) < most ? routed.chosen
-                                                                          : plain.chosen;
+  const bool pays = axes && routed.bytes + sent < 0.9 * (plain.bytes + scattered);
+  return pays ? routed.chosen : plain.chosen;
 }
