@@ -33,7 +33,7 @@ struct group_tile {
 /* The rows fall into segments: those before the groups, each group's, and those after. */
 struct tile_table {
   /* Tiles go down a band this high before they go across, so that what they share stays in L2. */
-  static constexpr int BAND_TILES = 16;
+  static constexpr int BAND_TILES = 8;
 
   int *starts, *tiles_before; /* [segments + 1]: in rows, and in tiles down */
   uint32_t *drawn;            /* a counter that starts at 0 */
