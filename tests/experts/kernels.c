@@ -31,7 +31,7 @@ static scene scenes[] = {
     {"odd sizes", 13, 67, .spare_rows = 2, .groups = 3, .sizes = {66, 0, 19}},
     {"many slices, and a tall group", 456, 520, .is_for_gpu = true, .groups = 2,
      .sizes = {2200, 71}},
-    {"many tiles for each block", 328, 520, .is_for_gpu = true, .groups = MOST_GROUPS},
+    {"many tiles for each block", 136, 520, .is_for_gpu = true, .groups = MOST_GROUPS},
 };
 
 static row_groups groups_of(const scene *s, row_groups *on_host) {

@@ -1,9 +1,9 @@
 /* The grouped products on Hopper. They are bound by the tensor cores.
  *
  * A block stays resident, and takes one [128, 256] tile of the result after another. Two warpgroups
- * multiply 64 rows each. In the third, one thread draws tiles from a counter, one copies slices of
- * the factors into a ring, and two warps copy those of a factor whose rows are picked. The two
- * blocks of a cluster have neighbouring tiles of one group, and so share a factor.
+ * multiply 64 rows each. In the third, one thread draws tiles from a counter, and one for each
+ * factor copies its slices into a ring, or two warps do if its rows are picked. The two blocks of a
+ * cluster have neighbouring tiles of one group, and so share a factor.
  *
  * With groups of rows, a group's last tile reads on into the next group, and stores only its own
  * rows. With groups of terms, slices are aligned to the group's end. The first then begins at a
@@ -82,8 +82,8 @@ __global__ void __launch_bounds__(launch_bound(BLOCK_THREADS), 1)
     auto &memory = shared_memory<block_memory<A_INNER, B_INNER>>();
     const int warp = uniform((int)threadIdx.x / WARP_THREADS);
     if (threadIdx.x == 0) {
-      memory.ring.initialize(1 + (PICKS ? PICKING_THREADS : 0), CLUSTER_BLOCKS * MULTIPLYING_WARPS);
-      memory.queue.initialize(1, MULTIPLYING_WARPS + 1 + (PICKS ? PICKING_WARPS : 0));
+      memory.ring.initialize(1 + (PICKS ? PICKING_THREADS : 1), CLUSTER_BLOCKS * MULTIPLYING_WARPS);
+      memory.queue.initialize(1, MULTIPLYING_WARPS + 1 + (PICKS ? PICKING_WARPS : 1));
       memory.mail.initialize(1, 1);
     }
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
@@ -98,9 +98,10 @@ __global__ void __launch_bounds__(launch_bound(BLOCK_THREADS), 1)
       if (warp == DRAWING_WARP) {
         if (is_elected())
           draw_tasks<A_INNER == OVER_ROWS>(p, memory);
-      } else if (warp == COPYING_WARP) {
-        if (is_elected())
-          copy_slices<PICKS>(p, memory);
+      } else if (PICKS != PICKS_B && warp == COPYING_WARP) {
+        copy_factor<true, B_INNER>(p.b, memory, memory.b);
+      } else if (PICKS != PICKS_A && warp == COPYING_WARP + (PICKS == PICKS_NONE)) {
+        copy_factor<false, A_INNER>(p.a, memory, memory.a);
       } else if constexpr (PICKS != PICKS_NONE) {
         if constexpr (A_INNER == OVER_COLUMNS)
           pick_rows(p, memory);

@@ -70,46 +70,50 @@ DEVICE void draw_tasks(const parameters &p, Memory &memory) {
   }
 }
 
-/* Of a slice that is shared, each block copies half to both. */
-template <inner_dimension INNER, int ROWS, int COLUMNS>
-DEVICE void copy_slice(tile<ROWS, COLUMNS> &to, const CUtensorMap &map, int first, int term,
-                       int matrix, bool is_shared, barrier &done) {
-  constexpr int BOXES = ROWS * COLUMNS / (BOX_SIDE * BOX_SIDE);
+/* Copies a task's slices of one factor. If that is SHARED, each block copies half of it to both. */
+template <inner_dimension INNER, bool SHARED, typename Slice>
+DEVICE void copy_task(pipeline<STAGES> &ring, Slice (&slices)[STAGES], const CUtensorMap &map,
+                      const task &t, uint32_t use, int first, int matrix) {
+  constexpr int BOX_BYTES = BOX_SIDE * BOX_SIDE * HALF_BYTES;
+  constexpr int BOXES = sizeof(Slice) / BOX_BYTES / (SHARED ? CLUSTER_BLOCKS : 1);
   constexpr uint16_t BOTH_BLOCKS = (1 << CLUSTER_BLOCKS) - 1;
+  const int first_box = SHARED ? rank_in_cluster() * BOXES : 0;
+#pragma unroll 1
+  for (int i = 0; i < t.slices; i++, use++) {
+    const int term = t.first_term + i * SLICE_DEPTH;
+    barrier &full = ring.acquire(use);
+    full.arrive_expecting(sizeof(Slice));
 #pragma unroll
-  for (int box = 0; box < BOXES; box++) {
-    const uint32_t address = shared_address(&to) + box * (uint32_t)(sizeof to / BOXES);
-    const int outer = first + box * BOX_SIDE;
-    const int x = INNER == OVER_ROWS ? outer : term, y = INNER == OVER_ROWS ? term : outer;
-    if (!is_shared)
-      asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
-                   " [%0], [%1, {%3, %4, %5}], [%2];" ::"r"(address),
-                   "l"(&map), "r"(shared_address(&done)), "r"(x), "r"(y), "r"(matrix)
-                   : "memory");
-    else if (box % CLUSTER_BLOCKS == rank_in_cluster())
-      asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
-                   ".multicast::cluster [%0], [%1, {%3, %4, %5}], [%2], %6;" ::"r"(address),
-                   "l"(&map), "r"(shared_address(&done)), "r"(x), "r"(y), "r"(matrix),
-                   "h"(BOTH_BLOCKS)
-                   : "memory");
+    for (int box = 0; box < BOXES; box++) {
+      const uint32_t to = shared_address(&slices[ring.stage(use)]) + (first_box + box) * BOX_BYTES;
+      const int outer = first + (first_box + box) * BOX_SIDE;
+      const int x = INNER == OVER_ROWS ? outer : term, y = INNER == OVER_ROWS ? term : outer;
+      if constexpr (SHARED)
+        asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+                     ".multicast::cluster [%0], [%1, {%3, %4, %5}], [%2], %6;" ::"r"(to),
+                     "l"(&map), "r"(shared_address(&full)), "r"(x), "r"(y), "r"(matrix),
+                     "h"(BOTH_BLOCKS)
+                     : "memory");
+      else
+        asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+                     " [%0], [%1, {%3, %4, %5}], [%2];" ::"r"(to),
+                     "l"(&map), "r"(shared_address(&full)), "r"(x), "r"(y), "r"(matrix)
+                     : "memory");
+    }
   }
 }
 
-template <picked_factor PICKS, inner_dimension A_INNER, inner_dimension B_INNER>
-DEVICE void copy_slices(const parameters &p, block_memory<A_INNER, B_INNER> &memory) {
-  constexpr uint32_t BYTES =
-      (PICKS != PICKS_A) * sizeof memory.a[0] + (PICKS != PICKS_B) * sizeof memory.b[0];
+/* The whole warp calls this, and one of its threads does the work. */
+template <bool IS_B, inner_dimension INNER, typename Memory, typename Slice>
+DEVICE void copy_factor(const CUtensorMap &map, Memory &memory, Slice (&slices)[STAGES]) {
+  if (!is_elected())
+    return;
   memory.template for_tasks<false>([&](const task &t, uint32_t use) {
-    for (int i = 0; i < t.slices; i++, use++) {
-      const int term = t.first_term + i * SLICE_DEPTH;
-      const uint32_t stage = memory.ring.stage(use);
-      barrier &full = memory.ring.acquire(use);
-      full.arrive_expecting(BYTES);
-      if (PICKS != PICKS_B)
-        copy_slice<B_INNER>(memory.b[stage], p.b, t.column, term, t.b_matrix, t.shares_b, full);
-      if (PICKS != PICKS_A)
-        copy_slice<A_INNER>(memory.a[stage], p.a, t.row, term, t.a_matrix, !t.shares_b, full);
-    }
+    const int first = IS_B ? t.column : t.row, matrix = IS_B ? t.b_matrix : t.a_matrix;
+    if (t.shares_b == IS_B)
+      copy_task<INNER, true>(memory.ring, slices, map, t, use, first, matrix);
+    else
+      copy_task<INNER, false>(memory.ring, slices, map, t, use, first, matrix);
   });
 }
 
