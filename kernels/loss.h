@@ -5,7 +5,8 @@
  * - dx[c] = g (mass exp(x[c] - lse) - (1 - e) w[y] (c == y) - e / C * w[c]).
  * - mass = (1 - e) w[y] + e W / C.
  * An ignored row has zero loss, weight, mass and gradient, whatever its logits hold. A logit of
- * -inf is fine when e is 0. Every array is dense. */
+ * -inf is fine when e is 0. Every array is dense, but that the logits and their gradient may have
+ * gaps between their rows, which are the same for both. */
 #ifndef KERNELS_LOSS_H
 #define KERNELS_LOSS_H
 

@@ -7,6 +7,10 @@
 
 enum { ELEMENT_COST = 8 };
 
+static span row_of(const array *a, int64_t row) {
+  return span_at(a, row * a->stride[0], 1, a->shape.dims[1]);
+}
+
 /* What a row's label means to a shard. */
 typedef struct target {
   bool counts;
@@ -75,7 +79,7 @@ static void summarise_rows(const void *context, int64_t begin, int64_t end, void
     double summary[SUMMARY_FIELDS] = {0};
     target y = target_of(shard, row);
     if (y.counts) {
-      const void *x = span_read(span_of_row(shard->logits, row), math->dtype, scratch);
+      const void *x = span_read(row_of(shard->logits, row), math->dtype, scratch);
       double total = 0;
       double share = (1 - shard->smoothing) * y.weight;
       summary[SUMMARY_LSE] = vector_logsumexp(math, terms, &total, x, columns);
@@ -88,12 +92,12 @@ static void summarise_rows(const void *context, int64_t begin, int64_t end, void
             spread_of(shard) *
             (shard->weights ? math->dot(shard->weights->data, x, columns) : math->sum(x, columns));
       if (args->gradient)
-        write_gradient(shard, y, span_of_row(args->gradient, row), terms,
-                       summary[SUMMARY_MASS] / total, 1);
+        write_gradient(shard, y, row_of(args->gradient, row), terms, summary[SUMMARY_MASS] / total,
+                       1);
     } else if (args->gradient) {
-      write_zeros(span_of_row(args->gradient, row));
+      write_zeros(row_of(args->gradient, row));
     }
-    span_write(span_of_row(args->summary, row), GT_F64, summary);
+    span_write(row_of(args->summary, row), GT_F64, summary);
   }
 }
 
@@ -137,13 +141,13 @@ static void backward_rows(const void *context, int64_t begin, int64_t end, void 
   const vector_math *math = vector_math_for(shard->logits->dtype);
   const array *g = args->loss_gradient;
   for (int64_t row = begin; row < end; row++) {
-    span gradient = span_of_row(args->gradient, row);
+    span gradient = row_of(args->gradient, row);
     target y = target_of(shard, row);
     if (!y.counts) {
       write_zeros(gradient);
       continue;
     }
-    const void *x = span_read(span_of_row(shard->logits, row), math->dtype, scratch);
+    const void *x = span_read(row_of(shard->logits, row), math->dtype, scratch);
     math->exp(scratch, x, element_load(args->merged->data, math->dtype, 2 * row), gradient.count);
     write_gradient(shard, y, gradient, scratch,
                    element_load(args->merged->data, math->dtype, 2 * row + 1),

@@ -23,7 +23,7 @@ struct class_rows {
   T *gradient;
   elements labels;
   const C *weights;
-  int64_t rows, columns, first_class, classes, ignored_label;
+  int64_t rows, columns, row_stride, first_class, classes, ignored_label;
   C on_label, on_each; /* 1 - e, and e / C */
   bool in_vectors;     /* the gradient's vectors begin where the logits' do */
   fault *faults;
@@ -52,8 +52,8 @@ struct logit_row {
   int kept_count = 0;
 
   DEVICE logit_row(const class_rows<T> &shard, int64_t row)
-      : shard(shard), logits(shard.logits + row * shard.columns),
-        gradient(shard.gradient + row * shard.columns) {
+      : shard(shard), logits(shard.logits + row * shard.row_stride),
+        gradient(shard.gradient + row * shard.row_stride) {
     const int64_t given = load_index(shard.labels.at(row), shard.labels.dtype);
     const bool is_class = (uint64_t)given < (uint64_t)shard.classes;
     if (!is_class && given != shard.ignored_label && threadIdx.x == 0)
@@ -254,6 +254,7 @@ class_rows<T> rows_of(const class_shard &shard, const array *gradient) {
           shard.weights ? (const C *)shard.weights->data : nullptr,
           shard.logits->shape.dims[0],
           shard.logits->shape.dims[1],
+          shard.logits->stride[0],
           shard.first_class,
           shard.classes,
           shard.ignored_label,

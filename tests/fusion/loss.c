@@ -76,6 +76,41 @@ static void it_matches_the_separate_ops(void **state) {
   logit_chunk_bytes = usual;
 }
 
+static readings run_odd_loss(gt_sbp weight_sbp) {
+  const int64_t classes = 67 * (int64_t)gt_world_size();
+  readings read = {0};
+  gt_manual_seed(1);
+  const gt_tensor leaves[] = {
+      gt_parameter(gt_randn(GT_SHAPE(BATCH * LENGTH, WIDTH), GT_BF16, ALL(GT_B))),
+      gt_parameter(gt_randn(GT_SHAPE(classes, WIDTH), GT_BF16, ALL(weight_sbp))),
+      gt_parameter(gt_randn(GT_SHAPE(classes), GT_BF16, ALL(weight_sbp)))};
+  const gt_tensor labels = gt_randint(0, classes, GT_SHAPE(BATCH * LENGTH), GT_I64, ALL(GT_B));
+  const gt_tensor loss =
+      gt_cross_entropy(gt_linear(leaves[0], leaves[1], leaves[2]), labels,
+                       GT_OPTIONS(gt_cross_entropy_options, .label_smoothing = 0.1));
+  CHECK(gt_backward(loss));
+  append_values(&read, loss);
+  for (int i = 0; i < COUNT_OF(leaves); i++) {
+    const gt_tensor gradient = gt_cast(gt_grad(leaves[i]), GT_F32);
+    append_values(&read, gt_div(gradient, gt_max(gt_abs(gradient), GT_ALL_DIMS, false)));
+  }
+  return read;
+}
+
+static void the_padding_of_an_odd_vocabulary_does_not_count(void **state) {
+  const int64_t usual = logit_chunk_bytes;
+  const gt_sbp splits[] = {GT_B, GT_S(0)};
+  logit_chunk_bytes = 1;
+  for (int i = 0; i < COUNT_OF(splits); i++) {
+    fusion.on = false;
+    const readings expected = run_odd_loss(splits[i]);
+    fusion.on = true;
+    fusion.least_logits = 0;
+    check_readings(run_odd_loss(splits[i]), expected, 0x1p-6); /* two roundings to bf16 */
+  }
+  logit_chunk_bytes = usual;
+}
+
 static void the_logits_are_never_stored(void **state) {
   const int64_t rows = 8192;
   const int64_t classes = 512;
@@ -116,6 +151,7 @@ static void kept_logits_outlast_a_write_to_the_weight(void **state) {
 
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {JOB_TEST(it_matches_the_separate_ops),
+                                     JOB_TEST(the_padding_of_an_odd_vocabulary_does_not_count),
                                      JOB_TEST(the_logits_are_never_stored),
                                      JOB_TEST(kept_logits_outlast_a_write_to_the_weight)};
   return job_main(argc, argv, tests, COUNT_OF(tests));
