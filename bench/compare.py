@@ -28,6 +28,9 @@ PLAIN = {
     "experts_op": (1.1, 1.4),
 }
 WORKLOADS += [f"plain_{name}" for name in PLAIN]
+# Those of transformers_models.py, against the faster of PyTorch's two modes.
+TRANSFORMERS = {"qwen3": (1.1, 1.4), "bert": (1.2, 1.6)}
+WORKLOADS += TRANSFORMERS
 LABELS = "side workload mode bmhk causal backend cols shape tensors op dtype batch ranks".split()
 LABELS += ["workers"]
 
@@ -120,6 +123,17 @@ def plain(results: Results) -> Iterator[Ratio]:
             )
             yield Ratio(
                 f"plain {name} first step s", "the limit", row["first_step_s"], 5, 1, at_most=True
+            )
+
+
+def transformers(results: Results) -> Iterator[Ratio]:
+    for name, (floor, goal) in TRANSFORMERS.items():
+        for row in results.ours(name):
+            ms = min((each["ms"] for each in results.select("torch", name)), default=None)
+            gib = results.theirs(name, "peak_gib", mode="compile")
+            yield Ratio(f"{name} ms", "the faster mode", row["ms"], ms, floor, goal, is_time=True)
+            yield Ratio(
+                f"{name} GiB", "PyTorch compile", row["peak_gib"], gib, 1, 0.85, at_most=True
             )
 
 
@@ -229,9 +243,11 @@ def print_table(table: list[list[str]]) -> None:
 
 def commands(arguments: argparse.Namespace) -> Iterator[tuple[str, list[str]]]:
     """Each workload gets a process of its own in Gestalt, whose first step is then a cold one."""
-    names = [name for name in arguments.workloads if not name.startswith("plain_")]
-    script = [sys.executable, str(HERE / "models.py")]
-    for model in (name for name in PLAIN if f"plain_{name}" in arguments.workloads):
+    whole = {f"plain_{name}": name for name in PLAIN} | {name: name for name in TRANSFORMERS}
+    names = [name for name in arguments.workloads if name not in whole]
+    for model in (model for name, model in whole.items() if name in arguments.workloads):
+        file = "transformers_models.py" if model in TRANSFORMERS else "models.py"
+        script = [sys.executable, str(HERE / file)]
         if "gestalt" in arguments.sides:
             yield "gestalt", [*script, "gestalt", model]
         if model.endswith("_op"):  # it is compared with PyTorch's run of the plain model
@@ -315,7 +331,8 @@ def main(scratch: Path) -> int:
             failed = True
 
     results = Results([json.loads(line) for line in lines])
-    topics = limits, plain, gpt2, resnet, attention, norm, linear, grouped, dispatch, memory, loader
+    topics = [limits, plain, transformers, gpt2, resnet, attention, norm, linear, grouped]
+    topics += [dispatch, memory, loader]
     ratios = [ratio for topic in topics for ratio in topic(results)]
     print_table([ratio.cells() for ratio in ratios])
     return int(failed or any(r.theirs is not None and not r.reaches(r.floor) for r in ratios))

@@ -1,4 +1,7 @@
-"""Checks of the `gestalt` command. Run it on one rank, and then on four with the same folder."""
+"""Checks of the `gestalt` command. Run it on one rank, and then on four with the same folder.
+
+The arguments are the device, the folder, and a regular expression that chooses checks.
+"""
 
 import contextlib
 import gzip
@@ -6,6 +9,7 @@ import io
 import json
 import os
 import random
+import re
 import shutil
 import sys
 import time
@@ -23,7 +27,7 @@ import transformers
 import gestalt as flow
 from gestalt._cli import batches, documents, main, records
 
-DEVICE, FOLDER, *CHOSEN = sys.argv[1:]
+DEVICE, FOLDER, CHOSEN = sys.argv[1:]
 IS_FIRST, RANKS = flow.env.get_rank() == 0, flow.env.get_world_size()
 os.chdir(FOLDER)
 CHECKS = {}
@@ -90,7 +94,7 @@ def make_tokenizer():
 
 
 def make_files():
-    sizes = {"vocab_size": 19, "hidden_size": 24, "intermediate_size": 20, "num_hidden_layers": 4}
+    sizes = {"vocab_size": 19, "hidden_size": 32, "intermediate_size": 16, "num_hidden_layers": 4}
     sizes |= {"num_attention_heads": 4, "max_position_embeddings": 64, "initializer_range": 0.1}
     sizes |= {"eos_token_id": 1, "bos_token_id": 1, "pad_token_id": None}
     grouped = sizes | {"num_key_value_heads": 2, "head_dim": 6}
@@ -213,7 +217,7 @@ def lora_leaves_a_merged_model_and_its_adapter():
     adapted = peft.PeftModel.from_pretrained(load("llama"), "one-lora/adapter")
     torch.testing.assert_close(adapted(ids).logits, merged, rtol=0, atol=1e-4)
     assert not torch.allclose(merged, load("llama")(ids).logits, atol=1e-2)
-    for dtype in "bf16", "f16":
+    for dtype in "bf16", "f16", "fp8":
         lines = train(f"{MODELS['lora']} --out lora-{dtype} --autocast {dtype}")
         assert lines[0]["loss"] == pytest.approx(expected("lora")[0]["loss"], rel=2e-2)
 
@@ -349,38 +353,41 @@ def asking(question):
     return [{"role": "system", "content": "Be brief."}, *chat(question)]
 
 
-@on(None)
-def smollm2_on_four_ranks():
-    if IS_FIRST:
-        reply = {"role": "assistant", "content": "I am Gestalt."}
-        chats = [[*asking(question), reply] for question in ("Who are you?", "Your name?")]
-        write_lines("names.jsonl", [{"messages": each} for each in chats])
-    lines = train("--out tuned --tp 2 --zero 3 --stop-after 2", SMOLLM2)
-    if IS_FIRST:
-        Path("smollm2.losses").write_text(json.dumps(lines))
-
-
-@on(None)
+@on(1)
 def smollm2_on_one_rank():
-    lines = train("--out alone", SMOLLM2)
-    resumed = expected("smollm2") + train("--out tuned --resume --micro-batches 2", SMOLLM2)
-    print(*(line["loss"] for line in lines + resumed))
-    same(resumed, lines, 2e-3)
-    tokenizer = transformers.AutoTokenizer.from_pretrained("tuned")
-    options = {"add_generation_prompt": True, "return_tensors": "pt"}
-    prompt = tokenizer.apply_chat_template(asking("Who are you?"), **options)
-    reply = load("tuned").generate(**prompt, max_new_tokens=8)[0, prompt["input_ids"].shape[1] :]
-    assert tokenizer.decode(reply) == "I am Gestalt.<|im_end|>"
+    reply = {"role": "assistant", "content": "I am Gestalt."}
+    chats = [[*asking(question), reply] for question in ("Who are you?", "Your name?")]
+    write_lines("names.jsonl", [{"messages": each} for each in chats])
+    Path("smollm2.losses").write_text(json.dumps(train("--out alone", SMOLLM2)))
+    shutil.rmtree("alone")
+
+
+@on(4)
+def smollm2_on_four_ranks():
+    lines = train("--out tuned --tp 2 --zero 3 --stop-after 2", SMOLLM2)
+    lines += train("--out tuned --pp 4 --resume", SMOLLM2)
+    same(lines, expected("smollm2"))
+    if IS_FIRST:
+        print("SmolLM2's losses:", *(line["loss"] for line in expected("smollm2") + lines))
+        tokenizer = transformers.AutoTokenizer.from_pretrained("tuned")
+        options = {"add_generation_prompt": True, "return_tensors": "pt"}
+        prompt = tokenizer.apply_chat_template(asking("Who are you?"), **options)
+        made = load("tuned").generate(**prompt, max_new_tokens=8)
+        reply = tokenizer.decode(made[0, prompt["input_ids"].shape[1] :])
+        assert reply == "I am Gestalt.<|im_end|>", reply
+        shutil.rmtree("tuned")
 
 
 transformers.logging.disable_progress_bar()
-if RANKS == 1 and not any("smollm2" in name for name in CHOSEN):
+if RANKS == 1:
     make_files()
 failed = []
-for name in CHOSEN or [name for name, (ranks, _) in CHECKS.items() if ranks == RANKS]:
+for name, (ranks, check) in CHECKS.items():
+    if ranks != RANKS or not re.search(CHOSEN, name):
+        continue
     start = time.process_time()
     try:
-        CHECKS[name][1]()
+        check()
     except Exception:
         if RANKS > 1:  # the other ranks may be waiting for this one
             raise

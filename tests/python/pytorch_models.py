@@ -431,6 +431,69 @@ def noted(calls, function, *arguments, **options):
 
 
 @check
+def experts_are_one_op_and_read_nothing():
+    for name, wanted in {
+        "MixtralForCausalLM": ["mixture_of_experts"],
+        "Qwen3MoeForCausalLM": ["mixture_of_experts"],
+        "GptOssForCausalLM": ["grouped_mm"] * 2,
+    }.items():
+        ours, theirs, batch = pair(name, {"*.experts.*": S(0)})
+        given, calls = rows(batch), []
+        with pytest.MonkeyPatch.context() as patch:
+            for watched in "mixture_of_experts", "grouped_mm", "to_host":
+                real = getattr(flow._core, watched)
+                patch.setattr(flow._core, watched, functools.partial(noted, calls, real))
+            same_step(ours, theirs, batch, given)
+        assert [called for called, _ in calls[: len(wanted)]] == wanted, (name, calls)
+
+
+@check
+def fp8_holds_inside_pytorchs_autocast():
+    layer, x = torch.nn.Linear(32, 16), rows(torch.randn(16, 32))
+    parallelize(layer, MESH)
+    with flow.autocast(DEVICE, fp8=True):
+        expected = layer(x)
+        with torch.autocast(DEVICE, torch.bfloat16):
+            assert layer(x).equal(expected)
+    with torch.autocast(DEVICE, torch.bfloat16):
+        rounded = layer(x)
+        with flow.autocast(DEVICE, fp8=True, fp8_except=[layer]):
+            assert layer(x).equal(rounded) and not rounded.equal(expected)
+
+
+@check
+def pipeline_stages():
+    meshes = [flow.placement(DEVICE, [0]), flow.placement(DEVICE, [*range(RANKS)][-2:])]
+    stages = [
+        ["model.embed_tokens", "model.rotary_emb", "model.layers.0"],
+        ["model.layers.1", "model.norm", "lm_head"],
+    ]
+    for attention in "sdpa", "eager":
+        theirs, batch = build("Gemma3ForCausalLM")
+        theirs.set_attn_implementation(attention)
+        ours = copy.deepcopy(theirs)
+        parallelize(ours, meshes, stages=stages, recompute="model.layers.1")
+        assert ours.model.norm.weight.placement == meshes[1]
+        parts = [{key: item[part] for key, item in batch.items()} for part in ([0], [1, 2, 3])]
+        counts = torch.stack([(part["labels"] != -100).sum() for part in parts])
+        given = [
+            {key: to_global(item, meshes[key == "labels"], S(0)) for key, item in part.items()}
+            | {"use_cache": False}
+            for part in parts
+        ]
+        expected = theirs(**batch).loss
+        expected.backward()
+        same(gestalt.torch.run_pipeline(ours, given, target_counts=counts), expected.detach())
+        same_gradients(ours, theirs)
+        same(ours(**given[1]).logits, theirs(**parts[1]).logits.detach())
+    with pytest.raises(NotImplementedError, match="output_hidden_states"):
+        gestalt.torch.run_pipeline(ours, [given[0] | {"output_hidden_states": True}])
+    ours.zero_grad(), theirs.zero_grad()
+    parallelize(ours, MESH)
+    same_step(ours, theirs, batch)
+
+
+@check
 def uneven_logits_stay_where_they_are():
     labels = torch.arange(28) % 900
     agree(lambda x: F.cross_entropy(x.view(-1, 900), labels, reduction="none"), (4, 7, 900))

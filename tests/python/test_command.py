@@ -6,13 +6,22 @@ from pathlib import Path
 import pytest
 
 SCRIPT = Path(__file__).with_name("commands.py")
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def has_smollm2():
+    import huggingface_hub
+
+    return isinstance(huggingface_hub.try_to_load_from_cache(SMOLLM2, "model.safetensors"), str)
 
 
 @pytest.fixture(scope="module")
-def extra():
+def report(launch, device, tmp_path_factory):
     for name in "torch", "transformers", "datasets", "peft", "tensorboard":
         if not importlib.util.find_spec(name):
             pytest.skip(f"{name} is not installed")
+    given = SCRIPT, device, tmp_path_factory.mktemp("command"), "" if has_smollm2() else "^(?!smol)"
+    return launch(1, *given).stdout + launch(4, *given).stdout
 
 
 def test_help_and_mistakes_come_from_one_rank(launch):
@@ -23,16 +32,11 @@ def test_help_and_mistakes_come_from_one_rank(launch):
     assert "Traceback" not in done.stderr
 
 
-def test_the_command_on_a_tiny_transformers_model(extra, launch, device, tmp_path):
-    launch(1, SCRIPT, device, tmp_path)
-    launch(4, SCRIPT, device, tmp_path)
+def test_the_command_on_tiny_transformers_models(report):
+    assert "results_on_one_rank" in report and "layouts_give_the_one_rank_results" in report
 
 
-def test_fine_tuning_smollm2_for_transformers(extra, launch, device, tmp_path):
-    import huggingface_hub
-
-    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    if not isinstance(huggingface_hub.try_to_load_from_cache(name, "model.safetensors"), str):
-        pytest.skip(f"run scripts/fetch-peers to download {name}")
-    launch(4, SCRIPT, device, tmp_path, "smollm2_on_four_ranks")
-    launch(1, SCRIPT, device, tmp_path, "smollm2_on_one_rank")
+def test_transformers_generates_from_a_fine_tuned_smollm2(report):
+    if not has_smollm2():
+        pytest.skip(f"run scripts/fetch-peers to download {SMOLLM2}")
+    assert "SmolLM2's losses" in report

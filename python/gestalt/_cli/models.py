@@ -15,7 +15,7 @@ from gestalt._cli.layout import Layout
 from gestalt._cli.messages import UsageError, from_first
 from gestalt._cli.sources import explained
 from gestalt._types import Sbps
-from gestalt.torch import _weights
+from gestalt.torch import _experts, _weights
 
 _Model = transformers.AutoModelForCausalLM
 
@@ -54,7 +54,7 @@ def _plan(model: Any, layout: Layout, mesh: flow.placement) -> dict[str, Sbps]:
             kind = model.config.model_type
             raise UsageError(f"{kind} has no plan for --tp. Use --zero 3 or --pp") from None
     if layout.ep > 1:
-        experts = [k for k, m in model.named_modules() if hasattr(m, "is_concatenated")]
+        experts = [k for k, m in model.named_modules() if _experts.are_experts(m)]
         if not experts:
             raise UsageError(f"--ep splits experts, and this {model.config.model_type} has none")
         for owner in experts:

@@ -44,8 +44,8 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     add("--weight-decay", type=REAL, default=0.01, metavar="X", help="AdamW's (0.01)")
     about = "to which the gradients are clipped (1)"
     add("--max-grad-norm", type=number(float, 1e-30), default=1.0, metavar="X", help=about)
-    about = "mixed precision; f16 scales the loss (bf16)"
-    add("--autocast", choices=["off", "bf16", "f16"], default="bf16", help=about)
+    about = "mixed precision; f16 scales the loss, and fp8 is for the blocks' linear layers (bf16)"
+    add("--autocast", choices=["off", "bf16", "f16", "fp8"], default="bf16", help=about)
     add_device(group)
     about = "the same bits on every run with one seed and layout; slower"
     add("--deterministic", action="store_true", help=about)

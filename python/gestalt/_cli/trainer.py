@@ -29,6 +29,11 @@ class Trainer:
         self.optimizer = flow.optim.AdamW(trained, flags.lr, weight_decay=flags.weight_decay)
         self.scaler = flow.amp.GradScaler(enabled=flags.autocast == "f16")
         base = model.get_base_model() if flags.lora else model
+        self._not_in_fp8 = [base.get_output_embeddings()] + [
+            module
+            for name, module in base.named_modules()
+            if name.endswith((".gate", ".router", ".lora_A", ".lora_B"))
+        ]
         self._takes_positions = "position_ids" in inspect.signature(base.forward).parameters
         if not self._takes_positions:
             say("warning: this model takes no positions, so the documents of a row see each other")
@@ -39,7 +44,10 @@ class Trainer:
     def _autocast(self) -> Iterator[None]:
         name = self._flags.autocast
         dtype = torch.float16 if name == "f16" else torch.bfloat16
-        with torch.autocast(self._flags.device, dtype, enabled=name != "off"):
+        device, scope = self._flags.device, contextlib.ExitStack()
+        with torch.autocast(device, dtype, enabled=name != "off"), scope:
+            if name == "fp8":
+                scope.enter_context(flow.autocast(device, fp8=True, fp8_except=self._not_in_fp8))
             yield
 
     def _run(self, rows: Array) -> Any:

@@ -13,7 +13,7 @@ from gestalt._patterns import Names
 from gestalt._plan import Plan
 from gestalt._plan_hooks import Modules, Site
 from gestalt._types import Ints, Placement, Sbp, Sbps
-from gestalt.torch import _autograd, _masks, _patching, _stages, _weights
+from gestalt.torch import _autograd, _experts, _masks, _patching, _stages, _weights
 from gestalt.torch._tensor import (
     GlobalTensor,
     become,
@@ -61,7 +61,7 @@ def _drop_earlier_plan(module: Any) -> None:
         ]:
             del hooks[key]
     _stages.drop(module)
-    while isinstance(module.forward, _Recomputed | _stages.Borrowing):
+    while isinstance(module.forward, _Recomputed | _stages.Borrowing | _experts.Mixture):
         module.forward = module.forward.__wrapped__
 
 
@@ -142,6 +142,8 @@ def parallelize(
     for each in modules.values():
         _drop_earlier_plan(each)
         _patching.sort_sets(type(each).forward)
+        if _experts.are_experts(each):
+            each.forward = _experts.Mixture(each)
         if hasattr(type(each), "save_pretrained"):
             each.save_pretrained = functools.partial(_weights.save_pretrained, each)
         if hasattr(getattr(each, "config", None), "_attn_implementation"):

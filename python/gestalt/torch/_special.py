@@ -1,7 +1,6 @@
 """The calls that need more than Gestalt's function of the same name, which each takes first."""
 
 import functools
-import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -239,17 +238,6 @@ def _factory(name: str, _: Call, *arguments: Any, **options: Any) -> Any:
         refuse(f"torch.{name}", "only `out` is global. Use copy_")
     arguments, options = mapped(lambda t: t.item(), (arguments, options), GlobalTensor)
     return getattr(torch, name)(*arguments, **options)
-
-
-def grouped_mm(rows: Any, weights: Any, offs: Any = None, bias: Any = None, **options: Any) -> Any:
-    """Each run of rows times its own matrix. It reads the runs' ends on the host."""
-    if offs is None or (rows.ndim, weights.ndim) != (2, 3) or bias is not None:
-        refuse("torch._grouped_mm", "it takes only rows, a stack of matrices and offsets")
-    ends = [0, *offs.tolist()]
-    *runs, rest = rows.split([b - a for a, b in itertools.pairwise([*ends, len(rows)])])
-    products = [run @ weight for run, weight in zip(runs, weights.unbind(), strict=True)]
-    unused = products[0].new_zeros(len(rest), weights.shape[2])
-    return torch.cat([*products, unused]).to(options.get("out_dtype") or rows.dtype)
 
 
 @_serves("Tensor.register_hook")

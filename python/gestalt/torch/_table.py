@@ -140,6 +140,10 @@ def _slice(x: Any, dim: int = 0, start: Any = None, end: Any = None, step: int =
     return x[(slice(None),) * (dim % x.ndim) + (slice(start, end, step),)]
 
 
+def _grouped_mm(a: Any, b: Any, offs: Any = None, bias: Any = None, out_dtype: Any = None) -> Any:
+    return _by_name["functional.grouped_mm"](a, b, offs=offs, bias=bias, out_dtype=out_dtype)
+
+
 _ATEN: dict[str, Call] = {
     "_is_all_true": lambda x: x.all(),
     "_is_any_true": lambda x: x.any(),
@@ -154,4 +158,4 @@ _fill()
 GlobalTensor.__torch_function__ = classmethod(_torch_function)
 GlobalTensor.__torch_dispatch__ = classmethod(_torch_dispatch)
 _by_function[torch._has_compatible_shallow_copy_type] = lambda x, _: isinstance(x, GlobalTensor)
-_by_function[torch._grouped_mm] = _special.grouped_mm
+_by_function[torch._grouped_mm] = _grouped_mm
