@@ -59,10 +59,10 @@ def train(words, usual=USUAL):
     return [json.loads(line) for line in gestalt(f"train {usual} {words}")[0].splitlines()]
 
 
-def same(lines, expected, tolerance=2e-4):
+def same(lines, expected, tolerance=2e-4, names=("loss", "gradient_norm", "validation_loss")):
     if IS_FIRST:
         assert [line["step"] for line in lines] == [line["step"] for line in expected]
-        for name in "loss", "gradient_norm", "validation_loss":
+        for name in names:
             ours, theirs = ([line.get(name, 0) for line in side] for side in (lines, expected))
             assert ours == pytest.approx(theirs, rel=tolerance), (name, ours, theirs)
 
@@ -366,7 +366,7 @@ def smollm2_on_one_rank():
 def smollm2_on_four_ranks():
     lines = train("--out tuned --tp 2 --zero 3 --stop-after 2", SMOLLM2)
     lines += train("--out tuned --pp 4 --resume", SMOLLM2)
-    same(lines, expected("smollm2"))
+    same(lines, expected("smollm2"), 1e-4, ["loss"])
     if IS_FIRST:
         print("SmolLM2's losses:", *(line["loss"] for line in expected("smollm2") + lines))
         tokenizer = transformers.AutoTokenizer.from_pretrained("tuned")

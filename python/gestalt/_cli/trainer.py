@@ -22,7 +22,7 @@ def count_targets(rows: Array) -> int:
 
 class Trainer:
     def __init__(self, model: Any, layout: Layout, flags: Any) -> None:
-        self.model, self._layout, self._flags = model, layout, flags
+        self.model, self._layout, self._flags = model.train(), layout, flags
         self._meshes = layout.meshes(flags.device)
         self.parameters = {k: p for k, p in model.named_parameters() if p.requires_grad}
         trained = [*self.parameters.values()]
@@ -85,7 +85,8 @@ class Trainer:
 
     def step(self, rows: Array, lr: float) -> tuple[Any, flow.Tensor]:
         """Gives the loss, and the gradients' norm before clipping. It waits for neither."""
-        self.model.train()
+        if not self.model.training:
+            self.model.train()
         self.optimizer.param_groups[0]["lr"] = lr
         loss = self._run(rows)
         self.scaler.unscale_(self.optimizer)
