@@ -118,7 +118,7 @@ static storage *make_twin(storage *original) {
 }
 
 static bool run_generated(fused_plan *plan, storage *root, storage **twin) {
-  const recipe *recipes[MOST_FUSED_RECIPES];
+  const recipe *recipes[MOST_FUSED_RECIPES] = {0};
   storage *stored[MOST_FUSED_RECIPES];
   storage *reused = memory_to_reuse(root);
   int count = 0;
