@@ -82,7 +82,9 @@ int job_main(int argc, char **argv, const struct CMUnitTest *tests, int count) {
   if (world.size > MOST_RANKS || (world.rank > 0 && !freopen("/dev/null", "w", stdout)))
     return 1;
   gt_set_error_mode(GT_ERRORS_RETURN);
-  cmocka_set_test_filter(getenv("GESTALT_TEST_FILTER")); /* such as "uneven*" */
+  const char *filter = getenv("GESTALT_TEST_FILTER"); /* such as "uneven*" */
+  if (filter)
+    cmocka_set_test_filter(filter);
   int failed = _cmocka_run_group_tests(argv[0], tests, (size_t)count, NULL, NULL);
   gt_set_error_mode(GT_ERRORS_END_JOB);
   gt_finalize();

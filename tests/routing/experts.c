@@ -131,7 +131,7 @@ static void any_routing_matches_the_loop(void **state) {
     CHECK(check_mixture(&problems[i], (setting){ALL(GT_S(0)), ALL(GT_S(0))}));
     CHECK(check_mixture(&problems[i], (setting){ALL(GT_S(1)), ALL(GT_S(0)), .frozen = 1U << i}));
     CHECK(check_mixture(&problems[i], (setting){GT_ON(some, GT_S(0)), GT_ON(some, GT_S(0))}) ==
-          (gt_rank() != 1));
+          (gt_rank() != 1 && gt_rank() < 4));
   }
   CHECK(check_mixture(problems, (setting){ALL(GT_S(0)), ALL(GT_S(0)), GT_BF16}));
   CHECK(check_mixture(problems, (setting){ALL(GT_S(0)), ALL(GT_S(0)), .frozen = 3}));
