@@ -24,6 +24,10 @@ PLAIN = {
     "vit_b16": (1.12, 1.35),
     "llama3_1b": (1.07, 1.2),
     "llama3_8b_quarter": (1.04, 1.15),
+    "llama3_8b_sharded": (1.04, 1.15),
+    "llama3_1b_fp8": (1.12, 1.3),
+    "llama3_8b_quarter_fp8": (1.15, 1.35),
+    "llama3_8b_sharded_fp8": (1.15, 1.35),
     "experts": (1.1, 1.4),
     "experts_op": (1.1, 1.4),
 }
@@ -118,8 +122,15 @@ def plain(results: Results) -> Iterator[Ratio]:
             yield Ratio(
                 f"plain {name} ms", "PyTorch compile", row["ms"], ms, floor, goal, is_time=True
             )
+            most = 1.1 if name.endswith("_fp8") else 1
             yield Ratio(
-                f"plain {name} GiB", "PyTorch compile", row["peak_gib"], gib, 1, 0.85, at_most=True
+                f"plain {name} GiB",
+                "PyTorch compile",
+                row["peak_gib"],
+                gib,
+                most,
+                0.85,
+                at_most=True,
             )
             yield Ratio(
                 f"plain {name} first step s", "the limit", row["first_step_s"], 5, 1, at_most=True
@@ -248,14 +259,15 @@ def commands(arguments: argparse.Namespace) -> Iterator[tuple[str, list[str]]]:
     for model in (model for name, model in whole.items() if name in arguments.workloads):
         file = "transformers_models.py" if model in TRANSFORMERS else "models.py"
         script = [sys.executable, str(HERE / file)]
+        words = model.replace("_sharded", " --one-of 8").replace("_fp8", " --fp8").split()
         if "gestalt" in arguments.sides:
-            yield "gestalt", [*script, "gestalt", model]
+            yield "gestalt", [*script, "gestalt", *words]
         if model.endswith("_op"):  # it is compared with PyTorch's run of the plain model
             continue
         if "eager" in arguments.sides:
-            yield "torch", [*script, "torch", model]
+            yield "torch", [*script, "torch", *words]
         if "compile" in arguments.sides:
-            yield "torch", [*script, "torch", "--compile", model]
+            yield "torch", [*script, "torch", "--compile", *words]
     peer = [sys.executable, str(HERE / "torch_peer.py")]
     images = ["--images", str(arguments.images)] if "loader" in names else []
     if "gestalt" in arguments.sides:

@@ -1,16 +1,19 @@
 #!/usr/bin/env python3
 """Training steps of models written the plain way, from one source for Gestalt and for PyTorch.
 
-    models.py gestalt|torch [--compile] [--device cpu] [--small] MODEL...
+    models.py gestalt|torch [--compile] [--fp8] [--one-of N] [--device cpu] [--small] MODEL...
 
 Prints one JSON object a line. Weights, gradients and AdamW's state are f32, and the forward pass
-runs under bf16 autocast (on the CPU, in f32). --compile is torch.compile. Only the set_up functions
-know the library.
+runs under bf16 autocast (on the CPU, in f32). --compile is torch.compile. --fp8 covers the blocks'
+linear layers, with torchao on PyTorch's side. --one-of N plays one rank of N under ZeRO 3 or FSDP2,
+with a bf16 residual stream, and with a local copy in place of each collective. Only the set_up
+functions know the library.
 """
 
 import argparse
 import importlib
 import json
+import os
 import statistics
 import time
 from collections.abc import Callable
@@ -18,17 +21,21 @@ from typing import Any
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("library", choices=["gestalt", "torch"])
-NAMES = "gpt2 vit_b16 llama3_1b llama3_8b_quarter experts experts_op"
+NAMES = "gpt2 vit_b16 llama3_1b llama3_8b llama3_8b_quarter experts experts_op"
 parser.add_argument("models", nargs="+", choices=NAMES.split())
 parser.add_argument("--device", default="cuda")
-for switch in "--compile", "--small":
+parser.add_argument("--one-of", type=int, default=1)
+for switch in "--compile", "--fp8", "--small":
     parser.add_argument(switch, action="store_true")
 flags = parser.parse_intermixed_args()
+IS_SHARDED = flags.one_of > 1
+if IS_SHARDED and "GESTALT_DRY_RUN" not in os.environ:
+    os.environ["GESTALT_REHEARSE"] = str(flags.one_of)
 lib: Any = importlib.import_module(flags.library)
 nn, F = lib.nn, lib.nn.functional
 Module: Any = nn.Module
 Tensor = Any
-SetUp = tuple[Any, Any, Any, dict[str, Any]]
+SetUp = tuple[Any, Any, Any, dict[str, Any], dict[str, Any]]
 
 
 class Block(Module):
@@ -181,7 +188,7 @@ class Llama(Module):
         self.register_buffer("sin", lib.cat([angles, angles], dim=1).sin())
 
     def forward(self, ids: Tensor, targets: Tensor) -> Tensor:
-        x = self.tokens(ids)
+        x = self.tokens(ids).bfloat16() if IS_SHARDED else self.tokens(ids)
         for block in self.blocks:
             x = block(x, self.cos, self.sin)
         return self.loss(x, targets)
@@ -199,6 +206,12 @@ MODELS: dict[str, tuple[type, int, tuple[Any, ...], tuple[Any, ...]]] = {
         2,
         (128256, 4096, 2048, 32, 16, 8, 64, (Gated, 8192), True),
         (2048, 256, 256, 4, 4, 2, 64, (Gated, 1024), True),
+    ),
+    "llama3_8b": (
+        Llama,
+        1,
+        (128256, 8192, 4096, 32, 32, 8, 128, (Gated, 14336)),
+        (2048, 512, 256, 2, 2, 1, 128, (Gated, 896)),
     ),
     # A quarter of Llama 3 8B's layers and vocabulary.
     "llama3_8b_quarter": (
@@ -219,27 +232,70 @@ for name, layer in ("experts", Experts), ("experts_op", ExpertsOp):
 
 
 def set_up_gestalt(build: Callable[[], Any]) -> SetUp:
-    """Gives the model, what to call in its place, its optimiser and a batch's options."""
+    """Gives the model, what to call in its place, its optimiser, and the options of a batch and of
+    autocast."""
     everywhere = lib.placement.all(flags.device)
-    model = build().to_global(everywhere, lib.sbp.broadcast)
+    if IS_SHARDED:
+        with lib.device("meta"):
+            model = build()
+        lib.parallelize(model, everywhere, zero=3)
+    else:
+        model = build().to_global(everywhere, lib.sbp.broadcast)
     optimizer = lib.optim.AdamW(model.parameters(), lr=3e-4, weight_decay=0.01)
-    return model, model, optimizer, {"placement": everywhere, "sbp": lib.sbp.split(0)}
+    low = {"dtype": lib.bfloat16, "enabled": flags.device == "cuda"}
+    if flags.fp8:
+        low |= {"fp8": True, "fp8_except": [model.head]}
+    return model, model, optimizer, {"placement": everywhere, "sbp": lib.sbp.split(0)}, low
+
+
+def set_up_fsdp(model: Any) -> None:
+    """FSDP2, on a process group that sends nothing."""
+    dist: Any = importlib.import_module("torch.distributed")
+    fsdp = importlib.import_module("torch.distributed.fsdp")
+    store = importlib.import_module("torch.testing._internal.distributed.fake_pg").FakeStore()
+
+    def all_gather(output_tensor: Tensor, input_tensor: Tensor, **_: object) -> None:
+        output_tensor.view(flags.one_of, -1)[1:].copy_(input_tensor.view(1, -1))
+
+    def reduce_scatter(output: Tensor, input: Tensor, **_: object) -> None:
+        output.copy_(input.view(flags.one_of, -1)[0])
+
+    dist.init_process_group("fake", rank=0, world_size=flags.one_of, store=store)
+    dist.all_gather_into_tensor, dist.reduce_scatter_tensor = all_gather, reduce_scatter
+    mesh = dist.init_device_mesh(flags.device, (flags.one_of,))
+    if flags.compile:
+        model.loss = lib.compile(model.loss)
+        for block in model.blocks:
+            block.compile()
+    policy = fsdp.MixedPrecisionPolicy(lib.bfloat16, lib.float32, cast_forward_inputs=False)
+    for module in *model.blocks, model:
+        fsdp.fully_shard(module, mesh=mesh, mp_policy=policy)
+    if flags.device == "cuda":
+        lib.cuda.reset_peak_memory_stats()
 
 
 def set_up_torch(build: Callable[[], Any]) -> SetUp:
     with lib.device(flags.device):
-        model = build().to(flags.device)
-    forward = lib.compile(model) if flags.compile else model
+        forward = model = build().to(flags.device)
+    if flags.fp8:
+        importlib.import_module("torchao.float8").convert_to_float8_training(
+            model, module_filter_fn=lambda _, name: name.startswith("blocks")
+        )
+    if IS_SHARDED:
+        set_up_fsdp(model)
+    elif flags.compile:
+        forward = lib.compile(model)
     optimizer = lib.optim.AdamW(model.parameters(), lr=3e-4, fused=True)
-    return model, forward, optimizer, {"device": flags.device}
+    low = {"dtype": lib.bfloat16, "enabled": flags.device == "cuda" and not IS_SHARDED}
+    return model, forward, optimizer, {"device": flags.device}, low
 
 
 def measure(name: str) -> None:
-    kind, rows, full, small = MODELS[name]
-    sizes, rows = (small, min(rows, 8)) if flags.small else (full, rows)
+    kind, own_rows, full, small = MODELS[name]
+    sizes, own_rows = (small, min(own_rows, 8)) if flags.small else (full, own_rows)
     set_up = set_up_torch if flags.library == "torch" else set_up_gestalt
-    model, forward, optimizer, where = set_up(lambda: kind(*sizes))
-    low = {"dtype": lib.bfloat16, "enabled": flags.device == "cuda"}
+    model, forward, optimizer, where, low = set_up(lambda: kind(*sizes))
+    rows = own_rows * (flags.one_of if flags.library == "gestalt" else 1)
     shape = (rows,) if kind is Vit else (rows, sizes[1])
     targets = lib.randint(sizes[0], shape, **where)
     inputs = (
@@ -264,14 +320,14 @@ def measure(name: str) -> None:
     rounds = [steps(4) for _ in range(5)]
     seconds = statistics.median(took for _, took in rounds)
     last_loss = rounds[-1][0]
-    assert last_loss < first_loss, f"{name}: loss {first_loss} to {last_loss}"
+    assert IS_SHARDED or last_loss < first_loss, f"{name}: loss {first_loss} to {last_loss}"
     row = {
-        "workload": name,
+        "workload": name + "_sharded" * IS_SHARDED + "_fp8" * flags.fp8,
         "mode": "compile" if flags.compile else "eager",
         "device": flags.device,
-        "precision": "bf16" if flags.device == "cuda" else "f32",
+        "precision": "fp8" if flags.fp8 else "bf16" if flags.device == "cuda" else "f32",
         "ms": round(seconds * 1e3, 2),
-        "tokens_per_s": round(rows * sizes[1] / seconds),
+        "tokens_per_s": round(own_rows * sizes[1] / seconds),
         "first_step_s": round(first, 2),
         "losses": [round(first_loss, 3), round(last_loss, 3)],
     }
