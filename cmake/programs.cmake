@@ -9,7 +9,8 @@ endfunction()
 # The GPT, without its command line, which the benchmarks and the tests share.
 add_library(gpt_model STATIC examples/gpt/model.c examples/gpt/trainer.c examples/gpt/text.c
             examples/gpt/sample.c examples/gpt/plan.c examples/gpt/token_file.c
-            examples/gpt/weights.c examples/gpt/config_file.c examples/gpt/names.c)
+            examples/gpt/weights.c examples/gpt/config_file.c examples/gpt/names.c
+            examples/gpt/parameters.c)
 target_include_directories(gpt_model PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR})
 target_link_libraries(gpt_model PRIVATE PkgConfig::JANSSON)
 gestalt_strict(gpt_model)

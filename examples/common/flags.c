@@ -29,15 +29,20 @@ static const char COMMON_FLAGS_HELP[] =
     "  --version, --help";
 
 common_flags common_flags_defaults(void) {
-  return (common_flags){
-      .warmup = -1, .device = gt_default_device(), .autocast = GT_BF16, .report_every = -1};
+  return (common_flags){.warmup = -1,
+                        .device = gt_default_device(),
+                        .precision = BF16,
+                        .autocast = GT_BF16,
+                        .report_every = -1};
 }
 
-static gt_dtype read_autocast(const parsed_flag *given) {
-  int choice = read_choice(given, AUTOCAST_CHOICES);
-  if (choice == 0)
-    return GT_DTYPE_DEFAULT;
-  return choice == 1 ? GT_BF16 : GT_F16;
+static void read_autocast(const parsed_flag *given, common_flags *f) {
+  f->precision = (precision)read_choice(given, AUTOCAST_CHOICES);
+  f->autocast = f->precision == F16 ? GT_F16 : f->precision ? GT_BF16 : GT_DTYPE_DEFAULT;
+}
+
+const char *precision_name(const common_flags *f) {
+  return (const char *[]){"off", "bf16", "f16", "fp8", "fp8-block"}[f->precision];
 }
 
 static double read_lr(const parsed_flag *given) {
@@ -68,7 +73,7 @@ bool common_flags_read(const parsed_flag *given, common_flags *f) {
     f->device = read_choice(given, "cpu|cuda") ? GT_CUDA : GT_CPU;
     break;
   case FLAG_AUTOCAST:
-    f->autocast = read_autocast(given);
+    read_autocast(given, f);
     break;
   case FLAG_ZERO:
     f->zero = (gt_sharding)read_choice(given, "0|1|2|3");

@@ -4,7 +4,8 @@
 
 #include "examples/common/options.h"
 
-#define AUTOCAST_CHOICES "off|bf16|f16"
+#define AUTOCAST_CHOICES "off|bf16|f16|fp8|fp8-block"
+typedef enum precision { NO_AUTOCAST, BF16, F16, FP8, FP8_BLOCK } precision;
 
 enum {
   FLAG_STEPS = FIRST_FLAG,
@@ -64,7 +65,8 @@ typedef struct common_flags {
   int64_t steps, warmup, batch, seed;
   double lr;
   gt_device device;
-  gt_dtype autocast; /* GT_DTYPE_DEFAULT for none */
+  precision precision;
+  gt_dtype autocast; /* that goes with it: GT_DTYPE_DEFAULT for none, and bf16 for FP8 */
   gt_sharding zero;
   bool graph, json, show_plan;
   bool help, version;  /* with --version both are set, and no later flag is read */
@@ -83,6 +85,9 @@ void common_flags_check(const common_flags *f);
 
 /* Answers --help or --version. */
 void print_help(const common_flags *f, const char *program, const char *own_help);
+
+/* As --autocast takes it. */
+const char *precision_name(const common_flags *f);
 
 int64_t warmup_steps(const common_flags *f);
 /* At `step`, counting from 1: a warm-up, then a cosine down to a tenth of the peak. */

@@ -16,12 +16,11 @@ void settings_add(settings *s, gt_checkpoint *checkpoint, setting added) {
 }
 
 void settings_add_common(settings *s, gt_checkpoint *checkpoint, const common_flags *f) {
-  const int autocast = f->autocast == GT_F16 ? 2 : f->autocast == GT_BF16;
   settings_add(s, checkpoint, (setting){"--steps", (double)f->steps});
   settings_add(s, checkpoint, (setting){"--warmup", (double)warmup_steps(f)});
   settings_add(s, checkpoint, (setting){"--batch", (double)f->batch});
   settings_add(s, checkpoint, (setting){"--lr", f->lr});
-  settings_add(s, checkpoint, (setting){"--autocast", autocast, AUTOCAST_CHOICES});
+  settings_add(s, checkpoint, (setting){"--autocast", f->precision, AUTOCAST_CHOICES});
 }
 
 static shown show(double value, const char *choices) {

@@ -15,7 +15,8 @@ static const char GPT2_FIXED[] =
     " \"scale_attn_by_inverse_layer_idx\": [false],"
     " \"tie_word_embeddings\": [true]}";
 static const char LLAMA_FIXED[] =
-    "{\"model_type\": [\"llama\", \"mistral\", \"qwen3\"],"
+    "{\"model_type\": [\"llama\", \"mistral\", \"qwen3\", \"mixtral\", \"qwen3_moe\"],"
+    " \"norm_topk_prob\": [true], \"decoder_sparse_step\": [1.0], \"mlp_only_layers\": [[], null],"
     " \"hidden_act\": [\"silu\"],"
     " \"attention_bias\": [false], \"mlp_bias\": [false],"
     " \"sliding_window\": [null], \"quantization_config\": [null],"
@@ -117,6 +118,7 @@ static void read_llama(const char *path, const json_t *file, gpt_config *config)
             path);
   config->heads = read_count(path, file, "num_attention_heads");
   config->context = read_count(path, file, "max_position_embeddings");
+  config->chosen = read_count(path, file, "num_experts_per_tok");
   config->is_tied = json_is_true(json_object_get(file, "tie_word_embeddings"));
 }
 
@@ -125,8 +127,8 @@ void gpt_read_config_file(const char *weights_path, gpt_config *config) {
   find_beside(weights_path, "config.json", path);
   json_t *file = read_object(path, JSON_DECODE_INT_AS_REAL);
   /* Versions of transformers keep the rotation's settings at the top, or under one of these. */
-  json_object_update(file, json_object_get(file, "rope_parameters"));
-  json_object_update(file, json_object_get(file, "rope_scaling"));
+  json_object_update_new(file, json_deep_copy(json_object_get(file, "rope_parameters")));
+  json_object_update_new(file, json_deep_copy(json_object_get(file, "rope_scaling")));
   check_settings(path, file, config->is_llama);
   if (config->is_llama)
     read_llama(path, file, config);
@@ -153,12 +155,21 @@ static json_t *describe_llama(const gpt_config *c) {
                {"num_attention_heads", c->heads},
                {"num_key_value_heads", c->key_heads},
                {"head_dim", c->head_size}};
-  json_t *file =
-      json_pack("{ss s[s] sf sf}", "model_type", c->norms_heads ? "qwen3" : "llama",
-                "architectures", c->norms_heads ? "Qwen3ForCausalLM" : "LlamaForCausalLM",
-                "rms_norm_eps", c->epsilon, "rope_theta", c->rotary_base);
+  static const char *const KINDS[][2] = {{"llama", "LlamaForCausalLM"},
+                                         {"qwen3", "Qwen3ForCausalLM"},
+                                         {"mixtral", "MixtralForCausalLM"},
+                                         {"qwen3_moe", "Qwen3MoeForCausalLM"}};
+  const char *const *kind = KINDS[c->norms_heads + 2 * (c->experts > 0)];
+  json_t *file = json_pack("{ss s[s] sf sf}", "model_type", kind[0], "architectures", kind[1],
+                           "rms_norm_eps", c->epsilon, "rope_theta", c->rotary_base);
   for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++)
     json_object_set_new(file, sizes[i].key, json_integer(sizes[i].value));
+  if (c->experts && c->norms_heads)
+    json_object_update_new(file, json_pack("{sI sI sb}", "num_experts", (json_int_t)c->experts,
+                                           "moe_intermediate_size", (json_int_t)c->hidden,
+                                           "norm_topk_prob", true));
+  else if (c->experts)
+    json_object_set_new(file, "num_local_experts", json_integer(c->experts));
   const gpt_stretch *s = &c->stretch;
   if (s->factor > 0)
     json_object_set_new(file, "rope_scaling",
@@ -185,6 +196,8 @@ void gpt_write_config_file(const gpt_config *config, const char *weights_path, c
                          json_pack("{sI sb ss ss}", "vocab_size", (json_int_t)config->vocabulary,
                                    "tie_word_embeddings", config->is_tied, "dtype", "float32",
                                    "torch_dtype", "float32"));
+  if (config->experts)
+    json_object_set_new(file, "num_experts_per_tok", json_integer(config->chosen));
   write_json(file, folder, "config.json");
 }
 

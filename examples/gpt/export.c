@@ -59,14 +59,15 @@ void gpt_check_export(const char *folder, const char *weights, const char *check
 
 /* Undoes what the rule does in loading. */
 static gt_tensor as_they_store_it(gt_tensor ours, const gt_weight_rule *rule) {
-  if (!rule->order.ndim)
-    return ours;
+  const int64_t *view = rule->view.dims;
+  if (!rule->order.ndim) /* only the experts' gate and up have a view and no order */
+    return rule->view.ndim ? gt_reshape(ours, GT_SHAPE(view[0], view[1] * view[2], view[3])) : ours;
   if (!rule->view.ndim)
     return gt_permute(ours, rule->order);
   gt_shape ordered = rule->view;
   gt_dims back = rule->order;
   for (int d = 0; d < back.ndim; d++) {
-    ordered.dims[d] = rule->view.dims[rule->order.dims[d]];
+    ordered.dims[d] = view[rule->order.dims[d]];
     back.dims[rule->order.dims[d]] = d;
   }
   const gt_shape shape = gt_shape_of(ours);

@@ -9,7 +9,7 @@
 #include <stdio.h>
 
 #define GPT_NAMES "tiny|gpt2|gpt2-medium|gpt2-large|gpt2-xl|gpt3-6.7b|gpt3-13b|gpt3-175b"
-#define LLAMA_NAMES "llama-tiny|llama3-8b|llama3-70b|llama3-405b"
+#define LLAMA_NAMES "llama-tiny|llama3-8b|llama3-70b|llama3-405b|qwen3-30b-a3b"
 #define SCHEDULE_NAMES "1f1b|interleaved|zero-bubble"
 
 const char FLAGS_HELP[] =
@@ -41,7 +41,12 @@ const char FLAGS_HELP[] =
     "  --lr X                   the peak learning rate (tiny 3e-3, gpt2 3e-4, less for larger)\n"
     "  --dropout P              the probability of dropout (0)\n"
     "  --pack                   each paragraph of a text attends only to itself\n"
+    "  --autocast fp8|fp8-block  the blocks' products in FP8, scaled by tensor or by 128 values\n"
+    "  --experts N              in place of each feed-forward layer (none; qwen3 128)\n"
+    "  --chosen K               experts for each token (2; qwen3 8)\n"
+    "  --balance X              the weight of the experts' balancing loss (0.01)\n"
     "  --dp N                   data-parallel ranks (all that --tp, --cp and --pp leave)\n"
+    "  --ep N                   of those, how many split the experts among them (1)\n"
     "  --tp N                   tensor-parallel ranks (1)\n"
     "  --sp                     also splits the residual stream's tokens over those\n"
     "  --cp N                   context-parallel ranks, which split each row's tokens (1)\n"
@@ -75,6 +80,10 @@ enum {
   FLAG_KEEP_PRODUCTS,
   FLAG_GRADIENT_DTYPE,
   FLAG_KEEP_GATHERED,
+  FLAG_EXPERTS,
+  FLAG_CHOSEN,
+  FLAG_BALANCE,
+  FLAG_EP,
   FLAG_EXPORT,
   FLAG_PROMPT,
   FLAG_SAMPLE_LENGTH,
@@ -103,6 +112,10 @@ static const struct option OPTIONS[] = {
     {"keep-products", no_argument, NULL, FLAG_KEEP_PRODUCTS},
     {"gradient-dtype", required_argument, NULL, FLAG_GRADIENT_DTYPE},
     {"keep-gathered", no_argument, NULL, FLAG_KEEP_GATHERED},
+    {"experts", required_argument, NULL, FLAG_EXPERTS},
+    {"chosen", required_argument, NULL, FLAG_CHOSEN},
+    {"balance", required_argument, NULL, FLAG_BALANCE},
+    {"ep", required_argument, NULL, FLAG_EP},
     {"export", required_argument, NULL, FLAG_EXPORT},
     {"prompt", required_argument, NULL, FLAG_PROMPT},
     {"sample-length", required_argument, NULL, FLAG_SAMPLE_LENGTH},
@@ -132,6 +145,10 @@ static const struct preset {
     {{128256, 8192, 16384, 128, 126, .is_llama = true, .key_heads = 8, .hidden = 53248},
      8e-5,
      2048},
+    {{151936, 4096, 2048, 32, 48, .is_llama = true, .key_heads = 4, .hidden = 768, .head_size = 128,
+      .epsilon = 1e-6, .rotary_base = 1e6, .norms_heads = true, .experts = 128, .chosen = 8},
+     3e-4,
+     1024},
 };
 
 static double read_dropout(const parsed_flag *given) {
@@ -149,6 +166,9 @@ static bool read_plan_flag(const parsed_flag *given, flags *f) {
   switch (given->code) {
   case FLAG_DP:
     plan->dp = (int)read_whole(given, 1, most_ranks);
+    break;
+  case FLAG_EP:
+    plan->ep = (int)read_whole(given, 1, most_ranks);
     break;
   case FLAG_TP:
     plan->tp = (int)read_whole(given, 1, most_ranks);
@@ -237,6 +257,17 @@ static void read_flag(const parsed_flag *given, flags *f, const struct preset **
   case FLAG_MICRO_BATCHES:
     f->micro_batches = (int)read_whole(given, 1, 1 << 16);
     break;
+  case FLAG_EXPERTS:
+    f->experts = read_whole(given, 1, 1 << 16);
+    break;
+  case FLAG_CHOSEN:
+    f->chosen = read_whole(given, 1, 1 << 16);
+    break;
+  case FLAG_BALANCE:
+    f->balance = read_real(given);
+    if (!(f->balance >= 0 && f->balance <= 100))
+      gt_fail("--balance must be a number from 0 to 100");
+    break;
   case FLAG_PACK:
     f->pack = true;
     break;
@@ -320,6 +351,26 @@ static void choose_sizes(flags *f, gpt_config preset) {
         weights, f->config.vocabulary, weights, f->files[0], f->config.vocabulary);
 }
 
+static void choose_experts(flags *f) {
+  const double usual_balance = 0.01;
+  gpt_config *c = &f->config;
+  if (f->common.weights && f->experts && f->experts != c->experts)
+    gt_fail("%s has %d experts. Leave out --experts", f->common.weights, (int)c->experts);
+  c->experts = f->experts ? f->experts : c->experts;
+  c->chosen = f->chosen ? f->chosen : c->chosen ? c->chosen : 2;
+  if (!f->chosen && c->chosen > c->experts)
+    c->chosen = c->experts;
+  c->balance = f->balance < 0 ? usual_balance : f->balance;
+  if (!c->experts && (f->chosen || f->balance >= 0 || f->plan.ep > 1))
+    gt_fail("--chosen, --balance and --ep need --experts");
+  if (c->chosen > c->experts)
+    gt_fail("--chosen must be at most the %d of --experts", (int)c->experts);
+  if (f->plan.dp % f->plan.ep)
+    gt_fail("--ep %d must divide the %d data-parallel ranks", f->plan.ep, f->plan.dp);
+  if (c->experts && !c->is_llama && f->export)
+    gt_fail("transformers has no GPT-2 with experts to --export as. Choose a Llama for --model");
+}
+
 /* The program has no tokenizer. */
 static void check_sample(const flags *f) {
   const int64_t vocabulary = f->config.vocabulary;
@@ -359,7 +410,8 @@ flags flags_parse(int argc, char **argv) {
   flags f = {.common = common_flags_defaults(),
              .files = allocate(argc, sizeof *f.files, "the number of flags"),
              .validation_batches = 8,
-             .plan = {.tp = 1, .pp = 1, .cp = 1},
+             .plan = {.tp = 1, .pp = 1, .cp = 1, .ep = 1},
+             .balance = -1,
              .temperature = 0.7};
   common_flags *common = &f.common;
   const struct preset *preset = &PRESETS[0];
@@ -381,6 +433,7 @@ flags flags_parse(int argc, char **argv) {
   fit_to_ranks(&f.plan);
   check(&f);
   choose_sizes(&f, preset->config);
+  choose_experts(&f);
   check_sample(&f);
   if (common->lr == 0)
     common->lr =

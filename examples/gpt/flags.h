@@ -11,14 +11,15 @@ typedef struct flags {
   int file_count;
   bool text, tokens;
   const char *export, *prompt;
-  int64_t sample_length; /* 0 leaves it to the model's size */
+  int64_t sample_length;   /* 0 leaves it to the model's size */
+  int64_t experts, chosen; /* as given; `config` has those in force */
   int validation_batches;
   gpt_config config; /* with no vocabulary unless a flag, the preset or the weights set one */
   gpt_plan plan;
   gt_schedule schedule;
   int64_t context; /* of a row, which may be less than the model's */
   int micro_batches, token_bits;
-  double dropout, temperature;
+  double dropout, temperature, balance;
   bool pack;
 } flags;
 

@@ -40,6 +40,10 @@ static void watch_settings(training *t, progress *p) {
   progress_watch(p, (setting){GPT_HEADS_VARIABLE, (double)config->heads});
   progress_watch(p, (setting){"the number of tokens",
                               (double)(t->corpus.training.size + t->corpus.validation.size)});
+  if (config->experts) {
+    progress_watch(p, (setting){"--chosen", (double)config->chosen});
+    progress_watch(p, (setting){"--balance", config->balance});
+  }
   for (const llama_setting *each = LLAMA_SETTINGS; config->is_llama && each->key; each++)
     progress_watch(p, (setting){each->key, *llama_setting_in(config, each)});
 }
@@ -163,19 +167,24 @@ static void announce(const training *t) {
       t->corpus.training.size, gt_token_file_bits(t->corpus.training.excerpts->file.tokens),
       f->files[0], others, gt_device_name(common->device), f->plan.dp, f->plan.tp,
       f->plan.sp ? " with sp" : "", f->plan.pp, f->micro_batches, common->zero,
-      common->autocast ? gt_dtype_name(common->autocast) : "off");
+      precision_name(common));
   if (f->plan.cp > 1 || f->plan.virtual_stages > 1 || f->plan.zero_bubble || f->plan.recompute)
     say(common, "cp %d, virtual stages %d, schedule %s, recompute %s", f->plan.cp,
         f->plan.virtual_stages, f->plan.zero_bubble ? "zero-bubble" : "1f1b",
         f->plan.recompute ? "on" : "off");
+  if (f->config.experts)
+    say(common, "%d of %d experts for each token, ep %d, balancing loss times %g",
+        (int)f->config.chosen, (int)f->config.experts, f->plan.ep, f->config.balance);
 }
 
 /* Gives false if the training stopped before its end. */
 static bool train(training *t) {
   const flags *f = &t->flags;
-  t->trainer =
-      trainer_create(&t->model, (trainer_settings){f->common.lr, f->dropout, f->common.autocast,
-                                                   f->common.graph, f->micro_batches});
+  t->trainer = trainer_create(
+      &t->model,
+      (trainer_settings){f->common.lr, f->dropout, f->common.autocast, f->common.graph,
+                         f->micro_batches, f->common.precision >= FP8,
+                         f->common.precision == FP8_BLOCK ? GT_FP8_PER_BLOCK : GT_FP8_PER_TENSOR});
   t->batches = allocate(f->micro_batches, sizeof *t->batches, "--micro-batches");
   announce(t);
   const bool finished = take_steps(t);

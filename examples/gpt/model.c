@@ -10,118 +10,15 @@ typedef struct pass {
   double dropout;
   gt_tensor starts;
   gpt_cache *cache;
+  gt_tensor *balance; /* a retained sum, which layers of experts add to if gradients are on */
 } pass;
 
-static const double DEVIATION = 0.02;
-
-/* Two branches of every block add to the residual stream. */
-static double branch_deviation(const gpt_config *config) {
-  return DEVIATION / sqrt(2.0 * (double)config->layers);
-}
-
-static void declare_gpt2(gpt *model) {
-  const gpt_config *config = &model->config;
-  const double branch = branch_deviation(config);
-  const int64_t width = config->width;
-  gt_model *all = model->parameters;
-  model->positions = gt_model_parameter(all, GT_SHAPE(config->context, width),
-                                        (gt_initializer){0, DEVIATION}, "positions.weight");
-  for (int i = 0; i < config->layers; i++) {
-    gpt_block *block = &model->blocks[i];
-    block->norm1 = gt_model_layer_norm(all, width, "blocks.%d.norm1", i);
-    block->qkv = gt_model_linear(all, width, 3 * width, DEVIATION, "blocks.%d.qkv", i);
-    block->proj = gt_model_linear(all, width, width, branch, "blocks.%d.proj", i);
-    block->norm2 = gt_model_layer_norm(all, width, "blocks.%d.norm2", i);
-    block->up = gt_model_linear(all, width, 4 * width, DEVIATION, "blocks.%d.up", i);
-    block->down = gt_model_linear(all, 4 * width, width, branch, "blocks.%d.down", i);
-  }
-  model->norm = gt_model_layer_norm(all, width, "norm");
-}
-
-static gt_layer unbiased(gt_model *all, int layer, const char *name, gt_shape shape,
-                         gt_initializer values) {
-  return (gt_layer){gt_model_parameter(all, shape, values, "blocks.%d.%s.weight", layer, name)};
-}
-
-static void declare_llama(gpt *model) {
-  const gpt_config *config = &model->config;
-  const gt_initializer ones = {1};
-  const gt_initializer normal = {0, DEVIATION};
-  const gt_initializer branch = {0, branch_deviation(config)};
-  const int64_t width = config->width;
-  const int64_t queries = config->heads * config->head_size;
-  const int64_t keys = config->key_heads * config->head_size;
-  gt_model *all = model->parameters;
-  for (int i = 0; i < config->layers; i++) {
-    gpt_block *block = &model->blocks[i];
-    block->norm1 = unbiased(all, i, "norm1", GT_SHAPE(width), ones);
-    block->q = unbiased(all, i, "q", GT_SHAPE(queries, width), normal);
-    block->k = unbiased(all, i, "k", GT_SHAPE(keys, width), normal);
-    block->v = unbiased(all, i, "v", GT_SHAPE(keys, width), normal);
-    if (config->norms_heads) {
-      block->q_norm = unbiased(all, i, "q_norm", GT_SHAPE(config->head_size), ones);
-      block->k_norm = unbiased(all, i, "k_norm", GT_SHAPE(config->head_size), ones);
-    }
-    block->proj = unbiased(all, i, "proj", GT_SHAPE(width, queries), branch);
-    block->norm2 = unbiased(all, i, "norm2", GT_SHAPE(width), ones);
-    block->gate = unbiased(all, i, "gate", GT_SHAPE(config->hidden, width), normal);
-    block->up = unbiased(all, i, "up", GT_SHAPE(config->hidden, width), normal);
-    block->down = unbiased(all, i, "down", GT_SHAPE(width, config->hidden), branch);
-  }
-  model->norm.weight = gt_model_parameter(all, GT_SHAPE(width), ones, "norm.weight");
-  if (!config->is_tied)
-    model->head =
-        gt_model_parameter(all, GT_SHAPE(config->vocabulary, width), normal, "head.weight");
-}
-
-static gpt_config with_defaults(gpt_config config) {
-  config.is_tied |= !config.is_llama;
-  if (!config.head_size)
-    config.head_size = config.width / config.heads;
-  if (config.epsilon == 0)
-    config.epsilon = 1e-5;
-  if (config.rotary_base == 0)
-    config.rotary_base = 500000;
-  return config;
-}
-
-gpt gpt_declare(gpt_config config, gpt_plan plan) {
-  plan.dp += !plan.dp;
-  plan.tp += !plan.tp;
-  plan.cp += !plan.cp;
-  plan.pp += !plan.pp;
-  plan.virtual_stages += !plan.virtual_stages;
-  gpt model = {with_defaults(config), plan};
-  if (config.layers > GPT_MOST_LAYERS || plan.pp * plan.virtual_stages > GPT_MOST_STAGES) {
-    gt_fail("a GPT has at most %d layers and %d stages. Raise GPT_MOST_LAYERS or GPT_MOST_STAGES",
-            GPT_MOST_LAYERS, GPT_MOST_STAGES);
-    return model;
-  }
-  gpt_plan_meshes(&model);
-  model.parameters = gt_model_create(model.meshes[0]);
-  model.tokens = gt_model_parameter(model.parameters, GT_SHAPE(config.vocabulary, config.width),
-                                    (gt_initializer){0, DEVIATION}, "tokens.weight");
-  (config.is_llama ? declare_llama : declare_gpt2)(&model);
-  if (model.config.is_tied)
-    model.output = gt_model_site(model.parameters, "output.weight");
-  for (int stage = 0; stage < model.stages; stage++)
-    model.streams[stage] = gt_model_site(model.parameters, "stages.%d.stream", stage);
-  gpt_plan_apply(&model);
-  return model;
-}
-
-gpt gpt_create(gpt_config config, gpt_plan plan) {
-  gpt model = gpt_declare(config, plan);
-  gt_model_initialize(model.parameters);
-  return model;
-}
-
-void gpt_destroy(gpt *model) {
-  gt_model_destroy(model->parameters);
-}
-
-int gpt_first_layer(const gpt *model, int stage) {
-  return (int)(stage * model->config.layers / model->stages);
+void begin_autocast(const gpt *model, gt_dtype dtype) {
+  gt_device device = gt_placement_device(model->meshes[0]);
+  if (dtype)
+    gt_autocast_begin(device, dtype);
+  else
+    gt_autocast_begin_disabled(device);
 }
 
 static gt_tensor linear(gt_tensor x, gt_layer layer) {
@@ -223,9 +120,39 @@ static gt_tensor attention(const pass *p, int layer, gt_tensor x) {
   return gt_scope_return(scope, dropout(p, linear(heads, p->model->blocks[layer].proj)));
 }
 
+/* Under FP8, a layer whose results are logits stays in bf16. This lasts until gt_autocast_end. */
+static void spare_from_fp8(const gpt *model) {
+  const gt_device device = gt_placement_device(model->meshes[0]);
+  begin_autocast(model, gt_autocast_dtype(device));
+}
+
+/* Takes over the term, which is retained. */
+static void add_balance(gt_tensor *sum, gt_tensor term) {
+  const gt_tensor before = *sum;
+  *sum = gt_is_null(before) ? term : gt_retain(gt_add(before, term));
+  if (!gt_is_null(before)) {
+    gt_release(before);
+    gt_release(term);
+  }
+}
+
+static gt_tensor mix_experts(const pass *p, const gpt_block *block, gt_tensor x) {
+  spare_from_fp8(p->model);
+  gt_tensor logits = gt_cast(gt_linear(x, block->router, GT_NONE), GT_F32);
+  gt_autocast_end();
+  gt_tensor choices = GT_NONE;
+  gt_tensor weights = gt_softmax(gt_topk(logits, p->model->config.chosen, -1, true, &choices), -1);
+  if (p->balance && gt_requires_grad(logits))
+    add_balance(p->balance, gt_retain(gt_load_balancing_loss(gt_softmax(logits, -1), choices)));
+  return gt_mixture_of_experts(x, choices, weights, block->experts_gate_up, block->experts_down,
+                               NULL);
+}
+
 static gt_tensor feed_forward(const pass *p, int layer, gt_tensor x) {
   const gpt_block *block = &p->model->blocks[layer];
   gt_scope scope = gt_scope_begin();
+  if (p->model->config.experts)
+    return gt_scope_return(scope, dropout(p, mix_experts(p, block, x)));
   if (p->model->config.is_llama) {
     gt_tensor gate = linear(x, block->gate);
     gt_tensor up = linear(x, block->up);
@@ -270,23 +197,38 @@ static gt_tensor run_block(const pass *p, int layer, gt_tensor *stream, gt_tenso
 typedef struct block_call {
   pass pass;
   int stage, layer;
+  gt_tensor *balance; /* where the first run leaves the block's own */
 } block_call;
 
 static gt_tensor whole_block(const gt_tensor *inputs, void *context) {
   block_call *call = context;
   gt_tensor stream = inputs[0];
-  call->pass.starts = inputs[1];
-  gt_tensor branch = run_block(&call->pass, call->layer, &stream, GT_NONE);
+  gt_tensor balance = GT_NONE;
+  pass p = call->pass;
+  p.starts = inputs[1];
+  p.balance = &balance;
+  gt_tensor branch = run_block(&p, call->layer, &stream, GT_NONE);
+  if (call->balance)
+    *call->balance = balance;
+  else
+    gt_release(balance);
+  call->balance = NULL;
   return gt_add(stream, gt_site_apply(call->pass.model->streams[call->stage], branch));
 }
 
 /* Only the stream that enters the block is kept. */
 static gt_tensor recomputed_block(const pass *p, int stage, int layer, gt_tensor stream) {
   block_call *call = allocate(1, sizeof *call, "--recompute");
-  *call = (block_call){*p, stage, layer};
-  return gt_recompute_with(whole_block, (gt_tensor[]){stream, p->starts}, 2,
-                           GT_OPTIONS(gt_recompute_options, .context = call, .release = free,
-                                      .keep_products = p->model->plan.keep_products));
+  gt_tensor balance = GT_NONE;
+  *call = (block_call){*p, stage, layer, &balance};
+  stream = gt_recompute_with(whole_block, (gt_tensor[]){stream, p->starts}, 2,
+                             GT_OPTIONS(gt_recompute_options, .context = call, .release = free,
+                                        .keep_products = p->model->plan.keep_products));
+  if (p->balance && !gt_is_null(balance))
+    add_balance(p->balance, balance);
+  else
+    gt_release(balance);
+  return stream;
 }
 
 /* Under bf16, a Llama's stream has that dtype too, which halves what the norms keep. */
@@ -322,22 +264,38 @@ static gt_tensor output_weight(const gpt *model) {
   return model->config.is_tied ? gt_site_apply(model->output, model->tokens) : model->head;
 }
 
-gt_tensor gpt_stage(const gpt *model, int stage, gt_tensor stream, const gpt_batch *batch,
-                    double dropout) {
-  const pass p = {model, .dropout = dropout, .starts = batch->starts[stage]};
+static gt_tensor loss_of(const gpt *model, gpt_carry last, gt_tensor targets) {
+  const double weight = model->config.balance / (double)model->config.layers;
   gt_scope scope = gt_scope_begin();
-  gt_tensor x = transform(&p, stage, stage == 0 ? batch->ids : stream);
-  if (stage == model->stages - 1)
-    x = gt_linear_cross_entropy(x, output_weight(model), batch->targets, NULL);
-  return gt_scope_return(scope, x);
+  spare_from_fp8(model);
+  gt_tensor loss = gt_linear_cross_entropy(last.stream, output_weight(model), targets, NULL);
+  gt_autocast_end();
+  gt_release(last.stream);
+  if (!gt_is_null(last.balance))
+    loss = gt_add(loss, gt_mul(last.balance, gt_scalar(weight)));
+  return gt_scope_return(scope, loss);
+}
+
+gpt_carry gpt_stage(const gpt *model, int stage, gpt_carry carry, const gpt_batch *batch,
+                    double dropout) {
+  gt_tensor own = GT_NONE;
+  const pass p = {model, dropout, batch->starts[stage], .balance = &own};
+  carry.stream = transform(&p, stage, stage == 0 ? batch->ids : carry.stream);
+  if (!gt_is_null(own))
+    carry.balance = gt_add(own, gt_is_null(carry.balance) ? gt_scalar(0) : carry.balance);
+  gt_release(own);
+  return stage < model->stages - 1 ? carry : (gpt_carry){loss_of(model, carry, batch->targets)};
 }
 
 gt_tensor gpt_loss(const gpt *model, const gpt_batch *batch, double dropout) {
   gt_scope scope = gt_scope_begin();
-  gt_tensor x = GT_NONE;
-  for (int stage = 0; stage < model->stages; stage++)
-    x = gpt_stage(model, stage, x, batch, dropout);
-  return gt_scope_return(scope, x);
+  gpt_carry carry = {GT_NONE};
+  for (int stage = 0; stage < model->stages; stage++) {
+    if (!gt_is_null(carry.balance))
+      carry.balance = gt_to_global(carry.balance, gt_layout_broadcast(model->meshes[stage]));
+    carry = gpt_stage(model, stage, carry, batch, dropout);
+  }
+  return gt_scope_return(scope, carry.stream);
 }
 
 gpt_cache gpt_cache_create(const gpt *model) {

@@ -23,11 +23,17 @@ typedef struct gpt_config {
   gpt_stretch stretch;         /* none */
   bool is_tied;     /* the table of tokens is also the output layer, as GPT-2's always is */
   bool norms_heads; /* each head's query and key have a norm, as in Qwen3 */
+  /* With experts, each token goes to `chosen` gated layers of `hidden` units in place of the one
+   * feed-forward layer. In training the loss gains `balance` times the layers' mean balancing loss.
+   */
+  int64_t experts, chosen;
+  double balance;
 } gpt_config;
 
 typedef struct gpt_block {
   gt_layer norm1, qkv, proj, norm2, up, down;
   gt_layer q, k, v, q_norm, k_norm, gate; /* Llama's, which has no qkv */
+  gt_tensor router, experts_gate_up, experts_down;
 } gpt_block;
 
 typedef struct gpt {
@@ -63,9 +69,18 @@ void gpt_destroy(gpt *model);
 /* A stage has the layers from its first up to the next stage's, which may be none. */
 int gpt_first_layer(const gpt *model, int stage);
 
-/* Takes the residual stream from the stage before, and gives it to the next. The last stage gives
- * the mean cross entropy of the targets. */
-gt_tensor gpt_stage(const gpt *model, int stage, gt_tensor stream, const gpt_batch *batch,
+/* Opens an autocast scope, until gt_autocast_end. GT_DTYPE_DEFAULT switches autocast off. */
+void begin_autocast(const gpt *model, gt_dtype dtype);
+
+/* What a stage gives to the next. */
+typedef struct gpt_carry {
+  gt_tensor stream;
+  gt_tensor balance; /* the sum of the balancing losses so far, or GT_NONE */
+} gpt_carry;
+
+/* The last stage gives the loss in place of the stream: the mean cross entropy of the targets, and
+ * if gradients are on, the balancing loss too. */
+gpt_carry gpt_stage(const gpt *model, int stage, gpt_carry carry, const gpt_batch *batch,
                     double dropout);
 /* Every stage in turn. */
 gt_tensor gpt_loss(const gpt *model, const gpt_batch *batch, double dropout);

@@ -19,6 +19,8 @@ static const naming LLAMA = {{
     {"blocks.*.gate.weight", "model.layers.*.mlp.gate_proj.weight"},
     {"blocks.*.up.weight", "model.layers.*.mlp.up_proj.weight"},
     {"blocks.*.down.weight", "model.layers.*.mlp.down_proj.weight"},
+    {"blocks.*.router.weight", "model.layers.*.mlp.gate.weight"},
+    {"blocks.*.experts.down", "model.layers.*.mlp.experts.down_proj"},
 }};
 
 /* Hugging Face keeps a layer's weight as [in, out], and all the queries before all the keys. Here
@@ -52,9 +54,15 @@ naming their_naming(const gpt_config *config, bool prefixed) {
   const char *prefix = config->is_llama ? "model." : "transformer.";
   naming n =
       config->is_llama ? LLAMA : gpt2_naming(config->width, config->heads ? config->heads : 1);
-  for (; n.rules[n.count].name; n.count++)
-    if (!prefixed && !strncmp(n.rules[n.count].stored, prefix, strlen(prefix)))
-      n.rules[n.count].stored += strlen(prefix);
+  while (n.rules[n.count].name)
+    n.count++;
+  if (config->is_llama)
+    n.rules[n.count++] =
+        (gt_weight_rule){"blocks.*.experts.gate_up", "model.layers.*.mlp.experts.gate_up_proj",
+                         GT_SHAPE(config->experts, 2, config->hidden, config->width)};
+  for (int i = 0; i < n.count; i++)
+    if (!prefixed && !strncmp(n.rules[i].stored, prefix, strlen(prefix)))
+      n.rules[i].stored += strlen(prefix);
   return n;
 }
 

@@ -6,19 +6,39 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Splits nest in the order of the axes. So with --sp a tensor-parallel rank has a part of its
- * context's tokens, and with ZeRO a data-parallel rank has a part of its weights' shard. */
-static gt_layout on(const gpt *model, int stage, gt_sbp context, gt_sbp tensor, gt_sbp data) {
-  gt_placement mesh = model->meshes[stage];
-  return model->plan.cp > 1 ? GT_ON(mesh, context, tensor, data) : GT_ON(mesh, tensor, data);
+/* The kinds of parallelism, in the order of the mesh's axes. Splits nest in that order. So with
+ * --sp a tensor-parallel rank has a part of its context's tokens, and with ZeRO a data-parallel
+ * rank has a part of its weights' shard. The experts come last, so that
+ * gathering their tokens is one all-gather. */
+enum { CONTEXT, TENSOR, DATA, EXPERT, KINDS };
+
+static bool has_axis(const gpt_plan *plan, int kind) {
+  return kind == CONTEXT ? plan->cp > 1 : kind != EXPERT || plan->ep > 1;
 }
 
-/* Tensor parallelism talks the most, so its ranks are adjacent, and share a host if any do. */
+static gt_layout layout_of(const gpt *model, int stage, const gt_sbp sbps[KINDS]) {
+  gt_layout layout = {model->meshes[stage]};
+  for (int kind = 0, axis = 0; kind < KINDS; kind++)
+    if (has_axis(&model->plan, kind))
+      layout.sbp[axis++] = sbps[kind];
+  return layout;
+}
+
+/* For all but the experts, the ranks that split those are data-parallel too. */
+static gt_layout on(const gpt *model, int stage, gt_sbp context, gt_sbp tensor, gt_sbp data) {
+  return layout_of(model, stage, (gt_sbp[]){context, tensor, data, data});
+}
+
+/* Tensor parallelism talks the most, so its ranks are adjacent, and share a host if any do. Of the
+ * data-parallel ranks, those that split the experts are the nearest. */
 void gpt_plan_meshes(gpt *model) {
   const gpt_plan *plan = &model->plan;
   const int group = plan->cp * plan->tp;
-  const gt_shape shape =
-      plan->cp > 1 ? GT_SHAPE(plan->cp, plan->tp, plan->dp) : GT_SHAPE(plan->tp, plan->dp);
+  const int sizes[KINDS] = {plan->cp, plan->tp, plan->dp / plan->ep, plan->ep};
+  gt_shape shape = {0};
+  for (int kind = 0; kind < KINDS; kind++)
+    if (has_axis(plan, kind))
+      shape.dims[shape.ndim++] = sizes[kind];
   int *ranks = allocate((int64_t)group * plan->dp, sizeof *ranks, "--dp");
   model->stages = plan->pp * plan->virtual_stages;
   for (int stage = 0; stage < model->stages; stage++) {
@@ -45,6 +65,11 @@ static void place_block(const gpt *model, int layer, int stage) {
   place(model, "blocks", layer, "*", gt_layout_broadcast(model->meshes[stage]));
   place(model, "blocks", layer, model->config.is_llama ? "[qkv].*" : "qkv.*", outputs);
   place(model, "blocks", layer, "proj.weight", inputs);
+  if (model->config.experts) {
+    place(model, "blocks", layer, "experts.*",
+          layout_of(model, stage, (gt_sbp[]){GT_B, GT_S(2), GT_B, GT_S(0)}));
+    return;
+  }
   if (model->config.is_llama)
     place(model, "blocks", layer, "gate.*", outputs);
   place(model, "blocks", layer, "up.*", outputs);
@@ -74,9 +99,12 @@ void gpt_plan_apply(const gpt *model) {
       place_block(model, i, stage);
   }
   place_ends(model);
+  gt_dims shared = {0};
+  for (int kind = 0, axis = 0; kind < KINDS; axis += has_axis(plan, kind++))
+    if (kind != TENSOR && has_axis(plan, kind))
+      shared.dims[shared.ndim++] = axis;
   gt_model_shard_with(model->parameters, "*",
-                      GT_OPTIONS(gt_sharding_options, .level = plan->zero,
-                                 .axes = plan->cp > 1 ? GT_DIMS(0, 2) : GT_DIMS(1),
+                      GT_OPTIONS(gt_sharding_options, .level = plan->zero, .axes = shared,
                                  .gradient_dtype = plan->gradient_dtype,
                                  .keep_gathered = plan->keep_gathered));
 }

@@ -7,7 +7,7 @@
 enum { GPT_MOST_STAGES = 128 };
 
 /* There are `pp` meshes of [tp, dp] ranks, or of [cp, tp, dp], and each has `virtual_stages`
- * stages. A 0 counts as 1. */
+ * stages. With `ep`, the last axis becomes two: [dp / ep, ep]. A 0 counts as 1. */
 typedef struct gpt_plan {
   gt_device device;
   int dp, tp, pp;
@@ -19,6 +19,7 @@ typedef struct gpt_plan {
   bool recompute, keep_products; /* of each block */
   gt_dtype gradient_dtype;       /* this and the next are ZeRO's options */
   bool keep_gathered;
+  int ep; /* data-parallel ranks that split the experts among them */
 } gpt_plan;
 
 struct gpt;

@@ -37,23 +37,23 @@ void trainer_destroy(trainer *t) {
     gt_scaler_destroy(t->scaler);
 }
 
-void begin_autocast(const gpt *model, gt_dtype dtype) {
-  gt_device device = gt_placement_device(model->meshes[0]);
-  if (dtype)
-    gt_autocast_begin(device, dtype);
-  else
-    gt_autocast_begin_disabled(device);
-}
-
-static gt_tensor run_stage(int stage, int micro_batch, gt_tensor input, void *context) {
-  const work *w = context;
-  return gpt_stage(w->model, stage, input, &w->batches[micro_batch], w->dropout);
+static bool run_stage(const gt_stage_call *call) {
+  const work *w = call->context;
+  const gpt_carry carry = gpt_stage(w->model, call->stage, (gpt_carry){call->in[0], call->in[1]},
+                                    &w->batches[call->micro_batch], w->dropout);
+  call->out[0] = carry.stream;
+  call->out[1] = carry.balance;
+  return !gt_is_null(carry.stream);
 }
 
 static gt_tensor run_pipeline(const trainer *t, work *w, gt_tensor target_counts) {
-  begin_autocast(t->model, t->settings.autocast);
+  if (t->settings.fp8)
+    gt_autocast_begin_fp8(gt_placement_device(t->model->meshes[0]), NULL, 0,
+                          GT_OPTIONS(gt_fp8_options, .scaling = t->settings.fp8_scaling));
+  else
+    begin_autocast(t->model, t->settings.autocast);
   gt_tensor loss = gt_pipeline_step(GT_OPTIONS(
-      gt_pipeline_options, .forward = run_stage, .context = w, .stages = t->model->stages,
+      gt_pipeline_options, .forward_several = run_stage, .context = w, .stages = t->model->stages,
       .placements = t->model->meshes, .micro_batches = t->settings.micro_batches,
       .target_counts = target_counts, .scaler = t->scaler, .schedule = gpt_schedule(t->model)));
   gt_autocast_end();

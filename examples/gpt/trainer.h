@@ -9,6 +9,8 @@ typedef struct trainer_settings {
   gt_dtype autocast; /* GT_DTYPE_DEFAULT for none */
   bool graph;        /* captures the step as a CUDA graph */
   int micro_batches; /* 0 counts as 1 */
+  bool fp8;          /* with bf16, for the blocks' linear layers */
+  gt_fp8_scaling fp8_scaling;
 } trainer_settings;
 
 typedef struct trainer {
@@ -24,9 +26,6 @@ typedef struct trainer {
 /* A trainer must not be moved once it has taken a step. */
 trainer trainer_create(const gpt *model, trainer_settings settings);
 void trainer_destroy(trainer *t);
-
-/* Opens a scope, until gt_autocast_end. GT_DTYPE_DEFAULT switches autocast off. */
-void begin_autocast(const gpt *model, gt_dtype dtype);
 
 /* Takes the micro-batches of a batch, none of whose targets is ignored. Gives the loss before the
  * update, and does not wait for the device. In a graph, every batch has the same shapes. */

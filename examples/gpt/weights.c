@@ -76,6 +76,18 @@ static void measure_llama(const source *s, gpt_config *config) {
     config->context = saved_count(s, "--context");
 }
 
+static void measure_experts(const source *s, gpt_config *config) {
+  config->experts = stored_size(s, "blocks.0.experts.down", 0);
+  if (config->experts)
+    config->hidden = stored_size(s, "blocks.0.experts.down", 2);
+  else if (!stored_size(s, "blocks.0.up.weight", 0) && config->chosen)
+    gt_fail("%s stores each expert apart, and gpt reads a layer's as one tensor. In transformers, "
+            "write them so with save_pretrained(DIR, save_original_format=False)",
+            s->path);
+  if (!config->chosen)
+    config->chosen = saved_count(s, "--chosen");
+}
+
 gpt_config gpt_stored_config(const char *path) {
   gpt_config config = {.is_llama = true};
   source s = open_source(path);
@@ -96,6 +108,7 @@ gpt_config gpt_stored_config(const char *path) {
   read_settings(&s, &config);
   if (config.is_llama)
     measure_llama(&s, &config);
+  measure_experts(&s, &config);
   gt_weights_close(s.weights);
   return config;
 }

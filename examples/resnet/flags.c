@@ -138,6 +138,8 @@ static void check(const flags *f) {
     gt_fail("%s neither saves nor resumes. Give a checkpoint's folder to --weights instead", use);
   if (use && !common->weights)
     gt_fail("%s needs --weights, with a safetensors file or a checkpoint's folder", use);
+  if (common->precision >= FP8)
+    gt_fail("--autocast fp8 is for linear layers, and a ResNet has convolutions. Use bf16");
   common_flags_check(common);
 }
 

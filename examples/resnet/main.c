@@ -149,7 +149,7 @@ static bool train(program *s) {
     f->steps = s->flags.epochs * ((count + f->batch - 1) / f->batch);
   say(f, "training resnet%d on %" PRId64 " images of %" PRId64 " classes: %s, dp %d, autocast %s",
       s->net->config.depth, count, s->data.classes, gt_device_name(f->device), gt_world_size(),
-      f->autocast ? gt_dtype_name(f->autocast) : "off");
+      precision_name(f));
   dataset_name_classes(&s->data, &s->flags);
 
   trainer t = trainer_create(s->net, &s->flags);

@@ -104,9 +104,9 @@ class Libraries(unittest.TestCase):
 
     def test_transformers_loads_what_gpt_has_trained(self):
         flags = "--text", write_text(), *"--steps 3 --batch 2 --context 8 --device cpu".split()
-        for model in "tiny", "llama-tiny":
+        for model in "tiny", "llama-tiny", "llama-tiny --experts=4":
             folder = SCRATCH / model
-            succeed("gpt", *flags, "--model", model, "--export", folder)
+            succeed("gpt", *flags, "--model", *model.split(), "--export", folder)
             check_logits(self, folder, list(b"rank"))
             text = "".join(map(chr, range(1, 300)))
             self.assertEqual(
@@ -118,9 +118,10 @@ class Libraries(unittest.TestCase):
         sizes |= {"num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2}
         rope = {"rope_type": "llama3", "rope_theta": 100.0, "factor": 8.0, "low_freq_factor": 1.0}
         rope |= {"high_freq_factor": 4.0, "original_max_position_embeddings": 32}
+        experts = {"num_experts": 4, "num_experts_per_tok": 3}
         for kind, settings in (
             ("llama", {"rope_parameters": rope, "tie_word_embeddings": True, "rms_norm_eps": 0.01}),
-            ("qwen3", {}),
+            ("qwen3_moe", experts | {"moe_intermediate_size": 8, "norm_topk_prob": True}),
         ):
             model = AutoModelForCausalLM.from_config(
                 AutoConfig.for_model(kind, **sizes, **settings)
@@ -128,13 +129,15 @@ class Libraries(unittest.TestCase):
             for parameter in model.parameters():
                 parameter.data += 0.3 * torch.randn_like(parameter)
             theirs, ours = SCRATCH / kind, SCRATCH / f"{kind}-exported"
-            model.save_pretrained(theirs)
+            model.save_pretrained(theirs, save_original_format=False)
             check_logits(self, theirs, [3, 49, 0, 7, 7, 20])
             flags = "--weights", theirs, "--export", ours, "--device=cpu"
             succeed("gpt", *flags, "--pp=2", ranks=2)
             loaded = AutoModelForCausalLM.from_pretrained(ours)
             torch.testing.assert_close(loaded.state_dict(), model.state_dict(), rtol=0, atol=0)
             self.assertEqual(loaded.config.rope_parameters, model.config.rope_parameters)
+        model.save_pretrained(theirs)
+        self.assertIn("stores each expert apart", run("gpt", *flags).stderr)
         model.config.attention_bias = True
         model.config.save_pretrained(theirs)
         self.assertIn('sets "attention_bias" to true', run("gpt", *flags).stderr)
