@@ -17,30 +17,39 @@ static bool refuse_pattern(const char *caller, const char *pattern) {
                  caller, pattern ? pattern : "");
 }
 
-/* Joining a dimension is one all-gather only if no later axis splits it too. */
-static int dim_to_shard(const gt_layout *used, int64_t ndim, int axis) {
-  for (int d = 0; d < ndim; d++) {
+/* Joining a dimension is one all-gather only if no later axis splits it too. In place of the first,
+ * one that is too short for the ranks, as an expert's gate and up are, is the last choice. */
+static int dim_to_shard(const gt_layout *used, const gt_shape *shape, int axis, int64_t ranks) {
+  int too_short = 0;
+  for (int d = 0; d < shape->ndim; d++) {
     bool is_split_later = false;
     for (int later = axis + 1; later < GT_MAX_MESH_AXES; later++)
       is_split_later |= used->sbp[later] == GT_S(d);
-    if (!is_split_later)
+    if (!is_split_later && (d == 0 || shape->dims[d] >= ranks))
       return d;
+    too_short = too_short || is_split_later ? too_short : d;
   }
-  return 0;
+  return too_short;
+}
+
+static bool shards_over(const gt_sharding_options *zero, const gt_layout *used, int axis) {
+  bool is_chosen = false;
+  for (int i = 0; zero->level && i < zero->axes.ndim; i++)
+    is_chosen |= zero->axes.dims[i] == axis;
+  return is_chosen && used->sbp[axis] == GT_B && axis_size(used->placement, axis) > 1;
 }
 
 /* Gives a parameter that has no values yet its four layouts. */
 static void assign_layouts(tensor *parameter, const gt_sharding_options *zero, gt_layout used) {
-  const int64_t ndim = parameter->value.shape.ndim;
+  const gt_shape *shape = &parameter->value.shape;
   gt_layout split = used;
-  int dim = -1;
-  for (int axis = 0; zero->level && ndim > 0 && axis < placement_axes(used.placement); axis++) {
-    bool is_chosen = false;
-    for (int i = 0; i < zero->axes.ndim; i++)
-      is_chosen |= zero->axes.dims[i] == axis;
-    if (!is_chosen || used.sbp[axis] != GT_B || axis_size(used.placement, axis) == 1)
+  int64_t ranks = 1;
+  for (int axis = 0; axis < placement_axes(used.placement); axis++)
+    ranks *= shards_over(zero, &used, axis) ? axis_size(used.placement, axis) : 1;
+  for (int axis = 0, dim = -1; shape->ndim > 0 && axis < placement_axes(used.placement); axis++) {
+    if (!shards_over(zero, &used, axis))
       continue;
-    dim = dim < 0 ? dim_to_shard(&used, ndim, axis) : dim;
+    dim = dim < 0 ? dim_to_shard(&used, shape, axis, ranks) : dim;
     split.sbp[axis] = GT_S(dim);
   }
   parameter->value.layout = zero->level >= GT_SHARD_PARAMETERS ? split : used;

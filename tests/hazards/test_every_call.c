@@ -66,7 +66,8 @@ static const struct call {
   "gt_@(*_name|dtype_size|attention_layout_parse|error|clear_error|fail|report|is_null|scalar|"    \
   "integer|warmup_cosine|set_deterministic|set_*_tf32|set_*_enabled|autocast_*|scope_*|"           \
   "memory_*|collective_*|forbid_boxing_*|catch_stop_signals|image_folder_*|image_loader_position|" \
-  "version|token_file_*|set_live_views|remove_hook|set_error_locator|set_warning_handler)"
+  "version|gpu_memory|token_file_*|set_live_views|remove_hook|set_error_locator|set_warning_"      \
+  "handler)"
 /* These take objects, though they look like the above. */
 #define NOT_AT_ANY_TIME "gt_@(model_*|weights_*|autocast_begin_fp8)"
 /* The test itself calls these, in their order. */
