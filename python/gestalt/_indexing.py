@@ -114,7 +114,18 @@ def _read_only(copy: Tensor) -> Tensor:
         _core.set_live_views(was_live)
 
 
+def _is_slice_of_last(index: Any) -> bool:
+    """Whether it is `..., a:b`, which rotary embeddings use in every layer."""
+    is_pair = type(index) is tuple and len(index) == 2 and index[0] is Ellipsis
+    return is_pair and type(index[1]) is slice and index[1].step is None and index[1] != _ALL
+
+
 def read(tensor: Tensor, index: Any) -> Tensor:
+    if _is_slice_of_last(index) and (shape := _core.shape_of(tensor)):
+        start, stop, _ = index[1].indices(shape[-1])
+        result = _core.slice(tensor, len(shape) - 1, start, stop, 1)
+        result._is_slice_or_data = True
+        return result
     result, indices, backwards = _narrow(tensor, _spell_out(tensor, index))
     if not indices and not backwards:
         if result is not tensor:

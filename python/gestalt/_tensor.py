@@ -50,6 +50,8 @@ from gestalt._types import (
 
 Operand: TypeAlias = "Tensor | float"
 
+_DTYPES = {each.value: each for each in DType}  # calling the enum is slow
+
 
 class Tensor(
     _ops.Methods,
@@ -93,7 +95,7 @@ class Tensor(
     @property
     def dtype(self) -> DType:
         """The type of the elements."""
-        return DType(_core.dtype_of(self))
+        return _DTYPES[_core.dtype_of(self)]
 
     @property
     def is_local(self) -> Flag:

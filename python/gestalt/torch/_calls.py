@@ -10,7 +10,6 @@ import torch
 import gestalt as flow
 from gestalt import _core
 from gestalt.torch._tensor import (
-    OUR_DTYPES,
     GlobalTensor,
     become,
     beside,
@@ -27,10 +26,15 @@ from gestalt.torch._tensor import (
 Call = Callable[..., Any]
 
 _AS_THEY_ARE = {int, float, bool, str, slice, type(None), type(...), torch.Size}
+_SEQUENCES = list, tuple
 _SYNONYMS = {"axis": "dim", "keepdims": "keepdim", "dim": "dims", "input": "x", "other": "y"}
 _SYNONYMS |= {"exponent": "other", "size": "shape", "split_size": "split_size_or_sections"}
 _WITHOUT_EFFECT = "_stacklevel", "non_blocking", "pin_memory", "memory_format"
 _DEVICES = ("cpu", 1), ("cuda", 2)
+_LOW_DTYPES = {torch.float16: flow.float16.value, torch.bfloat16: flow.bfloat16.value}
+# Every op calls these, and so they are looked up once.
+_is_grad_enabled = torch.is_grad_enabled
+_is_autocast_enabled, _autocast_dtype = torch.is_autocast_enabled, torch.get_autocast_dtype
 _is_under_vmap = torch._C._are_functorch_transforms_active
 
 
@@ -40,8 +44,8 @@ def _ours(item: Any, call: Any) -> Any:
         return item._global
     if kind in _AS_THEY_ARE:
         return item
-    if isinstance(item, list | tuple):
-        items = [_ours(each, call) for each in item]
+    if isinstance(item, _SEQUENCES):
+        items = [each if type(each) in _AS_THEY_ARE else _ours(each, call) for each in item]
         return items if kind is list else tuple(items)
     if isinstance(item, torch.Tensor):
         return beside(first_global(call)._global, item)  # type: ignore[union-attr]
@@ -74,20 +78,19 @@ def _our_keywords(function: Call, keywords: dict[str, Any], call: Any) -> dict[s
 
 def mirrored(function: Call, arguments: Any, keywords: dict[str, Any]) -> Any:
     """Calls it under PyTorch's `no_grad` and `autocast`, where those are in force."""
-    was_recording = not torch.is_grad_enabled() and _core.set_grad_enabled(False)
+    was_recording = not _is_grad_enabled() and _core.set_grad_enabled(False)
     scopes = 0
     try:
-        if torch._C._is_any_autocast_enabled():
-            for name, code in _DEVICES:
-                if torch.is_autocast_enabled(name):
-                    dtype = OUR_DTYPES[torch.get_autocast_dtype(name)]
-                    # A scope that has the dtype already may have asked for FP8 too.
-                    if dtype is not flow.float32 and _core.autocast_dtype(code) != dtype.value:
-                        scopes += _core.autocast_begin(code, dtype.value)
+        for name, code in _DEVICES:
+            if _is_autocast_enabled(name):
+                dtype = _LOW_DTYPES.get(_autocast_dtype(name))
+                # A scope that has the dtype already may have asked for FP8 too.
+                if dtype and _core.autocast_dtype(code) != dtype:
+                    scopes += _core.autocast_begin(code, dtype)
         return function(*arguments, **keywords)
     finally:
-        for _ in range(scopes):
-            _core.autocast_end()
+        while scopes:
+            scopes -= _core.autocast_end()
         if was_recording:
             _core.set_grad_enabled(True)
 
@@ -119,9 +122,12 @@ def carried(name: str, function: Call, plain: Call | None = None) -> Call:
             if (device := keywords.pop("device", None)) is not None:
                 return call(*arguments, **keywords).to(device)
             keywords = _our_keywords(function, keywords, given)
-        ours = [
-            item._global if type(item) is GlobalTensor else _ours(item, given) for item in arguments
-        ]
+        ours = [*arguments]
+        for i, item in enumerate(arguments):
+            if type(item) is GlobalTensor:
+                ours[i] = item._global
+            elif type(item) not in _AS_THEY_ARE:
+                ours[i] = _ours(item, given)
         try:
             result = mirrored(function, ours, keywords)
         except TypeError as error:  # which an operator would take to mean "not equal"

@@ -36,6 +36,9 @@ def _serves(*paths: str) -> Callable[[Call], Call]:
 
 @_serves("Tensor.to")
 def _to(usual: Call, tensor: Any, *targets: Any, copy: bool = False, **options: Any) -> Any:
+    if len(targets) == 1 and type(targets[0]) is torch.dtype and type(tensor) is GlobalTensor:
+        if not (copy or options):  # by far the commonest form
+            return tensor if targets[0] is tensor.dtype else usual(tensor, targets[0])
     if targets and isinstance(targets[0], torch.Tensor):
         targets = targets[0].device, targets[0].dtype, *targets[1:]
     if sum(isinstance(target, bool) for target in targets) == 2:

@@ -175,10 +175,15 @@ def _device(placement: int) -> Any:
     return torch.device("cuda", flow.device("cuda").index) if is_cuda else torch.device("cpu")
 
 
+# Every op's result passes through the next functions, which spare each look-up that they can.
+_make_wrapper = torch.Tensor._make_wrapper_subclass
+_forbid_storage = torch._C._set_storage_access_error_msg
+
+
 def shell(kind: Any, shape: Any, dtype: Any, device: Any) -> Any:
-    made = torch.Tensor._make_wrapper_subclass(kind, shape, dtype=dtype, device=device)
-    torch._C._set_storage_access_error_msg(made, _NO_STORAGE)
-    made.shape, made.dtype, made.device = torch.Size(shape), dtype, device
+    made = _make_wrapper(kind, shape, dtype=dtype, device=device)
+    _forbid_storage(made, _NO_STORAGE)
+    made.__dict__ = {"shape": torch.Size(shape), "dtype": dtype, "device": device}
     return made
 
 
