@@ -128,8 +128,8 @@ struct op {
   bool accumulates;   /* it can add to its first output */
   unsigned channels_last; /* INPUT and OUTPUT bits of those that the kernel needs in that order */
 
+  unsigned saves;                      /* INPUT and OUTPUT bits of what `backward` is given */
   void (*backward)(op_backward *pass); /* NULL if there is no gradient */
-  unsigned saves;                      /* INPUT and OUTPUT bits */
   bool bilinear;          /* each of the first two inputs is saved only for the other's gradient */
   bool is_quotient;       /* so is the first input, though not the second */
   bool narrow_gradient;   /* `backward` takes a dout that is narrower than the output */
