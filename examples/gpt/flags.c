@@ -9,7 +9,7 @@
 #include <stdio.h>
 
 #define GPT_NAMES "tiny|gpt2|gpt2-medium|gpt2-large|gpt2-xl|gpt3-6.7b|gpt3-13b|gpt3-175b"
-#define LLAMA_NAMES "llama-tiny|llama3-8b|llama3-70b|llama3-405b|qwen3-30b-a3b"
+#define LLAMA_NAMES "llama-tiny|llama-100m|llama3-8b|llama3-70b|llama3-405b|qwen3-30b-a3b"
 #define SCHEDULE_NAMES "1f1b|interleaved|zero-bubble"
 
 const char FLAGS_HELP[] =
@@ -140,6 +140,7 @@ static const struct preset {
     {{.context = 2048, .width = 12288, .heads = 96, .layers = 96}, 6e-5, 1536},
     /* vocabulary, context, width, heads, layers */
     {{0, 64, 128, 8, 4, .is_llama = true, .key_heads = 4, .hidden = 256}, 3e-3, 16},
+    {{0, 512, 768, 12, 16, .is_llama = true, .key_heads = 4, .hidden = 2048}, 6e-4, 16},
     {{128256, 8192, 4096, 32, 32, .is_llama = true, .key_heads = 8, .hidden = 14336}, 3e-4, 512},
     {{128256, 8192, 8192, 64, 80, .is_llama = true, .key_heads = 8, .hidden = 28672}, 1.5e-4, 1024},
     {{128256, 8192, 16384, 128, 126, .is_llama = true, .key_heads = 8, .hidden = 53248},
