@@ -35,12 +35,43 @@ const boxing_plan *boxing_plan_for(const gt_shape *shape, const gt_layout *from,
   return cached_plan(shape, from, to, false);
 }
 
+/* How many pieces, from `first` on, have one shape and lie evenly spaced in the part. It gives them
+ * as one view, with a new first dimension, since a copy for each of many ranks would be slow. */
+static int even_pieces(const array *part, const box *held, const box *first, int most,
+                       array *view) {
+  const int ndim = (int)part->shape.ndim;
+  int64_t spacing = 0;
+  int count = 1;
+  *view = array_part(part, held, first);
+  for (; count < most && ndim < GT_MAX_DIMS && shape_equal(&first[count].shape, &first->shape);
+       count++) {
+    int64_t step = 0;
+    for (int d = 0; d < ndim; d++)
+      step += (first[count].offset[d] - first[count - 1].offset[d]) * part->stride[d];
+    if (step <= 0 || (count > 1 && step != spacing))
+      break;
+    spacing = step;
+  }
+  if (count == 1)
+    return 1;
+  for (int d = (int)view->shape.ndim++; d > 0; d--) {
+    view->shape.dims[d] = view->shape.dims[d - 1];
+    view->stride[d] = view->stride[d - 1];
+  }
+  view->shape.dims[0] = count;
+  view->stride[0] = spacing;
+  return count;
+}
+
 static void copy_pieces(const array *part, const box *held, const pieces *list, int members,
                         char *packed, gt_dtype dtype, bool packing) {
-  for (int i = 0; i < members; i++) {
-    if (list->counts[i] == 0)
+  for (int i = 0; i < members;) {
+    if (list->counts[i] == 0) {
+      i++;
       continue;
-    array piece = array_part(part, held, &list->boxes[i]);
+    }
+    array piece;
+    i += even_pieces(part, held, &list->boxes[i], members - i, &piece);
     array flat = array_dense(packed, dtype, part->device, &piece.shape);
     array_copy(packing ? &flat : &piece, packing ? &piece : &flat);
     packed += array_bytes(&flat);
