@@ -123,6 +123,23 @@ static void layer_samples(int64_t rows, int64_t in, int64_t out, bool with_epilo
   gt_scope_end(scope);
 }
 
+/* The calls share the rounded copies of their operands, so only the product is timed. */
+static void fp8_sample(int64_t rows, int64_t in, int64_t out) {
+  enum { UNIT = 16 };
+  rows = shrunk(rows), in = UNIT * shrunk(in / UNIT), out = UNIT * shrunk(out / UNIT);
+  gt_scope scope = gt_scope_begin();
+  const probe p = {
+      run_forward,
+      linear,
+      {normal(GT_SHAPE(rows, in), GT_BF16), gt_parameter(normal(GT_SHAPE(out, in), GT_F32))}};
+  gt_autocast_begin_fp8(bench.device, NULL, 0, NULL);
+  gt_evaluate(linear(&p));
+  const work w = product_work("fp8", rows, out, in, 1, 2);
+  sample("matmul", &w, &p);
+  gt_autocast_end();
+  gt_scope_end(scope);
+}
+
 static probe square_product(int64_t side, gt_dtype dtype) {
   const gt_shape square = GT_SHAPE(side, side);
   return (probe){run_forward, linear, {normal(square, dtype), normal(square, dtype)}};
@@ -148,7 +165,9 @@ static void product_samples(void) {
     layer_samples(LAYERS[i][0], LAYERS[i][1], LAYERS[i][2], false);
   for (int i = 0; i < COUNT_OF(WITH_EPILOGUES); i++)
     layer_samples(WITH_EPILOGUES[i][0], WITH_EPILOGUES[i][1], WITH_EPILOGUES[i][2], true);
-  square_sample("f16", GT_F16, shrunk(4096));
+  for (int i = 0; i < COUNT_OF(LAYERS); i++)
+    if (LAYERS[i][0] <= 8192 && LAYERS[i][0] >= 2048)
+      fp8_sample(LAYERS[i][0], LAYERS[i][1], LAYERS[i][2]);
   square_sample("f64", GT_F64, shrunk(2048));
   square_sample("f32", GT_F32, shrunk(4096));
   gt_set_matmul_tf32(true);

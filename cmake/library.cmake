@@ -36,6 +36,10 @@ endif()
 if(GESTALT_WITH_CUDA)
   include(${CMAKE_CURRENT_LIST_DIR}/fused.cmake)
 endif()
+# The library holds the clusters that it knows by name.
+file(GLOB clusters ${PROJECT_SOURCE_DIR}/comm/clusters/*.json)
+set_source_files_properties(comm/cluster_file.c PROPERTIES OBJECT_DEPENDS "${clusters}"
+                            COMPILE_DEFINITIONS CLUSTERS_FOLDER="${PROJECT_SOURCE_DIR}/comm/clusters")
 add_library(gestalt_objects OBJECT ${sources})
 target_link_libraries(gestalt_objects PRIVATE gestalt_private)
 # These settings go only to the files that need them, so that a change rebuilds no others.

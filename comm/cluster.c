@@ -1,56 +1,16 @@
 #include "comm/cluster.h"
 
 #include "comm/group.h"
-#include "runtime/error.h"
 
-#include <jansson.h>
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 cluster_description cluster;
 
 static int *real_hosts;
 
-static const double GIGA = 1e9, MICRO = 1e-6;
+/* The links of comm/clusters/h100.json. */
 static const cluster_description H100 = {8, 350e9, 47e9, 30e-6, 30e-6, 16};
-
-bool cluster_read(const char *name) {
-  enum { MOST_GPUS = 1 << 20, MOST_MULTIPROCESSORS = 64 };
-  int gpus = H100.gpus_per_host;
-  int multiprocessors = H100.multiprocessors;
-  double within = H100.bytes_within / GIGA;
-  double between = H100.bytes_between / GIGA;
-  double latency_within = H100.seconds_within / MICRO;
-  double latency_between = H100.seconds_between / MICRO;
-  if (strcmp(name, "h100") != 0) {
-    json_error_t error;
-    json_t *root = json_load_file(name, JSON_REJECT_DUPLICATES, &error);
-    const bool failed =
-        !root ||
-        json_unpack_ex(root, &error, JSON_STRICT, "{s?i s?F s?F s?F s?F s?i}", "gpus_per_host",
-                       &gpus, "gb_per_s_within", &within, "gb_per_s_between", &between, "us_within",
-                       &latency_within, "us_between", &latency_between, "sms", &multiprocessors);
-    json_decref(root);
-    if (failed)
-      return gt_fail("gt_init: GESTALT_CLUSTER is \"%s\", which is neither h100 nor a JSON file "
-                     "that describes a cluster: %s",
-                     name, error.text);
-  }
-  if (gpus < 1 || gpus > MOST_GPUS || multiprocessors < 1 ||
-      multiprocessors > MOST_MULTIPROCESSORS || fmin(within, between) <= 0 ||
-      fmin(latency_within, latency_between) < 0)
-    return gt_fail("gt_init: %s must have from 1 to %d GPUs a host, from 1 to %d SMs, speeds above "
-                   "0 and no negative latency",
-                   name, MOST_GPUS, MOST_MULTIPROCESSORS);
-  cluster = (cluster_description){gpus,
-                                  within * GIGA,
-                                  between * GIGA,
-                                  latency_within * MICRO,
-                                  latency_between * MICRO,
-                                  multiprocessors};
-  return true;
-}
 
 void cluster_set_hosts(int *hosts) {
   free(real_hosts);

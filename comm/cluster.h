@@ -10,11 +10,15 @@ typedef struct cluster_description {
   double bytes_within, bytes_between;     /* that one GPU sends in a second */
   double seconds_within, seconds_between; /* the latency of a call */
   int multiprocessors;                    /* that a collective holds */
+  int gpu_multiprocessors;
+  size_t memory_bytes;   /* of a GPU */
+  double launch_seconds; /* of the host, for each kernel */
 } cluster_description;
 extern cluster_description cluster;
 
-/* Takes a preset's name, or the path of a JSON file. */
-bool cluster_read(const char *name);
+/* Takes a preset's name, or the path of a JSON file, and also sets the kernels' speeds. A message
+ * calls the name `what`. */
+bool cluster_read(const char *what, const char *name);
 /* For collectives that are posted as one group. */
 double cluster_seconds(const collective *list, int count);
 

@@ -1,11 +1,13 @@
 #include "comm/collective.h"
 
+#include "comm/cluster.h"
 #include "comm/host.h"
 #include "comm/nccl/collectives.h"
 #include "comm/stand_in.h"
 #include "comm/timeline.h"
 #include "comm/watch/watch.h"
 #include "comm/world.h"
+#include "runtime/prediction.h"
 #include "runtime/settings.h"
 
 static uint64_t post(const watched_call *call) {
@@ -22,12 +24,25 @@ static uint64_t post(const watched_call *call) {
   return 0;
 }
 
+static uint64_t imagine(const watched_call *call) {
+  if (!prediction.on || call->device != GT_CUDA)
+    return 0;
+  const lane which = collective_lane(call->list);
+  const timeline_track track =
+      which == BACKGROUND ? TRACK_BACKGROUND_COLLECTIVES : TRACK_DEVICE_COLLECTIVES;
+  timeline_begin(collective_name(call->list->kind), track);
+  const uint64_t ticket =
+      prediction_add_collective(which, cluster_seconds(call->list, call->count));
+  timeline_end(track);
+  return ticket;
+}
+
 uint64_t collectives_start(gt_device device, const collective *list, const purpose *purposes,
                            int count) {
   const watched_call call = {device, list, purposes, count};
   collectives_tally(list, count);
   if (world.no_peers)
-    return settings.no_kernels ? 0 : post(&call);
+    return settings.no_kernels ? imagine(&call) : post(&call);
   if (!world_check_peers(collective_name(list->kind)))
     return 0;
   watch_begin(&call);
@@ -37,7 +52,9 @@ uint64_t collectives_start(gt_device device, const collective *list, const purpo
 }
 
 void collectives_wait(uint64_t ticket) {
-  if (ticket)
+  if (ticket && settings.no_kernels)
+    prediction_wait_for_collective(ticket);
+  else if (ticket)
     device_collectives_wait(ticket);
 }
 

@@ -34,6 +34,10 @@ group *group_of_all(void) {
   return all_ranks;
 }
 
+void groups_forget_all_ranks(void) {
+  all_ranks = NULL;
+}
+
 int group_index_of(const group *members, int rank) {
   for (int member = 0; member < members->size; member++)
     if (members->ranks[member] == rank)

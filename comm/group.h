@@ -17,6 +17,8 @@ struct group {
 };
 
 group *group_of_all(void);
+/* For when the job's size has changed. */
+void groups_forget_all_ranks(void);
 /* The rank's index in the group, or -1. */
 int group_index_of(const group *members, int rank);
 

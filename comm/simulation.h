@@ -8,5 +8,7 @@
 bool simulation_is_wanted(void);
 /* Takes the place of joining MPI and choosing a GPU. */
 bool simulation_start(const gt_init_options *options);
+/* As gt_become_dry_run, for what comm/ holds. */
+bool simulation_take_over(int ranks, const char *name);
 
 #endif

@@ -5,10 +5,12 @@
 #include "runtime/device.h"
 #include "runtime/gpu.h"
 #include "runtime/list.h"
+#include "runtime/prediction.h"
 #include "runtime/utf8.h"
 
 #include <errno.h>
 #include <limits.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
@@ -43,6 +45,8 @@ static struct {
 
 static double now(void) {
   struct timespec t;
+  if (prediction.on)
+    return prediction.host;
   clock_gettime(CLOCK_MONOTONIC, &t);
   return (double)t.tv_sec + (double)t.tv_nsec * 1e-9 - timeline.origin;
 }
@@ -72,7 +76,7 @@ bool timeline_start(void) {
   const int unwanted = -1;
   const char *path = getenv("GESTALT_PROFILE");
   int verdict = unwanted;
-  if (world.rank == 0 && path && *path && !settings.no_kernels) {
+  if (world.rank == 0 && path && *path && (!settings.no_kernels || prediction.on)) {
     timeline.file = open_profile(path);
     verdict = timeline.file ? 0 : errno;
   }
@@ -104,6 +108,10 @@ static void read_marks(void) {
   }
 }
 
+void timeline_abandon(void) {
+  timeline.on = false;
+}
+
 bool timeline_is_on(void) {
   return timeline.on;
 }
@@ -119,12 +127,23 @@ void timeline_use_stream(timeline_track track, void *stream) {
   timeline.streams[track] = stream;
 }
 
+static lane lane_of(timeline_track track) {
+  return track == TRACK_BACKGROUND_COLLECTIVES ? BACKGROUND : FOREGROUND;
+}
+
 void timeline_begin(const char *name, timeline_track track) {
   bool on_device = track >= TRACK_DEVICE_OPS;
   if (on_device)
     gpu_range_push(name);
   if (!timeline.on || settings.capturing || timeline.spans.count >= MOST_SPANS)
     return;
+  if (on_device && prediction.on) {
+    timeline.open[track] =
+        (span){name, track,
+               track == TRACK_DEVICE_OPS ? prediction_kernel_start()
+                                         : prediction_collective_start(lane_of(track))};
+    return;
+  }
   if (on_device && !timeline.anchor) {
     timeline.anchor = gpu_mark_now(NULL);
     gpu_wait();
@@ -142,6 +161,9 @@ void timeline_end(timeline_track track) {
   if (!s->name)
     return;
   s->end = now();
+  if (track >= TRACK_DEVICE_OPS && prediction.on)
+    s->end = fmax(s->start, track == TRACK_DEVICE_OPS ? prediction.so_far.seconds
+                                                      : prediction.lanes[lane_of(track)]);
   if (s->start_mark)
     s->end_mark = gpu_mark_now(timeline.streams[track]);
   LIST_PUSH(timeline.spans, *s);

@@ -1,5 +1,6 @@
 /* GESTALT_PROFILE=FILE: a timeline of every rank's ops and collectives, in Chrome's trace format,
- * which Perfetto opens. Work on a GPU is timed on the device, and also carries an NVTX range. */
+ * which Perfetto opens. Work on a GPU is timed on the device, and also carries an NVTX range. A
+ * dry run with a cluster writes its predicted times. */
 #ifndef COMM_TIMELINE_H
 #define COMM_TIMELINE_H
 
@@ -18,6 +19,8 @@ typedef enum timeline_track {
 bool timeline_start(void);
 /* Collective. Rank 0 writes the file. */
 void timeline_stop(void);
+/* For a forked child, since the file is its parent's. */
+void timeline_abandon(void);
 
 bool timeline_is_on(void);
 /* A copy that lasts until timeline_stop. */

@@ -12,7 +12,7 @@ bool world_check(const char *caller) {
 }
 
 bool world_check_peers(const char *caller) {
-  return !process_is_forked || world.size == 1 ||
+  return !process_is_forked || world.size == 1 || world.no_peers ||
          gt_fail("%s: this needs the other ranks, which a process that was forked from rank %d "
                  "cannot reach. Use only local tensors in a worker",
                  caller, world.rank);

@@ -2,6 +2,7 @@
 #include "engine/job.h"
 
 #include "autocast/autocast.h"
+#include "comm/cluster.h"
 #include "comm/start.h"
 #include "comm/timeline.h"
 #include "comm/watch/watch.h"
@@ -17,10 +18,12 @@
 #include "engine/summary.h"
 #include "fusion/fusion.h"
 #include "fusion/pieces.h"
+#include "kernels/speeds.h"
 #include "runtime/device.h"
 #include "runtime/error.h"
 #include "runtime/gpu.h"
 #include "runtime/options.h"
+#include "runtime/prediction.h"
 #include "runtime/process.h"
 #include "sbp/boxing.h"
 
@@ -73,6 +76,8 @@ void gt_finalize(void) {
   autocast_forget_fp8();
   devices_shutdown();
   placements_destroy();
+  prediction_stop();
+  speeds_clear();
 }
 
 bool job_check(const char *caller) {
@@ -108,7 +113,7 @@ const char *gt_gpu_name(void) {
 }
 
 size_t gt_gpu_memory(void) {
-  return gpu_memory();
+  return prediction.on ? cluster.memory_bytes : gpu_memory();
 }
 
 void gt_report(const char *format, ...) {

@@ -8,6 +8,7 @@
 #include "kernels/kernels.h"
 #include "runtime/device.h"
 #include "runtime/error.h"
+#include "runtime/prediction.h"
 #include "sbp/boxing.h"
 
 #include <inttypes.h>
@@ -60,6 +61,8 @@ static bool read_whole(const char *caller, gt_tensor t, global *whole) {
     global_release(whole);
     return false;
   }
+  if (source->value.local.device == GT_CUDA)
+    prediction_host_waits();
   static int64_t zero;
   if (settings.no_kernels || (world.no_peers && !local && dtype_is_float(whole->local.dtype)))
     whole->local = (array){&zero, whole->local.dtype, GT_CPU, whole->shape, {0}};

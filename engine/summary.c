@@ -5,6 +5,7 @@
 #include "kernels/flops.h"
 #include "runtime/allocator.h"
 #include "runtime/error.h"
+#include "runtime/prediction.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -62,6 +63,29 @@ static void write_route(FILE *to, int route) {
   }
 }
 
+static void write_period(FILE *to, const char *name, gt_prediction p) {
+  const double ms = 1e3;
+  fprintf(to, "    %-10s %12.2f %10.2f %14.2f %10.2f %10.2f", name, p.seconds * ms,
+          p.compute_seconds * ms, p.communication_seconds * ms, p.idle_seconds * ms,
+          p.host_seconds * ms);
+  if (p.tokens > 0 && p.seconds > 0)
+    fprintf(to, " %12.0f", (double)p.tokens / p.seconds);
+  fputc('\n', to);
+}
+
+static void write_prediction(FILE *to) {
+  enum { MOST_STEPS = 10 };
+  fprintf(to, "  predicted, in ms %10s %10s %14s %10s %10s %12s\n", "time", "compute",
+          "communication", "pipeline", "host", "tokens/s");
+  for (int period = 0; period < prediction_periods(); period++) {
+    label name = {""};
+    label_append(&name, "step %d", period);
+    if (period < MOST_STEPS || period == prediction_periods() - 1)
+      write_period(to, period ? name.text : "start-up", prediction_of_period(period));
+  }
+  write_period(to, "in all", prediction.so_far);
+}
+
 /* It is written at once, so that the ranks' lines do not mix. */
 void summary_print(void) {
   char *text = NULL;
@@ -90,6 +114,8 @@ void summary_print(void) {
   if (collectives_rehearsed_times(&busy, &waited))
     fprintf(to, "  the simulated links were busy for %.0f ms, of which %.0f ms were not hidden\n",
             busy * 1e3, waited * 1e3);
+  if (prediction.on)
+    write_prediction(to);
   fclose(to);
   fflush(stdout);
   fputs(text, stderr);

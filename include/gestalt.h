@@ -42,6 +42,7 @@
 #include "gestalt/optimizer.h"
 #include "gestalt/pipeline.h"
 #include "gestalt/placement.h"
+#include "gestalt/planning.h"
 #include "gestalt/pooling.h"
 #include "gestalt/products.h"
 #include "gestalt/reduction.h"

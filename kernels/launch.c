@@ -31,6 +31,8 @@ bool kernel_fused(gt_device device, const fused_args *args) {
   bool done = settings.no_kernels || device == GT_CPU;
   if (!settings.no_kernels && device == GT_CPU)
     cpu_fused(args);
+  if (settings.no_kernels && device == GT_CUDA)
+    work_imagine("fused", args, 0);
 #ifdef GESTALT_WITH_CUDA
   done = done || (!process_is_forked && cuda_fused(args));
 #endif

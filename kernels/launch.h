@@ -4,6 +4,7 @@
 
 #include "kernels/flops.h"
 #include "kernels/kernels.h"
+#include "kernels/work.h"
 #include "runtime/device.h"
 #include "runtime/fault.h"
 #include "runtime/process.h"
@@ -28,8 +29,10 @@
 /* `args` is a pointer to const. */
 #define LAUNCH(name, device, args)                                                                 \
   do {                                                                                             \
-    if (flops.on)                                                                                  \
-      flops.total += KERNEL_FLOPS(args);                                                           \
+    const double counted = flops.on ? KERNEL_FLOPS(args) : 0;                                      \
+    flops.total += counted;                                                                        \
+    if (settings.no_kernels && (device) == GT_CUDA)                                                \
+      work_imagine(#name, args, counted);                                                          \
     if (settings.no_kernels && !((device) == GT_CPU && IS_PRODUCT(args)))                          \
       break;                                                                                       \
     if ((device) == GT_CUDA) {                                                                     \

@@ -45,6 +45,10 @@ void placements_destroy(void) {
   }
 }
 
+void placements_forget_all_ranks(void) {
+  memset(all_ranks, 0, sizeof all_ranks);
+}
+
 int placement_member(gt_placement placement, int rank) {
   for (int member = 0; member < placement->size; member++)
     if (placement->ranks[member] == rank)

@@ -25,6 +25,8 @@ gt_placement placement_intern(gt_device device, bool local, const gt_shape *mesh
 gt_placement placement_on_device(gt_placement placement, gt_device device);
 gt_placement placement_meta(void);
 void placements_destroy(void);
+/* For when the job's size has changed. */
+void placements_forget_all_ranks(void);
 
 /* Whether its tensors may be inputs of one op with meta tensors. */
 static inline bool placement_joins_meta(gt_placement placement) {

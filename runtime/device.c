@@ -2,6 +2,7 @@
 
 #include "runtime/gpu.h"
 #include "runtime/imaginary.h"
+#include "runtime/prediction.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -76,6 +77,8 @@ bool device_wait(gt_device device) {
 }
 
 bool device_synchronize(gt_device device) {
+  if (device == GT_CUDA)
+    prediction_host_waits();
   if (device == GT_CUDA && gpu_started() && !gpu_wait())
     return false;
   return fault_raise(device);

@@ -5,6 +5,7 @@
 #include "engine/parameter/layouts.h"
 #include "engine/routed.h"
 #include "gestalt/autograd.h"
+#include "runtime/prediction.h"
 
 bool tape_recording = true;
 bool backward_under_way;
@@ -73,6 +74,7 @@ static void record_output(node *n, int o, tensor *t) {
 static node *record(const op *definition, const void *attributes, tensor *const *inputs,
                     const global *const *used, tensor *const *outputs) {
   node *n = node_create(definition);
+  prediction_note_recording();
   if (definition->attribute_bytes)
     memcpy(n->attributes, attributes, definition->attribute_bytes);
   for (int i = 0; i < definition->inputs; i++)

@@ -20,6 +20,7 @@
 #include "runtime/error.h"
 #include "runtime/gpu.h"
 #include "runtime/hash.h"
+#include "runtime/prediction.h"
 
 struct gt_graph {
   gt_step_function step;
@@ -232,12 +233,14 @@ gt_tensor gt_graph_run(gt_graph *graph) {
   bool done = false;
   const random_streams before = random_state;
   prefetches_drop();
+  prediction.in_replay = graph->runs > 0;
   if (graph->executable)
     done = replay(graph);
   else if (graph->runs > 0 && graph->log.uses_gpu && !settings.no_kernels)
     done = capture(graph);
   else
     done = run_step(graph);
+  prediction.in_replay = false;
   if (done)
     set_lineages(graph, before);
   gt_tensor result = done ? copy_result(graph) : FAILED;

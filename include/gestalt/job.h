@@ -41,7 +41,8 @@ int gt_host_count(void);
 gt_device gt_default_device(void);
 /* Local. The model of this rank's GPU, or NULL if it has none. */
 const char *gt_gpu_name(void);
-/* Local. The bytes of memory that this rank's GPU has, or 0 if it has none. */
+/* Local. The bytes of memory that this rank's GPU has, or 0 if it has none. In a dry run with
+ * a cluster, those of the cluster's GPU. */
 size_t gt_gpu_memory(void);
 
 /* Local. That of the library which is loaded, such as "0.1.0". */

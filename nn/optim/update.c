@@ -15,6 +15,7 @@
 #include "nn/optim/optimizer.h"
 #include "nn/optim/scaler.h"
 #include "runtime/error.h"
+#include "runtime/prediction.h"
 #include "sbp/transfer.h"
 
 #include <math.h>
@@ -269,6 +270,7 @@ static bool step(gt_optimizer *optimizer, gt_scaler *scaler) {
     global_release(&optimizer->states[i].shard);
   done = done && fp8_weights_refresh(&fp8);
   fp8_weights_release(&fp8);
+  prediction_note_update();
   return done;
 }
 

@@ -8,10 +8,11 @@
 #include "engine/job.h"
 #include "engine/random.h"
 #include "gestalt.h"
-#include "nn/pipeline/schedule.h"
+#include "nn/pipeline/pace.h"
 #include "ops/elementwise/map.h"
 #include "runtime/error.h"
 #include "runtime/options.h"
+#include "runtime/prediction.h"
 #include "sbp/transfer.h"
 
 #include <stdlib.h>
@@ -270,10 +271,6 @@ static bool run_backward(pipeline *p, int stage, int micro_batch, bool postpones
   return done;
 }
 
-static bool is_send(const stage_work *work) {
-  return work->kind == WORK_SEND_OUTPUT || work->kind == WORK_SEND_GRADIENT;
-}
-
 static bool run_work(pipeline *p, const stage_work *work) {
   const int stage = work->stage;
   const int micro_batch = work->micro_batch;
@@ -290,6 +287,16 @@ static bool run_work(pipeline *p, const stage_work *work) {
     (work->kind == WORK_SEND_OUTPUT ? send_output : send_gradient)(p, stage, micro_batch);
     return true;
   }
+}
+
+static bool run_rows(pipeline *p, const stage_work *rows, int count) {
+  bool done = true;
+  for (int i = 0; done && i < count; i++) {
+    gt_scope scope = gt_scope_begin();
+    done = run_work(p, &rows[i]);
+    gt_scope_end(scope);
+  }
+  return work_is_send(rows) ? deliver_all(p) : done;
 }
 
 /* How many stages there are before the list of placements repeats. */
@@ -310,16 +317,20 @@ static bool run_schedule(pipeline *p) {
                    .splits_backward = o->schedule == GT_SCHEDULE_ZERO_BUBBLE && o->stages > 1,
                    .forward_only = !tape_recording};
   schedule_make(&plan);
+  const bool is_paced = prediction.on && o->stages > 1;
+  pace others = is_paced ? pace_create(&plan, prediction.so_far.seconds) : (pace){0};
   bool done = true;
-  for (int i = 0; done && i < plan.table.count; i++) {
-    const stage_work *work = &plan.table.items[i];
-    gt_scope scope = gt_scope_begin();
-    done = run_work(p, work);
-    gt_scope_end(scope);
-    /* The table ends with a pass. */
-    if (is_send(work) && !(is_send(work + 1) && work[1].tick == work->tick))
-      done &= deliver_all(p);
+  for (int i = 0, count = 0; done && i < plan.table.count; i += count) {
+    const stage_work *rows = &plan.table.items[i];
+    count = schedule_rows_together(rows);
+    if (is_paced)
+      pace_before_own(&others, o->placements, rows, count);
+    done = run_rows(p, rows, count);
+    if (is_paced)
+      pace_after_own(&others, o->placements, rows, count);
   }
+  if (is_paced)
+    prediction_idle_until(pace_finish(&others));
   free(plan.table.items);
   count_draws(p);
   return done;

@@ -22,6 +22,19 @@ typedef struct stage_work {
   work_kind kind;
 } stage_work;
 
+static inline bool work_is_send(const stage_work *work) {
+  return work->kind == WORK_SEND_OUTPUT || work->kind == WORK_SEND_GRADIENT;
+}
+
+/* How many rows of a table, from this one on, are run together: a tick's sends, or else one. A
+ * table ends with a pass. */
+static inline int schedule_rows_together(const stage_work *row) {
+  int count = 1;
+  while (work_is_send(row) && work_is_send(row + count) && row[count].tick == row->tick)
+    count++;
+  return count;
+}
+
 typedef struct schedule {
   int stages, workers, micro_batches; /* the second divides the first */
   bool splits_backward, forward_only;

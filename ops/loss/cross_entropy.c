@@ -247,6 +247,7 @@ gt_tensor gt_cross_entropy(gt_tensor logits, gt_tensor labels,
   gt_cross_entropy_options chosen;
   if (!cross_entropy_read_options("cross_entropy", &chosen, options))
     return FAILED;
+  loss_count_tokens(labels);
   return op_apply(&(op_call){
       .op = &CROSS_ENTROPY, .in = {logits, labels, chosen.class_weights}, .attributes = &chosen});
 }

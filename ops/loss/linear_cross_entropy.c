@@ -175,6 +175,7 @@ gt_tensor gt_linear_cross_entropy(gt_tensor x, gt_tensor weight, gt_tensor label
   if (chosen.reduction == GT_REDUCE_NONE || is_split_along(weight, ~(dim_set)0) ||
       is_split_along(x, 1U << max64(gt_shape_of(x).ndim - 1, 0)))
     return gt_scope_return(scope, gt_cross_entropy(gt_linear(x, weight, GT_NONE), labels, options));
+  loss_count_tokens(labels);
   const projection p = {
       {tape_recording && gt_requires_grad(x), tape_recording && gt_requires_grad(weight)},
       .ignored_label = chosen.ignore_index,

@@ -1,7 +1,9 @@
 /* Losses that compare two tensors element by element. */
 #include "ops/loss/loss.h"
 
+#include "engine/autograd/tape.h"
 #include "ops/elementwise/map.h"
+#include "runtime/prediction.h"
 
 bool loss_check_reduction(const char *caller, gt_reduction reduction) {
   return (unsigned)reduction <= GT_REDUCE_NONE ||
@@ -15,6 +17,13 @@ static void mean_backward(op_backward *pass) {
 
 static const op LOSS_MEAN = {BINARY_OP("loss_mean", MAP_DIV), .internal = true, .linear = "0",
                              .backward = mean_backward, .saves = INPUT(1)};
+
+void loss_count_tokens(gt_tensor labels) {
+  const tensor *t =
+      prediction.on && tape_recording && !backward_under_way ? handle_peek(labels) : NULL;
+  if (t)
+    prediction.so_far.tokens += shape_count(&t->value.shape);
+}
 
 gt_tensor loss_mean(gt_tensor total, gt_tensor weight) {
   return map_apply(&LOSS_MEAN, (gt_tensor[]){total, weight});

@@ -7,6 +7,9 @@
 
 bool loss_check_reduction(const char *caller, gt_reduction reduction);
 
+/* For a dry run's tokens a second. The handle need not be valid. */
+void loss_count_tokens(gt_tensor labels);
+
 /* total / weight. With no weight that is NaN, as in PyTorch, but the gradient is 0. */
 gt_tensor loss_mean(gt_tensor total, gt_tensor weight);
 

@@ -222,6 +222,10 @@ CALL(batch_norm) {
       .momentum = in[10].real));
 }
 
+CALL(become_dry_run) {
+  out[0].integer = gt_become_dry_run((int)in[0].integer, in[1].text);
+}
+
 CALL(bernoulli) {
   out[0].tensor = gt_bernoulli(in[0].tensor);
 }
@@ -675,6 +679,14 @@ CALL(glu) {
 
 CALL(gpu_index) {
   out[0].integer = (int64_t)glue_gpu_index();
+}
+
+CALL(gpu_memory) {
+  out[0].integer = (int64_t)gt_gpu_memory();
+}
+
+CALL(gpu_name) {
+  out[0].text = gt_gpu_name();
 }
 
 CALL(grad) {
@@ -1163,6 +1175,10 @@ CALL(memory_peak) {
   out[0].integer = (int64_t)gt_memory_peak((gt_device)in[0].integer);
 }
 
+CALL(memory_reset_peak) {
+  gt_memory_reset_peak((gt_device)in[0].integer);
+}
+
 CALL(memory_trim) {
   gt_memory_trim((gt_device)in[0].integer);
 }
@@ -1362,6 +1378,16 @@ CALL(poisson_nll_loss) {
   out[0].tensor = gt_poisson_nll_loss(in[0].tensor, in[1].tensor, in[2].integer, in[3].integer, in[4].real, (gt_reduction)in[5].integer);
 }
 
+CALL(predicted) {
+  gt_prediction result = gt_predicted();
+  out[0].real = result.seconds;
+  out[1].real = result.compute_seconds;
+  out[2].real = result.communication_seconds;
+  out[3].real = result.idle_seconds;
+  out[4].real = result.host_seconds;
+  out[5].integer = (int64_t)result.tokens;
+}
+
 CALL(prelu) {
   out[0].tensor = gt_prelu(in[0].tensor, in[1].tensor);
 }
@@ -1396,6 +1422,25 @@ CALL(randperm) {
 
 CALL(rank) {
   out[0].integer = (int64_t)gt_rank();
+}
+
+CALL(rank_layouts) {
+  out[0].object = glue_rank_layouts((gt_transformer){in[0].integer, in[1].integer, in[2].integer, in[3].integer, in[4].integer, in[5].integer, in[6].integer, in[7].integer, in[8].integer, in[9].integer, in[10].integer, in[11].integer}, (int)in[12].integer, GT_OPTIONS(gt_planning_options,
+      .gpus = (int)in[13].integer,
+      .batch = in[14].integer,
+      .context = in[15].integer,
+      .cluster = in[16].text,
+      .gpu_memory = (size_t)in[17].integer,
+      .autocast = (gt_dtype)in[18].integer,
+      .fp8 = in[19].integer,
+      .tp = (int)in[20].integer,
+      .cp = (int)in[21].integer,
+      .pp = (int)in[22].integer,
+      .ep = (int)in[23].integer,
+      .virtual_stages = (int)in[24].integer,
+      .micro_batches = (int)in[25].integer,
+      .zero_levels = (int)in[26].integer,
+      .recomputations = (int)in[27].integer));
 }
 
 CALL(reciprocal) {
@@ -1535,6 +1580,10 @@ CALL(scatter) {
       .combine = (gt_combine)in[4].integer,
       .exclude_base = in[5].integer,
       .in_place = in[6].integer));
+}
+
+CALL(search_splits) {
+  out[0].object = glue_search_splits(in[0].object, in[1].object);
 }
 
 CALL(searchsorted) {
@@ -1819,6 +1868,10 @@ CALL(unsqueeze) {
   out[0].tensor = gt_unsqueeze(in[0].tensor, in[1].integer);
 }
 
+CALL(usable_memory) {
+  out[0].integer = (int64_t)gt_usable_memory();
+}
+
 CALL(var) {
   out[0].tensor = gt_var(in[0].tensor, in[1].shape, in[2].real, in[3].integer);
 }
@@ -1928,6 +1981,7 @@ binding bindings[] = {
   {BOUND(backward_with), "gt_backward_with", 1, {FLAG}, ARGUMENTS({"t", TENSOR}, {"gradient", TENSOR}, {"keep_graph", FLAG}, {"more_follow", FLAG})},
   {BOUND(barrier), "gt_barrier", 0, {FLAG}, ARGUMENTS({0})},
   {BOUND(batch_norm), "gt_batch_norm", 5, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"weight", TENSOR}, {"bias", TENSOR}, {"running_mean", TENSOR}, {"running_variance", TENSOR}, {"evaluate", FLAG}, {"per_shard", FLAG}, {"activation", INTEGER}, {"residual", TENSOR}, {"epsilon", REAL}, {"momentum", REAL})},
+  {BOUND(become_dry_run), "gt_become_dry_run", 2, {FLAG}, ARGUMENTS({"ranks", INTEGER}, {"cluster", TEXT})},
   {BOUND(bernoulli), "gt_bernoulli", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(bilinear), "gt_bilinear", 4, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR}, {"weight", TENSOR}, {"bias", TENSOR})},
   {BOUND(binary_cross_entropy), "gt_binary_cross_entropy", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"target", TENSOR}, {"weight", TENSOR}, {"reduction", INTEGER})},
@@ -2031,6 +2085,8 @@ binding bindings[] = {
   {BOUND(get_rng_state), "gt_get_rng_state", 0, {INTEGER, INTEGER, INTEGER, INTEGER, FLAG}, ARGUMENTS({0})},
   {BOUND(glu), "gt_glu", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER})},
   {BOUND(gpu_index), "glue_gpu_index", 0, {INTEGER}, ARGUMENTS({0})},
+  {BOUND(gpu_memory), "gt_gpu_memory", 0, {INTEGER}, ARGUMENTS({0})},
+  {BOUND(gpu_name), "gt_gpu_name", 0, {TEXT}, ARGUMENTS({0})},
   {BOUND(grad), "gt_grad", 1, {TENSOR}, ARGUMENTS({"leaf", TENSOR})},
   {BOUND(gradients), "glue_gradients", 4, {OBJECT}, ARGUMENTS({"outputs", TENSORS}, {"gradients", TENSORS}, {"inputs", TENSORS}, {"keep_graph", FLAG})},
   {BOUND(graph_create), "glue_graph_create", 1, {ADDRESS}, ARGUMENTS({"step", OBJECT})},
@@ -2131,6 +2187,7 @@ binding bindings[] = {
   {BOUND(median_of_all), "gt_median_of_all", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"skip_nan", FLAG})},
   {BOUND(memory_in_use), "gt_memory_in_use", 1, {INTEGER}, ARGUMENTS({"device", INTEGER})},
   {BOUND(memory_peak), "gt_memory_peak", 1, {INTEGER}, ARGUMENTS({"device", INTEGER})},
+  {BOUND(memory_reset_peak), "gt_memory_reset_peak", 1, {NOTHING}, ARGUMENTS({"device", INTEGER})},
   {BOUND(memory_trim), "gt_memory_trim", 1, {NOTHING}, ARGUMENTS({"device", INTEGER})},
   {BOUND(min), "gt_min", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"keep", FLAG})},
   {BOUND(minimum), "gt_minimum", 2, {TENSOR}, ARGUMENTS({"a", TENSOR}, {"b", TENSOR})},
@@ -2177,6 +2234,7 @@ binding bindings[] = {
   {BOUND(placement_meta), "gt_placement_meta", 0, {ADDRESS}, ARGUMENTS({0})},
   {BOUND(placement_ranks), "glue_placement_ranks", 1, {OBJECT}, ARGUMENTS({"placement", ADDRESS})},
   {BOUND(poisson_nll_loss), "gt_poisson_nll_loss", 6, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"target", TENSOR}, {"log_input", FLAG}, {"full", FLAG}, {"epsilon", REAL}, {"reduction", INTEGER})},
+  {BOUND(predicted), "gt_predicted", 0, {REAL, REAL, REAL, REAL, REAL, INTEGER}, ARGUMENTS({0})},
   {BOUND(prelu), "gt_prelu", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"weight", TENSOR})},
   {BOUND(prod), "gt_prod", 3, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"keep", FLAG})},
   {BOUND(quantile), "gt_quantile", 6, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"shares", TENSOR}, {"dim", INTEGER}, {"keep", FLAG}, {"method", INTEGER}, {"skip_nan", FLAG})},
@@ -2186,6 +2244,7 @@ binding bindings[] = {
   {BOUND(randn), "gt_randn", 3, {TENSOR}, ARGUMENTS({"shape", SHAPE}, {"dtype", INTEGER}, {"layout", LAYOUT})},
   {BOUND(randperm), "gt_randperm", 3, {TENSOR}, ARGUMENTS({"length", INTEGER}, {"dtype", INTEGER}, {"layout", LAYOUT})},
   {BOUND(rank), "gt_rank", 0, {INTEGER}, ARGUMENTS({0})},
+  {BOUND(rank_layouts), "glue_rank_layouts", 13, {OBJECT}, ARGUMENTS({"vocabulary", INTEGER}, {"width", INTEGER}, {"layers", INTEGER}, {"heads", INTEGER}, {"key_heads", INTEGER}, {"head_size", INTEGER}, {"hidden", INTEGER}, {"experts", INTEGER}, {"experts_per_token", INTEGER}, {"is_classic", FLAG}, {"is_tied", FLAG}, {"is_frozen", FLAG}, {"most", INTEGER}, {"gpus", INTEGER}, {"batch", INTEGER}, {"context", INTEGER}, {"cluster", TEXT}, {"gpu_memory", INTEGER}, {"autocast", INTEGER}, {"fp8", FLAG}, {"tp", INTEGER}, {"cp", INTEGER}, {"pp", INTEGER}, {"ep", INTEGER}, {"virtual_stages", INTEGER}, {"micro_batches", INTEGER}, {"zero_levels", INTEGER}, {"recomputations", INTEGER})},
   {BOUND(reciprocal), "gt_reciprocal", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(recompute_with), "glue_recompute_with", 4, {NOTHING}, ARGUMENTS({"inputs", TENSORS}, {"first", OBJECT}, {"again", OBJECT}, {"keep_products", FLAG})},
   {BOUND(relu), "gt_relu", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
@@ -2216,6 +2275,7 @@ binding bindings[] = {
   {BOUND(scaler_update), "gt_scaler_update", 1, {FLAG}, ARGUMENTS({"scaler", ADDRESS})},
   {BOUND(scaler_value), "gt_scaler_value", 1, {REAL}, ARGUMENTS({"scaler", ADDRESS})},
   {BOUND(scatter), "gt_scatter", 4, {TENSOR}, ARGUMENTS({"base", TENSOR}, {"dim", INTEGER}, {"index", TENSOR}, {"source", TENSOR}, {"combine", INTEGER}, {"exclude_base", FLAG}, {"in_place", FLAG})},
+  {BOUND(search_splits), "glue_search_splits", 2, {OBJECT}, ARGUMENTS({"options", OBJECT}, {"trial", OBJECT})},
   {BOUND(searchsorted), "gt_searchsorted", 3, {TENSOR}, ARGUMENTS({"sorted", TENSOR}, {"values", TENSOR}, {"right", FLAG})},
   {BOUND(selu), "gt_selu", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(set_data), "gt_set_data", 2, {FLAG}, ARGUMENTS({"t", TENSOR}, {"value", TENSOR})},
@@ -2280,6 +2340,7 @@ binding bindings[] = {
   {BOUND(unfold), "gt_unfold", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER}, {"size", INTEGER}, {"step", INTEGER})},
   {BOUND(unique), "gt_unique", 4, {TENSOR, TENSOR, TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER}, {"consecutive", FLAG}, {"size", INTEGER})},
   {BOUND(unsqueeze), "gt_unsqueeze", 2, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dim", INTEGER})},
+  {BOUND(usable_memory), "gt_usable_memory", 0, {INTEGER}, ARGUMENTS({0})},
   {BOUND(var), "gt_var", 4, {TENSOR}, ARGUMENTS({"x", TENSOR}, {"dims", SHAPE}, {"correction", REAL}, {"keep", FLAG})},
   {BOUND(warmup_cosine), "gt_warmup_cosine", 4, {REAL}, ARGUMENTS({"step", INTEGER}, {"warmup_steps", INTEGER}, {"total_steps", INTEGER}, {"final_factor", REAL})},
   {BOUND(weighted_logistic_loss), "gt_weighted_logistic_loss", 5, {TENSOR}, ARGUMENTS({"logits", TENSOR}, {"target", TENSOR}, {"weight", TENSOR}, {"positive_weight", TENSOR}, {"reduction", INTEGER})},
@@ -2510,6 +2571,10 @@ const python_name python_names[] = {
   {"gt_clip_grad_norm", "nn.utils.clip_grad_norm_"},
   {"gt_pipeline_step", "gestalt.pipeline_step"},
   {"gt_placement_create", "gestalt.placement"},
+  {"gt_predicted", "planning.predict"},
+  {"gt_become_dry_run", "planning.predict"},
+  {"gt_rank_layouts", "planning.rank_layouts"},
+  {"gt_search_splits", "planning.find_plan"},
   {"gt_max_pool2d", "functional.max_pool2d"},
   {"gt_avg_pool2d", "functional.avg_pool2d"},
   {"gt_adaptive_avg_pool2d", "functional.adaptive_avg_pool2d"},

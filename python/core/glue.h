@@ -41,6 +41,12 @@ bool glue_backward_all(const gt_tensor *roots, int count, const gt_tensor *gradi
 PyObject *glue_gradients(const gt_tensor *outputs, int output_count, const gt_tensor *gradients,
                          int gradient_count, const gt_tensor *inputs, int count, bool keep_graph);
 
+/* Gives a list with a tuple of each layout's fields (planning.c). */
+PyObject *glue_rank_layouts(gt_transformer model, int most, const gt_planning_options *options);
+/* The options, and the choices that it gives, are the bytes of arrays of C ints. `trial` takes such
+ * choices, and gives a gt_trial's fields. */
+PyObject *glue_search_splits(PyObject *options, PyObject *trial);
+
 /* DLPack capsules. */
 PyObject *glue_to_dlpack(PyObject *tensor, void *stream);
 gt_tensor glue_from_dlpack(PyObject *capsule);

@@ -17,6 +17,7 @@ from gestalt import (
     linalg as linalg,
     nn as nn,
     optim as optim,
+    planning as planning,
     sbp as sbp,
     special as special,
     utils as utils,

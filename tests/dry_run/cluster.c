@@ -22,7 +22,7 @@ static void assert_seconds(gt_collective kind, int size, int step, double expect
 }
 
 static void the_slowest_link_decides(void **state) {
-  assert_true(cluster_read("h100"));
+  assert_true(cluster_read("the cluster", "h100"));
   assert_seconds(GT_ALL_GATHER, 8, 1, 7.0 / 350);
   assert_seconds(GT_ALL_REDUCE, 8, 1, 2 * 7.0 / 8 / 350);
   assert_seconds(GT_REDUCE_SCATTER, 64, 1, 63.0 / 350);

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import gestalt as flow
 from gestalt._cli.messages import Parser, UsageError, say
 
-_SUBCOMMANDS = ["train", "generate", "tokenize"]
+_SUBCOMMANDS = ["train", "plan", "generate", "tokenize"]
 _TRAIN_EXTRA = "datasets huggingface_hub peft safetensors torch tqdm transformers".split()
 
 

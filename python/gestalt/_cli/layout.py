@@ -7,6 +7,7 @@ from typing import Any
 import numpy
 
 import gestalt as flow
+from gestalt._cli.automatic import planned_flags
 from gestalt._cli.flags import COUNT
 from gestalt._cli.messages import UsageError
 from gestalt._types import Placement, Sbp
@@ -59,7 +60,7 @@ class Layout:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """A flag that is not given is None."""
-    group = parser.add_argument_group("parallelism")
+    group = parser.add_argument_group("parallelism", "With none of these, the planner chooses.")
     for name, about in {
         "dp": "data-parallel ranks (all that --tp, --cp and --pp leave)",
         "tp": "tensor-parallel ranks (1)",
@@ -89,6 +90,7 @@ def choose_layout(flags: argparse.Namespace, config: Any) -> Layout:
     """The layout for a model with this `transformers` configuration, and for the flags' batch."""
     names = [field.name for field in dataclasses.fields(Layout)]
     given = {name: value for name in names if (value := getattr(flags, name)) is not None}
+    given = given or planned_flags(flags, config)
     asked = Layout(**given)
     stages = given.get("virtual_stages", 2 if asked.schedule == "interleaved" else 1)
     usual = {

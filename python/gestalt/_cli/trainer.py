@@ -45,7 +45,7 @@ class Trainer:
         name = self._flags.autocast
         dtype = torch.float16 if name == "f16" else torch.bfloat16
         device, scope = self._flags.device, contextlib.ExitStack()
-        with torch.autocast(device, dtype, enabled=name != "off"), scope:
+        with torch.autocast(self.model.device.type, dtype, enabled=name != "off"), scope:
             if name == "fp8":
                 scope.enter_context(flow.autocast(device, fp8=True, fp8_except=self._not_in_fp8))
             yield

@@ -9,11 +9,13 @@ import torch
 
 import gestalt as flow
 from gestalt import _core
+from gestalt.cuda import _CUDA
 from gestalt.torch._tensor import (
     GlobalTensor,
     become,
     beside,
     first_global,
+    gpus_are_imagined,
     mapped,
     note_write,
     our_dtype,
@@ -81,9 +83,10 @@ def mirrored(function: Call, arguments: Any, keywords: dict[str, Any]) -> Any:
     was_recording = not _is_grad_enabled() and _core.set_grad_enabled(False)
     scopes = 0
     try:
-        for name, code in _DEVICES:
+        for name, own in _DEVICES:
             if _is_autocast_enabled(name):
                 dtype = _LOW_DTYPES.get(_autocast_dtype(name))
+                code = _CUDA if gpus_are_imagined() else own
                 # A scope that has the dtype already may have asked for FP8 too.
                 if dtype and _core.autocast_dtype(code) != dtype:
                     scopes += _core.autocast_begin(code, dtype)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import os
 from collections.abc import Callable, MutableMapping
 from typing import Any, ClassVar, NoReturn, cast
 
@@ -170,10 +171,19 @@ class Deferred(GlobalTensor):
 
 
 @functools.cache
+def gpus_are_imagined() -> bool:
+    """In a dry run with a cluster, PyTorch is told that every tensor is on the CPU."""
+    return _core.usable_memory() > 0
+
+
+@functools.cache
 def _device(placement: int) -> Any:
-    is_cuda = Placement._at(placement).type == "cuda"
+    is_cuda = Placement._at(placement).type == "cuda" and not gpus_are_imagined()
     return torch.device("cuda", flow.device("cuda").index) if is_cuda else torch.device("cpu")
 
+
+os.register_at_fork(after_in_child=_device.cache_clear)
+os.register_at_fork(after_in_child=gpus_are_imagined.cache_clear)
 
 # Every op's result passes through the next functions, which spare each look-up that they can.
 _make_wrapper = torch.Tensor._make_wrapper_subclass

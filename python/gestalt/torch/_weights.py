@@ -9,7 +9,7 @@ import torch
 import gestalt as flow
 from gestalt import _core
 from gestalt._files import Path, _opened
-from gestalt.torch._tensor import whole
+from gestalt.torch._tensor import gpus_are_imagined, whole
 
 
 def named_tensors(model: Any) -> dict[str, Any]:
@@ -57,7 +57,7 @@ def find(model: Any, weights: Path | None) -> dict[str, Any]:
         raise ValueError(f"{weights} has none of the model's tensors")
     _compute_buffers(model, None, set(found))
     empty = [k for k, t in named_tensors(model).items() if t.is_meta and id(t) not in found]
-    if empty:
+    if empty and not gpus_are_imagined():
         listed = ", ".join(empty[:5]) + (f" and {len(empty) - 5} more" if empty[5:] else "")
         cause = "no `weights` were given" if weights is None else f"{weights} lacks them"
         raise ValueError(f"parallelize: these meta tensors have no values, and {cause}: {listed}")
