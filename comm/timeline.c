@@ -32,7 +32,7 @@ static const char *const TRACK_NAMES[TRACKS] = {"cpu ops", "MPI", "cuda ops", "N
 
 static struct {
   bool on;
-  FILE *file; /* on rank 0 */
+  FILE *file; /* on rank 0, or the one that is played */
   double origin;
   LIST(span) spans;
   LIST(char *) names;
@@ -76,7 +76,8 @@ bool timeline_start(void) {
   const int unwanted = -1;
   const char *path = getenv("GESTALT_PROFILE");
   int verdict = unwanted;
-  if (world.rank == 0 && path && *path && (!settings.no_kernels || prediction.on)) {
+  if ((world.rank == 0 || world.no_peers) && path && *path &&
+      (!settings.no_kernels || prediction.on)) {
     timeline.file = open_profile(path);
     verdict = timeline.file ? 0 : errno;
   }
@@ -191,7 +192,7 @@ static void write_events(FILE *to) {
   const double microseconds = 1e6;
   fprintf(to,
           "%s{\"ph\":\"M\",\"name\":\"process_name\",\"pid\":%d,\"args\":{\"name\":\"rank %d\"}}",
-          world.rank == 0 ? "[\n" : ",\n", world.rank, world.rank);
+          timeline.file ? "[\n" : ",\n", world.rank, world.rank);
   for (int track = 0; track < TRACKS; track++)
     fprintf(to,
             ",\n{\"ph\":\"M\",\"name\":\"thread_name\",\"pid\":%d,\"tid\":%d,"
@@ -227,7 +228,10 @@ void timeline_stop(void) {
     fatal("out of host memory for the profile");
   write_events(memory);
   fclose(memory);
-  world_collect(text, bytes, append_to_file, timeline.file);
+  if (world.no_peers)
+    append_to_file(text, bytes, timeline.file);
+  else
+    world_collect(text, bytes, append_to_file, timeline.file);
   free(text);
   if (timeline.spans.count >= MOST_SPANS)
     fprintf(stderr, "gestalt: the profile holds only rank %d's first %d events\n", world.rank,

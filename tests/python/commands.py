@@ -3,6 +3,7 @@
 The arguments are the device, the folder, and a regular expression that chooses checks.
 """
 
+import argparse
 import contextlib
 import gzip
 import io
@@ -15,6 +16,7 @@ import sys
 import time
 import traceback
 from pathlib import Path
+from unittest import mock
 
 os.environ["HF_HUB_OFFLINE"] = "1"
 
@@ -25,7 +27,7 @@ import torch
 import transformers
 
 import gestalt as flow
-from gestalt._cli import batches, documents, main, records
+from gestalt._cli import automatic, batches, documents, main, records
 
 DEVICE, FOLDER, CHOSEN = sys.argv[1:]
 IS_FIRST, RANKS = flow.env.get_rank() == 0, flow.env.get_world_size()
@@ -322,6 +324,21 @@ def layouts_give_the_one_rank_results():
     ):
         same(train(f"{MODELS[name]} --out four-{number} {words}"), expected(name))
         same_weights(f"four-{number}", f"one-{name}")
+
+
+@on(4)
+def the_planner_chooses_when_no_flag_does():
+    out, err = gestalt(f"train {USUAL} {MODELS['llama']} --out planned")
+    same([*map(json.loads, out.splitlines())], expected("llama"))
+    assert err.count("the planner chose --dp") == IS_FIRST and "note:" not in err
+    config = transformers.GPT2Config(n_layer=48, n_embd=1600, n_head=25)
+    flags = argparse.Namespace(device="cuda", batch=512, context=1024, lora=None, autocast="bf16")
+    with (
+        contextlib.redirect_stderr(io.StringIO()) as said,
+        mock.patch.object(automatic, "_hardware", return_value={}),
+    ):
+        assert automatic.planned_flags(flags, config)["micro_batches"] > 1
+    assert said.getvalue().count("dropout's masks depend on the number") == IS_FIRST
 
 
 @on(4)

@@ -53,6 +53,8 @@ def _plan(model: Any, layout: Layout, mesh: flow.placement) -> dict[str, Sbps]:
         except ValueError:
             kind = model.config.model_type
             raise UsageError(f"{kind} has no plan for --tp. Use --zero 3 or --pp") from None
+        table = model.get_input_embeddings().weight
+        plan |= {k: layout.sbp(tp=0) for k, each in model.named_parameters() if each is table}
     if layout.ep > 1:
         experts = [k for k, m in model.named_modules() if _experts.are_experts(m)]
         if not experts:

@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 import numpy
 
 from gestalt import _core
-from gestalt._files import Path
 from gestalt._autocast import autocast as autocast_scope
+from gestalt._files import Path
 from gestalt._modes import enable_grad
 from gestalt._plan import parallelize
 from gestalt._types import DType, Placement, Sbps
