@@ -21,10 +21,10 @@ HERE = Path(__file__).parent
 MODELS = "gpt2 vit_b16 llama3_1b llama3_8b_quarter experts experts_op".split()
 # The ranks of the job, the one that is played, and the flags.
 REHEARSALS = {
-    "8b zero-3": (8, 0, "llama3-8b --batch 8 --zero 3"),
+    "8b zero-3": (64, 0, "llama3-8b --batch 64 --zero 3 --gradient-dtype bf16"),
     "8b tp-4 zero-1": (8, 0, "llama3-8b --batch 4 --tp 4 --sp --zero 1"),
     "8b cp-2 zero-3": (16, 0, "llama3-8b --batch 8 --cp 2 --zero 3"),
-    "70b tp-8 zero-3": (256, 0, "llama3-70b --batch 32 --tp 8 --sp --zero 3"),
+    "70b tp-8 zero-3": (256, 0, "llama3-70b --batch 64 --tp 8 --sp --zero 3 --gradient-dtype bf16"),
     "70b tp-8 pp-4": (64, 63, "llama3-70b --batch 8 --tp 8 --sp --pp 4 --micro-batches 4 --zero 1"),
 }
 # NeMo on H100s, from NVIDIA's dgxc-benchmarking v25.04.01: the model, the seconds of a step, and
@@ -84,7 +84,7 @@ def measure(flags: argparse.Namespace) -> None:
 
 def compare(flags: argparse.Namespace) -> None:
     """A rehearsal has no other stages to wait for, so the pipeline's idling is left out."""
-    print(f"{'':24}{'ms: measured':>14}{'predicted':>11}{'error':>8}{'peak GiB':>12}{'':>19}")
+    print(f"{'':24}{'ms: measured':>14}{'predicted':>11}{'error':>8}{'peak GiB':>12}")
     for line in (line for path in flags.words for line in Path(path).read_text().splitlines()):
         row = json.loads(line)
         output = run_case(row["case"], "DRY_RUN", flags)

@@ -21,9 +21,12 @@ void speeds_clear(void) {
   LIST_CLEAR(samples);
 }
 
+/* Attention has a kernel for each head size, and its number of heads matters the least. */
 static void take_logs(double *logs, const kernel_work *work) {
+  static const double ATTENTION_WEIGHTS[WORK_SIZES] = {0.5, 1, 3};
+  const bool is_attention = strstr(work->kernel, "attention");
   for (int i = 0; i < WORK_SIZES; i++)
-    logs[i] = work->sizes[i] > 1 ? log2(work->sizes[i]) : 0;
+    logs[i] = log2(fmax(work->sizes[i], 1)) * (is_attention ? ATTENTION_WEIGHTS[i] : 1);
 }
 
 void speeds_add_sample(const kernel_work *work, double seconds) {

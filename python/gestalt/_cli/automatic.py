@@ -11,7 +11,7 @@ from gestalt._cli.messages import is_played, say
 from gestalt.planning import Parallelism, Transformer, rank_layouts
 
 GIB = 2**30
-_DATA_PARALLEL = {"tp": 1, "cp": 1, "pp": 1, "ep": 1}
+_DATA_PARALLEL: dict[str, Any] = {"tp": 1, "cp": 1, "pp": 1, "ep": 1}
 _WORTH_COMPLEXITY = 0.97  # of the time that data parallelism and ZeRO alone would take
 
 

@@ -91,8 +91,9 @@ def _best_layouts(model: Transformer, gpus: int, *sizes: int, **choices: Any) ->
         if (least := layouts[0]).step.fits:
             return layouts
         remedy = f"Nor does any fit on up to {_MOST_GPUS} GPUs with these choices"
+        choices["most"] = 1
         for more in (gpus << n for n in range(1, (_MOST_GPUS // gpus).bit_length())):
-            if (other := rank_layouts(model, more, *sizes, **choices | {"most": 1})[0]).step.fits:
+            if (other := rank_layouts(model, more, *sizes, **choices)[0]).step.fits:
                 remedy = f"{more} GPUs would do, with {other.flags}"
                 break
     except flow.Error as error:

@@ -134,9 +134,9 @@ def rank_layouts(
         raise ValueError(f"recompute must be one of {list(RECOMPUTATIONS)}, not {recompute!r}")
     if zero not in (None, 0, 1, 2, 3):
         raise ValueError(f"zero must be from 0 to 3, not {zero!r}")
-    sizes: Any = astuple(model)
+    sizes: Any = (*astuple(model), most)
     rows = _core.rank_layouts(
-        *[*sizes, most],
+        *sizes,
         gpus=gpus,
         batch=batch,
         context=context,
@@ -153,7 +153,8 @@ def rank_layouts(
         zero_levels=0 if zero is None else 1 << zero,
         recomputations=0 if recompute is None else 1 << RECOMPUTATIONS.index(recompute),
     )
-    return [
-        Parallelism(*[*numbers, RECOMPUTATIONS[kind], autocast, Prediction(*step)])
-        for (*numbers, kind), step in rows
-    ]
+    layouts = []
+    for (*numbers, kind), step in rows:
+        numbers += RECOMPUTATIONS[kind], autocast, Prediction(*step)
+        layouts.append(Parallelism(*numbers))
+    return layouts
