@@ -57,7 +57,14 @@ def run_case(case: str, kind: str, flags: argparse.Namespace) -> str:
     with tempfile.TemporaryDirectory() as folder:
         last = 5 if kind == "REHEARSE" else 3
         words += f" --steps 9 --stop-after {last} --checkpoint {folder} --device cuda"
-        command = [flags.gpt, "--text", str(HERE.parent / "docs/api.md"), "--model"]
+        command = [
+            flags.gpt,
+            "--report-every",
+            "0",
+            "--text",
+            str(HERE.parent / "docs/api.md"),
+            "--model",
+        ]
         return run([*command, *words.split()], **variables)
 
 
@@ -71,9 +78,8 @@ def measure(flags: argparse.Namespace) -> None:
             continue
         output = run_case(case, "REHEARSE", flags)
         if case in REHEARSALS:
-            tokens = 8192 * int(re.findall(r"--batch (\d+)", REHEARSALS[case][2])[0])
-            speeds = [float(each) for each in re.findall(r"(\d+) tokens/s", output)[-2:]]
-            ms, peak = 1e3 * tokens * len(speeds) / sum(speeds), peak_gib(output)
+            ms = sum(map(float, re.findall(r"([\d.]+) ms a step", output)[-2:])) / 2
+            peak = peak_gib(output)
         else:
             row = json.loads(output.splitlines()[0])
             ms, peak = row["ms"], row["peak_gib"]

@@ -94,7 +94,8 @@ def test_a_gather_that_is_started_ahead_is_hidden(cluster):
     def step(where):
         return model(zeros(where, 4 * 4096, 4096)).sum()
 
-    found = planning.predict(model, [[0, 1, 2, 3]], step, cluster=cluster(), zero=3, zero_axis=1)
+    zero = {"zero": 3, "zero_axis": 1}
+    found = planning.predict(model, [[0, 1, 2, 3]], step, cluster=cluster(), options=zero)
     on_links = 16 * 0.75 * (2 + 2 + 4) * 4096**2 / 100e9
     assert 0 < found.communication_seconds < 0.2 * on_links
 
@@ -219,7 +220,7 @@ def test_a_few_layers_stand_for_the_whole_model(pins, monkeypatch):
 
     mesh = numpy.arange(8).reshape(-1, tp).T
     options = {"zero": pins["zero"], "zero_axis": 1, "recompute": ["blocks.*"] * (tp > 1)}
-    whole = planning.predict(model, mesh, step, plan, **options)
+    whole = planning.predict(model, mesh, step, plan, options=options)
     (found,) = planning.rank_layouts(SMALL, 8, 32, 4096, cp=1, pp=1, most=1, **pins)
     assert found.step.seconds == pytest.approx(whole.seconds, 0.03)
     assert found.step.peak_bytes == pytest.approx(whole.peak_bytes, 0.05)

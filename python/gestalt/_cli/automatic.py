@@ -31,9 +31,9 @@ def _best(flags: argparse.Namespace, config: Any) -> Parallelism:
     model = dataclasses.replace(
         Transformer.from_config(config.to_dict()), is_frozen=bool(flags.lora)
     )
-    sizes = flow.env.get_world_size(), flags.batch, flags.context
-    options = {"most": 1, "autocast": flags.autocast, **_hardware(flags.device)}
-    (simple,) = rank_layouts(model, *sizes, **options, **_DATA_PARALLEL)
+    sizes: tuple[int, int, int] = flow.env.get_world_size(), flags.batch, flags.context
+    options: dict[str, Any] = {"most": 1, "autocast": flags.autocast, **_hardware(flags.device)}
+    (simple,) = rank_layouts(model, *sizes, **options | _DATA_PARALLEL)
     if flags.device == "cpu" and simple.step.fits:
         return simple
     text = config.get_text_config()

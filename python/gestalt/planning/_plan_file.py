@@ -3,9 +3,10 @@
 import json
 import pathlib
 import re
+from collections.abc import Mapping
 
 from gestalt._files import Path
-from gestalt._types import Sbp
+from gestalt._types import Sbp, Sbps
 from gestalt.sbp import broadcast, partial_sum, split
 
 _NAMED = {"B": broadcast, "P": partial_sum} | {f"S({dim})": split(dim) for dim in range(-8, 8)}
@@ -14,6 +15,10 @@ _NAMES = {sbp: name for name, sbp in _NAMED.items()}
 
 class LayoutPlan(dict[str, tuple[Sbp, ...]]):
     """A plan for `parallelize`, which prints as JSON with a line for each pattern."""
+
+    def __init__(self, plan: Mapping[str, Sbps] | None = None) -> None:
+        for pattern, sbps in (plan or {}).items():
+            self[pattern] = (sbps,) if isinstance(sbps, Sbp) else tuple(sbps)
 
     def __str__(self) -> str:
         lines = (

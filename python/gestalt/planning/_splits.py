@@ -43,7 +43,7 @@ def find_plan(
     axis: Ints = 0,
     cluster: Path = "h100",
     autocast: DType | None = DType.bfloat16,
-    **options: Any,
+    options: Mapping[str, Any] | None = None,
 ) -> LayoutPlan:
     """The plan for `parallelize` that fits, and whose step is predicted to be the fastest.
 
@@ -87,7 +87,7 @@ def find_plan(
         plan = plan_of(packed)
         try:
             found = predict(
-                module, ranks, step, plan, cluster=cluster, autocast=autocast, **options
+                module, ranks, step, plan, cluster=cluster, autocast=autocast, options=options
             )
         except Exception:
             if any(site in plan for site in sites):  # a block may take no tensor with a sequence

@@ -108,21 +108,21 @@ def predict(
     *,
     cluster: Path = "h100",
     autocast: DType | None = DType.bfloat16,
-    **options: Any,
+    options: Mapping[str, Any] | None = None,
 ) -> Prediction:
     """The time and peak memory of a training step with clipping and AdamW, on the first GPU.
 
     The module is Gestalt's or PyTorch's, may be on the meta device, and is left as it is. `mesh` is
     a placement, or an array of ranks that need not exist. `step(placement)` puts a batch on the
-    placement that it is given, calls the module and gives the loss. The plan and the other options
-    are those of `parallelize`. With several ranks, only the first can call this.
+    placement that it is given, calls the module and gives the loss. The plan, and the keywords in
+    `options`, are for `parallelize`. With several ranks, only the first can call this.
     """
     ranks, give_plan = mesh_ranks(mesh), _parallelizer(module)
 
     def run() -> Prediction:
         _core.become_dry_run(int(ranks.max()) + 1, os.fspath(cluster))
         placement = Placement("cuda", ranks)
-        give_plan(module, placement, plan, **options)
+        give_plan(module, placement, plan, **options or {})
         trained = [each for each in module.parameters() if each.requires_grad]
         optimizer = AdamW(trained)
         for _ in range(2):  # the first makes the optimiser's state
