@@ -10,7 +10,7 @@
 #include "runtime/prediction.h"
 
 gt_prediction gt_predicted(void) {
-  return prediction.on ? prediction.so_far : (gt_prediction){0};
+  return world_check("gt_predicted") && prediction.on ? prediction.so_far : (gt_prediction){0};
 }
 
 bool gt_become_dry_run(int ranks, const char *name) {
@@ -28,5 +28,6 @@ size_t usable_part_of(size_t memory) {
 }
 
 size_t gt_usable_memory(void) {
-  return prediction.on ? usable_part_of(cluster.memory_bytes) : 0;
+  return world_check("gt_usable_memory") && prediction.on ? usable_part_of(cluster.memory_bytes)
+                                                          : 0;
 }
