@@ -138,7 +138,7 @@ static void describe_fused(kernel_work *w, const fused_args *a) {
 static void describe_update(kernel_work *w, const update_args *a) {
   for (const update_item *item = a->items; item < a->items + a->count; item++) {
     const gt_dtype dtype = item->parameter.dtype;
-    const size_t moments = (size_t)(!!item->mean + !!item->square + !!item->max_square);
+    const size_t moments = (size_t) !!item->mean + !!item->square + !!item->max_square;
     w->bytes +=
         (double)array_count(&item->parameter) *
         (double)(3 * gt_dtype_size(dtype) + 2 * moments * gt_dtype_size(dtype_compute(dtype)) +

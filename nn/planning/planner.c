@@ -117,8 +117,10 @@ int gt_rank_layouts(gt_transformer model, gt_parallelism *best, int most,
   training_job job = {model};
   answer result = {0};
   if (!job_check(CALLER) || !read_job(&job, options) ||
-      !within("the number of layouts", best ? most : 0, 1, MOST_LAYOUTS))
+      !within("the number of layouts", most, 1, MOST_LAYOUTS))
     return 0;
+  if (!best)
+    return gt_fail(CALLER ": the list for the layouts is NULL");
   if (reads_for_all())
     ask_child(&job, most, &result);
   share_from(0, &result, sizeof result);

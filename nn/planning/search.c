@@ -180,26 +180,26 @@ static int compare(const void *a, const void *b) {
 }
 
 /* The place among the best that a layout must win: that of one with its mesh and ZeRO level, or
- * else the last. NULL if there is room. */
-static gt_parallelism *rival_of(const search *s, const gt_parallelism *layout) {
+ * else the last, unless one is still free. */
+static int rival_of(const search *s, const gt_parallelism *layout) {
   for (gt_parallelism *other = s->best; other < s->best + s->found; other++)
     if (other->tp == layout->tp && other->cp == layout->cp && other->pp == layout->pp &&
         other->ep == layout->ep && other->zero == layout->zero)
-      return other;
-  return s->found == s->most ? &s->best[s->found - 1] : NULL;
+      return (int)(other - s->best);
+  return s->found == s->most ? s->found - 1 : s->found;
 }
 
 static void try_candidate(search *s, gt_parallelism layout) {
-  gt_parallelism *rival = rival_of(s, &layout);
+  const int place = rival_of(s, &layout);
+  const bool has_rival = place < s->found;
   const bool one_is_enough = s->found > 0 && !fits(&layout);
-  if ((rival && !layout_is_better(&layout, rival)) ||
+  if ((has_rival && !layout_is_better(&layout, &s->best[place])) ||
       (one_is_enough && !layout_is_better(&layout, s->best)))
     return;
   estimate_layout(s->job, &layout);
-  if (!rival)
-    s->best[s->found++] = layout;
-  else if (layout_is_better(&layout, rival))
-    *rival = layout;
+  if (!has_rival || layout_is_better(&layout, &s->best[place]))
+    s->best[place] = layout;
+  s->found += !has_rival;
   qsort(s->best, (size_t)s->found, sizeof *s->best, compare);
 }
 
