@@ -40,7 +40,7 @@ def _stages(model: Any, count: int) -> list[list[str]]:
                 True for _ in itertools.chain(child.parameters(), child.buffers())
             ):
                 is_table = isinstance(child, torch.nn.Embedding) or not [*child.parameters()]
-                is_early = is_table or (is_before and not name.startswith("final"))
+                is_early = is_table or (is_before and not name.startswith(("final", "project_out")))
                 stages[0 if is_early else -1].append(".".join([*path[:depth], name]))
     return stages
 
