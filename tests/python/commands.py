@@ -12,6 +12,7 @@ import os
 import random
 import re
 import shutil
+import signal
 import sys
 import time
 import traceback
@@ -27,7 +28,7 @@ import torch
 import transformers
 
 import gestalt as flow
-from gestalt._cli import automatic, batches, documents, main, records
+from gestalt._cli import automatic, batches, documents, main, progress, records
 
 DEVICE, FOLDER, CHOSEN = sys.argv[1:]
 IS_FIRST, RANKS = flow.env.get_rank() == 0, flow.env.get_world_size()
@@ -96,7 +97,7 @@ def make_tokenizer():
 
 
 def make_files():
-    sizes = {"vocab_size": 19, "hidden_size": 32, "intermediate_size": 16, "num_hidden_layers": 4}
+    sizes = {"vocab_size": 32, "hidden_size": 32, "intermediate_size": 16, "num_hidden_layers": 4}
     sizes |= {"num_attention_heads": 4, "max_position_embeddings": 64, "initializer_range": 0.1}
     sizes |= {"eos_token_id": 1, "bos_token_id": 1, "pad_token_id": None}
     grouped = sizes | {"num_key_value_heads": 2, "head_dim": 6}
@@ -254,13 +255,40 @@ def every_format_gives_the_same_rows():
             same(run(other), lines, 0)
 
 
-@on(1)
+@on(4)
 def a_stream_of_many_chunks_resumes_anywhere():
-    flags = "--model gpt2 --data texts.jsonl --steps 5 --validation book.txt --out"
+    gestalt("tokenize --model llama --data texts.jsonl --out texts.bin")
+    flags = "--model gpt2 --data texts.jsonl texts.bin --steps 6 --validation book.txt --out"
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(batches, "CHUNK_TOKENS", 70)
-        parts = [train(f"{flags} cut --resume --stop-after {step}") for step in (1, 3, 5)]
+        parts = [train(f"{flags} cut --resume --stop-after {step}") for step in (1, 4, 6)]
         same(sum(parts, []), train(f"{flags} uncut"), 1e-6)
+
+
+@on(1)
+def a_signal_saves_and_stops():
+    show = progress.Progress.show
+
+    def signalling(self, step, figures):
+        show(self, step, figures)
+        if step == 2:
+            signal.raise_signal(signal.SIGUSR1)
+
+    flags = f"{MODELS['llama']} --out signalled --resume"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(progress.Progress, "show", signalling)
+        lines = train(flags)
+    assert len(lines) == 2
+    same(lines + train(flags), expected("llama"))
+
+
+@on(1)
+def odd_sampling_settings_do_not_lose_the_result():
+    shutil.copytree("llama", "odd")
+    settings = {"do_sample": False, "temperature": 0.5, "eos_token_id": 7}
+    Path("odd/generation_config.json").write_text(json.dumps(settings))
+    train("--model odd --data chats.jsonl --steps 1 --out mended")
+    assert load("mended").generation_config.eos_token_id == [7, 1]
 
 
 @on(1)
@@ -290,7 +318,7 @@ def mistakes():
         "--data blank.jsonl": "blank.jsonl",
         "--data broken.jsonl": "cannot read broken.jsonl as json",
         "--data latin.txt": "cannot read latin.txt as text",
-        "--data large.bin": "the model has only 19",
+        "--data large.bin": "the model has only 32",
         "--data gap.jsonl": "record 2 of gap.jsonl has no field 'text'",
         "--field body": "chats.jsonl has no field 'body'",
         "--data unanswered.jsonl": "nothing to learn",
@@ -299,8 +327,8 @@ def mistakes():
         "--tp 2": "mpirun -n 2",
         "--out llama": "already holds a model",
         "--out book.txt": "cannot write to book.txt",
-        "--checkpoint cut/checkpoint": "Add --resume",
-        "--checkpoint cut/checkpoint --resume": "differs from the model",
+        "--checkpoint signalled/checkpoint": "Add --resume",
+        "--checkpoint signalled/checkpoint --resume --lora 2": "differs from the model",
         "--lr 1e30": "training diverged",
     }.items():
         out, err = gestalt(f"train {USUAL} {MODELS['llama']} --out unmade {words}", status=2)
@@ -349,6 +377,12 @@ def resuming_on_another_layout():
         assert not Path(f"resumed-{name}/config.json").exists()
         same(lines + train(f"{flags} --pp 4"), expected(name))
         same_weights(f"resumed-{name}", f"one-{name}")
+
+
+@on(4)
+def fp8_is_the_same_in_a_pipeline():
+    flags = "--model llama --data chats.jsonl --steps 1 --autocast fp8 --micro-batches 2"
+    same(train(f"{flags} --out fp8-pp --pp 4"), train(f"{flags} --out fp8-dp"), 1e-5, ["loss"])
 
 
 @on(4)

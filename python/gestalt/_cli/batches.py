@@ -60,9 +60,9 @@ class Data:
                 self._files, _HOLD_OUT_EVERY * _MOST_HELD_OUT * self._holds_out
             )
             held = [r._replace(ends=True) for n, r in enumerate(first, 1) if _is_held_out(n)]
-        self.validation = self._packed(held)[: flags.batch * flags.validation_batches]
+        self.validation = self._noted(*self._pack(held))[: flags.batch * flags.validation_batches]
         chunks = _chunks(self._training())
-        self._first = self._packed(next(chunks))
+        self._first = self._noted(*self._pack(next(chunks)))
         self._is_one_chunk = next(chunks, None) is None
         if not self._first:
             raise UsageError(
@@ -74,35 +74,36 @@ class Data:
         numbered = enumerate(self._files, 1)
         return (r for n, r in numbered if not (self._holds_out and _is_held_out(n)))
 
-    def _packed(self, records: list[Record]) -> list[Array]:
-        rows, cut = pack(tokenised(records, self._tokenizer, self._vocabulary), self._context)
+    def _pack(self, records: list[Record]) -> tuple[list[Array], int]:
+        """This makes no call of Gestalt's, so another thread may run it."""
+        return pack(tokenised(records, self._tokenizer, self._vocabulary), self._context)
+
+    def _noted(self, rows: list[Array], cut: int) -> list[Array]:
         if cut and not self._has_warned:
             say(f"warning: chats that are longer than --context {self._context} lose their ends")
             self._has_warned = True
         return rows
 
-    def _epoch(self, first: int) -> Iterator[tuple[int, list[Array]]]:
-        """The chunks from this one on. A thread prepares each while the one before is in use."""
+    def _epoch(self, first: int) -> Iterator[list[Array]]:
+        """The chunks from this one on. A thread packs each while the one before is in use."""
         if self._is_one_chunk:
-            yield from [(0, self._first)][first:]
+            yield from [self._first][first:]
             return
         chunks = itertools.islice(enumerate(_chunks(self._training())), first, None)
-        packed = ((n, self._packed(records) if n else self._first) for n, records in chunks)
         with ThreadPoolExecutor(1) as pool:
-            coming = pool.submit(next, packed, None)
-            while ready := coming.result():
-                coming = pool.submit(next, packed, None)
-                yield ready
+            jobs = (pool.submit(self._pack, records) if n else None for n, records in chunks)
+            for job, _ in itertools.pairwise(itertools.chain(jobs, [None])):
+                yield self._noted(*job.result()) if job else self._first
 
     def count_rows(self) -> int:
         if not self._is_one_chunk:
             say("counting the rows of an epoch, which --steps would skip")
-        return sum(len(rows) for _, rows in self._epoch(0))
+        return sum(map(len, self._epoch(0)))
 
     def rows(self, start: Place, seed: int) -> Iterator[tuple[Array, Place]]:
         """Without end. Each comes with the place after it."""
         for epoch in itertools.count(start.epoch):
-            for chunk, rows in self._epoch(start.chunk):
+            for chunk, rows in enumerate(self._epoch(start.chunk), start.chunk):
                 order = numpy.random.default_rng([seed, epoch, chunk]).permutation(len(rows))
                 for index in range(start.row, len(rows)):
                     yield rows[order[index]], Place(epoch, chunk, index + 1)

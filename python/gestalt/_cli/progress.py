@@ -31,7 +31,7 @@ class Progress:
             bar_format=_BAR,
             ncols=None if sys.stderr.isatty() else 110,
             mininterval=0.2 if sys.stderr.isatty() else 2,
-            disable=not is_first(),
+            disable=flags.json or not is_first(),
         )
 
     def show(self, step: int, figures: dict[str, float]) -> None:

@@ -100,10 +100,26 @@ def _loop(flags: Any, trainer: Trainer, data: _Batches, saves: Saves) -> int:
     return step
 
 
+def _mend_sampling_settings(model: Any, tokenizer: Any) -> None:
+    """`transformers` loads settings that it would refuse to save, and needs the end token."""
+    settings = model.generation_config
+    try:
+        settings.validate(strict=True)
+    except ValueError:
+        say("warning: the model's generation_config.json contradicts itself, and is left out")
+        tokens = {k: item for k, item in settings.to_dict().items() if k.endswith("_token_id")}
+        settings = model.generation_config = type(settings)(**tokens)
+    ends = settings.eos_token_id
+    ends = ends if isinstance(ends, list) else [] if ends is None else [ends]
+    if tokenizer is not None and tokenizer.eos_token_id not in [*ends, None]:
+        settings.eos_token_id = [*ends, tokenizer.eos_token_id]
+
+
 def _export(flags: Any, model: Any, tokenizer: Any) -> None:
     if flags.lora:
         model.save_pretrained(flags.out / "adapter", save_embedding_layers=False)
         model = model.merge_and_unload()
+    _mend_sampling_settings(model, tokenizer)
     model.save_pretrained(flags.out)
     if tokenizer is not None and is_first():
         tokenizer.save_pretrained(flags.out)
