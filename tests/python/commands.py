@@ -382,7 +382,9 @@ def resuming_on_another_layout():
 @on(4)
 def fp8_is_the_same_in_a_pipeline():
     flags = "--model llama --data chats.jsonl --steps 1 --autocast fp8 --micro-batches 2"
-    same(train(f"{flags} --out fp8-pp --pp 4"), train(f"{flags} --out fp8-dp"), 1e-5, ["loss"])
+    same(
+        train(f"{flags} --out fp8-pp --pp 4"), train(f"{flags} --out fp8-dp --dp 4"), 1e-5, ["loss"]
+    )
 
 
 @on(4)
