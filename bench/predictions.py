@@ -105,24 +105,23 @@ def compare(flags: argparse.Namespace) -> None:
 
 
 def published(flags: argparse.Namespace) -> None:
-    """NeMo shards its optimiser's state and recomputes nothing. Its weights take less memory than
-    Gestalt's, so the GPUs are given enough."""
-    errors = []
-    for model, seconds, gpus, batch, context, autocast, tp, pp, stages, cp in PUBLISHED:
-        words = (
-            f"--model {model} --gpus {gpus} --batch {batch} --context {context} --tp {tp} "
-            f"--pp {pp} --virtual-stages {stages} --cp {cp} --autocast {autocast} --zero 1 "
-            f"--micro-batches {batch * tp * pp * cp // gpus} --recompute none --memory 1024 --json"
-        )
-        command = [sys.executable, "-m", "gestalt", "plan", "--cluster", flags.cluster]
-        row = json.loads(run([*command, *words.split()]))
-        errors.append(row["step_s"] / seconds - 1)
-        print(
-            f"{model:11}{autocast:5} published {seconds:6.2f} s, predicted {row['step_s']:6.2f} s "
-            f"({errors[-1]:+.1%}), of which compute {row['compute_s']:.2f}, communication "
-            f"{row['communication_s']:.2f}, idle {row['idle_s']:.2f}; {row['peak_gib']:.0f} GiB"
-        )
-    print(f"mean error {sum(map(abs, errors)) / len(errors):.1%}")
+    """The second table has ZeRO 1 and no recomputation, which need more memory than an H100's."""
+    for more in "", "--zero 1 --recompute none --memory 1024":
+        errors = []
+        for model, seconds, gpus, batch, context, autocast, tp, pp, stages, cp in PUBLISHED:
+            words = (
+                f"--model {model} --gpus {gpus} --batch {batch} --context {context} --tp {tp} "
+                f"--pp {pp} --virtual-stages {stages} --cp {cp} --autocast {autocast} "
+                f"--micro-batches {batch * tp * pp * cp // gpus} --top 1 --json {more}"
+            )
+            command = [sys.executable, "-m", "gestalt", "plan", "--cluster", flags.cluster]
+            row = json.loads(run([*command, *words.split()]))
+            errors.append(row["step_s"] / seconds - 1)
+            print(
+                f"{model:11} published {seconds:6.2f} s, predicted {row['step_s']:6.2f} s "
+                f"({errors[-1]:+.1%}) in {row['peak_gib']:.0f} GiB: {row['flags']}"
+            )
+        print(f"mean error {sum(map(abs, errors)) / len(errors):.1%}")
 
 
 if __name__ == "__main__":

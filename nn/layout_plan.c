@@ -59,7 +59,8 @@ static void assign_layouts(tensor *parameter, const gt_sharding_options *zero, g
   if (!parameter->parameter.sharding)
     parameter->parameter.sharding = checked_calloc(1, sizeof(sharding));
   parameter->parameter.sharding->used = used;
-  parameter->parameter.sharding->gradient = zero->level >= GT_SHARD_GRADIENTS ? split : used;
+  parameter->parameter.sharding->gradient =
+      zero->level >= GT_SHARD_GRADIENTS && !zero->keep_gradients ? split : used;
   parameter->parameter.sharding->state = split;
   parameter->parameter.sharding->term_dtype = zero->gradient_dtype;
   parameter->parameter.sharding->keeps_gathered = zero->keep_gathered;

@@ -57,7 +57,8 @@ const char FLAGS_HELP[] =
     "  --recompute              runs each block again in the backward pass, to save its memory\n"
     "  --keep-products          but keeps the results of its products and attention\n"
     "  --gradient-dtype NAME    f32|bf16, in which gradients travel under --zero (f32)\n"
-    "  --keep-gathered          --zero 3 gathers each weight once a step, and not for each use\n";
+    "  --keep-gathered          --zero 3 gathers each weight once a step, and not for each use\n"
+    "  --keep-gradients         and scatters each gradient once a step, not for each micro-batch\n";
 
 enum {
   FLAG_TEXT = FIRST_OWN_FLAG,
@@ -80,6 +81,7 @@ enum {
   FLAG_KEEP_PRODUCTS,
   FLAG_GRADIENT_DTYPE,
   FLAG_KEEP_GATHERED,
+  FLAG_KEEP_GRADIENTS,
   FLAG_EXPERTS,
   FLAG_CHOSEN,
   FLAG_BALANCE,
@@ -112,6 +114,7 @@ static const struct option OPTIONS[] = {
     {"keep-products", no_argument, NULL, FLAG_KEEP_PRODUCTS},
     {"gradient-dtype", required_argument, NULL, FLAG_GRADIENT_DTYPE},
     {"keep-gathered", no_argument, NULL, FLAG_KEEP_GATHERED},
+    {"keep-gradients", no_argument, NULL, FLAG_KEEP_GRADIENTS},
     {"experts", required_argument, NULL, FLAG_EXPERTS},
     {"chosen", required_argument, NULL, FLAG_CHOSEN},
     {"balance", required_argument, NULL, FLAG_BALANCE},
@@ -200,6 +203,9 @@ static bool read_plan_flag(const parsed_flag *given, flags *f) {
     break;
   case FLAG_KEEP_GATHERED:
     plan->keep_gathered = true;
+    break;
+  case FLAG_KEEP_GRADIENTS:
+    plan->keep_gradients = true;
     break;
   default:
     return false;
@@ -403,8 +409,8 @@ static void check(const flags *f) {
     gt_fail("--keep-products needs --recompute");
   if (f->plan.gradient_dtype && !f->plan.zero)
     gt_fail("--gradient-dtype needs --zero 1, 2 or 3");
-  if (f->plan.keep_gathered && f->plan.zero != GT_SHARD_PARAMETERS)
-    gt_fail("--keep-gathered needs --zero 3");
+  if ((f->plan.keep_gathered || f->plan.keep_gradients) && f->plan.zero != GT_SHARD_PARAMETERS)
+    gt_fail("--keep-%s needs --zero 3", f->plan.keep_gathered ? "gathered" : "gradients");
 }
 
 flags flags_parse(int argc, char **argv) {

@@ -106,7 +106,8 @@ void gpt_plan_apply(const gpt *model) {
   gt_model_shard_with(model->parameters, "*",
                       GT_OPTIONS(gt_sharding_options, .level = plan->zero, .axes = shared,
                                  .gradient_dtype = plan->gradient_dtype,
-                                 .keep_gathered = plan->keep_gathered));
+                                 .keep_gathered = plan->keep_gathered,
+                                 .keep_gradients = plan->keep_gradients));
 }
 
 gt_schedule gpt_schedule(const gpt *model) {

@@ -18,7 +18,7 @@ typedef struct gpt_plan {
   bool zero_bubble;
   bool recompute, keep_products; /* of each block */
   gt_dtype gradient_dtype;       /* this and the next are ZeRO's options */
-  bool keep_gathered;
+  bool keep_gathered, keep_gradients;
   int ep; /* data-parallel ranks that split the experts among them */
 } gpt_plan;
 

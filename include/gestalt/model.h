@@ -75,6 +75,9 @@ typedef struct gt_sharding_options {
   /* At level 3, a parameter that has been gathered stays so until any sharded one is written, as by
    * the optimiser. So it is gathered once a step, however many passes that has. */
   bool keep_gathered;
+  /* At level 3, a gradient stays whole until the step's last backward pass, as at level 1. So it is
+   * scattered once a step. */
+  bool keep_gradients;
 } gt_sharding_options;
 
 /* As gt_model_shard, with more choices. */

@@ -57,7 +57,7 @@ typedef struct gt_parallelism {
   int dp, tp, cp, pp;
   int ep; /* it divides dp */
   int virtual_stages, micro_batches, zero;
-  bool keep_gathered;
+  bool keep_gathered, keep_gradients;
   gt_recomputation recompute;
   gt_prediction step;
   size_t peak_bytes, usable_bytes; /* of the fullest GPU */

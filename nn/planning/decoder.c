@@ -68,7 +68,8 @@ static gt_tensor parameter(decoder *d, gt_shape shape, splits wanted) {
   gt_tensor made =
       gt_sharded_parameter(value, on(d, wanted),
                            GT_OPTIONS(gt_sharding_options, .level = (gt_sharding)d->layout->zero,
-                                      .axes = axes, .keep_gathered = d->layout->keep_gathered));
+                                      .axes = axes, .keep_gathered = d->layout->keep_gathered,
+                                      .keep_gradients = d->layout->keep_gradients));
   gt_release(value);
   if (d->job->model.is_frozen && shape.ndim > 1)
     gt_set_requires_grad(made, false);

@@ -126,7 +126,7 @@ double probe_boundary(const training_job *job, const gt_parallelism *layout, dou
 double probe_sharding(const training_job *job, const gt_parallelism *layout) {
   gt_parallelism sharded = *layout;
   sharded.zero = GT_SHARD_PARAMETERS;
-  sharded.keep_gathered = false;
+  sharded.keep_gathered = sharded.keep_gradients = false;
   decoder model = {job, &sharded, .ends = EMBEDDING};
   gt_scope scope = gt_scope_begin();
   decoder_build(&model);

@@ -62,14 +62,15 @@ static double state_bytes(const training_job *job, const gt_parallelism *layout,
   const double cast = job->options.fp8 ? 1 : job->options.autocast == GT_F32 ? 0 : 2;
   const double gradient = job->model.is_frozen ? 0 : 4;
   const double whole[ZERO_LEVELS] = {4 + cast + 3 * gradient, 4 + cast + gradient, 4 + cast,
-                                     layout->keep_gathered ? cast : 0};
+                                     cast * layout->keep_gathered +
+                                         gradient * layout->keep_gradients};
   return whole[layout->zero] + (whole[0] - whole[layout->zero]) / sharers;
 }
 
 /* What ZeRO sends of each weight, in every micro-batch. */
 static double sent_bytes(const training_job *job, const gt_parallelism *layout) {
   const double gathers = layout->zero == 3 && !layout->keep_gathered ? 2 : 0;
-  return (layout->zero >= 2 && !job->model.is_frozen ? 4 : 0) +
+  return (layout->zero >= 2 && !layout->keep_gradients && !job->model.is_frozen ? 4 : 0) +
          gathers * (job->options.fp8 ? 1 : 2);
 }
 
@@ -110,9 +111,10 @@ static void add_memory_savings(search *s, gt_parallelism layout) {
     if (!allows(o->zero_levels, layout.zero))
       continue;
     const bool can_keep = layout.zero == 3 && layout.micro_batches > 1;
-    for (int way = 0; way < RECOMPUTATIONS * (1 + can_keep); way++) {
+    for (int way = 0; way < RECOMPUTATIONS * (can_keep ? 3 : 1); way++) {
       layout.recompute = (gt_recomputation)(way % RECOMPUTATIONS);
       layout.keep_gathered = way >= RECOMPUTATIONS;
+      layout.keep_gradients = way >= 2 * RECOMPUTATIONS;
       if (allows(o->recomputations, (int)layout.recompute))
         add_candidate(s, layout);
     }

@@ -1649,7 +1649,8 @@ CALL(sharded_parameter) {
       .level = (gt_sharding)in[2].integer,
       .axes = in[3].shape,
       .gradient_dtype = (gt_dtype)in[4].integer,
-      .keep_gathered = in[5].integer));
+      .keep_gathered = in[5].integer,
+      .keep_gradients = in[6].integer));
 }
 
 CALL(sigmoid) {
@@ -2289,7 +2290,7 @@ binding bindings[] = {
   {BOUND(set_routing_enabled), "gt_set_routing_enabled", 1, {FLAG}, ARGUMENTS({"on", FLAG})},
   {BOUND(sgd), "gt_sgd", 1, {ADDRESS}, ARGUMENTS({"parameters", TENSORS}, {"lr", REAL}, {"momentum", REAL}, {"weight_decay", REAL}, {"max_grad_norm", REAL}, {"scaler", ADDRESS}, {"nesterov", FLAG})},
   {BOUND(shape_of), "gt_shape_of", 1, {SHAPE}, ARGUMENTS({"t", TENSOR})},
-  {BOUND(sharded_parameter), "gt_sharded_parameter", 2, {TENSOR}, ARGUMENTS({"value", TENSOR}, {"layout", LAYOUT}, {"level", INTEGER}, {"axes", SHAPE}, {"gradient_dtype", INTEGER}, {"keep_gathered", FLAG})},
+  {BOUND(sharded_parameter), "gt_sharded_parameter", 2, {TENSOR}, ARGUMENTS({"value", TENSOR}, {"layout", LAYOUT}, {"level", INTEGER}, {"axes", SHAPE}, {"gradient_dtype", INTEGER}, {"keep_gathered", FLAG}, {"keep_gradients", FLAG})},
   {BOUND(sigmoid), "gt_sigmoid", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(sign), "gt_sign", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
   {BOUND(signbit), "gt_signbit", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},

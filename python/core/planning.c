@@ -11,11 +11,12 @@ PyObject *glue_rank_layouts(gt_transformer model, int most, const gt_planning_op
   for (int i = 0; list && i < count; i++) {
     const gt_parallelism *b = &best[i];
     PyObject *row = Py_BuildValue(
-        "(iiiiiiiiNi)(dddddLKK)", b->dp, b->tp, b->cp, b->pp, b->ep, b->virtual_stages,
-        b->micro_batches, b->zero, PyBool_FromLong(b->keep_gathered), (int)b->recompute,
-        b->step.seconds, b->step.compute_seconds, b->step.communication_seconds,
-        b->step.idle_seconds, b->step.host_seconds, (long long)b->step.tokens,
-        (unsigned long long)b->peak_bytes, (unsigned long long)b->usable_bytes);
+        "(iiiiiiiiNNi)(dddddLKK)", b->dp, b->tp, b->cp, b->pp, b->ep, b->virtual_stages,
+        b->micro_batches, b->zero, PyBool_FromLong(b->keep_gathered),
+        PyBool_FromLong(b->keep_gradients), (int)b->recompute, b->step.seconds,
+        b->step.compute_seconds, b->step.communication_seconds, b->step.idle_seconds,
+        b->step.host_seconds, (long long)b->step.tokens, (unsigned long long)b->peak_bytes,
+        (unsigned long long)b->usable_bytes);
     if (row)
       PyList_SetItem(list, i, row);
     else

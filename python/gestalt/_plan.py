@@ -55,11 +55,18 @@ class Plan:
                 self.recomputed[id(owner)] = owner
 
     def lay_out(
-        self, zero: int, axes: Ints, gradient_dtype: DType | None, keep_gathered: bool
+        self,
+        zero: int,
+        axes: Ints,
+        gradient_dtype: DType | None,
+        keep_gathered: bool,
+        keep_gradients: bool,
     ) -> Iterator[tuple[Tensor, Callable[[], None]]]:
         """Gives each tensor once it has its layout, with the function that gave it that."""
-        if (gradient_dtype and not zero) or (keep_gathered and zero != 3):
-            raise ValueError("gradient_dtype needs ZeRO, and keep_gathered needs its level 3")
+        if (gradient_dtype and not zero) or ((keep_gathered or keep_gradients) and zero != 3):
+            raise ValueError(
+                "gradient_dtype needs ZeRO, and keep_gathered and keep_gradients need its level 3"
+            )
 
         @no_grad()
         def place(tensor: Tensor, used: Layout) -> None:
@@ -71,6 +78,7 @@ class Plan:
                     axes=axes,
                     gradient_dtype=dtype_code(gradient_dtype),
                     keep_gathered=keep_gathered,
+                    keep_gradients=keep_gradients,
                 )
                 become_leaf(tensor, sharded.requires_grad_(tensor.requires_grad))
             else:
@@ -92,6 +100,7 @@ def parallelize(
     zero_axis: Ints = 0,
     gradient_dtype: DType | None = None,
     keep_gathered: bool = False,
+    keep_gradients: bool = False,
     recompute: str | Sequence[str] = (),
     keep_products: bool = False,
     stages: Sequence[str | Sequence[str]] = (),
@@ -104,7 +113,8 @@ def parallelize(
     model that was built under `device("meta")`, each rank makes only its own shards.
 
     Under ZeRO, gradients can travel in a half `gradient_dtype`, to be summed in float32. With
-    `keep_gathered`, level 3 gathers each parameter once a step, and keeps it until the update.
+    `keep_gathered`, level 3 gathers each parameter once a step, and keeps it until the update. With
+    `keep_gradients`, it scatters each gradient once a step, however many micro-batches that has.
 
     A pattern that ends in ":input" or ":output" names modules, and lays out the first tensor that
     each takes or gives. The modules that `recompute` names are run again in the backward pass, as
@@ -115,7 +125,7 @@ def parallelize(
     """
     modules = Modules(dict(module._walk()), lambda each: hasattr(each, "forward"))
     chosen = Plan(module._named_tensors(), modules, placement, plan or {}, recompute, stages)
-    for _ in chosen.lay_out(zero, zero_axis, gradient_dtype, keep_gathered):
+    for _ in chosen.lay_out(zero, zero_axis, gradient_dtype, keep_gathered, keep_gradients):
         pass
     modules.drop_earlier_plan()
     chosen.places.install(chosen.sbps, Module._add_hook)

@@ -226,6 +226,20 @@ static void kept_parameters_are_gathered_once_a_step(void **state) {
   check_training(settings, ROUNDING);
 }
 
+static void kept_gradients_are_scattered_once_a_step(void **state) {
+  toy_settings settings = {.replicas = 4,
+                           .micro_batches = 3,
+                           .zero = GT_SHARD_PARAMETERS,
+                           .sharding.keep_gradients = true};
+  CHECK_EQUAL(traffic_of_a_step(settings).counts[GT_REDUCE_SCATTER], TOY_PARAMETERS);
+  check_training(settings, ROUNDING);
+  settings.sharding.keep_gathered = settings.recompute = true;
+  settings.stages = settings.replicas = 2;
+  check_training(settings, ROUNDING);
+  settings.graph = true;
+  check_training(settings, ROUNDING);
+}
+
 static void gradients_travel_in_bf16_and_are_summed_in_f32(void **state) {
   const double first_term = 256 + 0.25; /* bf16 holds neither this nor 256 + 1 */
   for (gt_sharding level = GT_SHARD_STATE; level <= GT_SHARD_PARAMETERS; level++) {
@@ -278,6 +292,7 @@ int main(int argc, char **argv) {
       JOB_TEST(two_axes_cost_what_one_of_as_many_ranks_does),
       JOB_TEST(hosts_that_replicate_add_their_shards_once_a_step),
       JOB_TEST(kept_parameters_are_gathered_once_a_step),
+      JOB_TEST(kept_gradients_are_scattered_once_a_step),
       JOB_TEST(gradients_travel_in_bf16_and_are_summed_in_f32),
       JOB_TEST(arithmetic_on_the_weights_stays_in_their_shards),
       JOB_TEST(batch_norm_updates_statistics_that_are_stored_in_shards),

@@ -344,6 +344,7 @@ def layouts_give_the_one_rank_results():
             ("llama", "--tp 2 --zero 3"),
             ("llama", "--tp 2 --sp --cp 2 --zero 1 --micro-batches 2 --recompute"),
             ("llama", "--pp 2 --virtual-stages 2 --schedule zero-bubble --zero 2"),
+            ("llama", "--pp 2 --micro-batches 3 --zero 3 --keep-gathered --keep-gradients"),
             ("lora", "--pp 2 --zero 3 --recompute --keep-products"),
             ("gemma", "--pp 2 --tp 2 --micro-batches 3"),
             ("gpt2", "--pp 2"),

@@ -68,7 +68,7 @@ def planned_flags(flags: argparse.Namespace, config: Any) -> dict[str, Any]:
             f"note: {cause} depend on the number of micro-batches, and so do the results. "
             f"To repeat them on other ranks, give --micro-batches {best.micro_batches}"
         )
-    names = "dp tp cp ep pp virtual_stages micro_batches zero keep_gathered".split()
+    names = "dp tp cp ep pp virtual_stages micro_batches zero keep_gathered keep_gradients".split()
     return {name: getattr(best, name) for name in names} | {
         "sp": best.tp > 1,
         "recompute": best.recompute != "none",

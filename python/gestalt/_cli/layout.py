@@ -29,6 +29,7 @@ class Layout:
     zero: int = 0
     gradient_dtype: str = "f32"
     keep_gathered: bool = False
+    keep_gradients: bool = False
     recompute: bool = False
     keep_products: bool = False
 
@@ -80,6 +81,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for name, about in {
         "sp": "the tensor-parallel ranks also split the residual stream's tokens",
         "keep-gathered": "--zero 3 gathers each weight once a step, and not for each use",
+        "keep-gradients": "and scatters each gradient once a step, not for each micro-batch",
         "recompute": "runs each block again in the backward pass, to save its memory",
         "keep-products": "but keeps the results of its products and attention",
     }.items():
@@ -125,6 +127,7 @@ def _check(layout: Layout, batch: int, layers: int | None) -> None:
             "--gradient-dtype needs --zero 1, 2 or 3",
         ),
         (layout.keep_gathered and layout.zero != 3, "--keep-gathered needs --zero 3"),
+        (layout.keep_gradients and layout.zero != 3, "--keep-gradients needs --zero 3"),
     ]:
         if is_wrong:
             raise UsageError(message)

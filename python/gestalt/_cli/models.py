@@ -77,6 +77,7 @@ def _lay_out(model: Any, layout: Layout, device: str, weights: Path | None = Non
         zero_axis=[index for index, name in enumerate(layout.axes) if name != "tp"],
         gradient_dtype=flow.bfloat16 if layout.gradient_dtype == "bf16" else None,
         keep_gathered=layout.keep_gathered,
+        keep_gradients=layout.keep_gradients,
         recompute=_blocks(model) if layout.recompute else (),
         keep_products=layout.keep_products,
         stages=_stages(model, len(meshes)) if len(meshes) > 1 else (),

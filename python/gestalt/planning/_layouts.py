@@ -86,6 +86,7 @@ class Parallelism:
     micro_batches: int
     zero: int
     keep_gathered: bool
+    keep_gradients: bool
     recompute: str  # "none", "keep-products" or "blocks"
     autocast: str
     step: Prediction
@@ -99,6 +100,7 @@ class Parallelism:
         words[2:2] = ["--sp"] * (self.tp > 1)
         words += [f"--micro-batches {self.micro_batches}", f"--zero {self.zero}"]
         words += ["--keep-gathered"] * self.keep_gathered
+        words += ["--keep-gradients"] * self.keep_gradients
         words += ["--recompute"] * (self.recompute != "none")
         words += ["--keep-products"] * (self.recompute == "keep-products")
         return " ".join([*words, f"--autocast {self.autocast}"])

@@ -99,6 +99,7 @@ def parallelize(
     zero_axis: Ints = 0,
     gradient_dtype: Any = None,
     keep_gathered: bool = False,
+    keep_gradients: bool = False,
     recompute: str | Sequence[str] = (),
     keep_products: bool = False,
     stages: Sequence[str | Sequence[str]] = (),
@@ -126,7 +127,9 @@ def parallelize(
         stages,
     )
     owners = {values[id(tensor)]: tensor for tensor in named.values()}
-    for value, place in chosen.lay_out(zero, zero_axis, gradient_dtype, keep_gathered):
+    for value, place in chosen.lay_out(
+        zero, zero_axis, gradient_dtype, keep_gathered, keep_gradients
+    ):
         tensor = owners[value]
         hooks = [*(tensor._backward_hooks or {}).values()]
         gradient = None if isinstance(tensor, GlobalTensor) else tensor.grad
