@@ -113,7 +113,7 @@ gt_tensor gt_cross_entropy(gt_tensor logits, gt_tensor labels,
 
 /* gt_cross_entropy of gt_linear(x, weight), which holds the logits of only a few rows at a time.
  * Fusion does the same for those two calls, where the logits are many.
- * @op low @fp8 @python functional.linear_cross_entropy */
+ * @op low @python functional.linear_cross_entropy */
 gt_tensor gt_linear_cross_entropy(gt_tensor x, gt_tensor weight, gt_tensor labels,
                                   const gt_cross_entropy_options *options);
 

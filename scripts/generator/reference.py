@@ -17,6 +17,8 @@ def describe_tag(tag: str) -> str:
         return f"Autocast: {value}."
     if word == "inplace":
         return "With `_` after its name, the method works in place."
+    if tag == "fp8":
+        return "It has an FP8 form."
     if "." in value.partition("(")[0]:
         return f"Python: `{value}`."
     return f"Python: `gestalt.{value}`, and the method of that name."

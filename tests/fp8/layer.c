@@ -190,7 +190,7 @@ static void special_values_are_not_hidden(void **state) {
 
 static void the_table_says_which_ops_take_part(void **state) {
   CHECK(gt_autocast_takes_fp8("linear") && gt_autocast_takes_fp8("linear_activation"));
-  CHECK(!gt_autocast_takes_fp8("matmul"));
+  CHECK(!gt_autocast_takes_fp8("matmul") && !gt_autocast_takes_fp8("linear_cross_entropy"));
   gt_autocast_set_policy("linear", GT_AUTOCAST_FULL);
   CHECK(!gt_autocast_takes_fp8("linear"));
   CHECK_VALUES(layer_with(1.0F / 3, GT_FP8_PER_TENSOR), 0, 0, 0, 16.0F / 3);
