@@ -40,6 +40,7 @@ clang            fuzz   command -v clang
 libclang-rt-dev  fuzz   compgen -G "$(clang -print-resource-dir)/lib/*/libclang_rt.fuzzer*.a"
 python3-venv     python python3 -c 'import ensurepip, venv'
 python3-dev      python command -v python3-config
+python3-venv     docs   python3 -c 'import ensurepip, venv'
 git              guard  command -v git
 LIST
 }
@@ -86,6 +87,13 @@ install_packages() {
 # Compiling all of PyTorch's modules would take longer than installing them.
 pip_install() {
   "$python" -m pip install --quiet --disable-pip-version-check --no-compile "$@"
+}
+
+# install_tools PACKAGE... installs Python packages in build-tools, and sets `tools` to that folder.
+install_tools() {
+  tools=$root/build-tools
+  [[ -x $tools/bin/pip ]] || python3 -m venv "$tools"
+  "$tools/bin/pip" install --quiet --disable-pip-version-check "$@"
 }
 
 # Sets `python` to PYTHON, or else to an interpreter in build-python that has what the tests need.
