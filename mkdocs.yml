@@ -29,7 +29,10 @@ plugins:
         python:
           paths: [python]
           options:
-            extensions: [griffe_public_redundant_aliases, griffe_public_wildcard_imports]
+            extensions:
+              - griffe_public_redundant_aliases
+              - griffe_public_wildcard_imports
+              - scripts/generator/assigned_functions.py
             filters: ["!^_"]
             docstring_style: null
             group_by_category: false
@@ -64,6 +67,7 @@ nav:
           - fp8.md
           - checkpoints.md
       - Running on a cluster:
+          - planning.md
           - dry-run.md
           - rehearsal.md
           - launching.md
@@ -81,6 +85,7 @@ nav:
           - python-api/ranks.md
           - python-api/mathematics.md
           - python-api/torch.md
+          - python-api/planning.md
       - api.md
       - ops.md
       - By topic:

@@ -23,7 +23,9 @@ class sbp:
 
 
 broadcast = sbp(1)
+"""Each rank along the axis holds a copy of the whole."""
 partial_sum = sbp(2)
+"""Each rank along the axis holds a tensor of the whole shape, and the value is their sum."""
 
 
 def split(dim: int) -> sbp:
