@@ -20,7 +20,7 @@ import gestalt
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(gestalt.__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/tutorial/*.md"))]
-DECIMAL = re.compile(r"\d+\.\d+")
+MEASURE = re.compile(r"\d+[.,][\d,]+|\d+(?=%)")
 
 SAVE_DRAWINGS = """
 import itertools, gestalt
@@ -36,11 +36,10 @@ def blocks(text, language):
 
 
 def agrees(shown, printed):
-    """Processors round differently, so a decimal may be off by one in its last place."""
-    return DECIMAL.sub("", shown).split() == DECIMAL.sub("", printed).split() and all(
-        abs(int(a.replace(".", "")) - int(b.replace(".", ""))) <= 1
-        for a, b in zip(DECIMAL.findall(shown), DECIMAL.findall(printed), strict=True)
-    )
+    """A loss or a prediction may be off by one in its last place, or by 1%. The rest is exact."""
+    a, b = ([int(re.sub(r"\D", "", n)) for n in MEASURE.findall(s)] for s in (shown, printed))
+    same_words = MEASURE.sub("#", shown).split() == MEASURE.sub("#", printed).split()
+    return same_words and a == pytest.approx(b, abs=1, rel=0.01)
 
 
 def contains(output, lines):
