@@ -1,6 +1,7 @@
 /* A linear layer and its cross entropy, with no logits stored. A sum over unsplit classes takes one
  * pass, which works out the gradients too, so that backward only scales them. Otherwise a row's
  * gradient is not known until later, and backward works the logits out again. */
+#include "autocast/autocast.h"
 #include "engine/autograd/region.h"
 #include "engine/autograd/tape.h"
 #include "engine/origin.h"
@@ -165,6 +166,15 @@ static gt_tensor reduce_total(gt_tensor total, gt_tensor labels,
   return loss_mean(total, gt_sum(as_dtype(weights, gt_dtype_of(total)), GT_ALL_DIMS, false));
 }
 
+/* The fused form is never in FP8, and the layout must not decide the precision. */
+static gt_tensor linear_without_fp8(gt_tensor x, gt_tensor weight) {
+  const autocast_state outer = autocast;
+  memset(autocast.fp8, 0, sizeof autocast.fp8);
+  const gt_tensor logits = gt_linear(x, weight, GT_NONE);
+  autocast = outer;
+  return logits;
+}
+
 gt_tensor gt_linear_cross_entropy(gt_tensor x, gt_tensor weight, gt_tensor labels,
                                   const gt_cross_entropy_options *options) {
   gt_cross_entropy_options chosen;
@@ -174,7 +184,7 @@ gt_tensor gt_linear_cross_entropy(gt_tensor x, gt_tensor weight, gt_tensor label
   gt_scope scope = gt_scope_begin();
   if (chosen.reduction == GT_REDUCE_NONE || is_split_along(weight, ~(dim_set)0) ||
       is_split_along(x, 1U << max64(gt_shape_of(x).ndim - 1, 0)))
-    return gt_scope_return(scope, gt_cross_entropy(gt_linear(x, weight, GT_NONE), labels, options));
+    return gt_scope_return(scope, gt_cross_entropy(linear_without_fp8(x, weight), labels, options));
   loss_count_tokens(labels);
   const projection p = {
       {tape_recording && gt_requires_grad(x), tape_recording && gt_requires_grad(weight)},

@@ -44,7 +44,8 @@ class autocast(ContextDecorator):
         if fp8_scaling not in _SCALINGS:
             raise ValueError(f'autocast: fp8_scaling is "tensor" or "block", not {fp8_scaling!r}')
         self._fp8, self._scaling = fp8, _SCALINGS.index(fp8_scaling)
-        self._exempt = [fp8_except] if _has_weights(fp8_except) else list(fp8_except)
+        is_one = _has_weights(fp8_except) or isinstance(fp8_except, str)
+        self._exempt = [fp8_except] if is_one else list(fp8_except)
         if stray := [each for each in self._exempt if not _has_weights(each)]:
             raise TypeError(f"autocast: fp8_except takes modules and weights, not {stray[0]!r}")
 

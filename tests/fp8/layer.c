@@ -1,6 +1,8 @@
 /* One linear layer in FP8 and its gradients, against an emulation, on every layout. */
+#include "fusion/fusion.h"
 #include "runtime/shape.h"
 #include "sbp/layout.h"
+#include "sbp/overlap.h"
 #include "tests/engine/job.h"
 #include "tests/fp8/emulation.h"
 
@@ -148,6 +150,28 @@ static void it_matches_on_other_meshes(void **state) {
                 GT_SHAPE(1, 256, 256), 256, alone ? 20 : 3);
 }
 
+/* As sequence parallelism gathers a large input, and here its bytes. */
+static void it_matches_when_the_input_arrives_in_pieces(void **state) {
+  const overlap_settings usual = overlap;
+  const int64_t least = fusion.least_elements;
+  layer l = make_layer(GT_FP8_PER_TENSOR, GT_SHAPE(5, 7, 16), 256);
+  int64_t collectives[2];
+  fusion.least_elements = 0;
+  for (int in_pieces = 0; in_pieces < 2; in_pieces++) {
+    double errors[TENSORS];
+    overlap = (overlap_settings){.on_cpu = true, .least_bytes = in_pieces ? 1 : INT64_MAX};
+    gt_collective_reset();
+    run(&l, ALL(GT_S(1)), ALL(GT_S(0)), false, errors);
+    collectives[in_pieces] = gt_collective_count(GT_ANY_COLLECTIVE);
+    for (int t = 0; t < TENSORS; t++)
+      CHECK_NEAR(errors[t], 0, TOLERANCE);
+  }
+  overlap = usual;
+  fusion.least_elements = least;
+  CHECK(gt_world_size() == 1 || collectives[1] > collectives[0]);
+  destroy(&l);
+}
+
 /* This also shows that the tolerance can tell FP8 from bf16. */
 static void an_exempt_layer_stays_in_bf16(void **state) {
   layer l = make_layer(GT_FP8_PER_TENSOR, GT_SHAPE(8, 32), 16);
@@ -188,6 +212,24 @@ static void special_values_are_not_hidden(void **state) {
   }
 }
 
+static void the_fused_loss_stays_in_bf16_on_every_layout(void **state) {
+  gt_manual_seed(0);
+  gt_tensor x = gt_randn(GT_SHAPE(4, 32), GT_F32, ALL(GT_B));
+  gt_tensor weight = gt_randn(GT_SHAPE(16, 32), GT_F32, ALL(GT_B));
+  gt_tensor labels = gt_randint(0, 16, GT_SHAPE(4), GT_I64, ALL(GT_B));
+  const gt_sbp splits[] = {GT_B, GT_S(0), GT_S(1)};
+  for (int i = 0; i < COUNT_OF(splits); i++) {
+    gt_tensor placed = gt_to_global(weight, ALL(splits[i]));
+    gt_autocast_begin(test_device, GT_BF16);
+    gt_tensor expected = gt_linear_cross_entropy(x, placed, labels, NULL);
+    gt_autocast_begin_fp8(test_device, NULL, 0, NULL);
+    gt_tensor found = gt_linear_cross_entropy(x, placed, labels, NULL);
+    gt_autocast_end();
+    gt_autocast_end();
+    CHECK_SAME(found, expected, 1e-5);
+  }
+}
+
 static void the_table_says_which_ops_take_part(void **state) {
   CHECK(gt_autocast_takes_fp8("linear") && gt_autocast_takes_fp8("linear_activation"));
   CHECK(!gt_autocast_takes_fp8("matmul") && !gt_autocast_takes_fp8("linear_cross_entropy"));
@@ -202,9 +244,12 @@ static void the_table_says_which_ops_take_part(void **state) {
 }
 
 int main(int argc, char **argv) {
-  const struct CMUnitTest tests[] = {
-      JOB_TEST(it_matches_on_uneven_and_empty_shards), JOB_TEST(it_matches_on_other_meshes),
-      JOB_TEST(an_exempt_layer_stays_in_bf16), JOB_TEST(special_values_are_not_hidden),
-      JOB_TEST(the_table_says_which_ops_take_part)};
+  const struct CMUnitTest tests[] = {JOB_TEST(it_matches_on_uneven_and_empty_shards),
+                                     JOB_TEST(it_matches_on_other_meshes),
+                                     JOB_TEST(an_exempt_layer_stays_in_bf16),
+                                     JOB_TEST(special_values_are_not_hidden),
+                                     JOB_TEST(it_matches_when_the_input_arrives_in_pieces),
+                                     JOB_TEST(the_fused_loss_stays_in_bf16_on_every_layout),
+                                     JOB_TEST(the_table_says_which_ops_take_part)};
   return job_main(argc, argv, tests, COUNT_OF(tests));
 }

@@ -83,5 +83,6 @@ def test_bad_options_are_refused():
         flow.autocast("cpu", flow.float16, fp8=True)
     with pytest.raises(ValueError, match='"tensor" or "block"'):
         flow.autocast("cpu", fp8=True, fp8_scaling="row")
-    with pytest.raises(TypeError, match="modules and weights, not 'head'"):
-        flow.autocast("cpu", fp8=True, fp8_except=["head"])
+    for exempt in "head", ["head"]:
+        with pytest.raises(TypeError, match="modules and weights, not 'head'"):
+            flow.autocast("cpu", fp8=True, fp8_except=exempt)
