@@ -1,6 +1,8 @@
 """Saving a whole training run in the background, and resuming it."""
 
 import os
+import signal
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Protocol, Self
@@ -134,7 +136,14 @@ class Checkpoint(Native):
 
 
 def catch_stop_signals() -> None:
-    """From now on SIGUSR1 and SIGTERM do not end the process, but make `stop_requested` true."""
+    """From now on SIGUSR1 and SIGTERM do not end the process, but make `stop_requested` true.
+
+    So does Ctrl-C, in place of KeyboardInterrupt, unless the program has a handler of its own.
+    Pressed again after a second or more, it ends the process.
+    """
+    is_pythons = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    if is_pythons and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # the library takes over only from that
     _core.catch_stop_signals()
 
 
