@@ -16,11 +16,16 @@ def has_smollm2():
 
 
 @pytest.fixture(scope="module")
-def report(launch, device, tmp_path_factory):
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("command")
+
+
+@pytest.fixture(scope="module")
+def report(launch, device, folder):
     for name in "torch", "transformers", "datasets", "peft", "tensorboard":
         if not importlib.util.find_spec(name):
             pytest.skip(f"{name} is not installed")
-    given = SCRIPT, device, tmp_path_factory.mktemp("command"), "" if has_smollm2() else "^(?!smol)"
+    given = SCRIPT, device, folder, "" if has_smollm2() else "^(?!smol)"
     return launch(1, *given).stdout + launch(4, *given).stdout
 
 
@@ -34,6 +39,13 @@ def test_help_and_mistakes_come_from_one_rank(launch):
 
 def test_the_command_on_tiny_transformers_models(report):
     assert "results_on_one_rank" in report and "layouts_give_the_one_rank_results" in report
+
+
+def test_a_dry_run_of_a_transformers_model_needs_no_gpu(report, launch, folder, monkeypatch):
+    monkeypatch.setenv("GESTALT_DRY_RUN", "8")
+    monkeypatch.chdir(folder)
+    flags = "--model mixtral --data texts.jsonl --out dry --steps 1 --device cuda --ep 2 --zero 3"
+    assert "peak cuda memory" in launch(1, "-m", "gestalt", "train", *flags.split()).stderr
 
 
 def test_transformers_generates_from_a_fine_tuned_smollm2(report):

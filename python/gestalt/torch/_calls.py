@@ -86,10 +86,10 @@ def mirrored(function: Call, arguments: Any, keywords: dict[str, Any]) -> Any:
         for name, own in _DEVICES:
             if _is_autocast_enabled(name):
                 dtype = _LOW_DTYPES.get(_autocast_dtype(name))
-                code = _CUDA if gpus_are_imagined() else own
-                # A scope that has the dtype already may have asked for FP8 too.
-                if dtype and _core.autocast_dtype(code) != dtype:
-                    scopes += _core.autocast_begin(code, dtype)
+                for code in (own, _CUDA) if gpus_are_imagined() else (own,):
+                    # A scope that has the dtype already may have asked for FP8 too.
+                    if dtype and _core.autocast_dtype(code) != dtype:
+                        scopes += _core.autocast_begin(code, dtype)
         return function(*arguments, **keywords)
     finally:
         while scopes:

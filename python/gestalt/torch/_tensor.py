@@ -172,8 +172,8 @@ class Deferred(GlobalTensor):
 
 @functools.cache
 def gpus_are_imagined() -> bool:
-    """In a dry run with a cluster, PyTorch is told that every tensor is on the CPU."""
-    return _core.usable_memory() > 0
+    """In a dry run, PyTorch is told that every tensor is on the CPU."""
+    return bool(os.environ.get("GESTALT_DRY_RUN")) or _core.usable_memory() > 0
 
 
 @functools.cache
