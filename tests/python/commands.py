@@ -255,6 +255,43 @@ def every_format_gives_the_same_rows():
             same(run(other), lines, 0)
 
 
+@on(1)
+def files_as_people_save_them():
+    import datasets
+
+    def read(name, text=None):
+        if text is not None:
+            Path(name).write_bytes(gzip.compress(text.encode()) if "GZ" in name else text.encode())
+        flags = argparse.Namespace(field=None, token_bits=None)
+        return [*records.Files.find([name], flags, 24)]
+
+    texts, said = ["2020-01-01", "007", "café 猫"], chat("cat", "dog")
+    rows = [{"text": text, "id": [1, "a", {}][n]} for n, text in enumerate(texts)]
+    lines = "\ufeff" + "\r\n\r\n".join(json.dumps(row, ensure_ascii=False) for row in rows)
+    quoted = json.dumps(said).replace('"', '""')
+    datasets.disable_progress_bars()
+    datasets.Dataset.from_dict({"text": texts}).save_to_disk("saved")
+    for name, text, wanted in (
+        ("windows.jsonl", lines, texts),
+        ("lines.json", lines, texts),
+        ("LOUD.JSONL.GZ", lines, texts),
+        ("list.json", json.dumps([{"messages": said}], indent=2), [said]),
+        ("numbers.csv", "\ufefftext\r\n007\r\n1.50\r\nNA\r\n", ["007", "1.50", "NA"]),
+        ("both.csv", f'messages,text\n"{quoted}",\n,cat\n', [said, "cat"]),
+        ("saved", None, texts),
+    ):
+        assert [record.content for record in read(name, text)] == wanted, name
+    padded = json.dumps({"text": "cat", "padding": " " * 2**20}) + "\n"
+    assert len(read("late.jsonl", padded * 12 + '{"text": "cat", "new": 1}')) == 13
+
+    tokenizer = make_tokenizer()
+    tokenizer.chat_template = "{% for tool in tools %}{{ tool.name }} {% endfor %}" + TEMPLATE
+    found = read("tools.jsonl", json.dumps({"messages": said, "tools": [{"name": "bird"}]}))
+    (made,) = documents.tokenised(found, tokenizer, 19)
+    assert tokenizer.decode(made.tokens).startswith("bird <|user|>")
+    assert tokenizer.decode(made.tokens[made.is_reply]) == "dog <end>"
+
+
 @on(4)
 def a_stream_of_many_chunks_resumes_anywhere():
     gestalt("tokenize --model llama --data texts.jsonl --out texts.bin")
@@ -272,7 +309,7 @@ def a_signal_saves_and_stops():
     def signalling(self, step, figures):
         show(self, step, figures)
         if step == 2:
-            signal.raise_signal(signal.SIGUSR1)
+            signal.raise_signal(signal.SIGINT)
 
     flags = f"{MODELS['llama']} --out signalled --resume"
     with pytest.MonkeyPatch.context() as patch:
@@ -280,6 +317,10 @@ def a_signal_saves_and_stops():
         lines = train(flags)
     assert len(lines) == 2
     same(lines + train(flags), expected("llama"))
+    assert "data has changed" in gestalt(f"train {USUAL} {flags} --data texts.jsonl")[1]
+    with mock.patch.object(progress.Progress, "show", side_effect=KeyboardInterrupt):
+        _, err = gestalt(f"train {USUAL} {MODELS['llama']} --out unsaved", status=130)
+    assert err.endswith("gestalt: interrupted\n")
 
 
 @on(1)
@@ -297,7 +338,10 @@ def mistakes():
     Path("blank.jsonl").write_text("\n")
     Path("broken.jsonl").write_text('{"text": "cat"}\n{"text": \n')
     Path("latin.txt").write_bytes(b"caf\xe9 cat")
+    Path("spare.csv").write_text("id,text\n1,cat, dog\n")
+    Path("halved.jsonl").write_text('{"text": "\\ud83d"}')
     Path("nothing").mkdir()
+    shutil.make_archive("parts", "zip", "llama")
     numpy.arange(300, dtype="uint16").tofile("large.bin")
     write_lines("gap.jsonl", [{"text": "cat"}, {"other": "dog"}])
     write_lines("unanswered.jsonl", [{"messages": chat("cat")}])
@@ -316,10 +360,15 @@ def mistakes():
         "--data nothing": "nothing has no data files",
         "--data chats.jsonl empty.txt": "empty.txt is empty",
         "--data blank.jsonl": "blank.jsonl",
-        "--data broken.jsonl": "cannot read broken.jsonl as json",
+        "--data broken.jsonl": "cannot read broken.jsonl as json: line 2",
+        "--data spare.csv": "line 2: it has more cells than the header",
+        "--data halved.jsonl": "record 1 of halved.jsonl has half of a character",
+        "--data parts.zip": "parts.zip is an archive",
+        "--epochs 0": "--epochs: '0' must be",
+        "--out gpt2 --resume": "already holds a model",
         "--data latin.txt": "cannot read latin.txt as text",
         "--data large.bin": "the model has only 32",
-        "--data gap.jsonl": "record 2 of gap.jsonl has no field 'text'",
+        "--data gap.jsonl": "record 2 of gap.jsonl has no field",
         "--field body": "chats.jsonl has no field 'body'",
         "--data unanswered.jsonl": "nothing to learn",
         "--data roleless.jsonl": 'lacks its "role"',
@@ -432,6 +481,7 @@ def smollm2_on_four_ranks():
         shutil.rmtree("tuned")
 
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores it
 transformers.logging.disable_progress_bar()
 if RANKS == 1:
     make_files()

@@ -5,6 +5,7 @@ docstring is its help. It imports PyTorch only in `run`, so that help needs noth
 """
 
 import importlib
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -28,6 +29,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         flags = parser.parse_args(arguments)
         modules[flags.subcommand].run(flags)
         return 0
+    except KeyboardInterrupt:
+        if flow.env.get_world_size() > 1:  # the other ranks must not be left waiting
+            raise
+        say("gestalt: interrupted")
+        return 128 + signal.SIGINT
     except UsageError as error:
         say(f"gestalt: {error}")
     except ModuleNotFoundError as error:

@@ -51,6 +51,7 @@ class Data:
     def __init__(self, flags: Any, tokenizer: Any, vocabulary: int) -> None:
         self._context, self._tokenizer, self._vocabulary = flags.context, tokenizer, vocabulary
         self._files = Files.find(flags.data, flags, flags.context)
+        self.bytes = sum(file.stat().st_size for file in self._files.files)
         self._holds_out = bool(flags.validate_every != 0 and not flags.validation)
         self._has_warned = False
         if flags.validation:

@@ -1,9 +1,10 @@
 """Tokenising records, and finding the tokens of a chat that are its replies."""
 
+import functools
 import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy
@@ -25,12 +26,13 @@ class Document(NamedTuple):
     ends: bool
 
 
-def _reply_spans(tokenizer: Any, messages: list[Any], text: str) -> Iterator[tuple[int, int]]:
-    """A reply is what its message adds to the chat, after the prompt for it."""
+def _reply_spans(
+    render: Callable[..., str], messages: list[Any], text: str, mark: str | None
+) -> Iterator[tuple[int, int]]:
+    """A reply is what its message adds to the chat, after the prompt for it. `mark` ends one."""
 
     def shared(count: int, prompts: bool) -> int:
-        earlier = messages[:count]
-        part = tokenizer.apply_chat_template(earlier, tokenize=False, add_generation_prompt=prompts)
+        part = render(messages[:count], tokenize=False, add_generation_prompt=prompts)
         return len(os.path.commonprefix([text, part]))
 
     for index, message in enumerate(messages):
@@ -39,7 +41,7 @@ def _reply_spans(tokenizer: Any, messages: list[Any], text: str) -> Iterator[tup
             start = shared(index, True) if index else max(text.find(content), 0)
             end = shared(index + 1, False) if index + 1 < len(messages) else len(text)
             # Some templates give the last reply a form of its own, with room for its reasoning.
-            if content not in text[start:end] and (mark := tokenizer.eos_token):
+            if content not in text[start:end] and mark:
                 end = max(end, text.find(mark, start) + len(mark))
             yield start, end
 
@@ -50,17 +52,18 @@ def _chat(tokenizer: Any, record: Record) -> Document:
             f"{record.origin} is a chat, and the tokenizer has no chat template. "
             "Name one that has with --tokenizer"
         )
+    render = functools.partial(tokenizer.apply_chat_template, tools=record.tools)
     with explained(f"the chat template refuses {record.origin}"):
-        if _MARKS_REPLIES.search(tokenizer.get_chat_template()):
-            made = tokenizer.apply_chat_template(record.content, return_assistant_tokens_mask=True)
+        if _MARKS_REPLIES.search(tokenizer.get_chat_template(tools=record.tools)):
+            made = render(record.content, return_assistant_tokens_mask=True)
             is_reply = numpy.array(made["assistant_masks"], bool)
         else:
-            text = tokenizer.apply_chat_template(record.content, tokenize=False)
+            text = render(record.content, tokenize=False)
             options = {"add_special_tokens": False, "return_offsets_mapping": True}
             made = tokenizer(text, verbose=False, **options)
             starts, ends = numpy.array(made["offset_mapping"]).reshape(-1, 2).T
             is_reply = numpy.zeros(len(starts), bool)
-            for start, end in _reply_spans(tokenizer, record.content, text):
+            for start, end in _reply_spans(render, record.content, text, tokenizer.eos_token):
                 is_reply |= (ends > start) & (starts < end)
     return Document(numpy.array(made["input_ids"], numpy.int64), is_reply, True)
 

@@ -24,11 +24,14 @@ def number(kind: type, least: float, most: float = math.inf) -> Callable[[str], 
 
 
 COUNT, WHOLE, REAL = number(int, 1), number(int, 0, 2**63 - 1), number(float, 0)
+POSITIVE = number(float, 1e-30)
 
 
 def add_data(group: Any) -> None:
     add = group.add_argument
-    about = "text, JSON Lines, JSON, CSV, Parquet or token files, compressed or not, or folders"
+    about = (
+        "text, JSON Lines, JSON, CSV, Parquet, Arrow or token files, compressed or not, or folders"
+    )
     add("--data", required=True, nargs="+", metavar="PATH", help=about)
     about = "that holds a text or a chat (messages, conversations or text)"
     add("--field", metavar="NAME", help=about)

@@ -1,22 +1,18 @@
 """Reading data files as a stream of records: texts, chats and runs of tokens."""
 
-import glob
-import itertools
-import os
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import gestalt as flow
+from gestalt._cli import formats
 from gestalt._cli.messages import UsageError
 from gestalt._cli.sources import explained
 
-_FORMATS = dict.fromkeys([".txt", ".text", ".md", ".rst"], "text")
-_FORMATS |= dict.fromkeys([".jsonl", ".json", ".ndjson"], "json")
-_FORMATS |= {".csv": "csv", ".tsv": "csv", ".parquet": "parquet", ".bin": "tokens"}
-_COMPRESSIONS = ".gz", ".bz2", ".xz", ".zst", ".lz4"
-_FIELDS = "messages", "conversations", "text"
+_CHAT_FIELDS = "messages", "conversations"
+_FIELDS = *_CHAT_FIELDS, "text"
 _ROLES = {"human": "user", "gpt": "assistant"}  # of ShareGPT's chats
 _CHARACTERS_IN_A_TOKEN = 4
 
@@ -28,6 +24,7 @@ class Record(NamedTuple):
     origin: str
     begins: bool = True
     ends: bool = True
+    tools: Any = None  # that a chat may call
 
     @property
     def size(self) -> int:
@@ -35,39 +32,6 @@ class Record(NamedTuple):
         if isinstance(self.content, list):
             return sum(len(str(message)) for message in self.content) // _CHARACTERS_IN_A_TOKEN
         return len(self.content) // (_CHARACTERS_IN_A_TOKEN if isinstance(self.content, str) else 1)
-
-
-def _suffix(file: Path) -> str:
-    return (file.with_suffix("") if file.suffix in _COMPRESSIONS else file).suffix.lower()
-
-
-def _files_in(path: Path) -> list[Path]:
-    if not path.exists():
-        raise UsageError(f"cannot find the data {path}")
-    if not path.is_dir():
-        return [path]
-    inside = [f for f in sorted(path.rglob("*")) if f.is_file() and _suffix(f) in _FORMATS]
-    shown = [f for f in inside if not any(p.startswith(".") for p in f.relative_to(path).parts)]
-    if not (files := [f for f in shown if not f.name.startswith("README")]):
-        raise UsageError(f"{path} has no data files. Their names end in {', '.join(_FORMATS)}")
-    return files
-
-
-def _batches(file: Path, kind: str) -> Iterator[dict[str, list[Any]]]:
-    import datasets
-
-    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False
-    datasets.logging.set_verbosity(datasets.logging.CRITICAL)
-    options: Any = {
-        "text": {"keep_linebreaks": True, "encoding": "utf-8-sig"},
-        "csv": {"sep": "\t" if _suffix(file) == ".tsv" else ",", "keep_default_na": False},
-    }.get(kind, {})
-    with explained(f"cannot read {file} as {kind}"):
-        name = glob.escape(os.path.abspath(file))
-        rows = datasets.load_dataset(
-            kind, data_files=name, split="train", streaming=True, **options
-        )
-        yield from rows.iter(1000)
 
 
 def _message(given: Any, origin: str) -> dict[str, Any]:
@@ -83,6 +47,25 @@ def _message(given: Any, origin: str) -> dict[str, Any]:
     return message
 
 
+def _parsed(value: Any, field: str, origin: str) -> Any:
+    """A table's cell holds a list as JSON."""
+    with explained(f"the field {field!r} of {origin} must be a list, or one in JSON"):
+        return json.loads(value) if isinstance(value, str) else value
+
+
+def _content(value: Any, field: str, origin: str) -> Any:
+    value = _parsed(value, field, origin) if field in _CHAT_FIELDS else value
+    if isinstance(value, list):
+        return [_message(each, origin) for each in value]
+    if not isinstance(value, str):
+        raise UsageError(f"{origin} must have a text or a list of messages: {value}")
+    try:
+        value.encode()
+    except UnicodeError as error:
+        raise UsageError(f"{origin} has half of a character: {error}") from None
+    return value
+
+
 @dataclass
 class Files:
     """Data files, each of which has a first record."""
@@ -94,7 +77,7 @@ class Files:
 
     @classmethod
     def find(cls, paths: Sequence[str], flags: Any, piece: int) -> "Files":
-        files = [file for path in paths for file in _files_in(Path(path))]
+        files = [file for path in paths for file in formats.files_in(Path(path))]
         found = cls(files, flags.field, flags.token_bits, piece)
         for file in files:
             if not file.stat().st_size or next(found.read(file), None) is None:
@@ -105,13 +88,13 @@ class Files:
         return (record for file in self.files for record in self.read(file))
 
     def read(self, file: Path) -> Iterator[Record]:
-        kind = _FORMATS.get(_suffix(file), "text")
+        kind = formats.format_of(file)
         if kind == "tokens":
             return self._tokens(file)
-        return self._pieces(file) if kind == "text" else self._fields(file, kind)
+        return self._pieces(file) if kind == "text" else self._fields(file)
 
     def _tokens(self, file: Path) -> Iterator[Record]:
-        if file.suffix in _COMPRESSIONS:
+        if formats.is_compressed(file):
             raise UsageError(f"{file} must be unpacked, since a token file is mapped into memory")
         with explained(f"cannot read {file} as tokens"):
             tokens = flow.data.TokenFile(file, bits=self.token_bits)
@@ -125,32 +108,28 @@ class Files:
         """A piece ends before a line that begins with a word, where a token most likely ends."""
         lines: list[str] = []
         size, wanted, begins = 0, self.piece * _CHARACTERS_IN_A_TOKEN, True
-        for batch in _batches(file, "text"):
-            for line in batch["text"]:
-                if size >= wanted * (2 if line[:1].isspace() else 1):
-                    yield Record("".join(lines), str(file), begins, False)
-                    lines, size, begins = [], 0, False
-                lines.append(line)
-                size += len(line)
+        for line in formats.lines_of(file):
+            if size >= wanted * (2 if line[:1].isspace() else 1):
+                yield Record("".join(lines), str(file), begins, False)
+                lines, size, begins = [], 0, False
+            lines.append(line)
+            size += len(line)
         if "".join(lines).strip() or not begins:
             yield Record("".join(lines), str(file), begins, True)
 
-    def _fields(self, file: Path, kind: str) -> Iterator[Record]:
-        numbers, wanted = itertools.count(1), [self.field] if self.field else _FIELDS
-        for batch in _batches(file, kind):
-            if not (present := [name for name in wanted if name in batch]):
+    def _fields(self, file: Path) -> Iterator[Record]:
+        wanted = [self.field] if self.field else _FIELDS
+        names = " or ".join(map(repr, wanted))
+        for number, row in enumerate(formats.rows_of(file), 1):
+            origin = f"record {number} of {file}"
+            if number == 1 and not row.keys() & wanted:
                 raise UsageError(
-                    f"{file} has no field {' or '.join(map(repr, wanted))}. "
-                    f"Choose one of its own with --field: {', '.join(batch)}"
+                    f"{file} has no field {names}. "
+                    f"Choose one of its own with --field: {', '.join(row)}"
                 )
-            for values in zip(*(batch[name] for name in present), strict=True):
-                origin = f"record {next(numbers)} of {file}"
-                content = next((value for value in values if value is not None), None)
-                if content is None:
-                    raise UsageError(f"{origin} has no field {' or '.join(map(repr, present))}")
-                if isinstance(content, list):
-                    content = [_message(each, origin) for each in content]
-                elif not isinstance(content, str):
-                    raise UsageError(f"{origin} must have a text or a list of messages: {content}")
-                if content:
-                    yield Record(content, origin)
+            if not (present := [name for name in wanted if row.get(name) is not None]):
+                raise UsageError(f"{origin} has no field {names}")
+            if filled := [name for name in present if row[name] not in ("", [])]:
+                content = _content(row[filled[0]], filled[0], origin)
+                tools = row.get("tools") if isinstance(content, list) else None
+                yield Record(content, origin, tools=_parsed(tools or None, "tools", origin))

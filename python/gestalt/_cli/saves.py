@@ -66,6 +66,8 @@ class Saves:
         for name in _WATCHED:
             if (now := getattr(flags, name)) != progress[name]:
                 say(f"warning: --{name.replace('_', '-')} was {progress[name]}, and is now {now}")
+        if flags.data_bytes != progress["data_bytes"]:
+            say("warning: the data has changed in size, so some may be repeated or passed over")
         if flags.seed != progress["seed"]:
             say(f"warning: --seed is ignored, since the run began with {progress['seed']}")
         flags.seed = progress["seed"]
@@ -92,7 +94,7 @@ class Saves:
         stops = flow.stop_requested() or step >= (flags.stop_after or flags.steps)
         if stops or step == flags.steps or (flags.save_every and step % flags.save_every == 0):
             self.require_finite(step)
-            settings = {name: getattr(flags, name) for name in (*_WATCHED, "seed")}
+            settings = {name: getattr(flags, name) for name in (*_WATCHED, "seed", "data_bytes")}
             self._checkpoint.save({"step": step, "place": [*place]} | settings)
         return bool(stops)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import gestalt as flow
 from gestalt._cli import layout
-from gestalt._cli.flags import COUNT, REAL, WHOLE, add_data, add_device, device_of, number
+from gestalt._cli.flags import COUNT, POSITIVE, REAL, WHOLE, add_data, add_device, device_of
 from gestalt._cli.messages import UsageError
 
 
@@ -29,7 +29,7 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("training")
     add, length = group.add_argument, group.add_mutually_exclusive_group().add_argument
     length("--steps", type=COUNT, metavar="N", help="of the whole training")
-    length("--epochs", type=REAL, default=1, metavar="X", help="or passes over the data (1)")
+    length("--epochs", type=POSITIVE, default=1, metavar="X", help="or passes over the data (1)")
     add("--batch", type=COUNT, default=16, metavar="N", help="rows in a step, over all ranks (16)")
     add(
         "--context",
@@ -43,7 +43,7 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     add("--warmup", type=WHOLE, metavar="N", help=about)
     add("--weight-decay", type=REAL, default=0.01, metavar="X", help="AdamW's (0.01)")
     about = "to which the gradients are clipped (1)"
-    add("--max-grad-norm", type=number(float, 1e-30), default=1.0, metavar="X", help=about)
+    add("--max-grad-norm", type=POSITIVE, default=1.0, metavar="X", help=about)
     about = "mixed precision; f16 scales the loss, and fp8 is for the blocks' linear layers (bf16)"
     add("--autocast", choices=["off", "bf16", "f16", "fp8"], default="bf16", help=about)
     add_device(group)

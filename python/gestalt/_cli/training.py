@@ -34,7 +34,8 @@ def _choose_context(flags: Any, config: Any) -> int:
 
 def _prepare_folder(flags: Any) -> None:
     if (flags.out / "config.json").exists():
-        if flags.out.resolve() == flags.folder.resolve() or not flags.resume:
+        goes_on = flags.resume and any(flags.checkpoint.glob("*"))
+        if flags.out.resolve() == flags.folder.resolve() or not goes_on:
             raise UsageError(f"{flags.out} already holds a model. Give --out another folder")
     if not is_played():
         with sources.explained(f"cannot write to {flags.out}"):
@@ -46,13 +47,13 @@ class _Batches:
     """The first rank reads the data, and every rank gets each batch."""
 
     def __init__(self, flags: Any, tokenizer: Any, vocabulary: int) -> None:
-        def open_data() -> tuple[Array, int]:
+        def open_data() -> tuple[Array, int, int]:
             self._data = Data(flags, tokenizer, vocabulary)
             steps = flags.steps or math.ceil(flags.epochs * self._data.count_rows() / flags.batch)
-            return numpy.array(self._data.validation), max(steps, 1)
+            return numpy.array(self._data.validation), max(steps, 1), self._data.bytes
 
         self._flags = flags
-        self.validation, self.steps = from_first(open_data)
+        self.validation, self.steps, self.bytes = from_first(open_data)
 
     def from_place(self, start: Place) -> Iterator[tuple[Array, Place]]:
         rows = self._data.rows(start, self._flags.seed) if is_first() else iter(())
@@ -135,7 +136,7 @@ def train(flags: Any) -> None:
     named = flags.tokenizer and sources.find_folder(flags.tokenizer, with_weights=False)
     tokenizer = sources.read_tokenizer(named or flags.folder, required=bool(named))
     data = _Batches(flags, tokenizer, config.get_text_config().vocab_size)
-    flags.steps = data.steps
+    flags.steps, flags.data_bytes = data.steps, data.bytes
     flags.warmup = flags.steps // 20 if flags.warmup is None else flags.warmup
     if flags.validate_every is None:
         flags.validate_every = max(math.ceil(flags.steps / 10), 10)
