@@ -14,7 +14,6 @@ import os
 import re
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 HERE = Path(__file__).parent
@@ -54,18 +53,10 @@ def run_case(case: str, kind: str, flags: argparse.Namespace) -> str:
         checks = ["-O"] * (kind == "DRY_RUN")  # a dry run's loss does not fall
         command = [sys.executable, *checks, str(HERE / "models.py"), "gestalt", *case.split()]
         return run(command, **variables if checks else {})
-    with tempfile.TemporaryDirectory() as folder:
-        last = 5 if kind == "REHEARSE" else 3
-        words += f" --steps 9 --stop-after {last} --checkpoint {folder} --device cuda"
-        command = [
-            flags.gpt,
-            "--report-every",
-            "0",
-            "--text",
-            str(HERE.parent / "docs/api.md"),
-            "--model",
-        ]
-        return run([*command, *words.split()], **variables)
+    words += f" --steps {5 if kind == 'REHEARSE' else 3} --device cuda"
+    words += " --report-every 0 --validation-batches 0"
+    text = str(HERE.parent / "docs/api.md")
+    return run([flags.gpt, "--text", text, "--model", *words.split()], **variables)
 
 
 def peak_gib(output: str) -> float:

@@ -1594,6 +1594,10 @@ CALL(selu) {
   out[0].tensor = gt_selu(in[0].tensor);
 }
 
+CALL(set_convolution_tf32) {
+  gt_set_convolution_tf32(in[0].integer);
+}
+
 CALL(set_data) {
   out[0].integer = gt_set_data(in[0].tensor, in[1].tensor);
 }
@@ -1616,6 +1620,10 @@ CALL(set_grad_enabled) {
 
 CALL(set_live_views) {
   out[0].integer = gt_set_live_views(in[0].integer);
+}
+
+CALL(set_matmul_tf32) {
+  gt_set_matmul_tf32(in[0].integer);
 }
 
 CALL(set_requires_grad) {
@@ -2279,12 +2287,14 @@ binding bindings[] = {
   {BOUND(search_splits), "glue_search_splits", 2, {OBJECT}, ARGUMENTS({"options", OBJECT}, {"trial", OBJECT})},
   {BOUND(searchsorted), "gt_searchsorted", 3, {TENSOR}, ARGUMENTS({"sorted", TENSOR}, {"values", TENSOR}, {"right", FLAG})},
   {BOUND(selu), "gt_selu", 1, {TENSOR}, ARGUMENTS({"x", TENSOR})},
+  {BOUND(set_convolution_tf32), "gt_set_convolution_tf32", 1, {NOTHING}, ARGUMENTS({"on", FLAG})},
   {BOUND(set_data), "gt_set_data", 2, {FLAG}, ARGUMENTS({"t", TENSOR}, {"value", TENSOR})},
   {BOUND(set_deterministic), "gt_set_deterministic", 1, {NOTHING}, ARGUMENTS({"on", FLAG})},
   {BOUND(set_gather_order), "gt_set_gather_order", 1, {FLAG}, ARGUMENTS({"parameters", TENSORS})},
   {BOUND(set_grad), "gt_set_grad", 2, {FLAG}, ARGUMENTS({"leaf", TENSOR}, {"gradient", TENSOR})},
   {BOUND(set_grad_enabled), "gt_set_grad_enabled", 1, {FLAG}, ARGUMENTS({"on", FLAG})},
   {BOUND(set_live_views), "gt_set_live_views", 1, {FLAG}, ARGUMENTS({"on", FLAG})},
+  {BOUND(set_matmul_tf32), "gt_set_matmul_tf32", 1, {NOTHING}, ARGUMENTS({"on", FLAG})},
   {BOUND(set_requires_grad), "gt_set_requires_grad", 2, {FLAG}, ARGUMENTS({"t", TENSOR}, {"on", FLAG})},
   {BOUND(set_rng_state), "gt_set_rng_state", 5, {FLAG}, ARGUMENTS({"global_seed", INTEGER}, {"global_draws", INTEGER}, {"local_seed", INTEGER}, {"local_draws", INTEGER}, {"awaits_seed", FLAG})},
   {BOUND(set_routing_enabled), "gt_set_routing_enabled", 1, {FLAG}, ARGUMENTS({"on", FLAG})},

@@ -10,6 +10,7 @@ from gestalt import (
     _core,
     amp as amp,
     autograd as autograd,
+    backends as backends,
     comm as comm,
     cuda as cuda,
     data as data,

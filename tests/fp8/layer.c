@@ -235,7 +235,7 @@ static void the_table_says_which_ops_take_part(void **state) {
   CHECK(!gt_autocast_takes_fp8("matmul") && !gt_autocast_takes_fp8("linear_cross_entropy"));
   gt_autocast_set_policy("linear", GT_AUTOCAST_FULL);
   CHECK(!gt_autocast_takes_fp8("linear"));
-  CHECK_VALUES(layer_with(1.0F / 3, GT_FP8_PER_TENSOR), 0, 0, 0, 16.0F / 3);
+  CHECK_VALUES(layer_with(1 + 0x1p-10, GT_FP8_PER_TENSOR), 0, 0, 0, 16 + 0x1p-6);
   gt_autocast_set_policy("linear", GT_AUTOCAST_LOW);
   CHECK_REFUSED(gt_autocast_begin_fp8(test_device, NULL, 1, NULL), "*list of the exempt*");
   CHECK_REFUSED(

@@ -99,17 +99,23 @@ if flow.env.get_world_size() == 1:
     check(train(capture=True, meddle=1.05), train(meddle=1.05)[0], CLOSE)
     check(train(low={"fp8_scaling": "block"}), wide, 0.05)
 else:
+    # A GPU keeps few bits of an FP8 product's sums, so a weight's gradient depends on how its tokens
+    # are grouped. There only the first loss, and the runs that split the tokens alike, are close.
+    NEAR = CLOSE if device == "cpu" else change
     line = mesh([[0], [1], [2], [3]])
-    check(train([line], zero=1), expected, CLOSE)
-    check(train([line], zero=3, recompute=["blocks.*"], capture=True), expected, CLOSE)
+    replicated = train([line])
+    check(replicated, expected, NEAR)
+    assert abs(replicated[0][0] - expected[0]) < CLOSE
+    check(train([line], zero=1), replicated[0], CLOSE)
+    check(train([line], zero=3, recompute=["blocks.*"], capture=True), replicated[0], CLOSE)
     halves = mesh([[0], [1]]), mesh([[2], [3]])
-    check(train(halves, schedule="zero-bubble", zero=2), expected, CLOSE)
+    check(train(halves, schedule="zero-bubble", zero=2), expected, NEAR)
     square = mesh([[0, 1], [2, 3]])
     check(train([square], SPLITS | {"blocks.*:input": (S(0), S(1))}, zero=3), expected, change)
 
     # Each block merges the maxima of two inputs and three gradients, and all its weights' go in one
     # collective. A weight is gathered as bytes.
-    ours = check(train([line], zero=3), expected, CLOSE)["all_gather"]
+    ours = check(train([line], zero=3), replicated[0], CLOSE)["all_gather"]
     theirs = train([line], zero=3, low={"fp8": False})[1]["all_gather"]
     assert ours.calls == theirs.calls + 5 * LAYERS * len(IDS) + 1, (ours, theirs)
     assert ours.bytes < 0.6 * theirs.bytes, (ours, theirs)

@@ -26,6 +26,7 @@ DEVICE, FOLDER, *CHOSEN = sys.argv[1:]
 MESH, RANK, RANKS = flow.placement.all(DEVICE), flow.env.get_rank(), flow.env.get_world_size()
 B, S = flow.sbp.broadcast, flow.sbp.split
 CHECKS = {}
+flow.backends.cudnn.allow_tf32 = False  # PyTorch's side runs on the CPU
 
 
 def check(function):
@@ -315,14 +316,14 @@ def optimisers():
 @check
 def recomputation():
     ours, theirs, batch = pair(zero=3)
-    ours.activation_checkpointing_enable()
+    ours.gradient_checkpointing_enable()
     runs = []
     ours.model.layers[0].mlp.register_forward_hook(lambda *_: runs.append(1))
     same_step(ours, theirs, batch)
     assert len(runs) == 2
     for name in "T5ForConditionalGeneration", "BartForConditionalGeneration":
         ours, theirs, batch = pair(name)
-        ours.activation_checkpointing_enable()
+        ours.gradient_checkpointing_enable()
         same_step(ours, theirs, batch)
     plan = {"model.layers.*:input": S(1), "*.mlp:output": B}
     ours, theirs, batch = pair(plan=plan, recompute="model.layers.*", keep_products=True)
@@ -395,7 +396,7 @@ def lora():
     ours = copy.deepcopy(theirs)
     parallelize(ours, MESH, tensor_parallel_plan(ours, MESH))
     assert ours.model.model.layers[0].self_attn.q_proj.base_layer.weight.sbp == (S(0),)
-    ours.activation_checkpointing_enable()
+    ours.gradient_checkpointing_enable()
     same_step(ours, theirs, batch)
     ours.save_pretrained(Path(FOLDER) / "adapter")
     expected = theirs(**batch).logits.detach()

@@ -18,6 +18,7 @@ _BMHK, _BHMK = 1, 2
 _UNDERSTOOD = {"config", "inputs_embeds", "attention_mask", "encoder_hidden_states", "cache"}
 _UNDERSTOOD |= {"position_ids", "allow_is_causal_skip", "allow_is_bidirectional_skip", "kwargs"}
 _UNDERSTOOD |= {"layer_idx"}
+_RENAMED = {"past_key_values": "cache"}  # within version 5 of `transformers`
 
 
 def _attention(
@@ -94,7 +95,9 @@ def _documents(embeddings: flow.Tensor, positions: Any) -> dict[str, Any]:
 
 def _create(kind: str, former: Call, *arguments: Any, **keywords: Any) -> Any:
     bound = _signature(former).bind(*arguments, **keywords)
-    given = {name: item for name, item in bound.arguments.items() if item is not None}
+    given = {
+        _RENAMED.get(name, name): item for name, item in bound.arguments.items() if item is not None
+    }
     config, embeddings = given["config"], given.get("inputs_embeds")
     mask, positions, cache = map(given.get, ("attention_mask", "position_ids", "cache"))
     if (
@@ -129,7 +132,8 @@ def _create(kind: str, former: Call, *arguments: Any, **keywords: Any) -> Any:
         return None
     bound.arguments[skip] = False
     if cache is not None:  # which will no longer be empty, and with which nothing is packed
-        bound.arguments.update(cache=None, position_ids=None)
+        for name in bound.arguments.keys() & {"cache", "position_ids", *_RENAMED}:
+            bound.arguments[name] = None
     made = shell(Mask, (batch, 1, queries, keys), torch.bool, embeddings.device)
     made._options, made._placed = options | {"mask": kind != "bidirectional"}, {}
     made._make = lambda: beside(embeddings._global, former(*bound.args, **bound.kwargs))
