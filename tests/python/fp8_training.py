@@ -99,7 +99,7 @@ if flow.env.get_world_size() == 1:
     check(train(capture=True, meddle=1.05), train(meddle=1.05)[0], CLOSE)
     check(train(low={"fp8_scaling": "block"}), wide, 0.05)
 else:
-    # A GPU keeps few bits of an FP8 product's sums, so a weight's gradient depends on how its tokens
+    # A GPU keeps few bits of an FP8 product's sums, so a weight's gradient depends on how tokens
     # are grouped. There only the first loss, and the runs that split the tokens alike, are close.
     NEAR = CLOSE if device == "cpu" else change
     line = mesh([[0], [1], [2], [3]])
