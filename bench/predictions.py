@@ -24,7 +24,7 @@ REHEARSALS = {
     "8b tp-4 zero-1": (8, 0, "llama3-8b --batch 4 --tp 4 --sp --zero 1"),
     "8b cp-2 zero-3": (16, 0, "llama3-8b --batch 8 --cp 2 --zero 3"),
     "70b tp-8 zero-3": (256, 0, "llama3-70b --batch 64 --tp 8 --sp --zero 3 --gradient-dtype bf16"),
-    "70b tp-8 pp-4": (64, 63, "llama3-70b --batch 8 --tp 8 --sp --pp 4 --micro-batches 4 --zero 1"),
+    "70b tp-8 pp-4": (64, 0, "llama3-70b --batch 8 --tp 8 --sp --pp 4 --micro-batches 4 --zero 1"),
 }
 # NeMo on H100s, from NVIDIA's dgxc-benchmarking v25.04.01: the model, the seconds of a step, and
 # the GPUs, batch, context, precision, tp, pp, virtual stages and cp. A micro-batch has one row.

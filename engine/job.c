@@ -117,7 +117,8 @@ size_t gt_gpu_memory(void) {
 }
 
 void gt_report(const char *format, ...) {
-  if (world.rank != 0)
+  const bool is_rehearsal = world.no_peers && !settings.no_kernels;
+  if (world.rank != 0 && !is_rehearsal)
     return;
   va_list arguments;
   va_start(arguments, format);

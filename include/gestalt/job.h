@@ -48,7 +48,8 @@ size_t gt_gpu_memory(void);
 /* Local. That of the library which is loaded, such as "0.1.0". */
 const char *gt_version(void);
 
-/* Local. On rank 0, prints a line to standard output and flushes it. */
+/* Local. On rank 0, or the rank that is rehearsed, prints a line to standard output and flushes it.
+ */
 void gt_report(const char *format, ...) GT_PRINTF(1, 2);
 
 /* Local. Waits for this rank's GPU, and raises any error that a kernel found.

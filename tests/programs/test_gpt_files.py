@@ -185,6 +185,11 @@ class Reports(unittest.TestCase):
             self.assertEqual([list(row) for row in lines], [["step", "lr"]] * 2)
         self.assertFalse((SCRATCH / "unreal").exists())
 
+    def test_a_rehearsal_of_any_rank_gives_its_speed(self):
+        last = {**os.environ, "GESTALT_REHEARSE": "4", "GESTALT_REHEARSE_RANK": "3"}
+        done = run("gpt", *COMMON, "--text", TEXT, "--steps=2", "--pp=2", env=last)
+        self.assertIn("ms a step", done.stdout)
+
     def test_llama_3_fits_its_clusters(self):
         flags = "--zero 3 --batch 64 --gradient-dtype bf16 --steps 2 --validation-batches 0"
         for ranks, model in (256, "llama3-70b --tp 8 --sp"), (64, "llama3-8b"):
