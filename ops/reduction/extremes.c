@@ -26,7 +26,8 @@ static void shard_run(const op_run *run) {
                       .out = run->out[0],
                       .in = run->in[0],
                       .index = run->out[1]};
-  if (r->with_index)
+  /* An empty shard gives position 0, which exists: in a rehearsal it stands for every shard. */
+  if (r->with_index && array_count(run->in[0]) > 0)
     args.first_index = run->in_box[0].offset[__builtin_ctzll(r->dims)];
   kernel_reduce(run->device, &args);
 }
