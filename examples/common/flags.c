@@ -161,7 +161,7 @@ double learning_rate(const common_flags *f, int64_t step) {
 }
 
 void say(const common_flags *f, const char *format, ...) {
-  if (gt_rank() != 0)
+  if (gt_rank() != 0 && !is_set("GESTALT_REHEARSE"))
     return;
   FILE *out = f->json ? stderr : stdout;
   va_list arguments;
