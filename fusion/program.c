@@ -2,32 +2,12 @@
  * unless its coordinates there are equal. */
 #include "fusion/program.h"
 
-#include "fusion/coordinates.h"
+#include "fusion/writer.h"
 
 /* A recipe is not worth inlining if the kernel would
  * read it with a longer step, or would use less of it, than these. */
 enum { LONGEST_STEP = 4, LEAST_SHARE = 4, MOST_SIBLINGS_TRIED = 32 };
 enum { MOST_SLICES = 8 };
-
-/* One place at which a recipe is computed. */
-typedef struct visit {
-  storage *memory;
-  affine element; /* of its storage */
-  int guard, value;
-  int inputs[RECIPE_MOST_OPERANDS], input_count; /* the visits that it reads */
-  bool is_stored, is_root;
-} visit;
-
-typedef struct writer {
-  fused_plan *plan;
-  fused_args *program;
-  index_space space;
-  visit visits[MOST_FUSED_RECIPES];
-  int visit_count;
-  int64_t slices; /* how many elements of its operand the root reads for each of the space */
-  bool failed;
-  storage *needed; /* after a failure: what to compute first, or NULL if the program is too large */
-} writer;
 
 static int first_summed_dim(const recipe *sum) {
   int d = 0;
@@ -69,41 +49,6 @@ sum_form sum_form_of(const recipe *sum, int64_t *row_length) {
                  sum->divisor == 0
              ? SUM_OF_COLUMNS
              : SUM_OTHER;
-}
-
-static int fail(writer *w, storage *needed) {
-  w->needed = w->failed ? w->needed : needed;
-  w->failed = true;
-  return 0;
-}
-
-/* Gives the index of the new item of a list, or 0 if the list is full. */
-static int take_slot(writer *w, int *count, int most) {
-  return *count < most ? (*count)++ : fail(w, NULL);
-}
-
-static fused_instruction instruction(fused_kind kind, gt_dtype dtype, int input, int slot) {
-  return (fused_instruction){.kind = (int16_t)kind,
-                             .dtype = (int16_t)dtype,
-                             .in = {(int16_t)input, FUSED_NONE, FUSED_NONE},
-                             .slot = (int16_t)slot,
-                             .guard = FUSED_NONE};
-}
-
-static int emit(writer *w, fused_instruction next) {
-  const int index = take_slot(w, &w->program->instruction_count, FUSED_MOST_INSTRUCTIONS);
-  if (!w->failed)
-    w->program->instructions[index] = next;
-  return index;
-}
-
-static int add_access(writer *w, storage *memory, const affine *element) {
-  const int slot = take_slot(w, &w->program->access_count, FUSED_MOST_ACCESSES);
-  if (!w->failed) {
-    w->program->accesses[slot] = (fused_access){NULL, *element};
-    w->plan->accessed[slot] = memory;
-  }
-  return slot;
 }
 
 static int add_constant(writer *w, map_operand constant) {
@@ -348,14 +293,6 @@ static void emit_root(writer *w, storage *root) {
   }
 }
 
-static bool covers_space(const writer *w, int access) {
-  const affine *element = &w->program->accesses[access].element;
-  for (int64_t d = 0; d < w->space.shape.ndim; d++)
-    if (element->step[d] == 0 && w->space.shape.dims[d] > 1)
-      return false;
-  return true;
-}
-
 static int64_t columns_summed(const writer *w) {
   int64_t sums = 0;
   for (int i = 0; i < w->program->instruction_count; i++)
@@ -416,111 +353,6 @@ static void add_siblings(writer *w) {
   }
 }
 
-/* The bytes that computing a visit again would read for each element. `seen` has a bit for each
- * access that has been counted. */
-static size_t bytes_read(const writer *w, const visit *v, uint32_t *seen, bool *rereads) {
-  const recipe *r = v->memory->recipe;
-  size_t bytes = 0;
-  *rereads |= r->was_inlined;
-  for (int i = 0; i < v->input_count; i++) {
-    const visit *input = &w->visits[v->inputs[i]];
-    const recipe *behind = input->memory->recipe;
-    if (!input->is_stored)
-      bytes += bytes_read(w, input, seen, rereads);
-    else if (behind->kind != RECIPE_SUM)
-      bytes += gt_dtype_size(behind->results[0].dtype);
-  }
-  for (const recipe_operand *o = r->in; o < r->in + r->count; o++) {
-    int access = 0;
-    while (access < w->program->access_count && w->plan->accessed[access] != o->memory)
-      access++;
-    if (access == w->program->access_count || operand_is_pending(o) || *seen >> access & 1U)
-      continue;
-    *seen |= 1U << access;
-    bytes += covers_space(w, access) ? gt_dtype_size(o->view.dtype) : 0;
-  }
-  return bytes;
-}
-
-static bool has_reader_elsewhere(const writer *w, const storage *memory) {
-  for (const recipe_operand *o = memory->readers; o; o = o->next_reader) {
-    int i = 0;
-    while (i < w->visit_count && w->visits[i].memory->recipe != o->owner)
-      i++;
-    if (i == w->visit_count)
-      return true;
-  }
-  return false;
-}
-
-/* A result that may be asked for again is stored if that is cheaper than computing it again. A
- * handle alone is weak evidence, since a scope keeps every temporary, so it counts only the second
- * time. */
-static bool is_worth_storing(const writer *w, const visit *v) {
-  recipe *r = v->memory->recipe;
-  uint32_t seen = 0;
-  bool rereads = false;
-  if (r->kind == RECIPE_SUM)
-    return true;
-  if (bytes_read(w, v, &seen, &rereads) <= gt_dtype_size(r->results[0].dtype))
-    return false;
-  return v->memory->saved > 0 || has_reader_elsewhere(w, v->memory) ||
-         (v->memory->references > 0 && (rereads || r->is_awaited));
-}
-
-static int place_in_plan(fused_plan *plan, storage *memory) {
-  int index = 0;
-  while (index < plan->count && plan->results[index] != memory)
-    index++;
-  if (index == plan->count) {
-    plan->results[plan->count++] = memory;
-    plan->stored[index] = false;
-  }
-  return index;
-}
-
-static void choose_stores(writer *w) {
-  for (visit *v = w->visits; v < w->visits + w->visit_count && !w->failed; v++) {
-    const recipe *r = v->memory->recipe;
-    bool *stored = &w->plan->stored[place_in_plan(w->plan, v->memory)];
-    *stored |= v->is_stored;
-    v->is_stored = *stored;
-    if (*stored || !(v->is_root || is_worth_storing(w, v)))
-      continue;
-    if (r->kind != RECIPE_SUM && (v->guard != FUSED_NONE ||
-                                  !affine_is_onto(&w->space, &v->element, array_count(r->results))))
-      fail(w, v->memory);
-    emit(w, instruction(FUSED_STORE, r->results[0].dtype, v->value,
-                        add_access(w, v->memory, &v->element)));
-    v->is_stored = *stored = true;
-  }
-}
-
-static void note_inlined(const writer *w) {
-  for (const visit *v = w->visits; v < w->visits + w->visit_count; v++) {
-    recipe *r = v->memory->recipe;
-    uint32_t seen = 0;
-    bool rereads = false;
-    r->was_inlined |= v->memory->references > 0 &&
-                      bytes_read(w, v, &seen, &rereads) > gt_dtype_size(r->results[0].dtype);
-  }
-}
-
-static void sort_results(fused_plan *plan) {
-  for (int i = 1; i < plan->count; i++) {
-    storage *memory = plan->results[i];
-    const bool stored = plan->stored[i];
-    int place = i;
-    for (; place > 0 && plan->results[place - 1]->recipe->serial > memory->recipe->serial;
-         place--) {
-      plan->results[place] = plan->results[place - 1];
-      plan->stored[place] = plan->stored[place - 1];
-    }
-    plan->results[place] = memory;
-    plan->stored[place] = stored;
-  }
-}
-
 static storage *first_pending_operand(const recipe *r) {
   for (int i = 0; i < r->count; i++)
     if (operand_is_pending(&r->in[i]))
@@ -567,8 +399,7 @@ storage *plan_fusion(fused_plan *plan, storage *root) {
   while (w.failed && space_cut(&w.space));
   if (w.failed)
     return w.needed && w.needed != root ? w.needed : first_pending_operand(r);
-  note_inlined(&w);
-  sort_results(plan);
+  finish_plan(&w);
   plan->program.space = w.space.shape;
   program_coalesce(&plan->program);
   return NULL;
