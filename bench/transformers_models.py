@@ -46,7 +46,7 @@ else:
     forward = torch.compile(model) if flags.compile else model
 
 
-def steps(count):
+def steps(count: int) -> tuple[float, float]:
     start = time.perf_counter()
     for _ in range(count):
         optimizer.zero_grad()

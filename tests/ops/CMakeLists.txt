@@ -14,7 +14,7 @@ endfunction()
 op_test(layouts "1;2;3;4;8" "1;2")
 op_test(chains "3;4;8" "1;2")
 # Every case still runs on 1 rank, with uneven shards on 3, and on meshes of several axes on 8.
-gestalt_repeats(ops_layouts.cpu.2 ops_layouts.cpu.4 ops_chains.cpu.8)
+gestalt_repeats(ops_layouts.cpu.2 ops_layouts.cpu.4 ops_layouts.cpu.8 ops_chains.cpu.8)
 # These free millions of tiny tensors, so AddressSanitizer's usual 256 MiB of freed memory would
 # mostly cost page faults. This much still holds thousands of ops' worth.
 set_property(TEST ops_layouts.cpu.1 ops_layouts.cpu.3 ops_layouts.cpu.8 ops_chains.cpu.3
