@@ -40,4 +40,4 @@ program_test(resnet_inputs cpu)
 program_test(stopping cpu)
 program_test(scripts cpu)
 gestalt_repeats(scripts.cpu.4 gpt_endurance.cpu.4 gpt_parallel.cpu.4 resnet_training.cpu.4
-                repeatability.cpu.4)
+                repeatability.cpu.4 gpt_training.cpu.4)
