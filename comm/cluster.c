@@ -32,11 +32,15 @@ static bool is_on_this_host(const group *members, int member) {
   return host_of(members, member) == host_of(members, members->me);
 }
 
-double cluster_members_per_host(const group *members) {
-  int hosts = 1;
+int cluster_members_per_host(const group *members) {
+  int together = 1;
+  while (together < members->size && host_of(members, together) == host_of(members, 0))
+    together++;
+  bool is_even = members->size % together == 0;
   for (int member = 1; member < members->size; member++)
-    hosts += host_of(members, member) != host_of(members, member - 1);
-  return (double)members->size / hosts;
+    is_even &=
+        (host_of(members, member) == host_of(members, member - 1)) == (member % together > 0);
+  return is_even ? together : 1;
 }
 
 /* Rings go through every member's network card, so a host's members add up their speeds. */

@@ -24,8 +24,8 @@ double cluster_seconds(const collective *list, int count);
 
 /* In a real job: a number for each rank's host, in an array that this takes over. */
 void cluster_set_hosts(int *hosts);
-/* How many of the group's members share a host, on average, if its hosts' members are adjacent. */
-double cluster_members_per_host(const group *members);
+/* How many of the group's members share each host, if they lie in equal runs. Otherwise 1. */
+int cluster_members_per_host(const group *members);
 /* The simulated cluster. A real job's links are not measured, so it is taken to be like the preset.
  */
 const cluster_description *cluster_expected(void);

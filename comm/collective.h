@@ -10,6 +10,7 @@
  * use, by its members alone. */
 typedef struct group group;
 group *group_of(const int *ranks, int size);
+int group_own_index(const group *members);
 
 /* Counts are in elements. Where a buffer has a count for each member, it holds their pieces one
  * after another, in the group's order.
@@ -35,6 +36,7 @@ typedef struct collective {
    * all its members, and for all of a list. */
   bool in_background;
   int64_t padding; /* the elements sent that only make the pieces equal, and are not counted */
+  bool is_counted_apart; /* its caller has counted a larger one, of which this is a part */
 } collective;
 
 /* Which stream, and which of its group's communicators, a collective on a GPU takes. */

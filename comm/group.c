@@ -23,6 +23,10 @@ group *group_of(const int *ranks, int size) {
   return g;
 }
 
+int group_own_index(const group *members) {
+  return members->me;
+}
+
 group *group_of_all(void) {
   if (all_ranks)
     return all_ranks;

@@ -58,6 +58,8 @@ label route_text(int route) {
 
 void collectives_tally(const collective *list, int count) {
   for (int i = 0; i < count; i++) {
+    if (list[i].is_counted_apart)
+      continue;
     collectives_so_far.counts[list[i].route][list[i].kind]++;
     collectives_so_far.bytes[list[i].route][list[i].kind] += collective_bytes(&list[i]);
   }

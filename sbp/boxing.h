@@ -9,14 +9,13 @@ typedef struct boxing_cause {
   const char *op;
   const char *operand; /* ends at a comma, so that it can point into a list of names */
   bool asked_for;      /* by the program itself, so it is never forbidden */
+  bool in_one_piece;   /* no product will run beside it (overlap.h) */
   /* The rest are for transfer_begin. A gather or a scatter along several mesh axes is one
    * collective, so all of it can overlap with other work. */
   bool joins_axes;
-  bool spares_memory; /* uneven pieces are not padded, which would take another copy */
-  bool in_background; /* it is started well ahead of its use */
-  /* If set, the terms of a reduce-scatter travel in this dtype, by an all-to-all, and each rank
-   * adds its own in f32 or wider. */
-  gt_dtype term_dtype;
+  bool spares_memory;  /* uneven pieces are not padded, which would take another copy */
+  bool in_background;  /* it is started well ahead of its use */
+  gt_dtype term_dtype; /* if set, the terms of a reduce-scatter travel in it (terms.h) */
   /* If set, the plan is one collective, whose result goes into this dense part. */
   const global *into;
 } boxing_cause;

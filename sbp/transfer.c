@@ -1,11 +1,12 @@
 #include "sbp/transfer.h"
 
-#include "comm/cluster.h"
 #include "comm/world.h"
 #include "kernels/kernels.h"
 #include "runtime/cache.h"
 #include "runtime/device.h"
 #include "runtime/list.h"
+#include "sbp/packing.h"
+#include "sbp/terms.h"
 
 bool transfers_pad_on_cpu;
 
@@ -33,49 +34,6 @@ static const boxing_plan *cached_plan(const gt_shape *shape, const gt_layout *fr
 const boxing_plan *boxing_plan_for(const gt_shape *shape, const gt_layout *from,
                                    const gt_layout *to) {
   return cached_plan(shape, from, to, false);
-}
-
-/* How many pieces, from `first` on, have one shape and lie evenly spaced in the part. It gives them
- * as one view, with a new first dimension, since a copy for each of many ranks would be slow. */
-static int even_pieces(const array *part, const box *held, const box *first, int most,
-                       array *view) {
-  const int ndim = (int)part->shape.ndim;
-  int64_t spacing = 0;
-  int count = 1;
-  *view = array_part(part, held, first);
-  for (; count < most && ndim < GT_MAX_DIMS && shape_equal(&first[count].shape, &first->shape);
-       count++) {
-    int64_t step = 0;
-    for (int d = 0; d < ndim; d++)
-      step += (first[count].offset[d] - first[count - 1].offset[d]) * part->stride[d];
-    if (step <= 0 || (count > 1 && step != spacing))
-      break;
-    spacing = step;
-  }
-  if (count == 1)
-    return 1;
-  for (int d = (int)view->shape.ndim++; d > 0; d--) {
-    view->shape.dims[d] = view->shape.dims[d - 1];
-    view->stride[d] = view->stride[d - 1];
-  }
-  view->shape.dims[0] = count;
-  view->stride[0] = spacing;
-  return count;
-}
-
-static void copy_pieces(const array *part, const box *held, const pieces *list, int members,
-                        char *packed, gt_dtype dtype, bool packing) {
-  for (int i = 0; i < members;) {
-    if (list->counts[i] == 0) {
-      i++;
-      continue;
-    }
-    array piece;
-    i += even_pieces(part, held, &list->boxes[i], members - i, &piece);
-    array flat = array_dense(packed, dtype, part->device, &piece.shape);
-    array_copy(packing ? &flat : &piece, packing ? &piece : &flat);
-    packed += array_bytes(&flat);
-  }
 }
 
 /* The memory that a collective uses for one side: the part's own if it can, or else a new buffer.
@@ -111,55 +69,10 @@ static const boxing_plan *plan_of(const transfer *t) {
 }
 
 static int64_t *equal_counts(transfer *t, int members, int64_t count) {
-  t->equal_counts = checked_calloc((size_t)members, sizeof(int64_t));
+  t->own_counts = checked_calloc((size_t)members, sizeof(int64_t));
   for (int i = 0; i < members; i++)
-    t->equal_counts[i] = count;
-  return t->equal_counts;
-}
-
-/* An all-to-all sends most of a rank's terms through its own network card, while a ring shares the
- * cards of a host. So with several members on each host, wide sums cross in fewer bytes than narrow
- * terms. */
-static bool sends_terms(const transfer *t, const boxing_step *step) {
-  if (!t->term_dtype || step->collective != GT_REDUCE_SCATTER)
-    return false;
-  const double members = step->group_size;
-  const double together = cluster_members_per_host(t->call.members);
-  const size_t wide = gt_dtype_size(t->call.dtype);
-  return wide < sizeof(float) || (members - together) * (double)gt_dtype_size(t->term_dtype) <=
-                                     (members - 1) / together * (double)wide;
-}
-
-/* A reduce-scatter would round its sums to the dtype that travels, at every hop. */
-static void pack_terms(transfer *t, const boxing_step *step) {
-  const int members = step->group_size;
-  const gt_device device = t->work.local.device;
-  const size_t size = gt_dtype_size(t->term_dtype);
-  t->call.kind = GT_ALL_TO_ALL;
-  t->call.dtype = t->term_dtype;
-  t->call.receive_counts = equal_counts(t, members, t->call.count);
-  boxing_report_collective(&t->report, &t->call, step->axis);
-  t->sent = storage_create(device, (size_t)step->sends.total * size);
-  t->received = storage_create(device, (size_t)(members * t->call.count) * size);
-  t->in_flight = t->sent && t->received;
-  if (!t->in_flight)
-    return;
-  t->call.send = t->sent->data;
-  t->call.receive = t->received->data;
-  copy_pieces(&t->work.local, &step->from, &step->sends, members, t->sent->data, t->term_dtype,
-              true);
-  storage_release(t->work.memory); /* only the terms travel */
-  t->work.memory = NULL;
-}
-
-static void add_terms(const transfer *t, int members) {
-  const array *part = &t->result.local;
-  const int64_t count = t->call.count;
-  const array terms =
-      array_dense(t->call.receive, t->term_dtype, part->device, &GT_SHAPE(members, count));
-  const array sum = array_dense(part->data, part->dtype, part->device, &GT_SHAPE(1, count));
-  if (count > 0)
-    kernel_reduce(part->device, &(reduce_args){.function = REDUCE_SUM, .out = &sum, .in = &terms});
+    t->own_counts[i] = count;
+  return t->own_counts;
 }
 
 /* The size to pad a step's pieces to, or 0. It is not done where a few members hold a large tensor.
@@ -175,28 +88,6 @@ static int64_t padded_count(const boxing_step *step, gt_device device) {
     most = max64(most, shards->counts[i]);
   const int64_t padding = most * step->group_size - shards->total;
   return padding > 0 && padding <= max64(shards->total, FREE_ELEMENTS) ? most : 0;
-}
-
-/* Between a part and its pieces, which begin `pitch` elements apart. Equal neighbours in a dense
- * part go in one copy. */
-static void copy_padded(const array *part, const box *held, const pieces *list, int members,
-                        char *padded, int64_t pitch, bool packing) {
-  const int64_t element = (int64_t)gt_dtype_size(part->dtype);
-  const bool is_flat = list->in_order && array_is_dense(part);
-  for (int i = 0, run = 1; i < members; i += run, run = 1) {
-    const int64_t count = list->counts[i];
-    if (count == 0)
-      continue;
-    array piece = array_part(part, held, &list->boxes[i]);
-    while (is_flat && i + run < members && list->counts[i + run] == count)
-      run++;
-    if (is_flat)
-      piece = array_dense(piece.data, part->dtype, part->device, &GT_SHAPE(run, count));
-    array flat = array_dense(padded + i * pitch * element, part->dtype, part->device, &piece.shape);
-    if (is_flat)
-      flat.stride[0] = pitch;
-    array_copy(packing ? &flat : &piece, packing ? &piece : &flat);
-  }
 }
 
 /* What the padding holds, and its sums, are never read. */
@@ -220,7 +111,7 @@ static void pack_padded(transfer *t, const boxing_step *step, int64_t pitch) {
   if (gathers && t->call.padding > 0 && world.no_peers)
     device_set_bytes(part->device, t->sent->data, 0, piece_bytes);
   if (!gathers)
-    copy_padded(part, &step->from, &step->sends, members, t->sent->data, pitch, true);
+    pieces_copy_padded(part, &step->from, &step->sends, members, t->sent->data, pitch, true);
   else if (array_count(part) > 0)
     array_copy(&own, part);
 }
@@ -229,8 +120,8 @@ static void unpack_padded(const transfer *t, const boxing_step *step) {
   const array *part = &t->result.local;
   const array own = array_dense(t->call.receive, part->dtype, part->device, &part->shape);
   if (step->collective == GT_ALL_GATHER)
-    copy_padded(part, &step->to, &step->receives, step->group_size, t->call.receive, t->call.count,
-                false);
+    pieces_copy_padded(part, &step->to, &step->receives, step->group_size, t->call.receive,
+                       t->call.count, false);
   else if (array_count(part) > 0)
     array_copy(part, &own);
 }
@@ -240,8 +131,8 @@ static void pack(transfer *t, const boxing_plan *plan, const boxing_step *step) 
   void *send = NULL;
   t->call = boxing_describe(plan, step, &t->work);
   t->call.in_background = t->in_background;
-  if (sends_terms(t, step)) {
-    pack_terms(t, step);
+  if (t->term_dtype && step->collective == GT_REDUCE_SCATTER) {
+    terms_pack(t, step);
     return;
   }
   boxing_report_collective(&t->report, &t->call, step->axis);
@@ -257,21 +148,21 @@ static void pack(transfer *t, const boxing_plan *plan, const boxing_step *step) 
   t->call.send = send;
   t->in_flight = t->sent && t->received;
   if (t->in_flight && t->sent != t->work.memory)
-    copy_pieces(&t->work.local, &step->from, &step->sends, members, send, t->call.dtype, true);
+    pieces_copy(&t->work.local, &step->from, &step->sends, members, send, t->call.dtype, true);
 }
 
 static void unpack(const transfer *t, const boxing_step *step) {
   const array *part = &t->result.local;
   collectives_wait(t->ticket);
-  if (t->equal_counts && t->call.kind == GT_ALL_TO_ALL)
-    add_terms(t, step->group_size);
-  else if (t->equal_counts)
+  if (t->own_counts && t->call.kind == GT_ALL_TO_ALL)
+    terms_add(t, step);
+  else if (t->own_counts)
     unpack_padded(t, step);
-  if (t->equal_counts || t->received == t->result.memory)
+  if (t->own_counts || t->received == t->result.memory)
     return;
   if (step->receives.total < array_count(part))
     array_fill(part, 0);
-  copy_pieces(part, &step->to, &step->receives, step->group_size, t->call.receive, part->dtype,
+  pieces_copy(part, &step->to, &step->receives, step->group_size, t->call.receive, part->dtype,
               false);
 }
 
@@ -279,8 +170,8 @@ static void end_step(transfer *t) {
   storage_release(t->sent);
   storage_release(t->received);
   t->sent = t->received = NULL;
-  free(t->equal_counts);
-  t->equal_counts = NULL;
+  free(t->own_counts);
+  t->own_counts = NULL;
   global_release(&t->work);
   t->work = t->result;
   t->result.memory = NULL;
@@ -363,9 +254,20 @@ void transfers_post(transfer *list, int count) {
   }
 }
 
+void transfer_relay(transfer *t) {
+  if (!t->in_flight || !t->is_relayed)
+    return;
+  collectives_wait(t->ticket);
+  terms_pack_sums(t, &plan_of(t)->steps[t->next_step]);
+  t->failed = !t->in_flight;
+  if (t->failed)
+    end_step(t);
+  transfers_post(t, 1);
+}
+
 bool transfer_finish(transfer *t, global *result) {
   const boxing_plan *plan = plan_of(t);
-  while (t->in_flight) {
+  for (transfer_relay(t); t->in_flight; transfer_relay(t)) {
     unpack(t, &plan->steps[t->next_step]);
     end_step(t);
     advance(t, plan);

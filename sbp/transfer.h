@@ -22,7 +22,8 @@ typedef struct transfer {
   global result;
   storage *sent, *received;
   /* The call's counts, if it is an all-to-all that stands for a reduce-scatter, or is padded. */
-  int64_t *equal_counts;
+  int64_t *own_counts;
+  bool is_relayed; /* the call is the first of two hops (terms.h) */
   uint64_t ticket;
 } transfer;
 
@@ -36,6 +37,8 @@ void transfer_begin(transfer *t, const global *value, const gt_layout *to, const
                     const boxing_cause *cause);
 /* Starts the collectives of transfers that have just begun, as one group. */
 void transfers_post(transfer *list, int count);
+/* Optional. If a second hop is to follow, it waits for the first and starts that one. */
+void transfer_relay(transfer *t);
 /* Waits, and runs the rest of the plan. Sets *result, and gives false if that is empty. */
 bool transfer_finish(transfer *t, global *result);
 

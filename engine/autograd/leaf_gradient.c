@@ -7,8 +7,9 @@
 #include "runtime/error.h"
 #include "sbp/transfer.h"
 
-/* The gradients that are being scattered, oldest first. Each is still whole, so they are few. */
-enum { MOST_SCATTERS = 4 };
+/* The gradients that are being scattered, oldest first. Each is still whole, so they are few. One
+ * that takes two hops has half of its time for each. */
+enum { MOST_SCATTERS = 4, RELAYED_AFTER = MOST_SCATTERS / 2 };
 static struct {
   transfer transfer;
   tensor *leaf;
@@ -100,6 +101,8 @@ static bool begin_scatter(tensor *leaf, bool final) {
   if (!layouts->partial)
     return true;
   bool done = scatters_begun - scatters_ended < MOST_SCATTERS || end_oldest_scatter();
+  if (scatters_begun - scatters_ended >= RELAYED_AFTER)
+    transfer_relay(&scatters[(scatters_begun - RELAYED_AFTER) % MOST_SCATTERS].transfer);
   unsigned slot = scatters_begun++ % MOST_SCATTERS;
   const gt_layout target = scatter_target(leaf);
   scatters[slot].leaf = tensor_retain(leaf);
@@ -116,6 +119,8 @@ static bool begin_scatter(tensor *leaf, bool final) {
 
 static bool end_scatters(void) {
   bool done = true;
+  for (unsigned i = scatters_ended; i != scatters_begun; i++)
+    transfer_relay(&scatters[i % MOST_SCATTERS].transfer);
   while (scatters_ended != scatters_begun)
     done &= end_oldest_scatter();
   return done;

@@ -1,9 +1,12 @@
 /* ZeRO on 4 ranks: its results, and what it gathers and when. */
+#include "comm/cluster.h"
 #include "engine/op.h"
+#include "runtime/error.h"
 #include "sbp/transfer.h"
 #include "tests/ops/observer.h"
 #include "tests/parallel/toy.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static const double ROUNDING = 2e-5;
@@ -264,6 +267,44 @@ static void gradients_travel_in_bf16_and_are_summed_in_f32(void **state) {
                   "gradient_dtype is bf16 or f16");
 }
 
+static void set_hosts(const int *hosts) {
+  cluster_set_hosts(memcpy(checked_calloc(4, sizeof *hosts), hosts, sizeof(int[4])));
+}
+
+/* Element i is 2^i times 256, 1, 1 and 1 on the four ranks. In bf16 256 + 1 is 256, so the sum
+ * shows whether a host has added its own terms first. */
+static void each_host_sums_its_bf16_gradients_before_they_cross(void **state) {
+  const struct {
+    int hosts[4], hops;
+    double sum;
+  } cases[] = {{{0, 0, 2, 2}, 2, 258}, {{0, 1, 2, 3}, 1, 259}, {{0, 0, 0, 3}, 1, 259}};
+  for (int i = 0; i < COUNT_OF(cases); i++) {
+    set_hosts(cases[i].hosts);
+    for (int64_t length = 1; length <= 8; length += length < 3 ? 2 : 1) {
+      job_case("case %d, length %d", i, (int)length);
+      gt_tensor powers = gt_exp2(gt_arange(0, (double)length, 1, GT_F32, HERE));
+      gt_tensor w = gt_sharded_parameter(
+          gt_zeros(GT_SHAPE(length), GT_F32, HERE), ALL(GT_B),
+          GT_OPTIONS(gt_sharding_options, .level = GT_SHARD_GRADIENTS, .gradient_dtype = GT_BF16));
+      gt_tensor terms = gt_to_global(gt_mul(powers, gt_scalar(gt_rank() ? 1 : 256)), ALL(GT_P));
+      gt_collective_reset();
+      gt_backward_with(w, GT_OPTIONS(gt_backward_options, .gradient = terms));
+      CHECK_EQUAL(gt_collective_count(GT_ANY_COLLECTIVE), cases[i].hops);
+      CHECK(length != 8 || gt_collective_bytes(GT_ALL_TO_ALL) == 2 * 6);
+      CHECK_SAME(gt_to_local(gt_grad(w)), gt_mul(powers, gt_scalar(cases[i].sum)), 0);
+    }
+  }
+  set_hosts(cases[0].hosts);
+  check_every_level((toy_settings){.replicas = 4, .sharding.gradient_dtype = GT_BF16}, 0x1p-7);
+  check_training((toy_settings){.replicas = 4,
+                                .micro_batches = 2,
+                                .zero = GT_SHARD_PARAMETERS,
+                                .graph = true,
+                                .sharding.gradient_dtype = GT_BF16},
+                 0x1p-7);
+  cluster_set_hosts(NULL);
+}
+
 static void arithmetic_on_the_weights_stays_in_their_shards(void **state) {
   gt_tensor w = gt_sharded_parameter(VECTOR(HERE, 2, 4, 6), ALL(GT_B),
                                      GT_OPTIONS(gt_sharding_options, .level = GT_SHARD_PARAMETERS));
@@ -294,6 +335,7 @@ int main(int argc, char **argv) {
       JOB_TEST(kept_parameters_are_gathered_once_a_step),
       JOB_TEST(kept_gradients_are_scattered_once_a_step),
       JOB_TEST(gradients_travel_in_bf16_and_are_summed_in_f32),
+      JOB_TEST(each_host_sums_its_bf16_gradients_before_they_cross),
       JOB_TEST(arithmetic_on_the_weights_stays_in_their_shards),
       JOB_TEST(batch_norm_updates_statistics_that_are_stored_in_shards),
   };

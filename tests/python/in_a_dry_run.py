@@ -142,12 +142,8 @@ def activation_traffic():
 
 
 def zero_across_hosts():
-    """bf16 terms go by all-to-all, unless a ring of f32 sums sends less between the hosts."""
-    for ranks, kind in (
-        (range(8), "all_to_all"),
-        (range(0, 256, 8), "all_to_all"),
-        (range(64), "reduce_scatter"),
-    ):
+    """bf16 terms go by all-to-all: first within each host, if hosts have several of the ranks."""
+    for ranks, hops in (range(8), 1), (range(0, 256, 8), 1), (range(64), 2):
         group = flow.placement("cuda", list(ranks))
         with flow.device("meta"):
             blocks = nn.ModuleList(Block(1024, 1024, 4096) for _ in range(6))
@@ -161,7 +157,8 @@ def zero_across_hosts():
                 started.append(sent["all_gather"].calls if sent else 0)
             with flow.comm.trace() as sent:
                 x.backward(flow.ones_like(x))
-        assert {name: each.calls for name, each in sent.items()} == {"all_gather": 54, kind: 54}
+        calls = {name: each.calls for name, each in sent.items()}
+        assert calls == {"all_gather": 54, "all_to_all": 54 * hops}, calls
         # Each block runs beside the gathers of the next.
         assert started[:4] == [18, 9, 9, 9] and sum(started) == 54, started
 
