@@ -40,16 +40,15 @@ bool arrival_compute(void) {
   return done;
 }
 
-static bool has_rows_for(const recipe *r, const row_pieces *pieces) {
-  return r->results[0].shape.dims[0] % pieces->starts[pieces->count] == 0;
-}
-
 /* Fewer rows may take another algorithm, which would change the bits of an exact result. */
 static bool can_run_in_pieces(const recipe *r, const row_pieces *pieces) {
-  return r && r->kind == RECIPE_PRODUCT && !r->exact && has_rows_for(r, pieces);
+  return r && r->kind == RECIPE_PRODUCT && !r->exact &&
+         r->results[0].shape.dims[0] % pieces->starts[pieces->count] == 0;
 }
 
-static bool run_piece(const char *name, const plain_call *whole, const row_pieces *pieces, int i) {
+static bool run_piece(const char *name, const plain_call *whole, const row_pieces *pieces,
+                      int turn) {
+  const int i = (pieces->first + turn) % pieces->count;
   plain_call call = *whole;
   const int64_t each = call.out->shape.dims[0] / pieces->starts[pieces->count];
   const int64_t first = each * pieces->starts[i];
@@ -61,7 +60,7 @@ static bool run_piece(const char *name, const plain_call *whole, const row_piece
   call.out[0] = array_slice(&call.out[0], 0, first, rows, 1);
   if (call.pre_activation.dtype)
     call.pre_activation = array_slice(&call.pre_activation, 0, first, rows, 1);
-  return run_profiled(name, call.recipe->device, false, plain_call_run, &call);
+  return rows == 0 || run_profiled(name, call.recipe->device, false, plain_call_run, &call);
 }
 
 bool run_as_it_arrives(const char *name, const plain_call *call) {
@@ -75,9 +74,9 @@ bool run_as_it_arrives(const char *name, const plain_call *call) {
   }
   bool done = true;
   while (done && arrival.arrived < arrival.pieces.count) {
-    const int piece = arrival.arrived++;
-    arrival.pieces.visit(piece);
-    done = run_piece(name, call, &arrival.pieces, piece);
+    const int turn = arrival.arrived++;
+    arrival.pieces.visit(turn);
+    done = run_piece(name, call, &arrival.pieces, turn);
   }
   arrival_finish();
   return done;
@@ -87,7 +86,8 @@ bool run_as_it_arrives(const char *name, const plain_call *call) {
  * is a product for this add alone. The product can then be made in the add's result. Otherwise -1.
  */
 static int product_operand(const recipe *r, const row_pieces *pieces) {
-  if (!r || r->kind != RECIPE_MAP || r->function != MAP_ADD || !has_rows_for(r, pieces))
+  if (!r || r->kind != RECIPE_MAP || r->function != MAP_ADD || !r->in[0].memory ||
+      !r->in[1].memory || !array_is_dense(&r->in[0].view) || !array_is_dense(&r->in[1].view))
     return -1;
   for (int i = 0; i < r->count; i++) {
     const recipe_operand *o = &r->in[i];
@@ -119,6 +119,8 @@ bool storage_compute_in_pieces(storage *memory, const row_pieces *pieces) {
   if (term >= 0) {
     plain_call_begin(&add, r);
     add.out->data = add.in[term].data = memory->data;
+    for (array **a = (array *[]){add.out, add.in, add.in + 1, NULL}; *a; a++)
+      **a = array_dense((*a)->data, (*a)->dtype, (*a)->device, &multiply.out->shape);
   }
   bool done = true;
   for (int i = 0; i < pieces->count; i++) {

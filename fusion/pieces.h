@@ -8,11 +8,12 @@
 
 enum { MOST_ROW_PIECES = 4 };
 
-/* Cuts a dense storage along its first dimension, which has starts[count] elements. */
+/* Cuts a dense storage into runs, as if it had starts[count] rows. */
 typedef struct row_pieces {
   int count;
   int64_t starts[MOST_ROW_PIECES + 1];
-  void (*visit)(int piece); /* is called once for each, in order */
+  void (*visit)(int turn); /* is called once for each, in order */
+  int first;               /* the piece of turn 0. The turns go round from there */
 } row_pieces;
 
 /* Makes a storage that has memory pending, until `visit` has waited for each piece of it. The

@@ -273,7 +273,7 @@ static gt_tensor as_view_of(const tensor *parameter, gt_tensor copy) {
 }
 
 static gt_tensor in_layout(const char *name, gt_tensor t, gt_layout layout) {
-  tensor *source = handle_use(name, t);
+  tensor *source = handle_use_pending(name, t);
   if (!source)
     return FAILED;
   if (layout.placement &&

@@ -1,5 +1,6 @@
-/* The gather or scatter of a large activation that is split by token, a few rows at a time. A
- * matrix product then works on some rows while others travel (fusion/pieces.h). */
+/* The gather or scatter of a large activation that is split by token, a few rows at a time, or
+ * a run of tokens at a time if a rank has one row. A matrix product then works on one piece while
+ * others travel (fusion/pieces.h). */
 #ifndef SBP_OVERLAP_H
 #define SBP_OVERLAP_H
 

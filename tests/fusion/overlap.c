@@ -53,7 +53,7 @@ static gt_tensor leaf(gt_shape shape, gt_layout layout) {
   return gt_parameter(gt_randn(shape, GT_F32, layout));
 }
 
-static readings run_case(int seed, int64_t *bytes) {
+static readings run_case(int seed, bool has_one_row, int64_t *bytes) {
   readings read = {0};
   test_seed((uint64_t)seed);
   gt_manual_seed((uint64_t)seed);
@@ -62,7 +62,11 @@ static readings run_case(int seed, int64_t *bytes) {
   if (gt_world_size() == 4 && seed % 4)
     m = (mix){gt_placement_create(test_device, GT_SHAPE(2, 2), NULL), (int)test_between(0, 1),
               seed % 5 ? GT_S(0) : GT_S(1)};
-  const gt_shape shape = GT_SHAPE(test_between(1, 11), test_between(2, 9), FEATURES);
+  gt_shape shape = GT_SHAPE(test_between(1, 11), test_between(2, 9), FEATURES);
+  if (has_one_row) /* for each rank that splits the rows */
+    shape = GT_SHAPE(m.data == GT_S(0) ? 2 : 1, test_between(4, 13), FEATURES);
+  if (has_one_row && overlap.least_bytes == 1 && seed % 8 == 0) /* which makes two teams of two */
+    overlap.least_bytes = shape_count(&shape) * (int64_t)sizeof(float);
   block b = {m, gt_randn(shape, GT_F32, on(&m, GT_S(1), true)), .variant = seed};
   gt_set_requires_grad(b.x, true);
   gt_tensor *columns[] = {&b.gate, &b.up, &b.head};
@@ -83,16 +87,24 @@ static readings run_case(int seed, int64_t *bytes) {
   return read;
 }
 
-static void results_and_bytes_are_the_same(void **state) {
+static void check_cases(bool has_one_row) {
   for (int seed = 0; seed < (test_device == GT_CUDA ? 12 : 60); seed++) {
     int64_t bytes[2];
     job_case("seed %d", seed);
     set_overlap(false);
-    const readings expected = run_case(seed, &bytes[0]);
+    const readings expected = run_case(seed, has_one_row, &bytes[0]);
     set_overlap(true);
-    check_readings(run_case(seed, &bytes[1]), expected, 2e-6);
+    check_readings(run_case(seed, has_one_row, &bytes[1]), expected, 2e-6);
     CHECK_EQUAL(bytes[1], bytes[0]);
   }
+}
+
+static void results_and_bytes_are_the_same(void **state) {
+  check_cases(false);
+}
+
+static void so_they_are_with_one_row(void **state) {
+  check_cases(true);
 }
 
 static gt_tensor tokens(int64_t rows) {
@@ -115,6 +127,18 @@ static void consumers_share_a_gather_whose_size_decides_its_pieces(void **state)
       gt_linear(x, weight, GT_NONE);
     CHECK_EQUAL(gt_collective_count(GT_ANY_COLLECTIVE), cases[i].pieces);
   }
+}
+
+static void one_row_arrives_in_turns_and_counts_as_one_gather(void **state) {
+  set_overlap(true);
+  gt_tensor x = tokens(1);
+  gt_collective_reset();
+  gt_tensor whole = gt_to_global(x, ALL(GT_B));
+  CHECK(storage_is_arriving(handle_peek(whole)->value.memory));
+  CHECK_EQUAL(gt_collective_count(GT_ANY_COLLECTIVE), 1);
+  CHECK_EQUAL(gt_collective_bytes(GT_ALL_GATHER), sizeof(float[2][FEATURES]));
+  set_overlap(false);
+  CHECK_SAME(whole, x, 0);
 }
 
 static double flops_at[MOST_ROW_PIECES];
@@ -167,26 +191,30 @@ static void logits_of_a_gather_stay_pending(void **state) {
 
 static void a_write_waits_for_the_gather_that_reads_it(void **state) {
   set_overlap(true);
-  gt_tensor x = tokens(5);
-  gt_tensor before = gt_neg(gt_neg(x));
-  gt_tensor whole = gt_to_global(x, ALL(GT_B));
-  CHECK(gt_write(x, NULL, gt_zeros(gt_shape_of(x), GT_F32, ALL(GT_S(1)))));
-  CHECK(!storage_is_arriving(handle_peek(whole)->value.memory));
-  CHECK_SAME(whole, before, 0);
+  for (int rows = 1; rows <= 5; rows += 4) {
+    gt_tensor x = tokens(rows);
+    gt_tensor before = gt_neg(gt_neg(x));
+    gt_tensor whole = gt_to_global(x, ALL(GT_B));
+    CHECK(gt_write(x, NULL, gt_zeros(gt_shape_of(x), GT_F32, ALL(GT_S(1)))));
+    CHECK(!storage_is_arriving(handle_peek(whole)->value.memory));
+    CHECK_SAME(whole, before, 0);
+  }
 }
 
 static void pieces_can_be_forbidden(void **state) {
   set_overlap(true);
-  gt_tensor x = tokens(2);
   gt_tensor weight = leaf(GT_SHAPE(HIDDEN, FEATURES), ALL(GT_S(0)));
   gt_forbid_boxing_begin();
-  CHECK_NO_TENSOR(gt_linear(x, weight, GT_NONE), "*forbidden*");
+  for (int rows = 1; rows <= 2; rows++)
+    CHECK_NO_TENSOR(gt_linear(tokens(rows), weight, GT_NONE), "*forbidden*");
   gt_forbid_boxing_end();
 }
 
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       JOB_TEST(results_and_bytes_are_the_same),
+      JOB_TEST(so_they_are_with_one_row),
+      JOB_TEST(one_row_arrives_in_turns_and_counts_as_one_gather),
       JOB_TEST(consumers_share_a_gather_whose_size_decides_its_pieces),
       JOB_TEST(products_take_turns_with_the_pieces),
       JOB_TEST(logits_of_a_gather_stay_pending),
