@@ -4,6 +4,7 @@
 typedef struct worker {
   LIST(stage_work) passes;
   int next, free_at;
+  bool meets_next; /* in this tick, it exchanges with the worker after it */
 } worker;
 
 /* How many micro-batches a stage has done and sent, forward and backward. It takes them in order.
@@ -60,11 +61,40 @@ static void order_passes(const schedule *s, int index, worker *w) {
   free(forward);
 }
 
-/* Both ends wait for an exchange, so it is made when neither is in the middle of a pass. */
-static void exchange(schedule *s, const worker *workers, progress *stages, int tick) {
+/* The stage that a pass takes its input from, or -1. */
+static int source_of(const schedule *s, stage_work pass) {
+  const int source = pass.kind == WORK_FORWARD ? pass.stage - 1 : pass.stage + 1;
+  return pass.kind == WORK_WEIGHT_GRADIENT || source == s->stages ? -1 : source;
+}
+
+static bool has_input(const schedule *s, const progress *stages, stage_work pass) {
+  const int source = source_of(s, pass);
+  return source < 0 || stages[source].sent[pass.kind != WORK_FORWARD] > pass.micro_batch;
+}
+
+/* Whether a worker's next pass is of this kind, and lacks only the sending of its input. */
+static bool awaits_send(const schedule *s, const worker *w, const progress *stages, bool back) {
+  if (w->next == w->passes.count)
+    return false;
+  const stage_work pass = w->passes.items[w->next];
+  return (pass.kind != WORK_FORWARD) == back && !has_input(s, stages, pass) &&
+         stages[source_of(s, pass)].done[back] > pass.micro_batch;
+}
+
+/* Both ends wait for an exchange, so it is made when neither is in the middle of a pass. Real
+ * passes differ in length, so two workers that met twice for each micro-batch would lose time at
+ * one of those meetings. With the backward pass in halves they would, so then they meet only when
+ * one must.
+ */
+static void exchange(schedule *s, worker *workers, progress *stages, int tick) {
+  for (int i = 0; i < s->workers; i++) {
+    const worker *next = &workers[(i + 1) % s->workers];
+    workers[i].meets_next = workers[i].free_at <= tick && next->free_at <= tick &&
+                            (!s->splits_backward || awaits_send(s, next, stages, false) ||
+                             awaits_send(s, &workers[i], stages, true));
+  }
   for (int stage = 0; stage + 1 < s->stages; stage++) {
-    if (workers[stage % s->workers].free_at > tick ||
-        workers[(stage + 1) % s->workers].free_at > tick)
+    if (!workers[stage % s->workers].meets_next)
       continue;
     for (int back = 0; back < 2; back++) {
       progress *from = &stages[stage + back];
@@ -81,13 +111,6 @@ static void reduce_after_sends(schedule *s, int first_send) {
     if (sent.kind == WORK_SEND_GRADIENT && sent.micro_batch == s->micro_batches - 1)
       LIST_PUSH(s->table, (stage_work){sent.tick, sent.stage, sent.micro_batch, WORK_REDUCE});
   }
-}
-
-static bool has_input(const schedule *s, const progress *stages, stage_work pass) {
-  const bool back = pass.kind != WORK_FORWARD;
-  const int source = back ? pass.stage + 1 : pass.stage - 1;
-  return pass.kind == WORK_WEIGHT_GRADIENT || source < 0 || source == s->stages ||
-         stages[source].sent[back] > pass.micro_batch;
 }
 
 static void start_next(schedule *s, worker *w, progress *stages, int tick) {

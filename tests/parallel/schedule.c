@@ -32,8 +32,9 @@ static void check_ready(const schedule *s, int (*done)[KINDS], const stage_work 
     assert_int_equal(own[WORK_SEND_GRADIENT], s->micro_batches);
 }
 
-static outcome play(schedule s) {
-  static const int TICKS[KINDS] = {1, 2, 1, 1};
+/* The ticks of a forward pass, and of the two halves of a backward one. */
+static outcome play_with(schedule s, int forward, int inputs, int weights) {
+  const int ticks[KINDS] = {forward, inputs + weights, inputs, weights};
   static const int HOLDS[KINDS] = {1, -1, 0, -1};
   int done[MOST_WORKERS * MOST_TURNS][KINDS] = {{0}};
   int clock[MOST_WORKERS] = {0};
@@ -47,7 +48,7 @@ static outcome play(schedule s) {
     const int peer = (w->stage + step) % s.workers;
     check_ready(&s, done, w);
     done[w->stage][w->kind]++;
-    clock[worker] = clock[peer] = larger(clock[worker], clock[peer]) + TICKS[w->kind];
+    clock[worker] = clock[peer] = larger(clock[worker], clock[peer]) + ticks[w->kind];
     end = larger(end, clock[worker]);
     held[worker] += HOLDS[w->kind];
     result.held[worker] = larger(result.held[worker], held[worker]);
@@ -59,8 +60,13 @@ static outcome play(schedule s) {
     assert_int_equal(done[stage][WORK_REDUCE], stage > 0 && done[stage][WORK_BACKWARD] > 0);
   }
   free(s.table.items);
-  result.idle = end - (s.forward_only ? 1 : 3) * s.micro_batches * s.stages / s.workers;
+  result.idle = end - (forward + (s.forward_only ? 0 : inputs + weights)) * s.micro_batches *
+                          s.stages / s.workers;
   return result;
+}
+
+static outcome play(schedule s) {
+  return play_with(s, 1, 1, 1);
 }
 
 static void for_every_size(void (*check)(int p, int m)) {
@@ -110,11 +116,28 @@ static void zero_bubble_leaves_a_third_of_it_with_the_same_peak(void **state) {
   for_every_size(check_zero_bubble);
 }
 
+/* Attention and tensor-parallel traffic make the first half of a backward pass the longest. */
+static void check_unequal_passes(int p, int m) {
+  static const int TICKS[][3] = {{4, 6, 3}, {5, 9, 2}, {9, 10, 1}};
+  for (int i = 0; i < COUNT_OF(TICKS) && m >= p; i++) {
+    const int *t = TICKS[i];
+    assert_int_equal(play_with((schedule){p, p, m}, t[0], t[1], t[2]).idle,
+                     (p - 1) * (t[0] + t[1] + t[2]));
+    assert_int_equal(play_with((schedule){p, p, m, .splits_backward = true}, t[0], t[1], t[2]).idle,
+                     (p - 1) * (t[0] + t[1] - t[2]));
+  }
+}
+
+static void passes_of_unequal_length_lose_no_time_in_a_full_pipeline(void **state) {
+  for_every_size(check_unequal_passes);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(one_forward_one_backward_idles_for_a_micro_batch_for_each_other_stage),
       cmocka_unit_test(interleaving_divides_the_idle_time_by_the_virtual_stages),
       cmocka_unit_test(zero_bubble_leaves_a_third_of_it_with_the_same_peak),
+      cmocka_unit_test(passes_of_unequal_length_lose_no_time_in_a_full_pipeline),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
