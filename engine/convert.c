@@ -1,6 +1,7 @@
 /* The engine's own ops on global tensors: changes of dtype, layout and device. */
 #include "engine/convert.h"
 
+#include "engine/autograd/region.h"
 #include "engine/autograd/tape.h"
 #include "engine/graph/step_log.h"
 #include "engine/meta/record.h"
@@ -35,7 +36,7 @@ static gt_tensor convert(const op *definition, tensor *source, gt_dtype dtype,
                                 : meta_values_of(&source->value, &value)))
     return FAILED;
   if ((layout->placement->device != value.local.device && !step_allows(definition->name)) ||
-      !global_convert_lazily(&value, dtype, layout, cause)) {
+      !region_convert(&value, dtype, layout, cause)) {
     global_release(&value);
     return FAILED;
   }

@@ -309,10 +309,10 @@ static bool run_planned(const op_call *call, tensor *const *inputs, gt_tensor *o
     done = done && routed_run(call, plan, s.used, s.is_recorded, s.outputs);
   else
     done = done && (call->op->view ? make_view(&s) : s.kept ? take_kept(&s) : compute(&s));
-  if (done && is_kept)
-    region_keep_product(call->op, s.outputs);
   if (done && plan->lineage)
     lineage_of_outputs(call, plan, inputs, s.outputs);
+  if (done && is_kept)
+    region_keep_product(call->op, s.outputs);
   if (done && s.is_recorded)
     tape_record(call->op, call->attributes, inputs, s.used, s.outputs);
   if (done && call->op->starts_origin && !s.kept && !(backward_under_way && !tape_recording))

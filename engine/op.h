@@ -136,6 +136,7 @@ struct op {
   bool passes_gradient;   /* `backward` only boxes dout or hands it on, so any layout will do */
   bool adds_gradients;    /* `backward` can add two terms of its first dout as it reads them */
   bool measures_gradient; /* `backward` may want the largest magnitude of its first dout */
+  bool is_layer_loss;     /* it works with a whole f32 gradient of its second input, a weight */
   bool frees_inputs;      /* `backward` releases a saved input as soon as it is done with it */
   bool internal;          /* only gradients and composites use it, so it has no row */
   /* Optional, for an op with two ways to one gradient: the INPUT bits that a pass leaves out. */

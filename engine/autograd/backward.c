@@ -108,8 +108,8 @@ static bool prepare_pass(const backward_pass *whole, int position, op_backward *
   }
   pass->dout_addend = n->addend ? handle_create(n->addend) : GT_NONE;
   n->addend = NULL;
-  if (postponed_inputs(whole->later, n))
-    postpone_inputs(whole->later, n, handle_peek(pass->dout[0]));
+  if (node_is_postponed(n) && !postpone_inputs(whole->later, n, handle_peek(pass->dout[0])))
+    return false;
   for (int i = 0; i < n->op->inputs; i++) {
     const edge *to = edge_in_use(n, i);
     pass->in[i] = saved_input(n, i);

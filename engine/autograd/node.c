@@ -40,6 +40,13 @@ void saved_set(tensor *saved, const global *value) {
   own->memory->saved++;
 }
 
+bool node_has_saved(const node *n) {
+  for (int i = 0; i < MOST_SAVED; i++)
+    if (n->saved[i])
+      return true;
+  return false;
+}
+
 void node_drop_saved(node *n) {
   for (int i = 0; i < MOST_SAVED; i++) {
     n->spent |= n->saved[i] != NULL;

@@ -39,6 +39,10 @@ typedef struct node {
   alignas(max_align_t) char attributes[MOST_ATTRIBUTE_BYTES];
 } node;
 
+static inline bool node_is_elementwise(const node *n) {
+  return n->op->describe && n->op->keeps_order;
+}
+
 /* A reference that a node or a recomputed region keeps. The second accepts NULL. */
 tensor *tape_retain(tensor *t);
 void tape_release(tensor *t);
@@ -47,6 +51,7 @@ void tape_release(tensor *t);
 node *node_create(const op *definition);
 /* Gives a saved tensor its value, or with NULL takes it away. */
 void saved_set(tensor *saved, const global *value);
+bool node_has_saved(const node *n);
 void node_drop_saved(node *n);
 /* After a tensor's node has changed, makes gt_retain_grad watch the new one. */
 void tensor_move_keeper(tensor *t);

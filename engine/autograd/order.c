@@ -43,10 +43,6 @@ static int latest_first(const void *a, const void *b) {
   return (*(node *const *)a)->sequence < (*(node *const *)b)->sequence ? 1 : -1;
 }
 
-static bool is_elementwise(const node *n) {
-  return n->op->describe && n->op->keeps_order;
-}
-
 /* A function of one tensor follows at once an elementwise op that was its last user. Then the
  * gradients of both halves of a gate are pending together, and can share a kernel. */
 static void hoist_functions(node **order, int count) {
@@ -60,8 +56,8 @@ static void hoist_functions(node **order, int count) {
       user->users_left = -1;
       for (int i = 0; i < user->op->inputs; i++) {
         node *n = edge_in_use(user, i)->node;
-        if (n && --n->users_left == 0 && n->op->inputs == 1 && is_elementwise(n) &&
-            is_elementwise(user) && n->region == user->region)
+        if (n && --n->users_left == 0 && n->op->inputs == 1 && node_is_elementwise(n) &&
+            node_is_elementwise(user) && n->region == user->region)
           LIST_PUSH(hoisted, n);
       }
     }
@@ -82,18 +78,36 @@ bool pass_needs(const backward_pass *pass, const edge *to) {
   return to->node && (to->node->is_needed || is_asked_for(pass, to->node->hooks, to->output));
 }
 
-void pass_order(backward_pass *pass) {
-  for (int next = 0; next < pass->order.count; next++) {
+static void reach_inputs(backward_pass *pass, node *n, unsigned inputs) {
+  for (int i = 0; i < n->op->inputs; i++) {
+    if (!(inputs & INPUT(i)))
+      continue;
+    pass_reach(pass, &n->edges[i]);
+    if (n->edges[i].node)
+      n->edges[i].node->users_left++;
+  }
+}
+
+static void reach_all_behind(backward_pass *pass, int first) {
+  for (int next = first; next < pass->order.count; next++) {
     node *n = pass->order.items[next];
     n->unused_inputs =
         n->op->unused_inputs ? n->op->unused_inputs(n) : postponed_inputs(pass->later, n);
-    for (int i = 0; i < n->op->inputs; i++) {
-      if (n->unused_inputs & INPUT(i))
-        continue;
-      pass_reach(pass, &n->edges[i]);
-      if (n->edges[i].node)
-        n->edges[i].node->users_left++;
-    }
+    reach_inputs(pass, n, ~n->unused_inputs);
+  }
+}
+
+static void reach_weights_now(node *n, void *pass) {
+  reach_inputs(pass, n, n->unused_inputs);
+  n->unused_inputs = 0;
+}
+
+void pass_order(backward_pass *pass) {
+  reach_all_behind(pass, 0);
+  if (pass->later && pass->later->weights) {
+    const int reached = pass->order.count;
+    postponed_fit(pass->order.items, reached, reach_weights_now, pass);
+    reach_all_behind(pass, reached);
   }
   if (pass->order.count == 0 || pass->overlaps)
     return;

@@ -1,5 +1,7 @@
 #include "engine/autograd/postponed.h"
 
+#include "fusion/fusion.h"
+
 static bool is_trained(const node *n, int i) {
   return i < n->op->inputs && n->inputs[i].is_parameter && (n->edges[i].leaf || n->edges[i].node);
 }
@@ -14,10 +16,16 @@ unsigned postponed_inputs(const postponed *later, const node *n) {
   return is_trained(n, 0) ? INPUT(0) : 0;
 }
 
+/* A recipe would keep its own inputs, which the first part is about to be done with. */
+static bool settle(const tensor *saved) {
+  storage *memory = saved ? saved->value.memory : NULL;
+  return !memory || memory->twin || storage_compute(memory);
+}
+
 /* Each half is the node that the tape would have recorded, had the other's inputs been frozen. */
-void postpone_inputs(postponed *later, node *n, tensor *gradient) {
-  const unsigned moved = postponed_inputs(later, n);
-  const int other = moved & INPUT(1) ? 0 : 1;
+bool postpone_inputs(postponed *later, node *n, tensor *gradient) {
+  const unsigned moved = n->unused_inputs;
+  const int other = kept_factor(n);
   node *half = node_create(n->op);
   half->sequence = n->sequence;
   memcpy(half->inputs, n->inputs, sizeof n->inputs);
@@ -46,6 +54,7 @@ void postpone_inputs(postponed *later, node *n, tensor *gradient) {
   n->spent = true;
   LIST_PUSH(later->roots, (edge){.node = half});
   LIST_PUSH(later->seeds, tensor_retain(gradient));
+  return settle(half->saved[other]);
 }
 
 void postpone_reduction(postponed *later, tensor *parameter) {

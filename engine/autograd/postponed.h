@@ -19,10 +19,26 @@ bool backward_begin(const char *caller, const gt_tensor *roots, const gt_tensor 
 bool backward_finish(const char *caller, postponed *later);
 void postponed_drop(postponed *later);
 
-/* The INPUT bits of the node whose gradients wait for the second part. `later` may be NULL. */
+/* The INPUT bits of the node whose gradients could wait for the second part. `later` may be NULL.
+ */
 unsigned postponed_inputs(const postponed *later, const node *n);
-/* Moves those inputs, and what only they need, to a node of their own, which shares `gradient`. */
-void postpone_inputs(postponed *later, node *n, tensor *gradient);
+/* Takes the nodes of a pass, with those bits as their unused inputs. Calls `refuse` for those that
+ * must not wait, so that the second part holds no more memory than the first frees. */
+void postponed_fit(node *const *nodes, int count, void (*refuse)(node *n, void *context),
+                   void *context);
+
+static inline bool node_is_postponed(const node *n) {
+  return n->unused_inputs && !n->op->unused_inputs;
+}
+
+/* Of a postponed product: the input that its weight's gradient needs. */
+static inline int kept_factor(const node *n) {
+  return n->unused_inputs & INPUT(1) ? 0 : 1;
+}
+
+/* Moves its unused inputs, and what only they need, to a node of their own, which shares
+ * `gradient`. */
+bool postpone_inputs(postponed *later, node *n, tensor *gradient);
 void postpone_reduction(postponed *later, tensor *parameter);
 
 #endif

@@ -1,5 +1,7 @@
 #include "engine/autograd/region.h"
 
+#include "sbp/overlap.h"
+
 region *running_region;
 
 static void drop_product(kept_product *kept) {
@@ -35,8 +37,52 @@ const kept_product *region_kept_product(const op *definition, const op_plan *pla
   const global *first = kept->outputs;
   r->diverged |= kept->op != definition || first->local.dtype != plan->out_dtype[0] ||
                  !shape_equal(&first->shape, &plan->out_shape[0]) ||
-                 !layout_equal(&first->layout, &plan->layouts.out[0]);
+                 first->layout.placement != plan->placement;
   return !r->diverged && first->memory ? kept : NULL;
+}
+
+static kept_product *kept_as(const global *value) {
+  for (int i = running_region->products.count - 1; i >= 0; i--) {
+    kept_product *kept = &running_region->products.items[i];
+    const global *first = kept->outputs;
+    if (first->memory == value->memory && first->lineage == value->lineage &&
+        shape_equal(&first->shape, &value->shape) && layout_equal(&first->layout, &value->layout))
+      return kept;
+  }
+  return NULL;
+}
+
+/* The sum is smaller than its parts if it is split, and the second run need not reduce it again. */
+static bool keep_sum(global *value, const gt_layout *to, const boxing_cause *cause) {
+  const bool reduces = layout_has(&value->layout, GT_P) && !layout_has(to, GT_P) &&
+                       to->placement == value->layout.placement;
+  kept_product *kept = reduces && !running_region->reads_parts ? kept_as(value) : NULL;
+  if (!kept)
+    return true;
+  if (!global_rebox_lazily(value, to, cause))
+    return false;
+  global_release(kept->outputs);
+  kept->outputs[0] = global_share(value);
+  kept->outputs[0].memory->aliased = kept->is_reduced = true;
+  return true;
+}
+
+bool region_convert(global *value, gt_dtype dtype, const gt_layout *to, const boxing_cause *cause) {
+  if (!running_region || !running_region->options.keep_products)
+    return global_convert_lazily(value, dtype, to, cause);
+  boxing_cause own = *cause;
+  own.in_one_piece = running_region->cursor >= 0;
+  return (own.in_one_piece || keep_sum(value, to, cause)) &&
+         global_convert_lazily(value, dtype, to, &own);
+}
+
+void region_note_parts_read(void) {
+  region *r = running_region;
+  for (int i = 0; r && r->cursor < 0 && i < r->products.count; i++)
+    if (r->products.items[i].is_reduced)
+      drop_product(&r->products.items[i]);
+  if (r)
+    r->reads_parts = true;
 }
 
 void region_forget_logits(gt_placement placement) {
@@ -64,13 +110,6 @@ void region_release(region *r) {
   free(r);
 }
 
-static bool saves_something(const node *n) {
-  for (int i = 0; i < MOST_SAVED; i++)
-    if (n->saved[i])
-      return true;
-  return false;
-}
-
 static void restore_from(region *r, const node *fresh) {
   r->diverged |= r->cursor >= r->nodes.count;
   node *old = r->diverged ? NULL : r->nodes.items[r->cursor++];
@@ -89,7 +128,7 @@ static void restore_from(region *r, const node *fresh) {
 }
 
 void region_note_node(node *n) {
-  if (!running_region || !saves_something(n))
+  if (!running_region || !node_has_saved(n))
     return;
   if (running_region->cursor >= 0) {
     restore_from(running_region, n);

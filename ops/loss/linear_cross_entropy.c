@@ -84,6 +84,7 @@ static const op ONE_PASS = {
     .run = one_pass_run,
     .backward = one_pass_backward,
     .saves = GRADIENTS,
+    .is_layer_loss = true,
     .no_gradient = INPUT(CLASS_WEIGHTS) | GRADIENTS};
 
 static bool summary_infer(const op_call *call, layout_rule *rule) {
@@ -148,6 +149,7 @@ static const op TWO_PASSES = {PROJECTION_OP("linear_cross_entropy_rows", 5),
                               .internal = true,
                               .compose = two_passes_compose,
                               .backward = two_passes_backward,
+                              .is_layer_loss = true,
                               .saves = (INPUT(MERGED) - 1) | OUTPUT(ROW_MERGED),
                               .no_gradient =
                                   INPUT(CLASS_WEIGHTS) | OUTPUT(ROW_WEIGHT) | OUTPUT(ROW_MERGED)};

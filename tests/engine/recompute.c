@@ -35,7 +35,48 @@ static void kept_products_are_not_computed_again(void **state) {
   CHECK(work[1] > work[0] && work[2] == work[0]);
 }
 
+/* Both products are partial sums. An op reduces the first, and the program itself the second. */
+static gt_tensor partial_layers(const gt_tensor *in, void *context) {
+  const bool *reads_part = context;
+  gt_tensor first = gt_linear(in[0], in[1], GT_NONE);
+  gt_tensor second = gt_linear(gt_mul(gt_tanh(first), in[0]), in[1], GT_NONE);
+  gt_tensor sum = gt_tanh(gt_to_global(second, ALL(GT_S(0))));
+  if (!*reads_part)
+    return sum;
+  gt_tensor of_parts = gt_sum(gt_tanh(gt_to_local(gt_detach(second))), GT_ALL_DIMS, false);
+  return gt_mul(sum, gt_to_global(of_parts, ALL(GT_P)));
+}
+
+static int64_t reductions(void) {
+  return gt_collective_count(GT_ALL_REDUCE) + gt_collective_count(GT_REDUCE_SCATTER);
+}
+
+static void a_kept_product_is_reduced_once(void **state) {
+  gt_tensor in[] = {gt_randn(GT_SHAPE(6, 4), GT_F32, ALL(GT_S(1))),
+                    gt_parameter(gt_randn(GT_SHAPE(4, 4), GT_F32, ALL(GT_S(1))))};
+  for (int variant = 0; variant < 2; variant++) {
+    bool reads_part = variant;
+    gt_tensor gradients[2];
+    int64_t counts[2];
+    for (int recomputes = 0; recomputes < 2; recomputes++) {
+      gt_collective_reset();
+      gt_tensor result =
+          recomputes ? gt_recompute_with(partial_layers, in, 2,
+                                         GT_OPTIONS(gt_recompute_options, .context = &reads_part,
+                                                    .keep_products = true))
+                     : partial_layers(in, &reads_part);
+      CHECK(gt_backward(gt_sum(result, GT_ALL_DIMS, false)));
+      counts[recomputes] = reductions();
+      gradients[recomputes] = gt_contiguous(gt_grad(in[1]));
+      gt_zero_grad(in[1]);
+    }
+    CHECK_SAME(gradients[1], gradients[0], 0);
+    CHECK(reads_part || counts[1] == counts[0]);
+  }
+}
+
 int main(int argc, char **argv) {
-  const struct CMUnitTest tests[] = {JOB_TEST(kept_products_are_not_computed_again)};
+  const struct CMUnitTest tests[] = {JOB_TEST(kept_products_are_not_computed_again),
+                                     JOB_TEST(a_kept_product_is_reduced_once)};
   return job_main(argc, argv, tests, COUNT_OF(tests));
 }

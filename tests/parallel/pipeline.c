@@ -33,6 +33,7 @@ enum { MOST_ARRIVALS = 6 };
 typedef struct watched_stages {
   gt_placement placements[2];
   gt_tensor weights[2];
+  bool saves_result; /* so the last stage frees as much as its product would keep */
   int arrivals[2];
   int64_t reductions_before[MOST_ARRIVALS];
   int weight_gradients_before[MOST_ARRIVALS];
@@ -54,15 +55,17 @@ static gt_tensor watched_stage(int stage, int micro_batch, gt_tensor x, void *co
   watched_stages *w = context;
   if (stage == 1) {
     gt_add_hook(x, note_arrival, GT_OPTIONS(gt_hook_options, .context = w));
-    return gt_sum(gt_matmul(x, gt_transpose(w->weights[1], 0, 1)), GT_ALL_DIMS, false);
+    x = gt_matmul(x, gt_transpose(w->weights[1], 0, 1));
+    return gt_sum(w->saves_result ? gt_relu(x) : x, GT_ALL_DIMS, false);
   }
   x = gt_ones(GT_SHAPE(8, 2), GT_F32, GT_ON(w->placements[0], GT_S(0)));
   return gt_linear(x, w->weights[0], GT_NONE);
 }
 
 static void a_stage_gives_its_input_gradient_before_it_turns_to_its_weights(void **state) {
-  for (int zero_bubble = 0; zero_bubble < 2; zero_bubble++) {
-    watched_stages w = {0};
+  for (int variant = 0; variant < 3; variant++) {
+    const bool zero_bubble = variant > 0;
+    watched_stages w = {.saves_result = variant < 2};
     for (int i = 0; i < 2; i++) {
       w.placements[i] = gt_placement_create(test_device, GT_SHAPE(2), (int[]){2 * i, 2 * i + 1});
       w.weights[i] = gt_parameter(gt_ones(GT_SHAPE(2, 2), GT_F32, GT_ON(w.placements[i], GT_B)));
@@ -76,8 +79,9 @@ static void a_stage_gives_its_input_gradient_before_it_turns_to_its_weights(void
                    .schedule = zero_bubble ? GT_SCHEDULE_ZERO_BUBBLE : GT_SCHEDULE_1F1B));
     CHECK_EQUAL(zero_bubble ? w.arrivals[1] : gt_collective_count(GT_ALL_REDUCE),
                 zero_bubble ? 4 : 1);
+    const int before[] = {0, 2, 3};
     CHECK_EQUAL(zero_bubble ? w.weight_gradients_before[3] : w.reductions_before[3],
-                zero_bubble ? 2 : 0);
+                before[variant]);
     for (int i = 0; i < 2; i++)
       CHECK_VALUES(gt_grad(w.weights[i]), 16, 16, 16, 16);
   }

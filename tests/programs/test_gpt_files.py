@@ -201,6 +201,22 @@ class Reports(unittest.TestCase):
             self.assertLess(peak, 75 * 2**30)
             self.assertRegex(done.stdout, r"head.weight +\[128256, \d+\] +f32 +\[S\(0\), B\] +3: ")
 
+    def test_zero_bubble_idles_less_than_1f1b_in_the_same_memory(self):
+        def dry_run(flags, ranks, rank):
+            dry = {"GESTALT_DRY_RUN": str(ranks), "GESTALT_DRY_RUN_RANK": str(rank)}
+            dry |= {"GESTALT_DRY_RUN_DEVICE": "cuda", "GESTALT_CLUSTER": "h100"}
+            flags += " --batch 8 --micro-batches 8 --pp 4 --steps 2 --validation-batches 0"
+            report = run("gpt", "--text", TEXT, *flags.split(), env=os.environ | dry).stderr
+            idle = float(re.search(r"^ +step 2(.*)", report, re.M)[1].split()[3])
+            return int(re.search(r"peak cuda memory +(\d+)", report)[1]), idle
+
+        for ranks, model in (4, "llama3-8b"), (32, "llama3-70b --tp 8 --sp"):
+            peak, idle = dry_run(f"--model {model}", ranks, 0)
+            for rank in 0, ranks // 2, ranks - 1:
+                found = dry_run(f"--model {model} --schedule zero-bubble", ranks, rank)
+                self.assertLess(found[0], 1.01 * peak)
+                self.assertTrue(rank > 0 or found[1] < idle)
+
     def test_the_version_and_the_nearest_flag(self):
         for program in "gpt", "resnet":
             self.assertRegex(
