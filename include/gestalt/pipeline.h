@@ -31,8 +31,9 @@ typedef enum gt_schedule {
   GT_SCHEDULE_1F1B = 0,
   /* The list of placements repeats v times, as in a, b, a, b. That divides the idle time by v. */
   GT_SCHEDULE_INTERLEAVED = 1,
-  /* The gradients of the products' weights wait, and fill two thirds of the idle time. No stage
-   * holds more than the first does. Placements that repeat are interleaved too. */
+  /* The gradients of the products' weights wait, as far as memory allows, and fill up to two thirds
+   * of the idle time. No stage holds more than the first does. Placements that repeat are
+   * interleaved too. */
   GT_SCHEDULE_ZERO_BUBBLE = 2,
 } gt_schedule;
 
