@@ -2,7 +2,6 @@
 #include "comm/world.h"
 #include "comm/world_collectives.h"
 #include "engine/autograd/gradient.h"
-#include "engine/autograd/region.h"
 #include "engine/convert.h"
 #include "engine/graph/step_log.h"
 #include "engine/launch.h"
@@ -269,8 +268,6 @@ gt_tensor gt_to_local_with(gt_tensor t, const gt_to_local_options *options) {
       (chosen.gradient_layout.placement &&
        !gradient_layout_fits(&source->value, &chosen.gradient_layout)))
     return FAILED;
-  if (layout_has(&source->value.layout, GT_P))
-    region_note_parts_read();
   global value = global_share(&source->value);
   value.shape = value.local.shape;
   value.layout = GT_LOCAL(value.local.device);

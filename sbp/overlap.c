@@ -6,7 +6,7 @@
 #include "sbp/transfer.h"
 #include "sbp/turns.h"
 
-enum { ROW, TOKEN, ACTIVATION_DIMS = 3 };
+enum { ROW, TOKEN, WIDTH, ACTIVATION_DIMS };
 
 overlap_settings overlap = {.least_bytes = 32 << 20};
 
@@ -47,7 +47,8 @@ static int count_teams(const global *value, int axis, int64_t bytes) {
   gt_placement placement = value->layout.placement;
   const int members = axis_size(placement, axis);
   if (cluster_members_per_host(placement_axis_group(placement, axis)) < members ||
-      value->shape.dims[TOKEN] < placement->size)
+      value->shape.dims[TOKEN] < placement->size ||
+      value->shape.dims[WIDTH] < layout_shards(&value->layout, WIDTH))
     return 1;
   int teams = (int)min64(MOST_ROW_PIECES, 2 * bytes / overlap.least_bytes);
   while (teams > 1 && members % teams)

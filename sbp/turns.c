@@ -36,7 +36,7 @@ bool turns_begin(turns *t, const global *source, const global *result, int teams
                .teams = teams,
                .starts = checked_calloc((size_t)step->group_size + 1, sizeof(int64_t))};
   const int64_t *counts = scatters(t) ? step->sends.counts : step->receives.counts;
-  const int64_t width = source->shape.dims[source->shape.ndim - 1];
+  const int64_t width = source->local.shape.dims[source->shape.ndim - 1];
   const int team_size = t->members / teams;
   for (int member = 0; member < t->members; member++)
     t->starts[member + 1] = t->starts[member] + counts[member];

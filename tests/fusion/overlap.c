@@ -129,6 +129,19 @@ static void consumers_share_a_gather_whose_size_decides_its_pieces(void **state)
   }
 }
 
+static void one_row_may_have_its_width_split_too(void **state) {
+  if (gt_world_size() != 4)
+    skip();
+  gt_placement mesh = gt_placement_create(test_device, GT_SHAPE(2, 2), NULL);
+  set_overlap(true);
+  for (int64_t width = 1; width <= 8; width += 3) {
+    gt_tensor x = gt_randn(GT_SHAPE(1, 6, FEATURES), GT_F32, GT_ON(mesh, GT_B, GT_S(2)));
+    gt_tensor w = gt_randn(GT_SHAPE(width, FEATURES), GT_F32, GT_ON(mesh, GT_S(0), GT_S(1)));
+    gt_tensor y = gt_to_global(gt_linear(x, w, GT_NONE), GT_ON(mesh, GT_S(2), GT_S(1)));
+    CHECK_SAME(y, gt_linear(x, w, GT_NONE), 1e-6);
+  }
+}
+
 static void one_row_arrives_in_turns_and_counts_as_one_gather(void **state) {
   set_overlap(true);
   gt_tensor x = tokens(1);
@@ -215,6 +228,7 @@ int main(int argc, char **argv) {
       JOB_TEST(results_and_bytes_are_the_same),
       JOB_TEST(so_they_are_with_one_row),
       JOB_TEST(one_row_arrives_in_turns_and_counts_as_one_gather),
+      JOB_TEST(one_row_may_have_its_width_split_too),
       JOB_TEST(consumers_share_a_gather_whose_size_decides_its_pieces),
       JOB_TEST(products_take_turns_with_the_pieces),
       JOB_TEST(logits_of_a_gather_stay_pending),
