@@ -7,9 +7,11 @@ static bool is_trained(const node *n, int i) {
 }
 
 /* A bias goes with its weight. A recomputed product keeps both, since what it would hold on to is
- * what recomputation is there to free. */
+ * what recomputation is there to free. So does a local one, whose size the ranks do not agree on.
+ */
 unsigned postponed_inputs(const postponed *later, const node *n) {
-  if (!later || !later->weights || !n->op->is_costly || !n->op->bilinear || n->region)
+  if (!later || !later->weights || !n->op->is_costly || !n->op->bilinear || n->region ||
+      n->outputs->layout.placement->local)
     return 0;
   if (is_trained(n, 1))
     return INPUT(1) | (is_trained(n, 2) ? INPUT(2) : 0);

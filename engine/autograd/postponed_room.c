@@ -47,12 +47,13 @@ static bool is_free_to_keep(const node *n, int input) {
          (source->op->inputs > 1 || !n->op->is_costly);
 }
 
-/* A recomputed node has let go of what it saved, and a fused loss never computes its logits. */
+/* A recomputed node has let go of what it saved, and a fused loss never computes its logits. A
+ * local tensor's shape differs between ranks. */
 static void add_uses(use_list *uses, node *n) {
   for (int i = 0; i < MOST_SAVED && !n->region && !n->op->unused_inputs; i++) {
     const tensor *saved = n->saved[i];
     const bool is_input = i < MOST_INPUTS;
-    if (!saved || (is_input && n->inputs[i].is_parameter))
+    if (!saved || (is_input && n->inputs[i].is_parameter) || saved->value.layout.placement->local)
       continue;
     const int64_t bytes = largest_shard(&saved->value.shape, &saved->value.layout) *
                           (int64_t)gt_dtype_size(saved->value.local.dtype);

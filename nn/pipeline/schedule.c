@@ -82,10 +82,8 @@ static bool awaits_send(const schedule *s, const worker *w, const progress *stag
 }
 
 /* Both ends wait for an exchange, so it is made when neither is in the middle of a pass. Real
- * passes differ in length, so two workers that met twice for each micro-batch would lose time at
- * one of those meetings. With the backward pass in halves they would, so then they meet only when
- * one must.
- */
+ * passes differ in length, so two workers lose time if they meet twice for each micro-batch. Where
+ * the backward pass is split, a send therefore waits until its receiver needs it. */
 static void exchange(schedule *s, worker *workers, progress *stages, int tick) {
   for (int i = 0; i < s->workers; i++) {
     const worker *next = &workers[(i + 1) % s->workers];

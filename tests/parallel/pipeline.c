@@ -32,7 +32,7 @@ enum { MOST_ARRIVALS = 6 };
 /* Two stages of one product each. What each stage has done when a gradient arrives is noted. */
 typedef struct watched_stages {
   gt_placement placements[2];
-  gt_tensor weights[2];
+  gt_tensor weights[2], biases[2];
   bool saves_result; /* so the last stage frees as much as its product would keep */
   int arrivals[2];
   int64_t reductions_before[MOST_ARRIVALS];
@@ -85,6 +85,33 @@ static void a_stage_gives_its_input_gradient_before_it_turns_to_its_weights(void
     for (int i = 0; i < 2; i++)
       CHECK_VALUES(gt_grad(w.weights[i]), 16, 16, 16, 16);
   }
+}
+
+/* The first rank of a stage has the only row, so it alone saves enough to postpone the product. */
+static gt_tensor stage_with_a_local_op(int stage, int micro_batch, gt_tensor x, void *context) {
+  const watched_stages *w = context;
+  const gt_layout rows = GT_ON(w->placements[stage], GT_S(0));
+  x = stage ? x : gt_ones(GT_SHAPE(1, 2), GT_F32, rows);
+  x = gt_linear(x, w->weights[stage], GT_NONE);
+  x = gt_add(x, gt_to_global(gt_relu(gt_to_local(x)), rows));
+  x = gt_add(x, w->biases[stage]);
+  return stage ? gt_sum(x, GT_ALL_DIMS, false) : x;
+}
+
+static void the_sizes_of_local_tensors_do_not_decide_what_waits(void **state) {
+  watched_stages w = {0};
+  const gt_sharding_options zero = {sizeof zero, GT_SHARD_GRADIENTS};
+  for (int i = 0; i < 2; i++) {
+    w.placements[i] = gt_placement_create(test_device, GT_SHAPE(2), (int[]){2 * i, 2 * i + 1});
+    const gt_layout whole = GT_ON(w.placements[i], GT_B);
+    w.weights[i] = gt_sharded_parameter(gt_ones(GT_SHAPE(2, 2), GT_F32, HERE), whole, &zero);
+    w.biases[i] = gt_sharded_parameter(gt_zeros(GT_SHAPE(2), GT_F32, HERE), whole, &zero);
+  }
+  gt_pipeline_step(GT_OPTIONS(gt_pipeline_options, .forward = stage_with_a_local_op, .context = &w,
+                              .stages = 2, .placements = w.placements, .micro_batches = 3,
+                              .schedule = GT_SCHEDULE_ZERO_BUBBLE));
+  for (int i = 0; i < 2; i++)
+    CHECK_VALUES(gt_grad(w.weights[i]), 8, 8, 8, 8);
 }
 
 static void a_tied_weight_is_sharded_on_both_its_stages(void **state) {
@@ -356,6 +383,7 @@ int main(int argc, char **argv) {
       JOB_TEST(any_stages_and_micro_batches_train_as_one_rank_does),
       JOB_TEST(every_schedule_trains_as_one_rank_does),
       JOB_TEST(a_stage_gives_its_input_gradient_before_it_turns_to_its_weights),
+      JOB_TEST(the_sizes_of_local_tensors_do_not_decide_what_waits),
       JOB_TEST(a_tied_weight_is_sharded_on_both_its_stages),
       JOB_TEST(a_tied_weight_travels_once_each_way_and_is_reduced_once),
       JOB_TEST(a_write_to_a_tied_weight_is_noticed_wherever_it_is_used),
