@@ -36,7 +36,7 @@ static gt_tensor convert(const op *definition, tensor *source, gt_dtype dtype,
                                 : meta_values_of(&source->value, &value)))
     return FAILED;
   if ((layout->placement->device != value.local.device && !step_allows(definition->name)) ||
-      !region_convert(&value, dtype, layout, cause)) {
+      !region_convert(source, &value, dtype, layout, cause)) {
     global_release(&value);
     return FAILED;
   }

@@ -101,6 +101,7 @@ tensor *handle_use_pending(const char *caller, gt_tensor handle) {
   tensor *t = handle_resolve(caller, handle);
   if (!t)
     return NULL;
+  t->autograd.readings++;
   if (!t->value.memory)
     gt_fail("%s: a parameter has no values yet. Call gt_model_initialize first", caller);
   else if (is_up_to_date(caller, t) && step_note_read(caller, t))

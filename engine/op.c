@@ -309,7 +309,7 @@ static bool run_planned(const op_call *call, tensor *const *inputs, gt_tensor *o
     done = done && routed_run(call, plan, s.used, s.is_recorded, s.outputs);
   else
     done = done && (call->op->view ? make_view(&s) : s.kept ? take_kept(&s) : compute(&s));
-  if (done && plan->lineage)
+  if (done && plan->lineage && !s.kept) /* kept results have theirs */
     lineage_of_outputs(call, plan, inputs, s.outputs);
   if (done && is_kept)
     region_keep_product(call->op, s.outputs);
@@ -341,6 +341,8 @@ static bool run_composed(const op_call *call, tensor *const *inputs, gt_tensor *
   op_call cast = *call;
   for (int i = 0; i < definition->inputs; i++) {
     gt_dtype given = inputs[i] ? inputs[i]->value.local.dtype : GT_DTYPE_DEFAULT;
+    if (inputs[i] && !definition->backward) /* or else the tape may save it */
+      inputs[i]->autograd.readings--;
     if (given != dtypes[i] && !(definition->widens && dtype_keeps_sums(given, dtypes[i])))
       cast.in[i] = convert_dtype(definition->name, call->in[i], dtypes[i]);
     else if (inputs[i] && tensor_is_gathered_for_use(inputs[i]))

@@ -67,7 +67,7 @@ bool convert_shared(tensor *source, global *value, gt_dtype dtype, const gt_layo
     return true;
   if (can_be_shared(source)) /* the one that makes way goes first, to lower the peak of memory */
     forget(&rings[to->placement->local].entries[rings[to->placement->local].count % REMEMBERED]);
-  if (!region_convert(value, dtype, to, cause))
+  if (!region_convert(source, value, dtype, to, cause))
     return false;
   conversion_remember(source, dtype, &value, 1);
   return true;

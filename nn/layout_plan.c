@@ -276,6 +276,7 @@ static gt_tensor in_layout(const char *name, gt_tensor t, gt_layout layout) {
   tensor *source = handle_use_pending(name, t);
   if (!source)
     return FAILED;
+  source->autograd.readings--;
   if (layout.placement &&
       !layout_check(name, &layout, source->value.shape.ndim, source->value.local.dtype))
     return FAILED;

@@ -85,6 +85,7 @@ static gt_tensor run_first(region *r, const gt_tensor *inputs, int count) {
   running_region = r;
   gt_tensor result = r->function(inputs, r->options.context);
   running_region = NULL;
+  region_end_first_run(r);
   return gt_scope_return(scope, result);
 }
 

@@ -2,11 +2,16 @@
 
 #include "sbp/overlap.h"
 
+#include <math.h>
+
 region *running_region;
 
 static void drop_product(kept_product *kept) {
   for (int o = 0; o < MOST_OUTPUTS; o++)
     global_release(&kept->outputs[o]);
+  global_release(&kept->sum);
+  tensor_release(kept->result);
+  kept->result = NULL;
 }
 
 void region_drop_products(region *r) {
@@ -26,6 +31,8 @@ void region_keep_product(const op *definition, tensor *const *outputs) {
     kept.outputs[o] = global_share(&outputs[o]->value);
     kept.outputs[o].memory->aliased = true; /* so a write to the result copies it first */
   }
+  if (layout_has(&outputs[0]->value.layout, GT_P))
+    kept.result = tensor_retain(outputs[0]);
   LIST_PUSH(r->products, kept);
 }
 
@@ -37,7 +44,7 @@ const kept_product *region_kept_product(const op *definition, const op_plan *pla
   const global *first = kept->outputs;
   r->diverged |= kept->op != definition || first->local.dtype != plan->out_dtype[0] ||
                  !shape_equal(&first->shape, &plan->out_shape[0]) ||
-                 first->layout.placement != plan->placement;
+                 !layout_equal(&first->layout, &plan->layouts.out[0]);
   return !r->diverged && first->memory ? kept : NULL;
 }
 
@@ -52,37 +59,63 @@ static kept_product *kept_as(const global *value) {
   return NULL;
 }
 
-/* The sum is smaller than its parts if it is split, and the second run need not reduce it again. */
-static bool keep_sum(global *value, const gt_layout *to, const boxing_cause *cause) {
-  const bool reduces = layout_has(&value->layout, GT_P) && !layout_has(to, GT_P) &&
-                       to->placement == value->layout.placement;
-  kept_product *kept = reduces && !running_region->reads_parts ? kept_as(value) : NULL;
-  if (!kept)
-    return true;
+static bool keep_sum(kept_product *kept, tensor *source, global *value, const gt_layout *to,
+                     const boxing_cause *cause) {
   if (!global_rebox_lazily(value, to, cause))
     return false;
-  global_release(kept->outputs);
-  kept->outputs[0] = global_share(value);
-  kept->outputs[0].memory->aliased = kept->is_reduced = true;
+  kept->sum = global_share(value);
+  kept->sum.memory->aliased = true;
+  source->autograd.readings--;
   return true;
 }
 
-bool region_convert(global *value, gt_dtype dtype, const gt_layout *to, const boxing_cause *cause) {
+bool region_convert(tensor *source, global *value, gt_dtype dtype, const gt_layout *to,
+                    const boxing_cause *cause) {
   if (!running_region || !running_region->options.keep_products)
     return global_convert_lazily(value, dtype, to, cause);
+  const bool is_repeating = running_region->cursor >= 0;
+  const bool reduces = layout_has(&value->layout, GT_P) && !layout_has(to, GT_P) &&
+                       to->placement == value->layout.placement;
+  kept_product *kept = reduces ? kept_as(value) : NULL;
+  if (kept && kept->sum.memory && layout_equal(&kept->sum.layout, to)) {
+    global_release(value);
+    *value = global_share(&kept->sum);
+  } else if (kept && !kept->sum.memory && !is_repeating &&
+             !keep_sum(kept, source, value, to, cause)) {
+    return false;
+  }
   boxing_cause own = *cause;
-  own.in_one_piece = running_region->cursor >= 0;
-  return (own.in_one_piece || keep_sum(value, to, cause)) &&
-         global_convert_lazily(value, dtype, to, &own);
+  own.in_one_piece = is_repeating;
+  return global_convert_lazily(value, dtype, to, &own);
 }
 
-void region_note_parts_read(void) {
-  region *r = running_region;
-  for (int i = 0; r && r->cursor < 0 && i < r->products.count; i++)
-    if (r->products.items[i].is_reduced)
-      drop_product(&r->products.items[i]);
-  if (r)
-    r->reads_parts = true;
+/* The part keeps its shape and order, which ops may look at, but becomes a recipe for NaNs. */
+static void forget_elements(global *value) {
+  const array part = value->local;
+  global_promise(value, &part.shape, part.dtype, part.device);
+  memcpy(value->local.stride, part.stride, sizeof part.stride);
+  value->memory->aliased = true;
+  if (array_count(&part) == 0)
+    return;
+  recipe r;
+  recipe_begin(&r, "recompute", part.device, true);
+  r.kind = RECIPE_JOIN;
+  r.fill = NAN;
+  r.is_optional = true;
+  r.out[0] = value->memory;
+  r.results[0] =
+      array_dense(value->local.data, part.dtype, part.device, &GT_SHAPE(array_count(&part)));
+  recipe_wait(&r);
+}
+
+void region_end_first_run(region *r) {
+  for (int i = 0; i < r->products.count; i++) {
+    kept_product *kept = &r->products.items[i];
+    if (kept->sum.memory && kept->result->autograd.readings == 0)
+      forget_elements(kept->outputs);
+    tensor_release(kept->result);
+    kept->result = NULL;
+  }
 }
 
 void region_forget_logits(gt_placement placement) {

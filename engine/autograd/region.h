@@ -15,7 +15,9 @@
 typedef struct kept_product {
   const op *op;
   global outputs[MOST_OUTPUTS]; /* the first has no memory if they are not kept after all */
-  bool is_reduced;              /* the first was a partial sum */
+  /* If the first is a partial sum: what it was reduced to, and during the first run its tensor. */
+  global sum;
+  tensor *result;
 } kept_product;
 
 typedef struct region {
@@ -30,7 +32,6 @@ typedef struct region {
   autocast_state autocast;
   random_streams random;
   bool routing_enabled;
-  bool reads_parts; /* its function has taken its part of a partial sum */
   bool restored, diverged;
   int cursor; /* while it runs again, the next node to restore; otherwise -1 */
 } region;
@@ -47,11 +48,13 @@ void region_release(region *r);
  * when that region runs again, and otherwise NULL. */
 void region_keep_product(const op *definition, tensor *const *outputs);
 const kept_product *region_kept_product(const op *definition, const op_plan *plan);
-/* As global_convert_lazily. If that reduces a kept product, the sum is kept in place of its parts.
+/* As global_convert_lazily, of the source's value. If that reduces a kept product, the sum is kept
+ * too, and the second run takes it with no communication. */
+bool region_convert(tensor *source, global *value, gt_dtype dtype, const gt_layout *to,
+                    const boxing_cause *cause);
+/* Frees the parts of those sums, where nothing else has read them. That is each rank's own affair.
  */
-bool region_convert(global *value, gt_dtype dtype, const gt_layout *to, const boxing_cause *cause);
-/* For gt_to_local of a partial sum. The second run must then see the layouts that the first did. */
-void region_note_parts_read(void);
+void region_end_first_run(region *r);
 /* The last linear layer has become part of a loss, so its result must never be computed. */
 void region_forget_logits(gt_placement placement);
 void region_drop_products(region *r);

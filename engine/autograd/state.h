@@ -30,6 +30,9 @@ typedef struct autograd_state {
 
   bool retains_gradient; /* gt_retain_grad was called */
   struct hook *keeper;   /* the hook on its node that collects the gradient */
+  /* The calls that may have read its elements (region.h). One that only hands it on to another
+   * takes its own count back. */
+  uint64_t readings;
 } autograd_state;
 
 #endif
