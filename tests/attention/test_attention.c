@@ -176,6 +176,36 @@ static void grouped_heads(void **state) {
   test_end();
 }
 
+/* So few tiles of keys that a GPU copies each key head: in the first case twice, and not 4 times.
+ */
+static void few_key_heads_with_many_queries(void **state) {
+  if (test_device != GT_CUDA)
+    skip();
+  const description cases[] = {
+      {.dtype = GT_BF16, .queries = 520, .heads = 8, .key_heads = 2, .causal = true},
+      {.dtype = GT_F16,
+       .rows = 2,
+       .queries = 700,
+       .keys = 150,
+       .heads = 6,
+       .key_heads = 1,
+       .head_size = 128,
+       .strides = STRIDES_H2K},
+      {.dtype = GT_BF16, DOCUMENTS, .heads = 32, .key_heads = 1, .head_size = 24, .causal = true},
+      {.dtype = GT_BF16,
+       .queries = 300,
+       .keys = 70,
+       .heads = 8,
+       .key_heads = 1,
+       .value_size = 40,
+       .bias = true,
+       .dropout = 0.2,
+       .strides = STRIDES_MISALIGNED}};
+  for (int i = 0; i < COUNT_OF(cases); i++)
+    check(cases[i]);
+  test_end();
+}
+
 /* More tiles than a GPU has multiprocessors, so that a resident block goes on to others. */
 static void many_tiles(void **state) {
   if (test_device != GT_CUDA)
@@ -488,6 +518,7 @@ int main(int argc, char **argv) {
                                      TEST(every_kernel),
                                      TEST(variable_lengths),
                                      TEST(grouped_heads),
+                                     TEST(few_key_heads_with_many_queries),
                                      TEST(many_tiles),
                                      TEST(bias),
                                      TEST(dropout),

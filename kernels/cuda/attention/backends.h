@@ -35,5 +35,11 @@ bool flash_attention_backward(const attention_backward_args *args);
 void general_attention(const attention_args *args);
 void general_attention_backward(const attention_backward_args *args);
 
+/* How many copies of each key head would let the backward pass fill the GPU, and that pass with so
+ * many, by way of one of the above. */
+int64_t attention_key_copies(const attention_args *args);
+void attention_backward_by_copies(const attention_backward_args *args, int64_t copies,
+                                  void (*serve)(const attention_backward_args *args));
+
 GT_END_DECLS
 #endif

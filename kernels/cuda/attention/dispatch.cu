@@ -51,6 +51,13 @@ void cuda_attention(const attention_args *args) {
     general_attention(args);
 }
 
+static void serve_backward(const attention_backward_args *args) {
+  if (args->forward.backend != ATTENTION_CUDNN && hopper_attention_backward(args))
+    return;
+  if (!offer_to_cudnn(&args->forward, args) && !flash_attention_backward(args))
+    general_attention_backward(args);
+}
+
 void cuda_attention_backward(const attention_backward_args *args) {
   if (!begin(&args->forward)) {
     array_fill(&args->dquery, 0);
@@ -58,8 +65,9 @@ void cuda_attention_backward(const attention_backward_args *args) {
     array_fill(&args->dvalue, 0);
     return;
   }
-  if (args->forward.backend != ATTENTION_CUDNN && hopper_attention_backward(args))
-    return;
-  if (!offer_to_cudnn(&args->forward, args) && !flash_attention_backward(args))
-    general_attention_backward(args);
+  const int64_t copies = attention_key_copies(&args->forward);
+  if (copies > 1)
+    attention_backward_by_copies(args, copies, serve_backward);
+  else
+    serve_backward(args);
 }
