@@ -4,11 +4,12 @@
 
 static struct {
   storage *memory; /* NULL if nothing is arriving */
+  const storage *source;
   row_pieces pieces;
   int arrived;
 } arrival;
 
-void arrival_begin(const char *name, storage *memory, const array *elements,
+void arrival_begin(const char *name, storage *memory, const array *elements, const storage *source,
                    const row_pieces *pieces) {
   recipe r;
   recipe_begin(&r, name, memory->device, true);
@@ -16,6 +17,7 @@ void arrival_begin(const char *name, storage *memory, const array *elements,
   r.out[0] = arrival.memory = memory;
   r.results[0] = *elements;
   recipe_wait(&r);
+  arrival.source = source;
   arrival.pieces = *pieces;
   arrival.arrived = 0;
 }
@@ -29,6 +31,11 @@ void arrival_finish(void) {
   arrival.memory = NULL;
   recipe_finish(memory);
   storage_release(memory);
+}
+
+void arrival_before_write(const storage *memory) {
+  if (memory == arrival.source)
+    arrival_finish();
 }
 
 bool arrival_compute(void) {

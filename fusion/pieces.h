@@ -17,12 +17,15 @@ typedef struct row_pieces {
 } row_pieces;
 
 /* Makes a storage that has memory pending, until `visit` has waited for each piece of it. The
- * caller keeps a reference meanwhile. One storage arrives at a time. */
-void arrival_begin(const char *name, storage *memory, const array *elements,
+ * caller keeps a reference meanwhile, and one to the source that is being sent. One storage arrives
+ * at a time. */
+void arrival_begin(const char *name, storage *memory, const array *elements, const storage *source,
                    const row_pieces *pieces);
 /* Waits for the storage that is arriving, if there is one. */
 void arrival_finish(void);
-/* The same, but the product that waits for it runs meanwhile. */
+/* The same, if this storage is its source. */
+void arrival_before_write(const storage *memory);
+/* As arrival_finish, but the product that waits for it runs meanwhile. */
 bool arrival_compute(void);
 
 static inline bool storage_is_arriving(const storage *memory) {

@@ -183,7 +183,7 @@ static bool keep_old_elements(storage *memory) {
 }
 
 bool storage_before_write(storage *memory) {
-  arrival_finish(); /* it may be read from this storage */
+  arrival_before_write(memory);
   if (!storage_compute(memory))
     return false;
   storage_forget_twin(memory);

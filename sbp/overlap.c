@@ -41,17 +41,17 @@ static bool has_one_row(const global *value) {
   return value->shape.dims[ROW] == layout_shards(&value->layout, ROW);
 }
 
-/* One row is cut where the shards of its tokens meet. Between hosts a ring is faster than the sends
- * that this takes. Each rank has one piece to begin with, so they may be smaller. */
+/* One row is cut where the shards of its tokens meet. That pays only for a large one, whose pieces
+ * still fill the GPU. Between hosts a ring is faster than the sends that it takes. */
 static int count_teams(const global *value, int axis, int64_t bytes) {
   gt_placement placement = value->layout.placement;
   const int members = axis_size(placement, axis);
-  if (cluster_members_per_host(placement_axis_group(placement, axis)) < members ||
-      value->shape.dims[TOKEN] < placement->size ||
-      value->shape.dims[WIDTH] < layout_shards(&value->layout, WIDTH))
+  if (bytes / overlap.least_bytes < MOST_ROW_PIECES || value->shape.dims[TOKEN] < placement->size ||
+      value->shape.dims[WIDTH] < layout_shards(&value->layout, WIDTH) ||
+      cluster_members_per_host(placement_axis_group(placement, axis)) < members)
     return 1;
-  int teams = (int)min64(MOST_ROW_PIECES, 2 * bytes / overlap.least_bytes);
-  while (teams > 1 && members % teams)
+  int teams = MOST_ROW_PIECES;
+  while (members % teams)
     teams--;
   return teams;
 }
@@ -168,7 +168,7 @@ bool global_rebox_lazily(global *value, const gt_layout *to, const boxing_cause 
                     (has_one_row(value) ? start_by_turns(gathers) : start_by_rows());
   /* A gather is left to arrive, unless another library could write to what is being sent. */
   if (done && gathers && !value->memory->exposed)
-    arrival_begin(cause->op, result.memory, &result.local, &moving.pieces);
+    arrival_begin(cause->op, result.memory, &result.local, value->memory, &moving.pieces);
   else
     for (int turn = 0; done && turn < count; turn++)
       moving.pieces.visit(turn);

@@ -5,7 +5,7 @@ gestalt_test(fusion_random SOURCES random.c RANKS 1 3)
 gestalt_test(fusion_savings SOURCES savings.c RANKS 1 2)
 gestalt_test(fusion_loss SOURCES loss.c RANKS 1 4)
 gestalt_test(fusion_training SOURCES training.c RANKS 1 3)
-gestalt_test(fusion_overlap SOURCES overlap.c RANKS 3 4)
+gestalt_test(fusion_overlap SOURCES overlap.c RANKS 3 4 6)
 set(names random savings loss training overlap)
 
 # NVRTC needs no GPU.

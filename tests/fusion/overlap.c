@@ -65,8 +65,6 @@ static readings run_case(int seed, bool has_one_row, int64_t *bytes) {
   gt_shape shape = GT_SHAPE(test_between(1, 11), test_between(2, 9), FEATURES);
   if (has_one_row) /* for each rank that splits the rows */
     shape = GT_SHAPE(m.data == GT_S(0) ? 2 : 1, test_between(4, 13), FEATURES);
-  if (has_one_row && overlap.least_bytes == 1 && seed % 8 == 0) /* which makes two teams of two */
-    overlap.least_bytes = shape_count(&shape) * (int64_t)sizeof(float);
   block b = {m, gt_randn(shape, GT_F32, on(&m, GT_S(1), true)), .variant = seed};
   gt_set_requires_grad(b.x, true);
   gt_tensor *columns[] = {&b.gate, &b.up, &b.head};
@@ -182,7 +180,7 @@ static void products_take_turns_with_the_pieces(void **state) {
 
   global *arriving = &handle_peek(x)->value;
   arriving->local.data = (void *)PROMISED_ADDRESS; // NOLINT(performance-no-int-to-ptr)
-  arrival_begin("test", arriving->memory, &arriving->local, &halves);
+  arrival_begin("test", arriving->memory, &arriving->local, NULL, &halves);
   flops.total = 0;
   y = gt_linear(x, weight, GT_NONE);
   CHECK(gt_evaluate(x)); /* as a weight's gradient asks for it, before anything asks for y */
@@ -206,8 +204,11 @@ static void a_write_waits_for_the_gather_that_reads_it(void **state) {
   set_overlap(true);
   for (int rows = 1; rows <= 5; rows += 4) {
     gt_tensor x = tokens(rows);
+    gt_tensor other = tokens(rows);
     gt_tensor before = gt_neg(gt_neg(x));
     gt_tensor whole = gt_to_global(x, ALL(GT_B));
+    CHECK(gt_write(other, NULL, gt_zeros(gt_shape_of(x), GT_F32, ALL(GT_S(1)))));
+    CHECK(storage_is_arriving(handle_peek(whole)->value.memory));
     CHECK(gt_write(x, NULL, gt_zeros(gt_shape_of(x), GT_F32, ALL(GT_S(1)))));
     CHECK(!storage_is_arriving(handle_peek(whole)->value.memory));
     CHECK_SAME(whole, before, 0);
