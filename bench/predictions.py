@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Holds what dry runs predict against what a GPU measures, and against published runs.
 
-    predictions.py measure [CASE...] > rows.jsonl    on a GPU, in about a minute
+    predictions.py measure [CASE...] > rows.jsonl    on a GPU, in about two minutes
     predictions.py compare rows.jsonl                anywhere
     predictions.py published                         anywhere
 
@@ -53,7 +53,7 @@ def run_case(case: str, kind: str, flags: argparse.Namespace) -> str:
         checks = ["-O"] * (kind == "DRY_RUN")  # a dry run's loss does not fall
         command = [sys.executable, *checks, str(HERE / "models.py"), "gestalt", *case.split()]
         return run(command, **variables if checks else {})
-    words += f" --steps {5 if kind == 'REHEARSE' else 3} --device cuda"
+    words += f" --steps {8 if kind == 'REHEARSE' else 3} --device cuda"
     words += " --report-every 0 --validation-batches 0"
     text = str(HERE.parent / "docs/api.md")
     return run([flags.gpt, "--text", text, "--model", *words.split()], **variables)

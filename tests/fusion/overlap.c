@@ -202,7 +202,7 @@ static void logits_of_a_gather_stay_pending(void **state) {
 
 static void a_write_waits_for_the_gather_that_reads_it(void **state) {
   set_overlap(true);
-  for (int rows = 1; rows <= 5; rows += 4) {
+  for (int rows = 1; rows <= 3; rows += 2) {
     gt_tensor x = tokens(rows);
     gt_tensor other = tokens(rows);
     gt_tensor before = gt_neg(gt_neg(x));
