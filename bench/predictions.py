@@ -12,6 +12,7 @@ import argparse
 import json
 import os
 import re
+import statistics
 import subprocess
 import sys
 from pathlib import Path
@@ -53,7 +54,7 @@ def run_case(case: str, kind: str, flags: argparse.Namespace) -> str:
         checks = ["-O"] * (kind == "DRY_RUN")  # a dry run's loss does not fall
         command = [sys.executable, *checks, str(HERE / "models.py"), "gestalt", *case.split()]
         return run(command, **variables if checks else {})
-    words += f" --steps {8 if kind == 'REHEARSE' else 3} --device cuda"
+    words += f" --steps {9 if kind == 'REHEARSE' else 3} --device cuda"
     words += " --report-every 0 --validation-batches 0"
     text = str(HERE.parent / "docs/api.md")
     return run([flags.gpt, "--text", text, "--model", *words.split()], **variables)
@@ -69,7 +70,8 @@ def measure(flags: argparse.Namespace) -> None:
             continue
         output = run_case(case, "REHEARSE", flags)
         if case in REHEARSALS:
-            ms = sum(map(float, re.findall(r"([\d.]+) ms a step", output)[-2:])) / 2
+            # A step now and then also times some products' algorithms.
+            ms = statistics.median(map(float, re.findall(r"([\d.]+) ms a step", output)[-5:]))
             peak = peak_gib(output)
         else:
             row = json.loads(output.splitlines()[0])

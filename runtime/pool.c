@@ -160,17 +160,31 @@ static void absorb_next(block *b) {
   recycler_give(&blocks, next);
 }
 
+/* A large block that lives long would pin the rest of a free segment that it was cut from, and a
+ * deep model would lose that much in every layer. So it gets a segment of its own, for as long as
+ * the cache is small beside the peak. */
+static bool is_worth_sparing(const block *b, size_t bytes) {
+  const size_t most_waste = bytes / 8;
+  const memory_usage *so_far = &usage[b->owner->device];
+  const size_t most_reserved = so_far->peak + so_far->peak / 16;
+  return bytes >= LARGE_SEGMENT && !b->before && !b->after && b->bytes - bytes > most_waste &&
+         so_far->reserved <= most_reserved;
+}
+
 block *pool_take(pool *from, size_t bytes) {
   if (!caches(from))
     return new_segment(from, bytes, false);
   bytes = round_up(bytes, GRAIN);
   bool small = bytes <= LARGEST_SMALL;
-  block *b = find_free(from, small, bytes);
-  if (b) {
-    unlist_free(b);
-  } else {
+  block *found = find_free(from, small, bytes);
+  block *b = NULL;
+  if (!found || is_worth_sparing(found, bytes)) {
     size_t large = round_up(bytes < LARGE_SEGMENT / 2 ? LARGE_SEGMENT : bytes, SMALL_SEGMENT);
     b = new_segment(from, small ? SMALL_SEGMENT : large, small);
+  }
+  if (found && !b) {
+    unlist_free(found);
+    b = found;
   }
   if (b && b->bytes > bytes)
     cut(b, bytes);
