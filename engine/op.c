@@ -61,7 +61,7 @@ static bool convert_input(op_state *s, int i, bool gathered) {
     return false;
   if (backward_under_way && !tape_recording)
     return global_convert_lazily(own_copy(s, i), dtype, layout, &cause);
-  return convert_shared(s->inputs[i], own_copy(s, i), dtype, layout, &cause);
+  return convert_shared(region_convert, s->inputs[i], own_copy(s, i), dtype, layout, &cause);
 }
 
 typedef struct fetch {

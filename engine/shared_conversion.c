@@ -1,6 +1,5 @@
 #include "engine/shared_conversion.h"
 
-#include "engine/autograd/region.h"
 #include "fusion/fusion.h"
 
 enum { REMEMBERED = 4 };
@@ -61,13 +60,13 @@ void conversion_remember(tensor *source, gt_dtype dtype, global *const *parts, i
   source->fusion.was_converted = true;
 }
 
-bool convert_shared(tensor *source, global *value, gt_dtype dtype, const gt_layout *to,
-                    const boxing_cause *cause) {
+bool convert_shared(converter convert, tensor *source, global *value, gt_dtype dtype,
+                    const gt_layout *to, const boxing_cause *cause) {
   if (conversion_recall(source, dtype, to, &value, 1))
     return true;
   if (can_be_shared(source)) /* the one that makes way goes first, to lower the peak of memory */
     forget(&rings[to->placement->local].entries[rings[to->placement->local].count % REMEMBERED]);
-  if (!region_convert(source, value, dtype, to, cause))
+  if (!convert(source, value, dtype, to, cause))
     return false;
   conversion_remember(source, dtype, &value, 1);
   return true;

@@ -7,9 +7,12 @@
 #include "engine/tensor.h"
 #include "sbp/boxing.h"
 
-/* As global_convert_lazily, where `value` starts as that of `source`. */
-bool convert_shared(tensor *source, global *value, gt_dtype dtype, const gt_layout *to,
-                    const boxing_cause *cause);
+typedef bool (*converter)(tensor *source, global *value, gt_dtype dtype, const gt_layout *to,
+                          const boxing_cause *cause);
+
+/* Calls `convert`, unless its result is remembered. `value` starts as that of `source`. */
+bool convert_shared(converter convert, tensor *source, global *value, gt_dtype dtype,
+                    const gt_layout *to, const boxing_cause *cause);
 /* For a conversion with several parts, the first of which has the layout. Parts may be empty. If
  * the first function gives true, it has set each part to a reference of its own. */
 enum { MOST_CONVERSION_PARTS = 3 };

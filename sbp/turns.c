@@ -42,7 +42,7 @@ bool turns_begin(turns *t, const global *source, const global *result, int teams
     t->starts[member + 1] = t->starts[member] + counts[member];
   for (int team = 0; team <= teams; team++)
     cut->starts[team] = t->starts[(ptrdiff_t)team * team_size] / width;
-  cut->first = (group_own_index(t->whole.members) / team_size + teams_ahead(t, 0)) % teams;
+  cut->first = (group_own_index(t->whole.members) * teams / t->members + teams_ahead(t, 0)) % teams;
   if (!world_check_peers(cause->op) ||
       !boxing_report_begin(&t->report, source, &result->layout, cause, true))
     return false;

@@ -102,7 +102,8 @@ static void only_the_shard_of_a_scattered_product_is_kept(void **state) {
   const size_t before = gt_memory_in_use(test_device);
   CHECK(gt_evaluate(keeping_products(scattered_layer, in, NULL)));
   const size_t shard = sizeof(float[ROWS][COLUMNS]) / (size_t)gt_world_size();
-  CHECK_EQUAL((gt_memory_in_use(test_device) - before) / shard, 2); /* with the result's */
+  const size_t shards_held = (gt_memory_in_use(test_device) - before) / shard;
+  CHECK_EQUAL(shards_held, 2); /* with the result's */
 }
 
 int main(int argc, char **argv) {

@@ -151,10 +151,10 @@ static void it_matches_on_other_meshes(void **state) {
 }
 
 /* As sequence parallelism gathers a large input, and here its bytes. */
-static void it_matches_when_the_input_arrives_in_pieces(void **state) {
+static void check_input_in_pieces(int64_t rows) {
   const overlap_settings usual = overlap;
   const int64_t least = fusion.least_elements;
-  layer l = make_layer(GT_FP8_PER_TENSOR, GT_SHAPE(5, 7, 16), 256);
+  layer l = make_layer(GT_FP8_PER_TENSOR, GT_SHAPE(rows, 7, 16), 256);
   int64_t collectives[2];
   fusion.least_elements = 0;
   for (int in_pieces = 0; in_pieces < 2; in_pieces++) {
@@ -168,8 +168,13 @@ static void it_matches_when_the_input_arrives_in_pieces(void **state) {
   }
   overlap = usual;
   fusion.least_elements = least;
-  CHECK(gt_world_size() == 1 || collectives[1] > collectives[0]);
+  CHECK(gt_world_size() == 1 || rows == 1 || collectives[1] > collectives[0]);
   destroy(&l);
+}
+
+static void it_matches_when_the_input_arrives_in_pieces(void **state) {
+  check_input_in_pieces(5);
+  check_input_in_pieces(1);
 }
 
 /* This also shows that the tolerance can tell FP8 from bf16. */
