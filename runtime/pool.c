@@ -168,7 +168,7 @@ static bool is_worth_sparing(const block *b, size_t bytes) {
   const memory_usage *so_far = &usage[b->owner->device];
   const size_t most_reserved = so_far->peak + so_far->peak / 16;
   return bytes >= LARGE_SEGMENT && !b->before && !b->after && b->bytes - bytes > most_waste &&
-         so_far->reserved <= most_reserved;
+         so_far->reserved + bytes <= most_reserved;
 }
 
 block *pool_take(pool *from, size_t bytes) {

@@ -11,6 +11,7 @@ static gt_tensor mebibytes(int64_t count) {
 /* Each layer frees a temporary, and then saves a smaller activation. */
 static void activations_do_not_pin_the_memory_of_temporaries(void **state) {
   enum { LAYERS = 6, TEMPORARY = 30, ACTIVATION = 18, SLACK = 16 };
+  mebibytes(16L * ACTIVATION); /* the weights, beside which the cache is small */
   for (int layer = 0; layer < LAYERS; layer++) {
     gt_release(mebibytes(TEMPORARY));
     mebibytes(ACTIVATION);
