@@ -65,7 +65,7 @@ static void sum_copies(const array *gradient, int64_t copies, const storage *ter
   const array all = with_copies(gradient, copies);
   const array in = dense_like(&all, terms);
   const array out = with_copies(&dense, 1);
-  kernel_reduce(GT_CUDA, &(reduce_args){.function = REDUCE_SUM, .out = &out, .in = &in});
+  cuda_reduce(&(reduce_args){.function = REDUCE_SUM, .out = &out, .in = &in});
   if (dense.data != gradient->data)
     array_copy(gradient, &dense);
 }
