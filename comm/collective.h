@@ -35,8 +35,8 @@ typedef struct collective {
   /* It is started well ahead of its use, so others should not queue behind it. That is the same on
    * all its members, and for all of a list. */
   bool in_background;
-  int64_t padding; /* the elements sent that only make the pieces equal, and are not counted */
   bool is_counted_apart; /* its caller has counted a larger one, of which this is a part */
+  int64_t padding; /* the elements sent that only make the pieces equal, and are not counted */
 } collective;
 
 /* Which stream, and which of its group's communicators, a collective on a GPU takes. */

@@ -116,9 +116,11 @@ struct op {
   /* Optional. Gives a new output strides that are not row-major. */
   void (*arrange)(const op_run *run, int output, array *out);
 
+  unsigned channels_last; /* INPUT and OUTPUT bits of those that the kernel needs in that order */
   unsigned inlines;   /* INPUT bits of those that `describe` takes while they are still pending */
   bool by_rows;       /* a product, whose first input may still be arriving (fusion/pieces.h) */
   bool starts_origin; /* its result may be logits (origin.h) */
+  bool is_layer_loss; /* it works with a whole f32 gradient of its second input, a weight */
   bool is_costly;     /* a product or attention, whose results a recomputation may keep */
   bool elementwise;   /* each element of its result comes from the same one of each input */
   bool strided;       /* the kernel takes any strides; otherwise its inputs are made dense */
@@ -126,7 +128,6 @@ struct op {
   bool keeps_order;   /* its outputs are channels-last if an input of their shape is */
   bool widens;        /* it widens floats as it reads them, so they need no cast first */
   bool accumulates;   /* it can add to its first output */
-  unsigned channels_last; /* INPUT and OUTPUT bits of those that the kernel needs in that order */
 
   unsigned saves;                      /* INPUT and OUTPUT bits of what `backward` is given */
   void (*backward)(op_backward *pass); /* NULL if there is no gradient */
@@ -136,7 +137,6 @@ struct op {
   bool passes_gradient;   /* `backward` only boxes dout or hands it on, so any layout will do */
   bool adds_gradients;    /* `backward` can add two terms of its first dout as it reads them */
   bool measures_gradient; /* `backward` may want the largest magnitude of its first dout */
-  bool is_layer_loss;     /* it works with a whole f32 gradient of its second input, a weight */
   bool frees_inputs;      /* `backward` releases a saved input as soon as it is done with it */
   bool internal;          /* only gradients and composites use it, so it has no row */
   /* Optional, for an op with two ways to one gradient: the INPUT bits that a pass leaves out. */

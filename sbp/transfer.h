@@ -17,13 +17,13 @@ typedef struct transfer {
   int next_step;
   bool failed;
 
-  bool in_flight; /* the next step is a collective that has been made ready */
+  bool in_flight;  /* the next step is a collective that has been made ready */
+  bool is_relayed; /* the call is the first of two hops (terms.h) */
   collective call;
   global result;
   storage *sent, *received;
   /* The call's counts, if it is an all-to-all that stands for a reduce-scatter, or is padded. */
   int64_t *own_counts;
-  bool is_relayed; /* the call is the first of two hops (terms.h) */
   uint64_t ticket;
 } transfer;
 
